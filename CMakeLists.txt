@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.25)
+project(Quartile VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+option(QUARTILE_BUILD_TESTS "Build the lit and unit tests" ON)
+option(QUARTILE_BUILD_PYTHON "Build the Python extension modules" ON)
+option(QUARTILE_ENABLE_ASSERTIONS "Keep assertions in every build type" ON)
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(StaticMLIR)
+include(AddQuartile)
+
+add_subdirectory(include/quartile)
+add_subdirectory(lib)
+add_subdirectory(tools)
+if(QUARTILE_BUILD_PYTHON)
+  add_subdirectory(python/src)
+endif()
+if(QUARTILE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

@@ -1,0 +1,3 @@
+add_subdirectory(Dialect/Tile)
+add_subdirectory(Dialect/TileGPU)
+add_subdirectory(Conversion)

@@ -1,0 +1,88 @@
+//===- Manifest.h - How to launch a compiled kernel -------------*- C++ -*-===//
+//
+// The compiler describes each kernel by a manifest; the launcher reads it. A
+// kernel's PTX parameters are its `arguments`, in order, then one 128-byte
+// tensor map for each recipe.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QUARTILE_RUNTIME_MANIFEST_H
+#define QUARTILE_RUNTIME_MANIFEST_H
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/Support/Error.h"
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace quartile {
+
+/// An integer that the host computes from a launch's arguments, in 64 bits.
+struct HostExpr {
+  enum class Kind : uint8_t {
+    Constant,
+    /// Argument number `value`: an address, or a sign-extended integer.
+    Argument,
+    Add,
+    Sub,
+    Mul,
+    /// Division and remainder truncate, and give 0 for a divisor of 0.
+    Div,
+    Rem,
+    Min,
+    Max,
+  };
+
+  Kind kind = Kind::Constant;
+  int64_t value = 0;
+  std::vector<HostExpr> operands;
+
+  int64_t evaluate(llvm::ArrayRef<int64_t> arguments) const;
+  bool operator==(const HostExpr &) const = default;
+};
+
+/// How to encode a tiled tensor map. Axes are listed innermost first.
+struct TensorMapRecipe {
+  unsigned elementBytes = 1;
+  HostExpr address;
+  std::vector<HostExpr> extents;
+  /// In bytes, for every axis but the innermost.
+  std::vector<HostExpr> strides;
+  std::vector<unsigned> box;
+  /// The swizzle width in bytes, or 0.
+  unsigned swizzle = 0;
+
+  bool operator==(const TensorMapRecipe &) const = default;
+};
+
+enum class ArgumentType : uint8_t { Pointer, I8, I16, I32, I64, F32, F64 };
+
+struct Manifest {
+  static constexpr unsigned currentVersion = 1;
+
+  std::string entry;
+  std::string target;
+  unsigned threads = 0;
+  std::array<unsigned, 3> cluster = {1, 1, 1};
+  /// Dynamic shared memory per CTA.
+  unsigned sharedBytes = 0;
+  std::vector<ArgumentType> arguments;
+
+  /// If a recipe yields a map that the driver would refuse, or one of
+  /// `nonNegative` is negative, the launch needs the `no_tma` variant.
+  std::vector<TensorMapRecipe> tensorMaps;
+  std::vector<HostExpr> nonNegative;
+
+  /// Pairs of pointer arguments. If the arrays of a pair overlap, the launch
+  /// needs the `may_alias` variant.
+  std::vector<std::array<unsigned, 2>> disjoint;
+
+  std::string toJSON() const;
+  static llvm::Expected<Manifest> fromJSON(llvm::StringRef text);
+};
+
+} // namespace quartile
+
+#endif // QUARTILE_RUNTIME_MANIFEST_H

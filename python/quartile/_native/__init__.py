@@ -1,0 +1,1 @@
+"""Extension modules. Private: nothing here is part of the public interface."""

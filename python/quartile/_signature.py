@@ -1,0 +1,92 @@
+"""What a kernel is specialised on: all that the frontend knows of a launch.
+
+Every argument flattens into scalars and pointers, depth first and in field
+order. Those are the parameters of the `tile` function, except for scalars
+whose `value` is known.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A number. `dtype` is a name such as "int32", "bool" or "float32"."""
+
+    dtype: str
+    divisibility: int = 1
+    value: int | None = None
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """An address in global memory, a multiple of `alignment` bytes."""
+
+    dtype: str
+    alignment: int = 1
+
+
+@dataclass(frozen=True)
+class View:
+    """A strided array: int32 extents, and int64 strides that count elements."""
+
+    base: Pointer
+    shape: tuple[Scalar, ...]
+    strides: tuple[Scalar, ...]
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    """A view that is always accessed in tiles of one shape."""
+
+    view: View
+    block_shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """A block-scaled tensor.
+
+    `values` counts logical elements, so its FP4 strides are twice the byte
+    strides. The scales have its shape with K divided by the block. If they are
+    blocked, their last two strides step over 128 rows and over 4 scales. An
+    array of global scales has the shape of `values` without K.
+    """
+
+    format: str
+    scale_layout: str
+    values: View
+    scales: Pointer
+    scale_strides: tuple[Scalar, ...]
+    global_scale: Scalar | Pointer | None
+    global_strides: tuple[Scalar, ...] = ()
+
+
+@dataclass(frozen=True)
+class Group:
+    """A tuple or list of arguments."""
+
+    items: tuple[Argument, ...]
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A compile-time value: a `constexpr` argument or `None`."""
+
+    value: object
+
+
+Argument = Scalar | Pointer | View | Descriptor | Scaled | Group | Constant
+
+
+@dataclass(frozen=True)
+class Options:
+    """Launch options, and the assumptions that a failed guard withdraws."""
+
+    num_warps: int | None = None
+    num_stages: int | None = None
+    num_ctas: int = 1
+    warp_specialize: bool = True
+    no_tma: bool = False
+    may_alias: bool = False

@@ -1,0 +1,4 @@
+quartile_library(QuartileRuntime
+  Device.cpp
+  Manifest.cpp
+  LINK LLVMSupport)

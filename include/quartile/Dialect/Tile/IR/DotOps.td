@@ -1,0 +1,123 @@
+//===- DotOps.td - Block scales and matrix products --------*- tablegen -*-===//
+
+defvar Tile_NarrowFloats = [F4E2M1FN, F8E4M3FN, F8E5M2];
+defvar Tile_ScaleFloats = [F8E4M3FN, F8E8M0FNU];
+
+def Tile_Factor : Tile_MatrixOf<[F8E4M3FN, F8E5M2, F16, BF16, F32],
+                                "8-, 16- or 32-bit floats">;
+def Tile_NarrowFactor : Tile_MatrixOf<Tile_NarrowFloats, "FP4 or FP8">;
+def Tile_MixedFactor : Tile_MatrixOf<[AnyFloat], "floats">;
+def Tile_FactorScales : Tile_MatrixOf<Tile_ScaleFloats, "e4m3 or e8m0 scales">;
+def Tile_Accumulator : Tile_MatrixOf<[F32], "f32">;
+
+def Tile_ApplyScaleOp : Tile_Op<"apply_scale", [Pure]> {
+  let summary = "Multiply each block of values by its scale";
+  let description = [{
+    The product is taken in f32 and rounded once to the result's type.
+
+        %x = tile.apply_scale %v, %s
+           : tensor<128x64xf4E2M1FN>, tensor<128x4xf8E4M3FN> -> tensor<128x64xf16>
+  }];
+  let arguments = (ins
+      Tile_TileOf<Tile_NarrowFloats, "a tile of FP4 or FP8">:$values,
+      Tile_TileOf<Tile_ScaleFloats, "a tile of e4m3 or e8m0 scales">:$scales);
+  let results = (outs
+      Tile_TileOf<[F16, BF16, F32], "a tile of f16, bf16 or f32">:$result);
+  let builders = [
+    OpBuilder<(ins "::mlir::Value":$values, "::mlir::Value":$scales,
+                   "::mlir::Type":$elementType), [{
+      build($_builder, $_state, withElementType(values.getType(), elementType),
+            values, scales);
+    }]>
+  ];
+  let assemblyFormat = [{
+    $values `,` $scales attr-dict
+    `:` type($values) `,` type($scales) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    /// The axis that the blocks lie along, and how many values share a scale.
+    unsigned getBlockAxis();
+    int64_t getBlockSize();
+  }];
+  let hasVerifier = 1;
+}
+
+class Tile_ProductOp<string mnemonic, list<Trait> traits = []>
+    : Tile_Op<mnemonic,
+              !listconcat(traits, [Pure, AllTypesMatch<["acc", "result"]>])> {
+  let results = (outs Tile_Accumulator:$result);
+  let hasVerifier = 1;
+}
+
+def Tile_DotOp : Tile_ProductOp<"dot"> {
+  let summary = "Add the product of two matrices to an accumulator";
+  let description = [{
+    `result[m, n]` is `acc[m, n]` plus the sum of `lhs[m, k] * rhs[k, n]`, added
+    in no particular order. The factors have one type, except that the two FP8
+    types mix.
+
+    Factors of f32 keep ten bits of mantissa unless `precision` asks for more.
+    The tile pipeline decomposes such dots, so later stages see only tf32.
+
+        %d = tile.dot %a, %b, %c
+           : tensor<64x32xf16>, tensor<32x128xf16> -> tensor<64x128xf32>
+  }];
+  let arguments = (ins Arg<Tile_Factor, "M x K">:$lhs,
+                       Arg<Tile_Factor, "K x N">:$rhs,
+                       Arg<Tile_Accumulator, "M x N">:$acc,
+                       DefaultValuedAttr<Tile_DotPrecisionAttr,
+                                         "DotPrecision::TF32">:$precision);
+  let assemblyFormat = [{
+    $lhs `,` $rhs `,` $acc (`precision` `` $precision^)? attr-dict
+    `:` type($lhs) `,` type($rhs) `->` type($result)
+  }];
+}
+
+def Tile_DotScaledOp : Tile_ProductOp<"dot_scaled"> {
+  let summary = "A dot of two block-scaled matrices";
+  let description = [{
+    As `tile.dot`, with each value multiplied exactly by the scale of its block.
+    Blocks lie along K. Both factors are NVFP4 (FP4, an e4m3 scale per 16), or
+    both are MX (FP4 or FP8, an e8m0 scale per 32).
+
+        %d = tile.dot_scaled %a scale %sa, %b scale %sb, %c
+           : tensor<128x64xf4E2M1FN> scale tensor<128x4xf8E4M3FN>,
+             tensor<64x128xf4E2M1FN> scale tensor<4x128xf8E4M3FN>
+          -> tensor<128x128xf32>
+  }];
+  let arguments = (ins Arg<Tile_NarrowFactor, "M x K">:$lhs,
+                       Arg<Tile_FactorScales, "M x K/block">:$lhs_scales,
+                       Arg<Tile_NarrowFactor, "K x N">:$rhs,
+                       Arg<Tile_FactorScales, "K/block x N">:$rhs_scales,
+                       Arg<Tile_Accumulator, "M x N">:$acc);
+  let assemblyFormat = [{
+    $lhs `scale` $lhs_scales `,` $rhs `scale` $rhs_scales `,` $acc attr-dict
+    `:` type($lhs) `scale` type($lhs_scales) `,` type($rhs) `scale` type($rhs_scales)
+    `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    /// How many values along K share a scale.
+    int64_t getBlockSize();
+  }];
+}
+
+def Tile_DotMixedOp : Tile_ProductOp<"dot_mixed", [AttrSizedOperandSegments]> {
+  let summary = "A dot of a plain matrix and a block-scaled one";
+  let description = [{
+    Exactly one factor has scales, and its blocks lie along K. No tensor core
+    does this, so the tile pipeline rewrites it into `tile.dot`.
+
+        %d = tile.dot_mixed %a, %b scale %sb, %c
+           : tensor<16x64xbf16>,
+             tensor<64x128xf4E2M1FN> scale tensor<2x128xf8E8M0FNU>
+          -> tensor<16x128xf32>
+  }];
+  let arguments = (ins Tile_MixedFactor:$lhs, Optional<Tile_FactorScales>:$lhs_scales,
+                       Tile_MixedFactor:$rhs, Optional<Tile_FactorScales>:$rhs_scales,
+                       Tile_Accumulator:$acc);
+  let assemblyFormat = [{
+    $lhs (`scale` $lhs_scales^)? `,` $rhs (`scale` $rhs_scales^)? `,` $acc attr-dict
+    `:` type($lhs) (`scale` type($lhs_scales)^)? `,`
+    type($rhs) (`scale` type($rhs_scales)^)? `->` type($result)
+  }];
+}

@@ -1,0 +1,99 @@
+//===- Tile.h - The tile dialect --------------------------------*- C++ -*-===//
+//
+// Tile programs as the user wrote them, before any decision about a GPU.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QUARTILE_DIALECT_TILE_IR_TILE_H
+#define QUARTILE_DIALECT_TILE_IR_TILE_H
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Interfaces/ControlFlowInterfaces.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "quartile/Dialect/Tile/IR/TileDialect.h.inc"
+#include "quartile/Dialect/Tile/IR/TileEnums.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "quartile/Dialect/Tile/IR/TileAttrs.h.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "quartile/Dialect/Tile/IR/TileTypes.h.inc"
+
+namespace quartile::tile {
+
+/// Attributes of a kernel and its arguments; the dialect describes them.
+constexpr llvm::StringLiteral kDivisibilityAttr = "tile.divisibility";
+constexpr llvm::StringLiteral kNumWarpsAttr = "tile.num_warps";
+constexpr llvm::StringLiteral kNumStagesAttr = "tile.num_stages";
+constexpr llvm::StringLiteral kNumCTAsAttr = "tile.num_ctas";
+constexpr llvm::StringLiteral kNoWarpSpecializeAttr = "tile.no_warp_specialize";
+constexpr llvm::StringLiteral kNoTMAAttr = "tile.no_tma";
+constexpr llvm::StringLiteral kMayAliasAttr = "tile.may_alias";
+
+constexpr int64_t kMaxTileElements = 1 << 20;
+
+/// What pointers and views refer to.
+struct GlobalMemory : mlir::SideEffects::Resource::Base<GlobalMemory> {
+  llvm::StringRef getName() final { return "GlobalMemory"; }
+};
+
+/// What prints, assertions and launch conditions are addressed to.
+struct Host : mlir::SideEffects::Resource::Base<Host> {
+  llvm::StringRef getName() final { return "Host"; }
+};
+
+/// Whether `type` is one of the integers and floats that tiles hold.
+bool isNumber(mlir::Type type);
+
+/// Whether `type` is a tensor of rank one or more with power-of-two extents and
+/// at most `kMaxTileElements` elements.
+bool isTile(mlir::Type type);
+
+/// The shape of a tile; empty for a scalar.
+llvm::ArrayRef<int64_t> getShape(mlir::Type type);
+
+/// The width of an element of a scalar or tile; 64 for pointers.
+unsigned getElementBitWidth(mlir::Type type);
+
+/// `type`, a scalar or a tile, with other elements. Keeps the encoding.
+mlir::Type withElementType(mlir::Type type, mlir::Type elementType);
+
+/// The elements of `type` in `shape`, with no encoding; a scalar if it is
+/// empty.
+mlir::Type withShape(mlir::Type type, llvm::ArrayRef<int64_t> shape);
+
+/// What a load through `pointers`, a scalar or a tile, gives.
+mlir::Type getPointeeTileType(mlir::Type pointers);
+
+/// Booleans in the shape and encoding of `type`.
+mlir::Type getMaskType(mlir::Type type);
+
+/// A pointer to the elements of `view`.
+mlir::Type getBasePointerType(mlir::Type view);
+
+bool isSameIgnoringEncoding(mlir::Type lhs, mlir::Type rhs);
+
+/// A shape as diagnostics show it: "128x64".
+std::string formatShape(llvm::ArrayRef<int64_t> shape);
+
+enum class ScaledFormat : uint8_t { NVFP4, MXFP4, MXFP8 };
+
+/// The format that has such elements, scales and blocks, if there is one.
+std::optional<ScaledFormat> getScaledFormat(mlir::Type element,
+                                            mlir::Type scale, int64_t block);
+
+/// Whether `tile.dot_scaled` takes this pair of formats.
+bool canMultiply(ScaledFormat lhs, ScaledFormat rhs);
+
+} // namespace quartile::tile
+
+#define GET_OP_CLASSES
+#include "quartile/Dialect/Tile/IR/TileOps.h.inc"
+
+#endif // QUARTILE_DIALECT_TILE_IR_TILE_H

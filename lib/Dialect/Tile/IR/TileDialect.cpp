@@ -1,0 +1,70 @@
+//===- TileDialect.cpp - Registration and kernel attributes ---------------===//
+
+#include "quartile/Dialect/Tile/IR/Tile.h"
+
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace quartile::tile;
+
+#include "quartile/Dialect/Tile/IR/TileDialect.cpp.inc"
+#include "quartile/Dialect/Tile/IR/TileEnums.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "quartile/Dialect/Tile/IR/TileAttrs.cpp.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "quartile/Dialect/Tile/IR/TileTypes.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "quartile/Dialect/Tile/IR/TileOps.cpp.inc"
+
+void TileDialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "quartile/Dialect/Tile/IR/TileAttrs.cpp.inc"
+      >();
+  addTypes<
+#define GET_TYPEDEF_LIST
+#include "quartile/Dialect/Tile/IR/TileTypes.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "quartile/Dialect/Tile/IR/TileOps.cpp.inc"
+      >();
+}
+
+Operation *TileDialect::materializeConstant(OpBuilder &builder, Attribute value,
+                                            Type type, Location loc) {
+  return arith::ConstantOp::materialize(builder, value, type, loc);
+}
+
+static LogicalResult verifyPositive(Operation *op, NamedAttribute attribute) {
+  auto value = dyn_cast<IntegerAttr>(attribute.getValue());
+  if (value && value.getType().isSignlessInteger(32) && value.getInt() > 0)
+    return success();
+  return op->emitError() << attribute.getName().getValue()
+                         << " must be a positive i32, not "
+                         << attribute.getValue();
+}
+
+LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
+                                                    NamedAttribute attribute) {
+  StringRef name = attribute.getName();
+  if (llvm::is_contained({kNumWarpsAttr, kNumStagesAttr, kNumCTAsAttr}, name))
+    return verifyPositive(op, attribute);
+  if (llvm::is_contained({kNoWarpSpecializeAttr, kNoTMAAttr, kMayAliasAttr},
+                         name))
+    return success();
+  return op->emitError() << "unknown attribute " << name;
+}
+
+LogicalResult TileDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                    unsigned,
+                                                    NamedAttribute attribute) {
+  if (attribute.getName() == kDivisibilityAttr)
+    return verifyPositive(op, attribute);
+  return op->emitError() << "unknown argument attribute "
+                         << attribute.getName().getValue();
+}

@@ -55,6 +55,7 @@ struct alignas(64) EncodedTensorMap {
 struct MemoryRange {
   uint64_t begin = 0;
   uint64_t end = 0;
+  bool readOnly = false;
 
   bool overlaps(MemoryRange other) const {
     return std::max(begin, other.begin) < std::min(end, other.end);

@@ -1,0 +1,5 @@
+quartile_library(QuartileLayout
+  LinearLayout.cpp
+  NamedLayouts.cpp
+
+  LINK LLVMSupport)

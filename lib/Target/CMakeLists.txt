@@ -1,0 +1,5 @@
+quartile_library(QuartileTarget
+  Descriptors.cpp
+  Target.cpp
+
+  LINK QuartileLayout)

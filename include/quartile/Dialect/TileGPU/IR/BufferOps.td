@@ -1,0 +1,136 @@
+//===- BufferOps.td - Buffers and registers ----------------*- tablegen -*-===//
+
+#ifndef QUARTILE_DIALECT_TILEGPU_IR_BUFFEROPS_TD
+#define QUARTILE_DIALECT_TILEGPU_IR_BUFFEROPS_TD
+
+include "mlir/Interfaces/SideEffectInterfaces.td"
+include "quartile/Dialect/TileGPU/IR/TileGPUBase.td"
+
+def TileGPU_ConvertLayoutOp : TileGPU_Op<"convert_layout", [Pure]> {
+  let summary = "Move a tile to another layout in registers";
+  let description = [{
+    All warps of the role must reach the op, which may use the role's scratch
+    memory.
+
+    ```mlir
+    %b = tilegpu.convert_layout %a : tensor<64xf32, #a> -> tensor<64xf32, #b>
+    ```
+  }];
+  let arguments = (ins AnyStaticShapeTensor:$src);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = "$src attr-dict `:` type($src) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def TileGPU_AllocOp : TileGPU_Op<"alloc"> {
+  let summary = "Reserve a buffer for the whole kernel";
+  let description = [{
+    `offset` counts bytes of shared memory or columns of tensor memory. The
+    contents start undefined.
+
+    ```mlir
+    %scales = tilegpu.alloc "scales of a" at 256
+        : !tilegpu.buffer<128x16xf8E4M3FN, #tmem>
+    ```
+  }];
+  let arguments = (ins StrAttr:$label, OptionalAttr<I32Attr>:$offset);
+  let results = (outs Res<TileGPU_BufferType, "", [MemAlloc]>:$result);
+  let assemblyFormat = [{
+    $label (`at` $offset^)? attr-dict `:` qualified(type($result))
+  }];
+}
+
+def TileGPU_BufferSliceOp : TileGPU_Op<"buffer.slice", [Pure]> {
+  let summary = "Name a part of a buffer";
+  let description = [{
+    Each offset must be a multiple of the result's extent along its axis.
+
+    ```mlir
+    %right = tilegpu.buffer.slice %tile[%c0, %c64]
+        : !tilegpu.buffer<128x128xf16, #shared> -> !tilegpu.buffer<128x64xf16, #shared>
+    ```
+  }];
+  let arguments = (ins TileGPU_BufferType:$src, Variadic<I32>:$offsets);
+  let results = (outs TileGPU_BufferType:$result);
+  let builders = [
+    OpBuilder<(ins "::mlir::Value":$src, "::mlir::ValueRange":$offsets,
+                   "::llvm::ArrayRef<int64_t>":$shape)>
+  ];
+  let assemblyFormat = [{
+    $src `[` $offsets `]` attr-dict `:` qualified(type($src)) `->`
+    qualified(type($result))
+  }];
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def TileGPU_BufferTransOp : TileGPU_Op<"buffer.trans", [Pure]> {
+  let summary = "Name a matrix in a buffer with its axes swapped";
+  let description = [{
+    No data moves: the result's layout is the source's, transposed.
+
+    ```mlir
+    %t = tilegpu.buffer.trans %b
+        : !tilegpu.buffer<128x64xf16, #a> -> !tilegpu.buffer<64x128xf16, #b>
+    ```
+  }];
+  let arguments = (ins TileGPU_BufferType:$src);
+  let results = (outs TileGPU_BufferType:$result);
+  let builders = [OpBuilder<(ins "::mlir::Value":$src)>];
+  let assemblyFormat = [{
+    $src attr-dict `:` qualified(type($src)) `->` qualified(type($result))
+  }];
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def TileGPU_LoadSharedOp : TileGPU_Op<"load_shared"> {
+  let summary = "Read a tile from shared memory, in any layout";
+  let description = [{
+    ```mlir
+    %x = tilegpu.load_shared %b
+        : !tilegpu.buffer<128x64xf16, #shared> -> tensor<128x64xf16>
+    ```
+  }];
+  let arguments = (ins Arg<TileGPU_SharedBuffer, "", [MemRead]>:$buffer);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = [{
+    $buffer attr-dict `:` qualified(type($buffer)) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def TileGPU_StoreSharedOp : TileGPU_Op<"store_shared"> {
+  let summary = "Write a tile to shared memory, from any layout";
+  let description = [{
+    ```mlir
+    tilegpu.store_shared %x, %b
+        : tensor<128x64xf16>, !tilegpu.buffer<128x64xf16, #shared>
+    ```
+  }];
+  let arguments = (ins AnyStaticShapeTensor:$value,
+                       Arg<TileGPU_SharedBuffer, "", [MemWrite]>:$buffer);
+  let assemblyFormat = [{
+    $value `,` $buffer attr-dict `:` type($value) `,` qualified(type($buffer))
+  }];
+  let hasVerifier = 1;
+}
+
+def TileGPU_LoadTensorOp : TileGPU_Op<"load_tensor", [
+    DeclareOpInterfaceMethods<TileGPU_LayoutAnchor>]> {
+  let summary = "Read an accumulator from tensor memory";
+  let description = [{
+    ```mlir
+    %x = tilegpu.load_tensor %acc
+        : !tilegpu.buffer<128x64xf32, #tmem> -> tensor<128x64xf32>
+    ```
+  }];
+  let arguments = (ins Arg<TileGPU_TensorBuffer, "", [MemRead]>:$buffer);
+  let results = (outs 2DTensorOf<[F32]>:$result);
+  let assemblyFormat = [{
+    $buffer attr-dict `:` qualified(type($buffer)) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+#endif // QUARTILE_DIALECT_TILEGPU_IR_BUFFEROPS_TD

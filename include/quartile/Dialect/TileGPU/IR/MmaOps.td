@@ -1,0 +1,98 @@
+//===- MmaOps.td - The tensor cores ------------------------*- tablegen -*-===//
+
+#ifndef QUARTILE_DIALECT_TILEGPU_IR_MMAOPS_TD
+#define QUARTILE_DIALECT_TILEGPU_IR_MMAOPS_TD
+
+include "mlir/Interfaces/SideEffectInterfaces.td"
+include "quartile/Dialect/TileGPU/IR/TileGPUBase.td"
+
+def TileGPU_CopyScalesOp : TileGPU_Op<"copy_scales"> {
+  let summary = "Start copying atoms of scales to tensor memory";
+  let description = [{
+    The tensor core runs copies and MMAs in order, so neither waits for the
+    other.
+
+    ```mlir
+    tilegpu.copy_scales %s, %t
+        : !tilegpu.buffer<128x16xf8E4M3FN, #atoms>, !tilegpu.buffer<128x16xf8E4M3FN, #tmem>
+    ```
+  }];
+  let arguments = (ins Arg<TileGPU_SharedBuffer, "", [MemRead]>:$src,
+                       Arg<TileGPU_TensorBuffer, "", [MemWrite]>:$dst);
+  let assemblyFormat = [{
+    $src `,` $dst attr-dict `:` qualified(type($src)) `,` qualified(type($dst))
+  }];
+  let hasVerifier = 1;
+}
+
+def TileGPU_MmaOp : TileGPU_Op<"mma", [SameVariadicOperandSize]> {
+  let summary = "Start multiplying two buffers into tensor memory";
+  let description = [{
+    Sets `acc` to `lhs` (M x K) times `rhs` (K x N), plus its old value if
+    `accumulate` holds. Scales are M x blocks and N x blocks. Only a commit or
+    release `by mma` shows that the op has finished.
+
+    ```mlir
+    tilegpu.mma %a, %b scales(%sa, %sb : !sa, !sb) into %acc accumulate %started
+        : !a, !b, !acc
+    ```
+  }];
+  let arguments = (ins
+      Arg<TileGPU_SharedBuffer, "", [MemRead]>:$lhs,
+      Arg<TileGPU_SharedBuffer, "", [MemRead]>:$rhs,
+      Arg<Optional<TileGPU_TensorBuffer>, "", [MemRead]>:$lhsScales,
+      Arg<Optional<TileGPU_TensorBuffer>, "", [MemRead]>:$rhsScales,
+      Arg<TileGPU_TensorBuffer, "", [MemRead, MemWrite]>:$acc,
+      I1:$accumulate);
+  let assemblyFormat = [{
+    $lhs `,` $rhs
+    (`scales` `(` $lhsScales^ `,` $rhsScales `:` qualified(type($lhsScales)) `,`
+     qualified(type($rhsScales)) `)`)?
+    `into` $acc `accumulate` $accumulate attr-dict `:` qualified(type($lhs)) `,`
+    qualified(type($rhs)) `,` qualified(type($acc))
+  }];
+  let hasVerifier = 1;
+}
+
+def TileGPU_WgmmaOp : TileGPU_Op<"wgmma", [
+    AllTypesMatch<["acc", "result"]>,
+    DeclareOpInterfaceMethods<TileGPU_LayoutAnchor, ["getOperandLayout"]>]> {
+  let summary = "Start multiplying two tiles into registers";
+  let description = [{
+    Adds `lhs` (M x K, a buffer or a tensor) times `rhs` (K x N) to `acc`. Until
+    a `wgmma_wait` covers the op, its operands are busy and its result may go
+    only to another `wgmma`.
+
+    ```mlir
+    %d = tilegpu.wgmma %a, %b, %c : tensor<64x64xf16>, !b, tensor<64x128xf32>
+    ```
+  }];
+  let arguments = (ins
+      AnyTypeOf<[TileGPU_SharedBuffer, AnyStaticShapeTensor]>:$lhs,
+      TileGPU_SharedBuffer:$rhs, 2DTensorOf<[F32]>:$acc);
+  let results = (outs 2DTensorOf<[F32]>:$result);
+  let assemblyFormat = [{
+    $lhs `,` $rhs `,` $acc attr-dict `:` type($lhs) `,` qualified(type($rhs)) `,`
+    type($acc)
+  }];
+  let hasVerifier = 1;
+}
+
+def TileGPU_WgmmaWaitOp : TileGPU_Op<"wgmma_wait", [
+    AllTypesMatch<["acc", "result"]>,
+    DeclareOpInterfaceMethods<TileGPU_LayoutAnchor, ["getOperandLayout"]>]> {
+  let summary = "Wait for all but the last `pending` wgmma ops";
+  let description = [{
+    The accumulator passes through, so that its uses stay behind the wait.
+
+    ```mlir
+    %ready = tilegpu.wgmma_wait %d pending 0 : tensor<64x128xf32>
+    ```
+  }];
+  let arguments = (ins 2DTensorOf<[F32]>:$acc,
+                       ConfinedAttr<I32Attr, [IntNonNegative]>:$pending);
+  let results = (outs 2DTensorOf<[F32]>:$result);
+  let assemblyFormat = "$acc `pending` $pending attr-dict `:` type($acc)";
+}
+
+#endif // QUARTILE_DIALECT_TILEGPU_IR_MMAOPS_TD

@@ -1,0 +1,113 @@
+//===- RingOps.td - Channels between agents ----------------*- tablegen -*-===//
+
+#ifndef QUARTILE_DIALECT_TILEGPU_IR_RINGOPS_TD
+#define QUARTILE_DIALECT_TILEGPU_IR_RINGOPS_TD
+
+include "mlir/Interfaces/SideEffectInterfaces.td"
+include "quartile/Dialect/TileGPU/IR/TileGPUBase.td"
+
+def TileGPU_RingOp : TileGPU_Op<"ring"> {
+  let summary = "Declare a queue of buffers";
+  let description = [{
+    One producer takes slots in turn with `ring.acquire`, fills them and hands
+    them on with `ring.commit`. Every consumer sees every slot, in that order,
+    with `ring.wait`, and gives it back with `ring.release`. A producer or
+    consumer is an agent within a role: all of its threads, or the TMA unit or
+    tensor core as driven by one of them.
+
+    `offsets` places the first slot of each buffer, with the other slots behind
+    it. `barriers` places the ring's mbarriers.
+
+    ```mlir
+    %ring = tilegpu.ring ["a", "b"] depth 4 : !tilegpu.ring<!a, !b>
+    ```
+  }];
+  let arguments = (ins StrArrayAttr:$labels,
+                       OptionalAttr<ConfinedAttr<I32Attr, [IntPositive]>>:$depth,
+                       OptionalAttr<DenseI32ArrayAttr>:$offsets,
+                       OptionalAttr<I32Attr>:$barriers);
+  let results = (outs Res<TileGPU_RingType, "", [MemAlloc]>:$result);
+  let assemblyFormat = [{
+    $labels (`depth` $depth^)? (`at` $offsets^)? (`barriers` $barriers^)?
+    attr-dict `:` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+class TileGPU_RingOpenOp<string mnemonic> : TileGPU_Op<mnemonic> {
+  let arguments = (ins TileGPU_RingType:$ring, TileGPU_AgentProp:$agent);
+  let results = (outs TileGPU_SlotType:$slot,
+                      Variadic<TileGPU_BufferType>:$buffers);
+  let builders = [
+    OpBuilder<(ins "::mlir::Value":$ring, "Agent":$agent), [{
+      auto buffers = ::llvm::cast<RingType>(ring.getType()).getBuffers();
+      build($_builder, $_state, $_builder.getType<SlotType>(),
+            ::llvm::to_vector_of<::mlir::Type>(buffers), ring, agent);
+    }]>
+  ];
+  let assemblyFormat = [{
+    $ring `by` $agent attr-dict `:` custom<RingBuffers>(type($ring), type($buffers))
+  }];
+  let hasVerifier = 1;
+}
+
+class TileGPU_RingCloseOp<string mnemonic> : TileGPU_Op<mnemonic> {
+  let arguments = (ins TileGPU_RingType:$ring, TileGPU_SlotType:$slot,
+                       TileGPU_AgentProp:$agent);
+  let assemblyFormat = [{
+    $ring `[` $slot `]` `by` $agent attr-dict `:` qualified(type($ring))
+  }];
+}
+
+def TileGPU_RingAcquireOp : TileGPU_RingOpenOp<"ring.acquire"> {
+  let summary = "Wait until the next slot is free to fill";
+  let description = [{
+    ```mlir
+    %slot, %a, %b = tilegpu.ring.acquire %ring by tma : !tilegpu.ring<!a, !b>
+    ```
+  }];
+}
+
+def TileGPU_RingCommitOp : TileGPU_RingCloseOp<"ring.commit"> {
+  let summary = "Hand a slot to the consumers once the agent has filled it";
+  let description = [{
+    The op does not wait for the agent. TMA must fill every byte of the slot.
+
+    ```mlir
+    tilegpu.ring.commit %ring[%slot] by tma : !tilegpu.ring<!a, !b>
+    ```
+  }];
+}
+
+def TileGPU_RingWaitOp : TileGPU_RingOpenOp<"ring.wait"> {
+  let summary = "Wait until the next slot is full";
+  let description = [{
+    ```mlir
+    %slot, %a, %b = tilegpu.ring.wait %ring by mma : !tilegpu.ring<!a, !b>
+    ```
+  }];
+}
+
+def TileGPU_RingReleaseOp : TileGPU_RingCloseOp<"ring.release"> {
+  let summary = "Give a slot back once the agent has read it";
+  let description = [{
+    ```mlir
+    tilegpu.ring.release %ring[%slot] by mma : !tilegpu.ring<!a, !b>
+    ```
+  }];
+}
+
+def TileGPU_NoSlotOp : TileGPU_Op<"ring.no_slot", [Pure]> {
+  let summary = "A slot that releasing leaves alone";
+  let description = [{
+    Starts a loop in which each trip releases the slot of the trip before.
+
+    ```mlir
+    %none = tilegpu.ring.no_slot
+    ```
+  }];
+  let results = (outs TileGPU_SlotType:$slot);
+  let assemblyFormat = "attr-dict";
+}
+
+#endif // QUARTILE_DIALECT_TILEGPU_IR_RINGOPS_TD

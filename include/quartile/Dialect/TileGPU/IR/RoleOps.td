@@ -1,0 +1,58 @@
+//===- RoleOps.td - Warps with different jobs --------------*- tablegen -*-===//
+
+#ifndef QUARTILE_DIALECT_TILEGPU_IR_ROLEOPS_TD
+#define QUARTILE_DIALECT_TILEGPU_IR_ROLEOPS_TD
+
+include "mlir/IR/RegionKindInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+include "quartile/Dialect/TileGPU/IR/TileGPUBase.td"
+
+def TileGPU_RolesOp : TileGPU_Op<"roles", [
+    NoRegionArguments, NoTerminator, RecursiveMemoryEffects, SingleBlock]> {
+  let summary = "Run several roles side by side";
+  let description = [{
+    Divides the CTA's warps among the roles, in order. Roles meet only through
+    rings. A kernel has one such op, just before its return; what precedes it
+    declares rings, buffers and tensor maps, or is a scalar.
+
+    ```mlir
+    tilegpu.roles {
+      tilegpu.role "compute" warps 4 { ... }
+      tilegpu.role "load" warps 1 { ... }
+    }
+    ```
+  }];
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$region attr-dict";
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    unsigned getNumWarps();
+  }];
+}
+
+def TileGPU_RoleOp : TileGPU_Op<"role", [
+    HasParent<"RolesOp">, NoRegionArguments, NoTerminator, SingleBlock]> {
+  let summary = "The program of some warps";
+  let description = [{
+    Tiles in the body are spread over the role's warps, and a barrier joins
+    those alone. `registers` is the role's share of the register file for each
+    thread, and `scratch` the offset of the shared memory through which its
+    warps exchange values.
+  }];
+  let arguments = (ins StrAttr:$name, I32Attr:$warps,
+                       OptionalAttr<I32Attr>:$registers,
+                       OptionalAttr<I32Attr>:$scratch);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $name `warps` $warps (`registers` $registers^)? (`scratch` $scratch^)?
+    $region attr-dict
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    unsigned getFirstWarp();
+    /// The role's own hardware barrier. Number 0 joins the whole CTA.
+    unsigned getBarrierId();
+  }];
+}
+
+#endif // QUARTILE_DIALECT_TILEGPU_IR_ROLEOPS_TD

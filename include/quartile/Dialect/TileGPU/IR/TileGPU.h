@@ -1,0 +1,51 @@
+//===- TileGPU.h - The tilegpu dialect --------------------------*- C++ -*-===//
+
+#ifndef QUARTILE_DIALECT_TILEGPU_IR_TILEGPU_H
+#define QUARTILE_DIALECT_TILEGPU_IR_TILEGPU_H
+
+#include "quartile/Layout/LinearLayout.h"
+#include "quartile/Target/Target.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "quartile/Dialect/TileGPU/IR/Dialect.h.inc"
+#include "quartile/Dialect/TileGPU/IR/Enums.h.inc"
+#include "quartile/Dialect/TileGPU/IR/Interfaces.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "quartile/Dialect/TileGPU/IR/Attributes.h.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "quartile/Dialect/TileGPU/IR/Types.h.inc"
+
+#define GET_OP_CLASSES
+#include "quartile/Dialect/TileGPU/IR/Ops.h.inc"
+
+namespace quartile::tilegpu {
+
+/// Module attributes: the target's name, and the launch manifest as JSON.
+inline constexpr llvm::StringLiteral targetAttrName = "tilegpu.target";
+inline constexpr llvm::StringLiteral manifestAttrName = "tilegpu.manifest";
+
+/// The target that the module around `op` names, or null after an error.
+const Target *getTarget(mlir::Operation *op);
+
+/// The role that runs `op`, or null outside the roles.
+inline RoleOp getRole(mlir::Operation *op) {
+  return op->getParentOfType<RoleOp>();
+}
+
+/// The layout of a tensor type, or null if it has none.
+const LinearLayout *getLayout(mlir::Type type);
+
+/// The tensor type `type` with another layout.
+mlir::RankedTensorType withLayout(mlir::Type type, const LinearLayout &layout);
+
+} // namespace quartile::tilegpu
+
+#endif // QUARTILE_DIALECT_TILEGPU_IR_TILEGPU_H

@@ -1,0 +1,53 @@
+//===- TmaOps.td - The copy engine -------------------------*- tablegen -*-===//
+
+#ifndef QUARTILE_DIALECT_TILEGPU_IR_TMAOPS_TD
+#define QUARTILE_DIALECT_TILEGPU_IR_TMAOPS_TD
+
+include "mlir/Interfaces/SideEffectInterfaces.td"
+include "quartile/Dialect/TileGPU/IR/TileGPUBase.td"
+
+def TileGPU_TensorMapOp : TileGPU_Op<"tensor_map", [
+    Pure, AttrSizedOperandSegments]> {
+  let summary = "Describe an array for TMA";
+  let description = [{
+    The host encodes the map, so the operands must be arithmetic over the
+    kernel's arguments. Axes are listed outermost first. The last axis is
+    contiguous and has no stride; the other strides count bytes.
+
+    ```mlir
+    %map = tilegpu.tensor_map %base[%rows, %columns] strides [%pitch]
+        box [128, 64] bytes 2 swizzle 128 : !tile.ptr<f16>
+    ```
+  }];
+  let arguments = (ins AnyType:$base, Variadic<I32>:$extents,
+                       Variadic<I64>:$strides, DenseI32ArrayAttr:$box,
+                       I32Attr:$elementBytes, I32Attr:$swizzle);
+  let results = (outs TileGPU_TensorMapType:$result);
+  let assemblyFormat = [{
+    $base `[` $extents `]` `strides` ` ` `[` $strides `]` `box` $box
+    `bytes` $elementBytes `swizzle` $swizzle attr-dict `:` type($base)
+  }];
+  let hasVerifier = 1;
+}
+
+def TileGPU_TmaLoadOp : TileGPU_Op<"tma_load"> {
+  let summary = "Start copying one box of an array into a slot";
+  let description = [{
+    What lies outside the array arrives as zero bytes.
+
+    ```mlir
+    tilegpu.tma_load %map[%row, %column] into %a of %slot
+        : !tilegpu.buffer<128x64xf16, #shared>
+    ```
+  }];
+  let arguments = (ins TileGPU_TensorMapType:$map, Variadic<I32>:$coordinates,
+                       Arg<TileGPU_SharedBuffer, "", [MemWrite]>:$buffer,
+                       TileGPU_SlotType:$slot);
+  let assemblyFormat = [{
+    $map `[` $coordinates `]` `into` $buffer `of` $slot attr-dict `:`
+    qualified(type($buffer))
+  }];
+  let hasVerifier = 1;
+}
+
+#endif // QUARTILE_DIALECT_TILEGPU_IR_TMAOPS_TD

@@ -1,0 +1,52 @@
+//===- Target.h - What differs between GPUs ---------------------*- C++ -*-===//
+
+#ifndef QUARTILE_TARGET_TARGET_H
+#define QUARTILE_TARGET_TARGET_H
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringRef.h"
+
+#include <cstdint>
+
+namespace quartile {
+
+/// How a GPU's tensor cores are driven.
+enum class MmaFamily : uint8_t {
+  /// By a warpgroup, into its registers.
+  Wgmma,
+  /// By one thread, into tensor memory.
+  Tcgen05,
+};
+
+/// Passes ask for these properties and never for a GPU's name.
+struct Target {
+  /// The name that PTX and LLVM use, such as "sm_100a".
+  llvm::StringRef name;
+  /// LLVM's feature for the PTX version.
+  llvm::StringRef ptxFeature;
+
+  MmaFamily mma;
+  /// The least M and N of an MMA that the compiler emits.
+  unsigned leastMmaRows;
+  unsigned leastMmaColumns;
+  /// The narrowest element that an MMA reads with M or N contiguous. Wider
+  /// than 16 bits is never allowed.
+  unsigned leastTransposableBits;
+  bool hasBlockScaledMma;
+  /// Whether `cvt` knows e2m1 and ue8m0.
+  bool hasFp4Conversions;
+
+  unsigned tensorMemoryColumns;
+  unsigned sharedBytes = 232448;
+  unsigned registersPerCta = 65536;
+  unsigned registersPerThread = 255;
+  unsigned threadsPerCta = 1024;
+
+  static llvm::ArrayRef<Target> getAll();
+  /// Null if there is no such target.
+  static const Target *lookup(llvm::StringRef name);
+};
+
+} // namespace quartile
+
+#endif // QUARTILE_TARGET_TARGET_H

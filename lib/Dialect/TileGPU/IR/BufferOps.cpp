@@ -1,0 +1,97 @@
+//===- BufferOps.cpp - Buffers and registers ------------------------------===//
+
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
+#include "quartile/Layout/NamedLayouts.h"
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tilegpu;
+
+template <typename From, typename To>
+static LogicalResult verifySameTile(Operation *op, From from, To to) {
+  if (from.getShape() == to.getShape() &&
+      from.getElementType() == to.getElementType())
+    return success();
+  return op->emitOpError()
+         << "cannot change the shape or element type, but has " << from
+         << " and " << to;
+}
+
+LogicalResult ConvertLayoutOp::verify() {
+  if (!getLayout(getSrc().getType()) || !getLayout(getType()))
+    return emitOpError("needs a layout on both sides");
+  return verifySameTile(*this, getSrc().getType(), getType());
+}
+
+void BufferSliceOp::build(OpBuilder &builder, OperationState &state, Value src,
+                          ValueRange offsets, ArrayRef<int64_t> shape) {
+  auto whole = cast<BufferType>(src.getType());
+  build(builder, state,
+        builder.getType<BufferType>(shape, whole.getElementType(),
+                                    whole.getLayout()),
+        src, offsets);
+}
+
+OpFoldResult BufferSliceOp::fold(FoldAdaptor) {
+  return getSrc().getType() == getType() ? getSrc() : Value();
+}
+
+LogicalResult BufferSliceOp::verify() {
+  BufferType whole = getSrc().getType(), part = getType();
+  if (whole.getLayout() != part.getLayout() ||
+      whole.getElementType() != part.getElementType() ||
+      !llvm::equal(part.getShape(), whole.getShape(), std::less_equal<>()))
+    return emitOpError() << "result " << part << " is no part of " << whole;
+  if (getOffsets().size() != whole.getShape().size())
+    return emitOpError() << "needs " << whole.getShape().size()
+                         << " offsets, but has " << getOffsets().size();
+  return success();
+}
+
+static BufferType transpose(BufferType type) {
+  MLIRContext *context = type.getContext();
+  return BufferType::get(
+      context, {type.getShape()[1], type.getShape()[0]}, type.getElementType(),
+      LayoutAttr::get(context, type.getMap().transpose({1, 0})));
+}
+
+void BufferTransOp::build(OpBuilder &builder, OperationState &state,
+                          Value src) {
+  build(builder, state, transpose(cast<BufferType>(src.getType())), src);
+}
+
+OpFoldResult BufferTransOp::fold(FoldAdaptor) {
+  auto inner = getSrc().getDefiningOp<BufferTransOp>();
+  return inner ? inner.getSrc() : Value();
+}
+
+LogicalResult BufferTransOp::verify() {
+  BufferType src = getSrc().getType();
+  if (src.getShape().size() != 2 || transpose(src) != getType())
+    return emitOpError() << "result " << getType()
+                         << " is not the transpose of " << src;
+  return success();
+}
+
+LogicalResult LoadSharedOp::verify() {
+  return verifySameTile(*this, getBuffer().getType(), getType());
+}
+
+LogicalResult StoreSharedOp::verify() {
+  return verifySameTile(*this, getValue().getType(), getBuffer().getType());
+}
+
+LogicalResult LoadTensorOp::verify() {
+  BufferType buffer = getBuffer().getType();
+  if (failed(verifySameTile(*this, buffer, getType())))
+    return failure();
+  if (buffer.getShape()[0] < tensorMemoryLanes ||
+      buffer.getMap() !=
+          makeTensorAccumulatorLayout(buffer.getMap().getShape()))
+    return emitOpError("reads only accumulators of 128 rows or more");
+  return success();
+}
+
+LinearLayout LoadTensorOp::getResultLayout() {
+  return makeTensorLoadLayout(getType().getShape(), getRole(*this).getWarps());
+}

@@ -1,0 +1,12 @@
+quartile_library(QuartileTileGPUIR
+  Attributes.cpp
+  BufferOps.cpp
+  Dialect.cpp
+  MmaOps.cpp
+  RingOps.cpp
+  RoleOps.cpp
+  TmaOps.cpp
+  Types.cpp
+
+  PCH MLIRHeaders
+  LINK QuartileLayout QuartileTarget MLIRIR MLIRSideEffectInterfaces)

@@ -1,0 +1,123 @@
+//===- MmaOps.cpp - The tensor cores --------------------------------------===//
+
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
+#include "quartile/Layout/NamedLayouts.h"
+#include "quartile/Target/Descriptors.h"
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tilegpu;
+
+static bool holdsWholeAtoms(BufferType type) {
+  ArrayRef<int64_t> shape = type.getShape();
+  return shape.size() == 2 && shape[0] >= scaleAtomRows &&
+         shape[1] >= scaleAtomColumns && type.getElementBits() == 8;
+}
+
+LogicalResult CopyScalesOp::verify() {
+  BufferType src = getSrc().getType(), dst = getDst().getType();
+  if (!holdsWholeAtoms(src) || src.getShape() != dst.getShape() ||
+      src.getElementType() != dst.getElementType())
+    return emitOpError("needs two buffers of the same whole atoms of scales");
+  if (src.getMap() != makeScaleAtomLayout(src.getMap().getShape()) ||
+      dst.getMap() != makeTensorScaleLayout(dst.getMap().getShape()))
+    return emitOpError("needs both buffers in the layouts of scale atoms");
+  return success();
+}
+
+namespace {
+/// A matrix in a buffer or in registers.
+struct Matrix {
+  explicit Matrix(Value value) {
+    if (auto buffer = dyn_cast<BufferType>(value.getType())) {
+      shape = buffer.getShape();
+      element = buffer.getElementType();
+    } else {
+      shape = cast<ShapedType>(value.getType()).getShape();
+      element = cast<ShapedType>(value.getType()).getElementType();
+    }
+  }
+
+  ArrayRef<int64_t> shape;
+  Type element;
+};
+} // namespace
+
+static LogicalResult verifyProduct(Operation *op, Matrix lhs, Matrix rhs,
+                                   Matrix acc, int64_t leastRows,
+                                   int64_t leastColumns) {
+  if (lhs.shape.size() != 2 || rhs.shape.size() != 2 ||
+      lhs.shape[1] != rhs.shape[0] ||
+      acc.shape != ArrayRef({lhs.shape[0], rhs.shape[1]}))
+    return op->emitOpError() << "cannot multiply [" << lhs.shape << "] by ["
+                             << rhs.shape << "] into [" << acc.shape << "]";
+  auto isFp8 = llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>;
+  bool sameKind = lhs.element == rhs.element &&
+                  isa<Float32Type, Float16Type, BFloat16Type, Float4E2M1FNType>(
+                      lhs.element);
+  if (!(sameKind || (isFp8(lhs.element) && isFp8(rhs.element))) ||
+      !acc.element.isF32())
+    return op->emitOpError() << "cannot multiply " << lhs.element << " by "
+                             << rhs.element << " into " << acc.element;
+  int64_t leastDepth = mmaDepthBits / lhs.element.getIntOrFloatBitWidth();
+  if (acc.shape[0] < leastRows || acc.shape[1] < leastColumns ||
+      lhs.shape[1] < leastDepth)
+    return op->emitOpError() << "needs M, N and K of at least " << leastRows
+                             << ", " << leastColumns << " and " << leastDepth;
+  return success();
+}
+
+LogicalResult MmaOp::verify() {
+  Matrix lhs(getLhs()), acc(getAcc());
+  if (failed(verifyProduct(*this, lhs, Matrix(getRhs()), acc, tensorMemoryLanes,
+                           16)))
+    return failure();
+  bool isFp4 = isa<Float4E2M1FNType>(lhs.element);
+  if (!getLhsScales())
+    return isFp4 ? emitOpError("needs scales to multiply FP4")
+                 : LogicalResult::success();
+
+  Matrix lhsScales(getLhsScales()), rhsScales(getRhsScales());
+  bool isNvfp4 = isFp4 && isa<Float8E4M3FNType>(lhsScales.element);
+  bool isMx = lhs.element.getIntOrFloatBitWidth() <= 8 &&
+              isa<Float8E8M0FNUType>(lhsScales.element);
+  if (!(isNvfp4 || isMx) || lhsScales.element != rhsScales.element)
+    return emitOpError() << "cannot scale " << lhs.element << " by "
+                         << lhsScales.element << " and " << rhsScales.element;
+  int64_t blocks = lhs.shape[1] / (isNvfp4 ? 16 : 32);
+  if (lhsScales.shape != ArrayRef({acc.shape[0], blocks}) ||
+      rhsScales.shape != ArrayRef({acc.shape[1], blocks}))
+    return emitOpError()
+           << "needs " << blocks
+           << " scales for each row of lhs and each column of rhs";
+  return success();
+}
+
+LogicalResult WgmmaOp::verify() {
+  Matrix lhs(getLhs());
+  if (isa<Float4E2M1FNType>(lhs.element))
+    return emitOpError("cannot multiply FP4");
+  return verifyProduct(*this, lhs, Matrix(getRhs()), Matrix(getAcc()), 64, 8);
+}
+
+LinearLayout WgmmaOp::getResultLayout() {
+  return makeWgmmaAccumulatorLayout(getType().getShape(),
+                                    getRole(*this).getWarps());
+}
+
+LinearLayout WgmmaOp::getOperandLayout(unsigned operandNumber) {
+  if (operandNumber == getAccMutable().getOperandNumber())
+    return getResultLayout();
+  Matrix lhs(getLhs());
+  return makeWgmmaOperandLayout(lhs.shape, lhs.element.getIntOrFloatBitWidth(),
+                                getRole(*this).getWarps());
+}
+
+LinearLayout WgmmaWaitOp::getResultLayout() {
+  return makeWgmmaAccumulatorLayout(getType().getShape(),
+                                    getRole(*this).getWarps());
+}
+
+LinearLayout WgmmaWaitOp::getOperandLayout(unsigned) {
+  return getResultLayout();
+}

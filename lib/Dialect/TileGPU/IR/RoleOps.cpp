@@ -1,0 +1,56 @@
+//===- RoleOps.cpp - Warps with different jobs ----------------------------===//
+
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
+#include "quartile/Layout/NamedLayouts.h"
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tilegpu;
+
+static constexpr unsigned maxWarps = 32;
+static constexpr unsigned maxRoles = 15;
+
+unsigned RolesOp::getNumWarps() {
+  unsigned warps = 0;
+  for (RoleOp role : getOps<RoleOp>())
+    warps += role.getWarps();
+  return warps;
+}
+
+LogicalResult RolesOp::verifyRegions() {
+  if (!llvm::all_of(*getBody(), llvm::IsaPred<RoleOp>) || getBody()->empty() ||
+      getBody()->getOperations().size() > maxRoles)
+    return emitOpError() << "must hold 1 to " << maxRoles
+                         << " roles and nothing else";
+  if (getNumWarps() > maxWarps)
+    return emitOpError() << "needs " << getNumWarps()
+                         << " warps, but a CTA has at most " << maxWarps;
+  for (RoleOp role : getOps<RoleOp>())
+    if (role.getWarps() >= warpgroupWarps &&
+        role.getFirstWarp() % warpgroupWarps)
+      return role.emitOpError()
+             << "has whole warpgroups, so it cannot start at warp "
+             << role.getFirstWarp();
+  return success();
+}
+
+LogicalResult RoleOp::verify() {
+  if (!llvm::isPowerOf2_32(getWarps()) || getWarps() > maxWarps)
+    return emitOpError() << "needs a power of two of warps up to " << maxWarps
+                         << ", not " << getWarps();
+  if (std::optional<uint32_t> count = getRegisters())
+    if (*count < 24 || *count > 256 || *count % 8)
+      return emitOpError() << "needs 24 to 256 registers in steps of 8, not "
+                           << *count;
+  return success();
+}
+
+unsigned RoleOp::getFirstWarp() {
+  auto previous = cast_if_present<RoleOp>((*this)->getPrevNode());
+  return previous ? previous.getFirstWarp() + previous.getWarps() : 0;
+}
+
+unsigned RoleOp::getBarrierId() {
+  return 1 +
+         std::distance((*this)->getBlock()->begin(), (*this)->getIterator());
+}

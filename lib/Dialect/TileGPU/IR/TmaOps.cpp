@@ -1,0 +1,43 @@
+//===- TmaOps.cpp - The copy engine ---------------------------------------===//
+
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
+
+using namespace mlir;
+using namespace quartile::tilegpu;
+
+static constexpr size_t maxRank = 5;
+
+LogicalResult TensorMapOp::verify() {
+  size_t rank = getExtents().size();
+  if (rank == 0 || rank > maxRank || getBox().size() != rank ||
+      getStrides().size() != rank - 1)
+    return emitOpError()
+           << "needs 1 to " << maxRank
+           << " extents, as many box extents and one stride fewer";
+  if (!llvm::is_contained({1u, 2u, 4u, 8u}, getElementBytes()) ||
+      !llvm::is_contained({0u, 32u, 64u, 128u}, getSwizzle()))
+    return emitOpError("needs elements of 1, 2, 4 or 8 bytes and a swizzle of "
+                       "0, 32, 64 or 128");
+  if (llvm::any_of(getBox(),
+                   [](int32_t extent) { return extent < 1 || extent > 256; }))
+    return emitOpError() << "box [" << getBox()
+                         << "] has an extent outside 1 to 256";
+  unsigned width = getBox().back() * getElementBytes();
+  if (width % 16 || (getSwizzle() && width != getSwizzle()))
+    return emitOpError()
+           << "box is " << width
+           << " bytes wide, but must be a multiple of 16 and match any swizzle";
+  return success();
+}
+
+LogicalResult TmaLoadOp::verify() {
+  auto acquire = getSlot().getDefiningOp<RingAcquireOp>();
+  if (!acquire || acquire.getAgent() != Agent::Tma)
+    return emitOpError("needs a slot that was acquired by tma");
+  auto map = getMap().getDefiningOp<TensorMapOp>();
+  size_t rank = getCoordinates().size();
+  if (rank == 0 || rank > maxRank || (map && map.getExtents().size() != rank))
+    return emitOpError()
+           << "needs a coordinate for each axis of its map, but has " << rank;
+  return success();
+}

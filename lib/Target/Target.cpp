@@ -1,0 +1,39 @@
+//===- Target.cpp - What differs between GPUs -----------------------------===//
+
+#include "quartile/Target/Target.h"
+
+using namespace quartile;
+
+static constexpr Target targets[] = {
+    {
+        .name = "sm_90a",
+        .ptxFeature = "+ptx86",
+        .mma = MmaFamily::Wgmma,
+        .leastMmaRows = 64,
+        .leastMmaColumns = 8,
+        .leastTransposableBits = 16,
+        .hasBlockScaledMma = false,
+        .hasFp4Conversions = false,
+        .tensorMemoryColumns = 0,
+    },
+    {
+        .name = "sm_100a",
+        .ptxFeature = "+ptx88",
+        .mma = MmaFamily::Tcgen05,
+        .leastMmaRows = 128,
+        .leastMmaColumns = 16,
+        .leastTransposableBits = 8,
+        .hasBlockScaledMma = true,
+        .hasFp4Conversions = true,
+        .tensorMemoryColumns = 512,
+    },
+};
+
+llvm::ArrayRef<Target> Target::getAll() { return targets; }
+
+const Target *Target::lookup(llvm::StringRef name) {
+  for (const Target &target : targets)
+    if (target.name == name)
+      return &target;
+  return nullptr;
+}

@@ -9,6 +9,7 @@ def Tile_NarrowFactor : Tile_MatrixOf<Tile_NarrowFloats, "FP4 or FP8">;
 def Tile_MixedFactor : Tile_MatrixOf<[AnyFloat], "floats">;
 def Tile_FactorScales : Tile_MatrixOf<Tile_ScaleFloats, "e4m3 or e8m0 scales">;
 def Tile_Accumulator : Tile_MatrixOf<[F32], "f32">;
+defvar Tile_Precision = DefaultValuedAttr<Tile_DotPrecisionAttr, "DotPrecision::TF32">;
 
 def Tile_ApplyScaleOp : Tile_Op<"apply_scale", [Pure]> {
   let summary = "Multiply each block of values by its scale";
@@ -65,8 +66,7 @@ def Tile_DotOp : Tile_ProductOp<"dot"> {
   let arguments = (ins Arg<Tile_Factor, "M x K">:$lhs,
                        Arg<Tile_Factor, "K x N">:$rhs,
                        Arg<Tile_Accumulator, "M x N">:$acc,
-                       DefaultValuedAttr<Tile_DotPrecisionAttr,
-                                         "DotPrecision::TF32">:$precision);
+                       Tile_Precision:$precision);
   let assemblyFormat = [{
     $lhs `,` $rhs `,` $acc (`precision` `` $precision^)? attr-dict
     `:` type($lhs) `,` type($rhs) `->` type($result)
@@ -114,9 +114,10 @@ def Tile_DotMixedOp : Tile_ProductOp<"dot_mixed", [AttrSizedOperandSegments]> {
   }];
   let arguments = (ins Tile_MixedFactor:$lhs, Optional<Tile_FactorScales>:$lhs_scales,
                        Tile_MixedFactor:$rhs, Optional<Tile_FactorScales>:$rhs_scales,
-                       Tile_Accumulator:$acc);
+                       Tile_Accumulator:$acc, Tile_Precision:$precision);
   let assemblyFormat = [{
-    $lhs (`scale` $lhs_scales^)? `,` $rhs (`scale` $rhs_scales^)? `,` $acc attr-dict
+    $lhs (`scale` $lhs_scales^)? `,` $rhs (`scale` $rhs_scales^)? `,` $acc
+    (`precision` `` $precision^)? attr-dict
     `:` type($lhs) (`scale` type($lhs_scales)^)? `,`
     type($rhs) (`scale` type($rhs_scales)^)? `->` type($result)
   }];

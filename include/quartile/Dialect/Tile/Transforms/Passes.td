@@ -1,0 +1,54 @@
+//===- Passes.td - Rewrites of tile programs ---------------*- tablegen -*-===//
+
+#ifndef QUARTILE_DIALECT_TILE_TRANSFORMS_PASSES_TD
+#define QUARTILE_DIALECT_TILE_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class Tile_Pass<string name> : Pass<"tile-" # name, "::mlir::func::FuncOp">;
+
+def ExpandScaledLoadsPass : Tile_Pass<"expand-scaled-loads"> {
+  let summary = "Split each scaled load into a load of values and one of scales";
+  let description = [{
+    A K offset that is not provably a multiple of the block gets an assertion,
+    in front of the loop where that is equivalent.
+  }];
+}
+
+def FormScaledDotsPass : Tile_Pass<"form-scaled-dots"> {
+  let summary = "Turn a dot of exactly dequantised tiles into a scaled dot";
+  let description = [{
+    An NVFP4 value times its scale is exact in every type that
+    `tile.apply_scale` gives. An MX product can overflow, so its dot is kept.
+  }];
+}
+
+def FuseAccumulatorsPass : Tile_Pass<"fuse-accumulators"> {
+  let summary = "Rewrite `acc + dot(a, b, 0)` as `dot(a, b, acc)`";
+}
+
+def HoistInvariantsPass : Tile_Pass<"hoist-invariants"> {
+  let summary = "Move loop-invariant code, view loads included, out of loops";
+  let description = [{
+    A view load stays within its extents, so it is safe in front of a loop that
+    never runs. It moves only if the loop writes no global memory.
+  }];
+}
+
+def SinkScalesPass : Tile_Pass<"sink-scales"> {
+  let summary = "Apply a dot's loop-invariant factors once, after the loop";
+  let description = [{
+    Rewrites the sum over a loop of `dot(a, b, 0) * g` as `g` times a dot that
+    accumulates in place. Dots with equal factors share an accumulator.
+  }];
+}
+
+def DecomposeDotsPass : Tile_Pass<"decompose-dots"> {
+  let summary = "Rewrite the dots that no tensor core has";
+  let description = [{
+    Removes `tile.dot_mixed`, and every `precision` other than tf32.
+  }];
+  let dependentDialects = ["::mlir::math::MathDialect"];
+}
+
+#endif // QUARTILE_DIALECT_TILE_TRANSFORMS_PASSES_TD

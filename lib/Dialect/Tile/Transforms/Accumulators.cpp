@@ -1,0 +1,31 @@
+//===- Accumulators.cpp - What all kinds of dot have in common ------------===//
+
+#include "Accumulators.h"
+
+#include "quartile/Dialect/Tile/IR/Tile.h"
+
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace quartile::tile {
+
+OpOperand *getAccumulator(Operation *op) {
+  if (!op)
+    return nullptr;
+  return TypeSwitch<Operation *, OpOperand *>(op)
+      .Case<DotOp, DotScaledOp, DotMixedOp>(
+          [](auto dot) { return &dot.getAccMutable(); })
+      .Default([](Operation *) { return nullptr; });
+}
+
+Operation *matchBareProduct(Value value, Block *block) {
+  OpOperand *acc = getAccumulator(value.getDefiningOp());
+  if (acc && value.hasOneUse() && value.getParentBlock() == block &&
+      matchPattern(acc->get(), m_AnyZeroFloat()))
+    return acc->getOwner();
+  return nullptr;
+}
+
+} // namespace quartile::tile

@@ -1,8 +1,8 @@
 //===- Manifest.cpp - How to launch a compiled kernel ---------------------===//
 //
-// In JSON an expression is a number, `["argument", index]`, or an operator's
-// name followed by its two operands. Reading checks everything that the
-// launcher relies on, since a manifest may come from a file.
+// In JSON an expression is a number, `["argument", index]`, `["grid", axis]`,
+// or an operator's name followed by its two operands. Reading checks everything
+// that the launcher relies on, since a manifest may come from a file.
 //
 //===----------------------------------------------------------------------===//
 
@@ -16,14 +16,17 @@
 using namespace quartile;
 namespace json = llvm::json;
 
-int64_t HostExpr::evaluate(llvm::ArrayRef<int64_t> arguments) const {
+int64_t HostExpr::evaluate(llvm::ArrayRef<int64_t> arguments,
+                           const GridSize &grid) const {
   if (kind == Kind::Constant)
     return value;
   if (kind == Kind::Argument)
     return arguments[value];
+  if (kind == Kind::Grid)
+    return grid[value];
 
-  int64_t lhs = operands[0].evaluate(arguments);
-  int64_t rhs = operands[1].evaluate(arguments);
+  int64_t lhs = operands[0].evaluate(arguments, grid);
+  int64_t rhs = operands[1].evaluate(arguments, grid);
   // Unsigned arithmetic wraps where signed would be undefined.
   auto lhsBits = static_cast<uint64_t>(lhs);
   auto rhsBits = static_cast<uint64_t>(rhs);
@@ -46,6 +49,7 @@ int64_t HostExpr::evaluate(llvm::ArrayRef<int64_t> arguments) const {
     return std::max(lhs, rhs);
   case Kind::Constant:
   case Kind::Argument:
+  case Kind::Grid:
     break;
   }
   llvm_unreachable("not a binary operator");
@@ -53,7 +57,8 @@ int64_t HostExpr::evaluate(llvm::ArrayRef<int64_t> arguments) const {
 
 /// Indexed by `HostExpr::Kind`.
 static constexpr llvm::StringLiteral kindNames[] = {
-    "constant", "argument", "add", "sub", "mul", "div", "rem", "min", "max"};
+    "constant", "argument", "grid", "add", "sub",
+    "mul",      "div",      "rem",  "min", "max"};
 /// Indexed by `ArgumentType`.
 static constexpr llvm::StringLiteral typeNames[] = {"ptr", "i8",  "i16", "i32",
                                                     "i64", "f32", "f64"};
@@ -98,7 +103,7 @@ static json::Value toJSON(const HostExpr &expr) {
   if (expr.kind == HostExpr::Kind::Constant)
     return expr.value;
   json::Array list{kindNames[llvm::to_underlying(expr.kind)]};
-  if (expr.kind == HostExpr::Kind::Argument)
+  if (expr.operands.empty())
     list.push_back(expr.value);
   for (const HostExpr &operand : expr.operands)
     list.push_back(toJSON(operand));
@@ -113,8 +118,7 @@ static bool fromJSON(const json::Value &value, HostExpr &expr,
   if (list->empty() || !parseName(list->front(), kindNames, expr.kind, path))
     return false;
 
-  bool isLeaf = expr.kind == HostExpr::Kind::Constant ||
-                expr.kind == HostExpr::Kind::Argument;
+  bool isLeaf = expr.kind < HostExpr::Kind::Add;
   if (list->size() != (isLeaf ? 2 : 3)) {
     path.report("wrong number of operands");
     return false;
@@ -200,6 +204,8 @@ static bool readFields(const json::Value &value, Manifest &manifest,
 static bool usesOnlyArguments(const HostExpr &expr, size_t count) {
   if (expr.kind == HostExpr::Kind::Argument)
     return static_cast<size_t>(expr.value) < count;
+  if (expr.kind == HostExpr::Kind::Grid)
+    return static_cast<size_t>(expr.value) < GridSize().size();
   return llvm::all_of(expr.operands, [&](const HostExpr &operand) {
     return usesOnlyArguments(operand, count);
   });

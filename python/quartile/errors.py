@@ -17,5 +17,13 @@ class LaunchError(Error):
     """A kernel cannot be launched with the given arguments."""
 
 
+class ArgumentError(LaunchError, ValueError):
+    """An argument of a host function has the wrong shape, dtype, device or value."""
+
+
 class SimulationError(Error):
     """A kernel did something illegal in the simulator."""
+
+
+class CheckpointError(Error, ValueError):
+    """A checkpoint is damaged, or quantised in a way that Quartile does not know."""

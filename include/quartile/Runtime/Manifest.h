@@ -19,12 +19,17 @@
 
 namespace quartile {
 
+/// The number of programs along each axis.
+using GridSize = std::array<int64_t, 3>;
+
 /// An integer that the host computes from a launch's arguments, in 64 bits.
 struct HostExpr {
   enum class Kind : uint8_t {
     Constant,
     /// Argument number `value`: an address, or a sign-extended integer.
     Argument,
+    /// The number of programs along axis `value`.
+    Grid,
     Add,
     Sub,
     Mul,
@@ -39,7 +44,8 @@ struct HostExpr {
   int64_t value = 0;
   std::vector<HostExpr> operands;
 
-  int64_t evaluate(llvm::ArrayRef<int64_t> arguments) const;
+  int64_t evaluate(llvm::ArrayRef<int64_t> arguments,
+                   const GridSize &grid) const;
   bool operator==(const HostExpr &) const = default;
 };
 

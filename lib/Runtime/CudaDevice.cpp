@@ -1,0 +1,198 @@
+//===- CudaDevice.cpp - GPUs, through the CUDA driver ---------------------===//
+//
+// A launch is one driver call that neither allocates nor synchronises, so it
+// can be captured in a graph. Modules are never unloaded, since such a graph
+// may refer to them for as long as the process lives.
+//
+//===----------------------------------------------------------------------===//
+
+#include "quartile/Runtime/CudaDevice.h"
+
+#include "CudaDriver.h"
+
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/MathExtras.h"
+
+using namespace quartile;
+using namespace quartile::cuda;
+
+namespace {
+
+/// Makes a context current for its lifetime. If that fails, so does the call
+/// that needed it.
+class ContextScope {
+public:
+  ContextScope(const Driver &driver, Context context) : driver(driver) {
+    driver.ctxGetCurrent(&previous);
+    changed = previous != context;
+    if (changed)
+      driver.ctxSetCurrent(context);
+  }
+  ContextScope(const ContextScope &) = delete;
+  ContextScope &operator=(const ContextScope &) = delete;
+  ~ContextScope() {
+    if (changed)
+      driver.ctxSetCurrent(previous);
+  }
+
+private:
+  const Driver &driver;
+  Context previous = nullptr;
+  bool changed = false;
+};
+
+class CudaKernel final : public DeviceKernel {
+public:
+  CudaKernel(const Driver &driver, Context context, Function function,
+             const Manifest &manifest)
+      : driver(driver), context(context), function(function),
+        threads(manifest.threads), sharedBytes(manifest.sharedBytes) {
+    auto [x, y, z] = manifest.cluster;
+    if (x * y * z > 1)
+      attributes.push_back({LaunchAttribute::ClusterDimension, {x, y, z}});
+  }
+
+  DeviceError launch(const LaunchRequest &request) override {
+    ContextScope scope(driver, context);
+    LaunchConfig config{.grid = request.grid,
+                        .block = {threads, 1, 1},
+                        .sharedBytes = sharedBytes,
+                        .stream = request.stream,
+                        .attributes = attributes.data(),
+                        .attributeCount =
+                            static_cast<unsigned>(attributes.size())};
+    return driver.check(driver.launchKernelEx(&config, function,
+                                              request.parameters.data(),
+                                              /*extra=*/nullptr),
+                        "launch the kernel");
+  }
+
+private:
+  const Driver &driver;
+  Context context;
+  Function function;
+  unsigned threads;
+  unsigned sharedBytes;
+  std::vector<LaunchAttribute> attributes;
+};
+
+class CudaDevice final : public Device {
+public:
+  CudaDevice(const Driver &driver, Context context)
+      : driver(driver), context(context) {}
+
+  DeviceError load(llvm::StringRef image, const Manifest &manifest,
+                   std::unique_ptr<DeviceKernel> &kernel) override;
+  DeviceError encode(const TensorMapFields &fields,
+                     EncodedTensorMap &map) override;
+
+private:
+  const Driver &driver;
+  Context context;
+};
+
+} // namespace
+
+DeviceError CudaDevice::load(llvm::StringRef image, const Manifest &manifest,
+                             std::unique_ptr<DeviceKernel> &kernel) {
+  ContextScope scope(driver, context);
+  // A kernel's first launch may come in the middle of a graph capture.
+  CaptureMode mode = RelaxedCapture;
+  driver.threadExchangeStreamCaptureMode(&mode);
+  llvm::scope_exit restoreMode(
+      [&] { driver.threadExchangeStreamCaptureMode(&mode); });
+
+  Module module = nullptr;
+  Function function = nullptr;
+  if (DeviceError error = driver.check(
+          driver.moduleLoadData(&module, image.data()), "load the kernel"))
+    return error;
+  if (DeviceError error = driver.check(
+          driver.moduleGetFunction(&function, module, manifest.entry.c_str()),
+          "find the kernel in its module"))
+    return error;
+  if (DeviceError error = driver.check(
+          driver.funcSetAttribute(function, MaxDynamicSharedBytes,
+                                  static_cast<int>(manifest.sharedBytes)),
+          "reserve the kernel's shared memory"))
+    return error;
+  kernel = std::make_unique<CudaKernel>(driver, context, function, manifest);
+  return std::nullopt;
+}
+
+DeviceError CudaDevice::encode(const TensorMapFields &fields,
+                               EncodedTensorMap &map) {
+  // Copies do not interpret elements, so an unsigned type of the size serves.
+  constexpr int unsignedTypes[] = {/*U8*/ 0, /*U16*/ 1, /*U32*/ 2, /*U64*/ 4};
+  constexpr uint32_t steps[TensorMapFields::maxRank] = {1, 1, 1, 1, 1};
+  constexpr int promote128Bytes = 2;
+  int type = unsignedTypes[llvm::Log2_32(fields.elementBytes)];
+  int swizzle =
+      fields.swizzle ? static_cast<int>(llvm::Log2_32(fields.swizzle / 16)) : 0;
+
+  ContextScope scope(driver, context);
+  return driver.check(
+      driver.tensorMapEncodeTiled(&map, type, fields.rank, fields.address,
+                                  fields.extents.data(), fields.strides.data(),
+                                  fields.box.data(), steps, /*interleave=*/0,
+                                  swizzle, promote128Bytes, /*fill=*/0),
+      "encode a tensor map");
+}
+
+static Result describe(const Driver &driver, int ordinal, GpuProperties &gpu) {
+  int device = 0;
+  std::array<char, 256> name = {};
+  if (Result result = driver.deviceGet(&device, ordinal))
+    return result;
+  if (Result result =
+          driver.deviceGetName(name.data(), name.size() - 1, device))
+    return result;
+  gpu.name = name.data();
+  for (auto [field, attribute] :
+       {std::pair(&gpu.major, ComputeCapabilityMajor),
+        std::pair(&gpu.minor, ComputeCapabilityMinor),
+        std::pair(&gpu.multiprocessors, MultiprocessorCount)})
+    if (Result result = driver.deviceGetAttribute(field, attribute, device))
+      return result;
+  return 0;
+}
+
+llvm::Expected<CudaSystem> quartile::queryCudaSystem() {
+  llvm::Expected<const Driver &> driver = Driver::get();
+  if (!driver)
+    return driver.takeError();
+  CudaSystem system;
+  int count = 0;
+  Result result = driver->driverGetVersion(&system.driverVersion);
+  if (result == 0)
+    result = driver->deviceGetCount(&count);
+  for (int ordinal = 0; result == 0 && ordinal < count; ++ordinal)
+    result = describe(*driver, ordinal, system.gpus.emplace_back());
+  if (DeviceError error = driver->check(result, "list the GPUs"))
+    return llvm::createStringError(*error);
+  return system;
+}
+
+int quartile::getCurrentGpu() {
+  llvm::Expected<const Driver &> driver = Driver::get();
+  if (!driver) {
+    llvm::consumeError(driver.takeError());
+    return 0;
+  }
+  int device = 0;
+  return driver->ctxGetDevice(&device) == 0 ? device : 0;
+}
+
+llvm::Expected<std::unique_ptr<Device>> quartile::openCudaDevice(int ordinal) {
+  llvm::Expected<const Driver &> driver = Driver::get();
+  if (!driver)
+    return driver.takeError();
+  int device = 0;
+  Context context = nullptr;
+  Result result = driver->deviceGet(&device, ordinal);
+  if (result == 0)
+    result = driver->devicePrimaryCtxRetain(&context, device);
+  if (DeviceError error = driver->check(result, "open the GPU"))
+    return llvm::createStringError(*error);
+  return std::make_unique<CudaDevice>(*driver, context);
+}

@@ -1,0 +1,76 @@
+//===- CudaDriver.h - The part of libcuda that we call ----------*- C++ -*-===//
+
+#ifndef QUARTILE_LIB_RUNTIME_CUDADRIVER_H
+#define QUARTILE_LIB_RUNTIME_CUDADRIVER_H
+
+#include "quartile/Runtime/Device.h"
+
+namespace quartile::cuda {
+
+using Result = int;
+using Context = struct OpaqueContext *;
+using Module = struct OpaqueModule *;
+using Function = struct OpaqueFunction *;
+
+enum DeviceAttribute : int {
+  MultiprocessorCount = 16,
+  ComputeCapabilityMajor = 75,
+  ComputeCapabilityMinor = 76,
+};
+
+enum FunctionAttribute : int { MaxDynamicSharedBytes = 8 };
+enum CaptureMode : int { RelaxedCapture = 2 };
+
+/// `CUlaunchAttribute`.
+struct LaunchAttribute {
+  enum Id : int { ClusterDimension = 4 };
+
+  Id id;
+  alignas(8) std::array<unsigned, 16> value;
+};
+
+/// `CUlaunchConfig`.
+struct LaunchConfig {
+  std::array<unsigned, 3> grid;
+  std::array<unsigned, 3> block;
+  unsigned sharedBytes;
+  void *stream;
+  const LaunchAttribute *attributes;
+  unsigned attributeCount;
+};
+
+struct Driver {
+  /// The started driver, or why there is none.
+  static llvm::Expected<const Driver &> get();
+
+  /// Nothing on success, else "cannot <action>: <the driver's reason>".
+  [[nodiscard]] DeviceError check(Result result, const char *action) const;
+
+  Result (*init)(unsigned flags);
+  Result (*getErrorName)(Result, const char **);
+  Result (*getErrorString)(Result, const char **);
+  Result (*driverGetVersion)(int *);
+  Result (*deviceGetCount)(int *);
+  Result (*deviceGet)(int *device, int ordinal);
+  Result (*deviceGetName)(char *, int size, int device);
+  Result (*deviceGetAttribute)(int *, DeviceAttribute, int device);
+  Result (*devicePrimaryCtxRetain)(Context *, int device);
+  Result (*ctxGetCurrent)(Context *);
+  Result (*ctxSetCurrent)(Context);
+  Result (*ctxGetDevice)(int *);
+  Result (*threadExchangeStreamCaptureMode)(CaptureMode *);
+  Result (*moduleLoadData)(Module *, const void *image);
+  Result (*moduleGetFunction)(Function *, Module, const char *name);
+  Result (*funcSetAttribute)(Function, FunctionAttribute, int value);
+  Result (*launchKernelEx)(const LaunchConfig *, Function,
+                           void *const *parameters, void **extra);
+  Result (*tensorMapEncodeTiled)(EncodedTensorMap *, int type, uint32_t rank,
+                                 uint64_t address, const uint64_t *extents,
+                                 const uint64_t *strides, const uint32_t *box,
+                                 const uint32_t *steps, int interleave,
+                                 int swizzle, int l2Promotion, int fill);
+};
+
+} // namespace quartile::cuda
+
+#endif // QUARTILE_LIB_RUNTIME_CUDADRIVER_H

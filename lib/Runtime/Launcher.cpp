@@ -1,0 +1,121 @@
+//===- Launcher.cpp - Launch a kernel by its manifest ---------------------===//
+
+#include "quartile/Runtime/Launcher.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <bit>
+
+using namespace quartile;
+
+static_assert(std::endian::native == std::endian::little,
+              "a narrow parameter is read from the start of its 64-bit value");
+
+/// Negative values become huge ones, which no device can encode.
+static TensorMapFields evaluate(const TensorMapRecipe &recipe,
+                                const Arguments &arguments) {
+  auto &[values, ranges, grid] = arguments;
+  TensorMapFields fields;
+  fields.address = recipe.address.evaluate(values, grid);
+  fields.elementBytes = recipe.elementBytes;
+  fields.rank = recipe.extents.size();
+  fields.swizzle = recipe.swizzle;
+  llvm::copy(recipe.box, fields.box.begin());
+  for (auto [extent, expr] : llvm::zip(fields.extents, recipe.extents))
+    extent = expr.evaluate(values, grid);
+  for (auto [stride, expr] : llvm::zip(fields.strides, recipe.strides))
+    stride = expr.evaluate(values, grid);
+  return fields;
+}
+
+Launcher::Launcher(Manifest manifest)
+    : manifest(std::move(manifest)),
+      cachedMaps(this->manifest.tensorMaps.size()) {}
+
+FailedGuards Launcher::checkGuards(const Arguments &arguments) const {
+  assert(arguments.values.size() == manifest.arguments.size());
+  auto isRefused = [&](const TensorMapRecipe &recipe) {
+    return !evaluate(recipe, arguments).isEncodable();
+  };
+  auto isNegative = [&](const HostExpr &expr) {
+    return expr.evaluate(arguments.values, arguments.grid) < 0;
+  };
+  auto overlaps = [&](std::array<unsigned, 2> pair) {
+    return arguments.ranges[pair[0]].overlaps(arguments.ranges[pair[1]]);
+  };
+  return {.needsNoTma = llvm::any_of(manifest.tensorMaps, isRefused) ||
+                        llvm::any_of(manifest.nonNegative, isNegative),
+          .needsMayAlias = llvm::any_of(manifest.disjoint, overlaps)};
+}
+
+DeviceError Launcher::checkGrid(const GridSize &grid) const {
+  constexpr GridSize maxCtas = {INT32_MAX, UINT16_MAX, UINT16_MAX};
+  for (unsigned axis = 0; axis < grid.size(); ++axis) {
+    int64_t limit = maxCtas[axis] / manifest.cluster[axis];
+    if (grid[axis] > limit)
+      return llvm::formatv(
+                 "the grid has {0} programs along axis {1}; the limit is {2}",
+                 grid[axis], axis, limit)
+          .str();
+  }
+  return std::nullopt;
+}
+
+bool Launcher::isLoaded() const {
+  std::scoped_lock lock(mutex);
+  return kernel != nullptr;
+}
+
+DeviceError Launcher::load(Device &device, llvm::StringRef image) {
+  std::scoped_lock lock(mutex);
+  if (kernel)
+    return std::nullopt;
+  this->device = &device;
+  return device.load(image, manifest, kernel);
+}
+
+DeviceError
+Launcher::encodeTensorMaps(const Arguments &arguments,
+                           llvm::MutableArrayRef<EncodedTensorMap> maps) {
+  std::scoped_lock lock(mutex);
+  for (auto [recipe, cached, map] :
+       llvm::zip_equal(manifest.tensorMaps, cachedMaps, maps)) {
+    TensorMapFields fields = evaluate(recipe, arguments);
+    if (fields == cached.fields) {
+      map = cached.encoded;
+      continue;
+    }
+    if (DeviceError error = device->encode(fields, map))
+      return error;
+    cached = {map, fields};
+  }
+  return std::nullopt;
+}
+
+DeviceError Launcher::launch(const Arguments &arguments, void *stream,
+                             uint64_t seed) {
+  const GridSize &grid = arguments.grid;
+  if (llvm::is_contained(grid, 0))
+    return std::nullopt;
+
+  // Unlike SmallVector, std::vector honours the maps' alignment on the heap.
+  thread_local std::vector<EncodedTensorMap> maps;
+  maps.resize(manifest.tensorMaps.size());
+  if (DeviceError error = encodeTensorMaps(arguments, maps))
+    return error;
+
+  llvm::SmallVector<void *, 64> parameters;
+  for (const int64_t &value : arguments.values)
+    parameters.push_back(const_cast<int64_t *>(&value));
+  for (EncodedTensorMap &map : maps)
+    parameters.push_back(&map);
+
+  LaunchRequest request{.parameters = parameters,
+                        .ranges = arguments.ranges,
+                        .stream = stream,
+                        .seed = seed};
+  for (unsigned axis = 0; axis < grid.size(); ++axis)
+    request.grid[axis] = grid[axis] * manifest.cluster[axis];
+  return kernel->launch(request);
+}

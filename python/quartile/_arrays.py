@@ -1,0 +1,189 @@
+"""One way to inspect, make and rearrange NumPy, PyTorch and DLPack arrays.
+
+PyTorch is never imported here: if a tensor arrives, its owner has done that.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from ._native import runtime
+from .errors import ArgumentError, LaunchError
+
+Array = Any
+HOST = "cpu"
+
+_DLPACK_CUDA_DEVICES = (2, 13)
+_LEGACY_DEFAULT_STREAM = 1
+
+
+class Layout(NamedTuple):
+    """An array but for its contents. Strides count elements."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: str
+    device: str
+
+    def has_strides(self, strides: Sequence[int]) -> bool:
+        """Compares the strides that lead to some element."""
+        axes = zip(self.shape, self.strides, strides, strict=True)
+        return 0 in self.shape or all(size == 1 or have == want for size, have, want in axes)
+
+    def is_contiguous(self) -> bool:
+        return self.has_strides(contiguous_strides(self.shape))
+
+
+def contiguous_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def is_torch(array: object) -> bool:
+    return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
+
+
+def describe(array: Array, name: str) -> Layout:
+    """The layout of the argument called `name`."""
+    if is_torch(array):  # Also right for the tensors without memory that tracing passes.
+        dtype = str(array.dtype).removeprefix("torch.")
+        return Layout(tuple(array.shape), array.stride(), dtype, str(array.device))
+    try:
+        found = runtime.describe_array(array)
+    except LaunchError as error:
+        raise ArgumentError(f"{name}: {error}") from None
+    if found is None:
+        raise ArgumentError(
+            f"{name} must be a NumPy, PyTorch or DLPack array, not a {type(array).__name__}"
+        )
+    shape, strides, dtype, ordinal = found[:4]
+    return Layout(shape, strides, dtype, HOST if ordinal < 0 else f"cuda:{ordinal}")
+
+
+def find_dtype_name(dtype: Any) -> str | None:
+    """The name of a dtype of NumPy, PyTorch or the language, if arrays can have it."""
+    if isinstance(dtype, type) and issubclass(dtype, np.generic):
+        dtype = np.dtype(dtype)
+    name = str(getattr(dtype, "name", dtype)).removeprefix("torch.")
+    return name if runtime.is_dtype(name) else None
+
+
+def dtype_name(dtype: Any) -> str:
+    name = find_dtype_name(dtype)
+    if name is None:
+        raise ArgumentError(f"{dtype!r} is not a supported dtype")
+    return name
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    """NumPy has no type for a pair of FP4 values, so those are bytes."""
+    return np.dtype("uint8" if name == "float4_e2m1fn_x2" else getattr(ml_dtypes, name, name))
+
+
+def export_dlpack(array: Array) -> tuple[object, int]:
+    """A DLPack capsule, and the stream on which the array is ready."""
+    stream = 0
+    keywords = {}
+    try:
+        if array.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES:
+            stream = _current_stream(array)
+            keywords["stream"] = stream or _LEGACY_DEFAULT_STREAM
+        if is_torch(array):
+            array = array.detach()
+        try:
+            return array.__dlpack__(max_version=(1, 0), **keywords), stream
+        except TypeError:
+            return array.__dlpack__(**keywords), stream
+    except BufferError as error:
+        raise LaunchError(f"cannot reach the array's memory: {error}") from error
+
+
+def _current_stream(array: Array) -> int:
+    if is_torch(array):
+        return int(sys.modules["torch"].cuda.current_stream(array.device).cuda_stream)
+    return getattr(array, "__cuda_array_interface__", {}).get("stream") or 0
+
+
+def to_numpy(array: Array) -> NDArray[Any]:
+    """A NumPy array over the memory of a host array."""
+    if isinstance(array, np.ndarray):
+        return array
+    found = runtime.describe_array(array)
+    assert found is not None
+    shape, strides, name, ordinal, address, read_only = found
+    assert ordinal < 0
+    dtype = numpy_dtype(name)
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    interface = {
+        "version": 3,
+        "shape": shape,
+        "strides": tuple(stride * dtype.itemsize for stride in strides),
+        "typestr": f"<u{dtype.itemsize}",
+        "data": (address, read_only),
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array)).view(dtype)
+
+
+def to_host(array: Array) -> NDArray[Any]:
+    """Like `to_numpy`, but copies a PyTorch tensor from its GPU."""
+    if is_torch(array):
+        return to_numpy(array.cpu())
+    if describe(array, "array").device != HOST:
+        raise ArgumentError(f"cannot copy a {type(array).__name__} from the GPU")
+    return to_numpy(array)
+
+
+def empty(shape: Sequence[int], dtype: str, like: Array) -> Array:
+    """A new array of the same kind as `like`, on its device."""
+    if is_torch(like):
+        torch = sys.modules["torch"]
+        return torch.empty(tuple(shape), dtype=getattr(torch, dtype), device=like.device)
+    _require_numpy(like)
+    return np.empty(shape, numpy_dtype(dtype))
+
+
+def zeros(shape: Sequence[int], dtype: str, like: Array) -> Array:
+    array = empty(shape, dtype, like)
+    array[...] = 0
+    return array
+
+
+def assign(array: Array, contents: Array | int) -> None:
+    """Overwrites every element, out of autograd's sight."""
+    (array.detach() if is_torch(array) else array)[...] = contents
+
+
+def view_as(array: Array, dtype: str) -> Array:
+    """The same memory as another dtype of the same size."""
+    if is_torch(array):
+        return array.detach().view(getattr(sys.modules["torch"], dtype))
+    _require_numpy(array)
+    return array.view(numpy_dtype(dtype))
+
+
+def permute(array: Array, axes: Sequence[int]) -> Array:
+    return array.permute(*axes) if is_torch(array) else array.transpose(axes)
+
+
+def copy(array: Array) -> Array:
+    """A contiguous copy."""
+    if is_torch(array):
+        return array.detach().clone(memory_format=sys.modules["torch"].contiguous_format)
+    _require_numpy(array)
+    return array.copy(order="C")
+
+
+def _require_numpy(array: Array) -> None:
+    if not isinstance(array, np.ndarray):
+        raise ArgumentError(
+            f"new arrays can be made for NumPy and PyTorch, but not for {type(array).__name__}; "
+            "pass the result's memory as out="
+        )

@@ -1,0 +1,34 @@
+from collections.abc import Sequence
+from typing import Any
+
+def describe_array(
+    array: object, /
+) -> tuple[tuple[int, ...], tuple[int, ...], str, int, int, bool] | None:
+    """Shape, strides in elements, dtype, CUDA ordinal or -1, address, and whether read-only."""
+
+def is_dtype(name: str, /) -> bool: ...
+
+class GpuProperties:
+    name: str
+    major: int
+    minor: int
+    multiprocessors: int
+
+def query_cuda() -> tuple[int, list[GpuProperties]]: ...
+def current_gpu() -> int: ...
+def open_gpu(ordinal: int, /) -> object: ...
+
+class Launcher:
+    def __init__(self, manifest: str, /) -> None: ...
+    def load(self, device: object, image: str | bytes, /) -> str | None: ...
+
+class Parameter:
+    def __init__(self, name: str, is_constexpr: bool, specialize: bool, dtype: str, /) -> None: ...
+
+class Dispatcher:
+    def __init__(
+        self, name: str, parameters: Sequence[Parameter], options: Sequence[str], /
+    ) -> None: ...
+    def call(
+        self, kernel: object, grid: object, compile_only: bool, /, *args: Any, **kwargs: Any
+    ) -> Any: ...

@@ -1,0 +1,176 @@
+"""Where a launch runs: on the arrays' GPU, or in the simulator."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from .._native import runtime
+from ..errors import ArgumentError, Error, LaunchError, SimulationError
+from .compiled import CompiledKernel
+
+MULTIPROCESSORS = {"sm_100a": 148, "sm_90a": 132}
+"""For each target, the SMs of the GPU that the simulator stands for: a B200 or an H100."""
+
+DEFAULT_TARGET = "sm_100a"
+_HOST = -1
+
+
+@dataclass(frozen=True)
+class Backend(ABC):
+    name: str
+    target: str
+    multiprocessors: int
+    key: int
+    """Backends with the same key can run each other's loaded kernels."""
+    error: type[Error]
+    seed: int = 0
+
+    @abstractmethod
+    def prepare(self, compiled: CompiledKernel) -> runtime.Launcher:
+        """Finishes the compilation, and returns a launcher that may not be loaded yet."""
+
+    @abstractmethod
+    def load(self, compiled: CompiledKernel, launcher: runtime.Launcher) -> None: ...
+
+    def current_stream(self) -> int:
+        """The stream for a launch without arrays."""
+        return 0
+
+
+class Simulator(Backend):
+    def __init__(self, target: str, seed: int = 0) -> None:
+        if target not in MULTIPROCESSORS:
+            raise ArgumentError(
+                f"cannot simulate {target!r}; the targets are {', '.join(MULTIPROCESSORS)}"
+            )
+        if not isinstance(seed, int) or not 0 <= seed < 2**64:
+            raise ArgumentError(f"seed must be an integer in [0, 2^64), not {seed!r}")
+        key = ~list(MULTIPROCESSORS).index(target)
+        name = f"simulated {target}"
+        super().__init__(name, target, MULTIPROCESSORS[target], key, SimulationError, seed)
+
+    def prepare(self, compiled: CompiledKernel) -> runtime.Launcher:
+        return runtime.Launcher(compiled.manifest)
+
+    def load(self, compiled: CompiledKernel, launcher: runtime.Launcher) -> None:
+        from .._native import simulator
+
+        if message := launcher.load(simulator.device(), compiled.asm["ptx"]):
+            raise SimulationError(message)
+
+
+class Gpu(Backend):
+    def __init__(self, ordinal: int) -> None:
+        gpus = runtime.query_cuda()[1]
+        if ordinal >= len(gpus):
+            raise LaunchError(f"an array is on GPU {ordinal}, but the driver has {len(gpus)}")
+        gpu = gpus[ordinal]
+        target = f"sm_{gpu.major}{gpu.minor}a"
+        if target not in MULTIPROCESSORS:
+            raise LaunchError(
+                f"the {gpu.name} (compute capability {gpu.major}.{gpu.minor}) is not supported; "
+                f"the targets are {', '.join(MULTIPROCESSORS)}, and qt.simulate runs any of them"
+            )
+        super().__init__(gpu.name, target, gpu.multiprocessors, ordinal, LaunchError)
+        # A module is never unloaded, so each is loaded only once.
+        self._launchers: dict[str, runtime.Launcher] = {}
+
+    @functools.cached_property
+    def _device(self) -> object:
+        return runtime.open_gpu(self.key)
+
+    def prepare(self, compiled: CompiledKernel) -> runtime.Launcher:
+        compiled.assemble()
+        return self._launchers.setdefault(compiled.hash, runtime.Launcher(compiled.manifest))
+
+    def load(self, compiled: CompiledKernel, launcher: runtime.Launcher) -> None:
+        if message := launcher.load(self._device, compiled.asm["cubin"]):
+            raise LaunchError(f"{compiled.name}: {message}")
+
+    def current_stream(self) -> int:
+        torch = sys.modules.get("torch")
+        if torch is None or not torch.cuda.is_initialized():
+            return 0
+        return int(torch.cuda.current_stream(self.key).cuda_stream)
+
+
+_simulation: ContextVar[Simulator | None] = ContextVar("simulation", default=None)
+
+
+@contextmanager
+def simulate(target: str = DEFAULT_TARGET, seed: int = 0) -> Iterator[None]:
+    """Runs this thread's launches in the simulator, on host arrays.
+
+    `seed` chooses the order of warps and of asynchronous operations.
+    """
+    token = _simulation.set(Simulator(target, seed))
+    try:
+        yield
+    finally:
+        _simulation.reset(token)
+
+
+@functools.cache
+def has_gpu() -> bool:
+    try:
+        return bool(runtime.query_cuda()[1])
+    except LaunchError:
+        return False
+
+
+@functools.cache
+def _gpu(ordinal: int) -> Gpu:
+    if os.environ.get("QUARTILE_SIMULATE"):
+        raise _needs_host_arrays(ordinal, "QUARTILE_SIMULATE is set")
+    return Gpu(ordinal)
+
+
+def _needs_host_arrays(ordinal: int, reason: str) -> LaunchError:
+    return LaunchError(
+        f"{reason}, and the simulator runs on host arrays, but these are on GPU {ordinal}"
+    )
+
+
+@functools.cache
+def _default_simulator() -> Simulator:
+    warnings.warn(
+        f"no GPU found: kernels run in the simulator, as {DEFAULT_TARGET}; "
+        "choose with qt.simulate(target) or QUARTILE_SIMULATE",
+        stacklevel=3,
+    )
+    return Simulator(DEFAULT_TARGET)
+
+
+def select(ordinal: int | None, compile_only: bool = False) -> Backend:
+    """The backend for arrays on a GPU, on the host (-1), or for no arrays (None)."""
+    simulation = _simulation.get()
+    if ordinal is not None and ordinal != _HOST:
+        if simulation is None:
+            return _gpu(ordinal)
+        if not compile_only:
+            raise _needs_host_arrays(ordinal, "the launch is inside qt.simulate")
+    if simulation is not None:
+        return simulation
+    if target := os.environ.get("QUARTILE_SIMULATE"):
+        return Simulator(target)
+    if not has_gpu():
+        return _default_simulator()
+    if ordinal is None or compile_only:
+        return _gpu(runtime.current_gpu())
+    raise LaunchError(
+        "the arrays are on the host; move them to the GPU, or launch inside qt.simulate(target)"
+    )
+
+
+def for_device(device: str) -> Backend:
+    """The backend for arrays whose `Layout.device` is `device`."""
+    kind, _, ordinal = device.partition(":")
+    return select(int(ordinal) if kind == "cuda" else _HOST)

@@ -1,0 +1,183 @@
+"""`jit`, and the slow side of a launch: making a variant that is not there yet."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import numbers
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, overload
+
+from .. import _arrays, _frontend
+from .._native import runtime
+from .._signature import Constant, Group, Options
+from ..errors import CompileError, LaunchError
+from .backend import Backend
+from .compiled import CompiledKernel
+
+Grid = Sequence[int] | Callable[[dict[str, Any]], Sequence[int]]
+
+OPTIONS = ("num_warps", "num_stages", "num_ctas", "warp_specialize")
+
+_COSMETIC_SETTINGS = ("launch_metadata", "noinline", "repr", "version")
+"""Settings of Triton's `jit` that do not change what a kernel computes."""
+
+
+class Launchable:
+    """Something that is launched as `kernel[grid](...)`."""
+
+    arg_names: list[str]
+
+    def __getitem__(self, grid: Grid) -> Callable[..., CompiledKernel]:
+        return functools.partial(self._call, grid, False)
+
+    def warmup(self, /, *args: Any, grid: Grid | None = None, **kwargs: Any) -> CompiledKernel:
+        """Compiles for these arguments and launches nothing. A dtype may stand for an array."""
+        return self._call(grid, True, *args, **kwargs)
+
+    def _call(
+        self, grid: Grid | None, compile_only: bool, /, *args: Any, **kwargs: Any
+    ) -> CompiledKernel:
+        raise NotImplementedError
+
+
+class _Variant(NamedTuple):
+    compiled: CompiledKernel
+    launcher: runtime.Launcher
+    bindings: tuple[tuple[object, str, object], ...]
+    """The globals that it was compiled with. The launcher drops it if one changes."""
+
+
+class JITFunction(_frontend.KernelSource, Launchable):
+    """A kernel, or a function that kernels call."""
+
+    def __init__(self, fn: Callable[..., Any], unspecialized: Iterable[str | int] = ()) -> None:
+        super().__init__(fn)
+        functools.update_wrapper(self, fn, updated=())
+        parameters = inspect.signature(fn).parameters
+        self.arg_names = list(parameters)
+        self._defaults = {
+            name: parameter.default
+            for name, parameter in parameters.items()
+            if parameter.default is not parameter.empty
+        }
+        self._variants: dict[object, _Variant] = {}
+
+        unspecialized = set(unspecialized)
+        if unknown := unspecialized - {*parameters, *range(len(parameters))}:
+            raise CompileError(f"do_not_specialize: {self.name} has no parameter {unknown.pop()!r}")
+        described = [
+            runtime.Parameter(
+                name,
+                name in self.constexprs,
+                unspecialized.isdisjoint((name, index)),
+                _annotated_dtype(parameter.annotation),
+            )
+            for index, (name, parameter) in enumerate(parameters.items())
+        ]
+        self._dispatch = runtime.Dispatcher(self.name, described, OPTIONS).call
+
+    def __repr__(self) -> str:
+        return f"<JITFunction {self.name}>"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise LaunchError(
+            f"{self.name} can be called only from a kernel; launch it as {self.name}[grid](...)"
+        )
+
+    def __getitem__(self, grid: Grid) -> Callable[..., CompiledKernel]:
+        return functools.partial(self._dispatch, self, grid, False)  # One Python frame fewer.
+
+    def _call(
+        self, grid: Grid | None, compile_only: bool, /, *args: Any, **kwargs: Any
+    ) -> CompiledKernel:
+        compiled: CompiledKernel = self._dispatch(self, grid, compile_only, *args, **kwargs)
+        return compiled
+
+    def _make_variant(
+        self, signature: list[Any], backend: Backend, no_tma: bool, may_alias: bool
+    ) -> _Variant:
+        """Called by the launcher, with an entry for each parameter and then each option."""
+        arguments = dict(zip(self.arg_names, signature, strict=False))
+        given = zip(OPTIONS, signature[len(arguments) :], strict=True)
+        checked = {name: self._option(name, value) for name, value in given if value is not None}
+        options = Options(**checked, no_tma=no_tma, may_alias=may_alias)
+
+        tile_ir = _frontend.generate(self, arguments, options)
+        compiled = CompiledKernel(self.name, tile_ir, backend.target)
+        sources = [self, *_sources_in(signature)]
+        bindings = tuple(binding for source in sources for binding in source.bindings())
+        return _Variant(compiled, backend.prepare(compiled), bindings)
+
+    def _option(self, name: str, value: object) -> Any:
+        """Checks the type; the compiler knows which values are possible."""
+        if name == "warp_specialize":
+            if isinstance(value, bool):
+                return value
+            raise LaunchError(f"{self.name}: {name} must be True or False, not {value!r}")
+        if isinstance(value, numbers.Integral) and 0 <= int(value) < 2**31:
+            return int(value)
+        raise LaunchError(f"{self.name}: {name} must be a small natural number, not {value!r}")
+
+
+def set_allocator(allocator: Callable[..., object]) -> None:
+    """Accepted for Triton's sake: descriptors made in a kernel need no memory here."""
+
+
+def _annotated_dtype(annotation: object) -> str:
+    """The dtype of a number annotated as, say, `tl.int64`; else the empty string."""
+    if isinstance(annotation, str):
+        annotation = annotation.rpartition(".")[2] if "." in annotation else None
+    return _arrays.find_dtype_name(annotation) or ""
+
+
+def _sources_in(value: object) -> Iterable[_frontend.KernelSource]:
+    """The functions that are passed as arguments, whose globals count too."""
+    if isinstance(value, _frontend.KernelSource):
+        yield value
+    elif isinstance(value, (tuple, list)):
+        for item in value:
+            yield from _sources_in(item)
+    elif isinstance(value, Constant):
+        yield from _sources_in(value.value)
+    elif isinstance(value, Group):
+        yield from _sources_in(value.items)
+
+
+@overload
+def jit(fn: Callable[..., Any], /) -> JITFunction: ...
+
+
+@overload
+def jit(
+    *,
+    do_not_specialize: Iterable[str | int] | None = None,
+    do_not_specialize_on_alignment: Iterable[str | int] | None = None,
+    **settings: object,
+) -> Callable[[Callable[..., Any]], JITFunction]: ...
+
+
+def jit(
+    fn: Callable[..., Any] | None = None,
+    /,
+    *,
+    do_not_specialize: Iterable[str | int] | None = None,
+    do_not_specialize_on_alignment: Iterable[str | int] | None = None,
+    **settings: object,
+) -> JITFunction | Callable[[Callable[..., Any]], JITFunction]:
+    """Makes a kernel of a function. It is compiled when it is first launched.
+
+    Numbers and pointers that either list names, by name or position, are not
+    specialised on being 1 or a multiple of 16.
+    """
+    for name, value in settings.items():
+        if value and name not in _COSMETIC_SETTINGS:
+            raise CompileError(f"jit does not support {name}={value!r}")
+    unspecialized = [*(do_not_specialize or ()), *(do_not_specialize_on_alignment or ())]
+
+    def decorate(fn: Callable[..., Any]) -> JITFunction:
+        if not inspect.isfunction(fn):
+            raise CompileError(f"jit takes a Python function, not a {type(fn).__name__}")
+        return JITFunction(fn, unspecialized)
+
+    return decorate if fn is None else decorate(fn)

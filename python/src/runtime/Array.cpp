@@ -1,0 +1,218 @@
+//===- Array.cpp - Where a Python array's elements are --------------------===//
+//
+// There are three routes, none of which links to an array library: NumPy's
+// structures, DLPack's C exchange table (PyTorch; no Python runs and nothing
+// is allocated) and, for everything else, a DLPack capsule.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Array.h"
+
+#include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/STLExtras.h"
+
+#include <pybind11/numpy.h>
+
+using namespace quartile;
+using namespace quartile::python;
+
+namespace {
+struct DTypeInfo {
+  llvm::StringLiteral name;
+  dlpack::TypeCode code;
+  unsigned bits;
+};
+} // namespace
+
+/// Indexed by `DType`.
+static constexpr DTypeInfo dtypes[] = {
+    {"bool", dlpack::Bool, 8},
+    {"int8", dlpack::Int, 8},
+    {"int16", dlpack::Int, 16},
+    {"int32", dlpack::Int, 32},
+    {"int64", dlpack::Int, 64},
+    {"uint8", dlpack::UInt, 8},
+    {"uint16", dlpack::UInt, 16},
+    {"uint32", dlpack::UInt, 32},
+    {"uint64", dlpack::UInt, 64},
+    {"float16", dlpack::Float, 16},
+    {"bfloat16", dlpack::BFloat, 16},
+    {"float32", dlpack::Float, 32},
+    {"float64", dlpack::Float, 64},
+    {"float8_e4m3fn", dlpack::Float8E4M3FN, 8},
+    {"float8_e5m2", dlpack::Float8E5M2, 8},
+    {"float8_e8m0fnu", dlpack::Float8E8M0FNU, 8},
+    {"float4_e2m1fn_x2", dlpack::Float4E2M1FN, 8},
+    {"float4_e2m1fn", dlpack::Float4E2M1FN, 4},
+};
+
+/// Looks among the types that an array can have.
+template <typename Predicate>
+static std::optional<DType> findDType(Predicate matches) {
+  for (auto [index, info] : llvm::enumerate(dtypes))
+    if (info.bits >= 8 && matches(info))
+      return static_cast<DType>(index);
+  return std::nullopt;
+}
+
+llvm::StringRef python::getName(DType dtype) {
+  return dtypes[llvm::to_underlying(dtype)].name;
+}
+
+unsigned python::getBits(DType dtype) {
+  return dtypes[llvm::to_underlying(dtype)].bits;
+}
+
+std::optional<DType> python::parseDType(llvm::StringRef name) {
+  return findDType([&](const DTypeInfo &info) { return info.name == name; });
+}
+
+MemoryRange python::getSpan(uint64_t address, unsigned elementBytes,
+                            llvm::ArrayRef<int64_t> shape,
+                            llvm::ArrayRef<int64_t> strides) {
+  MemoryRange range{address, address + elementBytes};
+  for (auto [extent, stride] : llvm::zip_equal(shape, strides)) {
+    if (extent == 0)
+      return {address, address};
+    uint64_t reach = static_cast<uint64_t>(extent - 1) * stride * elementBytes;
+    (stride < 0 ? range.begin : range.end) += reach;
+  }
+  return range;
+}
+
+MemoryRange Array::getRange() const {
+  MemoryRange range = getSpan(address, getElementBytes(), shape, strides);
+  range.readOnly = readOnly;
+  return range;
+}
+
+void *StreamSource::get(int device) const {
+  void *current = stream;
+  if (api && api->getCurrentStream(dlpack::Cuda, device, &current) != 0)
+    throw py::error_already_set();
+  return current;
+}
+
+[[noreturn]] static void refuseDType(py::handle array) {
+  auto name = py::str(py::getattr(array, "dtype", py::str("unknown")));
+  throw LaunchError("arrays of dtype " + std::string(name) +
+                    " are not supported");
+}
+
+static DType readNumpyDType(const py::array &array) {
+  // NumPy computes a dtype's name in Python.
+  static llvm::DenseMap<int, DType> byNumber;
+  py::dtype type = array.dtype();
+  if (type.byteorder() == '>')
+    refuseDType(array);
+  if (auto known = byNumber.find(type.num()); known != byNumber.end())
+    return known->second;
+  std::optional<DType> dtype =
+      parseDType(attribute<"name">(type).cast<std::string>());
+  if (!dtype)
+    refuseDType(array);
+  return byNumber[type.num()] = *dtype;
+}
+
+static Array readNumpy(const py::array &source) {
+  Array array;
+  array.address = reinterpret_cast<uintptr_t>(source.data());
+  array.dtype = readNumpyDType(source);
+  array.readOnly = !source.writeable();
+  array.shape.assign(source.shape(), source.shape() + source.ndim());
+  for (py::ssize_t bytes : llvm::ArrayRef(source.strides(), source.ndim())) {
+    if (bytes % source.itemsize() != 0)
+      throw LaunchError("a stride of " + llvm::Twine(bytes) +
+                        " bytes is not a whole number of elements");
+    array.strides.push_back(bytes / source.itemsize());
+  }
+  return array;
+}
+
+static Array readTensor(const dlpack::Tensor &tensor, py::handle object) {
+  Array array;
+  array.address = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byteOffset;
+
+  std::optional<DType> dtype = findDType([&](const DTypeInfo &info) {
+    unsigned lanes = info.code == dlpack::Float4E2M1FN ? 2 : 1;
+    return info.code == tensor.typeCode && lanes == tensor.lanes &&
+           info.bits == tensor.bits * lanes;
+  });
+  if (!dtype)
+    refuseDType(object);
+  array.dtype = *dtype;
+
+  if (llvm::is_contained({dlpack::Cuda, dlpack::CudaManaged},
+                         tensor.deviceType))
+    array.device = tensor.deviceId;
+  else if (!llvm::is_contained({dlpack::Cpu, dlpack::CudaHost},
+                               tensor.deviceType))
+    throw LaunchError("the array is neither on the host nor on a CUDA GPU");
+
+  array.shape.assign(tensor.shape, tensor.shape + tensor.rank);
+  if (array.address == 0 && !llvm::is_contained(array.shape, 0))
+    throw LaunchError("the array has no memory");
+  if (tensor.strides) {
+    array.strides.assign(tensor.strides, tensor.strides + tensor.rank);
+    return array;
+  }
+  array.strides.assign(tensor.rank, 1);
+  for (int axis = tensor.rank - 1; axis > 0; --axis)
+    array.strides[axis - 1] = array.strides[axis] * array.shape[axis];
+  return array;
+}
+
+static const dlpack::ExchangeApi *findExchangeApi(py::handle object) {
+  // The look-up is cached by the type, and raises nothing when it misses.
+  PyObject *capsule = _PyType_Lookup(
+      Py_TYPE(object.ptr()), interned<"__dlpack_c_exchange_api__">().ptr());
+  constexpr const char *name = "dlpack_exchange_api";
+  if (!PyCapsule_IsValid(capsule, name))
+    return nullptr;
+  const auto *api = static_cast<const dlpack::ExchangeApi *>(
+      PyCapsule_GetPointer(capsule, name));
+  while (api && api->version.major != 1)
+    api = api->olderVersion;
+  return api && api->borrow ? api : nullptr;
+}
+
+static Array borrow(py::handle object, const dlpack::ExchangeApi &api) {
+  dlpack::Tensor tensor{};
+  if (api.borrow(object.ptr(), &tensor) != 0) {
+    auto reason = std::string(py::str(py::error_already_set().value()));
+    throw LaunchError("cannot reach the array's memory: " +
+                      llvm::StringRef(reason).split('\n').first);
+  }
+  Array array = readTensor(tensor, object);
+  array.streamSource.api = &api;
+  return array;
+}
+
+static Array readCapsule(py::handle object) {
+  auto [capsule, stream] =
+      imported<"quartile._arrays", "export_dlpack">()(object)
+          .cast<std::pair<py::capsule, uintptr_t>>();
+  Array array;
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned")) {
+    const auto *managed = capsule.get_pointer<dlpack::VersionedTensor>();
+    array = readTensor(managed->tensor, object);
+    array.readOnly = managed->flags & dlpack::VersionedTensor::readOnlyFlag;
+  } else if (PyCapsule_IsValid(capsule.ptr(), "dltensor")) {
+    array = readTensor(*capsule.get_pointer<dlpack::Tensor>(), object);
+  } else {
+    throw LaunchError("__dlpack__ did not return a DLPack capsule");
+  }
+  array.streamSource.stream = std::bit_cast<void *>(stream);
+  array.owner = std::move(capsule);
+  return array;
+}
+
+std::optional<Array> Array::read(py::handle object) {
+  if (py::isinstance<py::array>(object))
+    return readNumpy(py::reinterpret_borrow<py::array>(object));
+  if (const dlpack::ExchangeApi *api = findExchangeApi(object))
+    return borrow(object, *api);
+  if (py::hasattr(py::type::handle_of(object), interned<"__dlpack__">()))
+    return readCapsule(object);
+  return std::nullopt;
+}

@@ -1,0 +1,221 @@
+//===- Dispatch.cpp - From a call in Python to a running kernel -----------===//
+//
+// Bind the arguments, specialise on them, look the variant up, follow failed
+// guards to a variant that assumes less, and launch. Python is asked for the
+// backend, and otherwise runs only to compile and to load.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dispatch.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringExtras.h"
+
+#include <pybind11/stl.h>
+
+#include <cstdlib>
+
+using namespace quartile;
+using namespace quartile::python;
+
+template <typename Range>
+static std::optional<size_t> findKeyword(Range &&names, py::handle keyword) {
+  // Keywords are interned unless they were computed, so identity comes first.
+  for (auto [index, name] : llvm::enumerate(names))
+    if (name.is(keyword))
+      return index;
+  if (PyUnicode_CHECK_INTERNED(keyword.ptr()))
+    return std::nullopt;
+  for (auto [index, name] : llvm::enumerate(names))
+    if (name.equal(keyword))
+      return index;
+  return std::nullopt;
+}
+
+Dispatcher::Values Dispatcher::bind(py::handle kernel, const py::args &args,
+                                    const py::kwargs &kwargs) const {
+  size_t count = parameters.size();
+  if (args.size() > count)
+    throw LaunchError("expected at most " + llvm::Twine(count) +
+                      " positional arguments, got " + llvm::Twine(args.size()));
+  Values values(args.begin(), args.end());
+  values.resize(count);
+  values.resize(count + options.size(), Py_None);
+
+  auto names = llvm::map_range(parameters, [](const Parameter &parameter) {
+    return py::handle(parameter.name);
+  });
+  for (auto [keyword, value] : kwargs) {
+    // As in Triton, a parameter that is named after an option sets it too.
+    std::optional<size_t> parameter = findKeyword(names, keyword);
+    std::optional<size_t> option = findKeyword(options, keyword);
+    if (!parameter && !option) {
+      auto known = llvm::map_range(
+          options, [](const py::str &option) { return std::string(option); });
+      throw LaunchError(std::string(py::repr(keyword)) +
+                        " is neither a parameter nor a supported option (" +
+                        llvm::join(known, ", ") + ")");
+    }
+    if (parameter && values[*parameter])
+      throw LaunchError("argument " + std::string(py::repr(keyword)) +
+                        " is given twice");
+    if (parameter)
+      values[*parameter] = value;
+    if (option)
+      values[count + *option] = value;
+  }
+
+  for (auto [parameter, value] : llvm::zip(parameters, values)) {
+    if (!value)
+      value = PyDict_GetItem(attribute<"_defaults">(kernel).ptr(),
+                             parameter.name.ptr());
+    if (!value)
+      throw LaunchError("argument '" + std::string(parameter.name) +
+                        "' is missing");
+  }
+  return values;
+}
+
+GridSize Dispatcher::readGrid(py::handle grid, const Values &values) const {
+  auto extents = py::reinterpret_borrow<py::object>(grid);
+  if (PyCallable_Check(grid.ptr())) {
+    py::dict named;
+    for (auto [option, value] :
+         llvm::zip(options, llvm::drop_begin(values, parameters.size())))
+      if (!value.is_none())
+        named[option] = value;
+    for (auto [parameter, value] : llvm::zip(parameters, values))
+      named[parameter.name] = value;
+    extents = grid(named);
+  }
+
+  auto refuse = [&] {
+    return LaunchError("the grid must be a tuple of one to three integers, "
+                       "none negative, but it is " +
+                       std::string(py::repr(extents)));
+  };
+  GridSize result = {1, 1, 1};
+  if (!PyTuple_Check(extents.ptr()) && !PyList_Check(extents.ptr()))
+    throw refuse();
+  size_t rank = 0;
+  for (py::handle extent : extents) {
+    Py_ssize_t programs = PyNumber_AsSsize_t(extent.ptr(), /*exc=*/nullptr);
+    if (programs < 0 || rank == result.size()) {
+      PyErr_Clear();
+      throw refuse();
+    }
+    result[rank++] = programs;
+  }
+  if (rank == 0)
+    throw refuse();
+  return result;
+}
+
+/// Whether the globals that a variant was compiled with still have the values
+/// that they had. A binding is (dictionary or object, name, value).
+static bool areCurrent(const py::tuple &bindings) {
+  return llvm::all_of(bindings, [](py::handle binding) {
+    py::handle holder = PyTuple_GET_ITEM(binding.ptr(), 0);
+    py::handle name = PyTuple_GET_ITEM(binding.ptr(), 1);
+    py::handle value = PyTuple_GET_ITEM(binding.ptr(), 2);
+    if (PyDict_Check(holder.ptr()))
+      return value.ptr() == PyDict_GetItem(holder.ptr(), name.ptr());
+    return value.is(py::getattr(holder, name, py::handle()));
+  });
+}
+
+static py::object lookUp(py::handle variants, py::handle key) {
+  PyObject *variant = PyDict_GetItemWithError(variants.ptr(), key.ptr());
+  if (!variant && PyErr_Occurred())
+    throw py::error_already_set();
+  if (!variant || !areCurrent(attribute<"bindings">(variant)))
+    return {};
+  return py::reinterpret_borrow<py::object>(variant);
+}
+
+static void launch(Launcher &launcher, py::handle backend,
+                   const Specializer &specializer) {
+  void *stream = nullptr;
+  if (!specializer.device)
+    stream = PyLong_AsVoidPtr(backend.attr("current_stream")().ptr());
+  else if (*specializer.device != Array::host)
+    stream = specializer.streamSource.get(*specializer.device);
+  auto seed = attribute<"seed">(backend).cast<uint64_t>();
+
+  DeviceError error;
+  {
+    py::gil_scoped_release release;
+    error = launcher.launch(specializer.arguments, stream, seed);
+  }
+  if (error) {
+    py::set_error(backend.attr("error"), error->c_str());
+    throw py::error_already_set();
+  }
+}
+
+py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
+                           const Values &values) const {
+  Specializer specializer(compileOnly);
+  // A grid function may run any code, so it goes before the arrays are read.
+  if (!compileOnly)
+    specializer.arguments.grid = readGrid(grid, values);
+
+  Signature &signature = specializer.signature;
+  for (auto [parameter, value] : llvm::zip(parameters, values))
+    specializer.add(parameter, value);
+  for (py::handle option : llvm::drop_begin(values, parameters.size()))
+    signature.addField(option);
+
+  py::object backend = imported<"quartile._runtime.backend", "select">()(
+      specializer.device, compileOnly);
+  signature.addToKey(attribute<"key">(backend));
+  // A variant is dumped when it is made, so a new folder needs a new variant.
+  if (const char *folder = std::getenv("QUARTILE_DUMP_DIR"))
+    signature.addToKey(py::bytes(folder));
+
+  py::object variants = attribute<"_variants">(kernel);
+  bool noTma = false;
+  bool mayAlias = false;
+  while (true) {
+    py::object key = signature.getKey();
+    py::object variant = lookUp(variants, key);
+    if (!variant) {
+      variant = kernel.attr("_make_variant")(signature.describe(), backend,
+                                             noTma, mayAlias);
+      variants[key] = variant;
+    }
+
+    auto &launcher = attribute<"launcher">(variant).cast<Launcher &>();
+    const Arguments &arguments = specializer.arguments;
+    if (launcher.getManifest().arguments.size() != arguments.values.size())
+      throw LaunchError("the manifest does not match the kernel's signature");
+    if (FailedGuards failed = launcher.checkGuards(arguments)) {
+      if ((failed.needsNoTma && noTma) || (failed.needsMayAlias && mayAlias))
+        throw LaunchError("no variant of the kernel suits these arguments");
+      noTma |= failed.needsNoTma;
+      mayAlias |= failed.needsMayAlias;
+      signature.addToKey(py::make_tuple(noTma, mayAlias));
+      continue;
+    }
+
+    if (!compileOnly) {
+      if (DeviceError error = launcher.checkGrid(arguments.grid))
+        throw LaunchError(*error);
+      if (!launcher.isLoaded())
+        backend.attr("load")(attribute<"compiled">(variant),
+                             attribute<"launcher">(variant));
+      launch(launcher, backend, specializer);
+    }
+    return attribute<"compiled">(variant);
+  }
+}
+
+py::object Dispatcher::call(py::handle kernel, py::handle grid,
+                            bool compileOnly, const py::args &args,
+                            const py::kwargs &kwargs) const {
+  try {
+    return run(kernel, grid, compileOnly, bind(kernel, args, kwargs));
+  } catch (const LaunchError &error) {
+    throw LaunchError(name + ": " + error.what());
+  }
+}

@@ -1,0 +1,42 @@
+//===- Dispatch.h - From a call in Python to a running kernel ---*- C++ -*-===//
+
+#ifndef QUARTILE_PYTHON_RUNTIME_DISPATCH_H
+#define QUARTILE_PYTHON_RUNTIME_DISPATCH_H
+
+#include "Specializer.h"
+
+namespace quartile::python {
+
+/// Calls one kernel. It refers to nothing that refers back to the kernel, so
+/// the garbage collector need not know about it.
+class Dispatcher {
+public:
+  Dispatcher(std::string name, std::vector<Parameter> parameters,
+             llvm::SmallVector<py::str> options)
+      : name(std::move(name)), parameters(std::move(parameters)),
+        options(std::move(options)) {}
+
+  /// Finds or compiles the variant of `kernel` for these arguments, launches
+  /// it unless `compileOnly`, and returns it as a `CompiledKernel`.
+  py::object call(py::handle kernel, py::handle grid, bool compileOnly,
+                  const py::args &args, const py::kwargs &kwargs) const;
+
+private:
+  /// A value for each parameter, then one for each option (None if absent).
+  using Values = llvm::SmallVector<py::handle, 32>;
+
+  Values bind(py::handle kernel, const py::args &args,
+              const py::kwargs &kwargs) const;
+  GridSize readGrid(py::handle grid, const Values &values) const;
+  py::object run(py::handle kernel, py::handle grid, bool compileOnly,
+                 const Values &values) const;
+
+  std::string name;
+  std::vector<Parameter> parameters;
+  /// The keywords of launch options, interned.
+  llvm::SmallVector<py::str> options;
+};
+
+} // namespace quartile::python
+
+#endif // QUARTILE_PYTHON_RUNTIME_DISPATCH_H

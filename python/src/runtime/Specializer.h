@@ -1,0 +1,66 @@
+//===- Specializer.h - Split arguments into signature and values *- C++ -*-===//
+
+#ifndef QUARTILE_PYTHON_RUNTIME_SPECIALIZER_H
+#define QUARTILE_PYTHON_RUNTIME_SPECIALIZER_H
+
+#include "Signature.h"
+
+#include "quartile/Runtime/Launcher.h"
+
+namespace quartile::python {
+
+struct Parameter {
+  /// Interned.
+  py::str name;
+  bool isConstexpr = false;
+  /// Whether to specialise on divisibility, alignment and the value 1.
+  bool specialize = true;
+  /// The type that an annotation gives to a number.
+  std::optional<DType> dtype;
+};
+
+/// Reads one launch's arguments, in order. What the compiler may rely on goes
+/// into `signature`, and what the kernel reads at run time into `arguments`.
+class Specializer {
+public:
+  /// A launch that `compilesOnly` may name a dtype in place of an array.
+  explicit Specializer(bool compilesOnly) : compilesOnly(compilesOnly) {}
+
+  void add(const Parameter &parameter, py::handle value);
+
+  Signature signature;
+  Arguments arguments;
+
+  /// Where the arrays are, if there are any.
+  std::optional<int> device;
+  StreamSource streamSource;
+
+private:
+  void addValue(py::handle value, unsigned depth);
+  void addInteger(py::handle value);
+  void addFloat(double value, DType dtype);
+  void addView(py::handle view);
+  void addDescriptor(py::handle descriptor);
+  void addScaled(py::handle tensor);
+  void addGlobalScale(py::handle tensor, llvm::ArrayRef<int64_t> shape);
+
+  void addPointer(const Array &array, DType dtype, unsigned alignment);
+  void addScalar(DType dtype, int64_t value, unsigned divisibility);
+  void addExtent(int64_t extent, unsigned divisibility);
+  void addStrides(llvm::ArrayRef<int64_t> shape,
+                  llvm::ArrayRef<int64_t> strides, DType dtype);
+  void addStrided(const Array &array, llvm::ArrayRef<int64_t> shape,
+                  llvm::ArrayRef<int64_t> strides);
+
+  Array readArray(py::handle object);
+  void notePlace(const Array &array);
+
+  bool compilesOnly;
+  const Parameter *current = nullptr;
+  const Parameter *firstArray = nullptr;
+  llvm::SmallVector<py::object, 4> owners;
+};
+
+} // namespace quartile::python
+
+#endif // QUARTILE_PYTHON_RUNTIME_SPECIALIZER_H

@@ -1,0 +1,73 @@
+//===- Support.h - Reaching Python from the launcher ------------*- C++ -*-===//
+
+#ifndef QUARTILE_PYTHON_RUNTIME_SUPPORT_H
+#define QUARTILE_PYTHON_RUNTIME_SUPPORT_H
+
+#include "llvm/ADT/Twine.h"
+
+#include <pybind11/pybind11.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace quartile::python {
+
+namespace py = pybind11;
+
+/// Reaches Python as `quartile.LaunchError`.
+struct LaunchError : std::runtime_error {
+  explicit LaunchError(const llvm::Twine &message)
+      : std::runtime_error(message.str()) {}
+};
+
+/// A string literal as a template argument.
+template <size_t Size>
+struct Literal {
+  constexpr Literal(const char (&literal)[Size]) {
+    std::copy_n(literal, Size, text);
+  }
+  char text[Size];
+};
+template <size_t Size>
+Literal(const char (&)[Size]) -> Literal<Size>;
+
+// The next two functions cache under the GIL rather than behind a guarded
+// static, on which an import that releases the GIL could deadlock.
+
+/// An interned string: looking an attribute up by it hashes nothing.
+template <Literal Name>
+py::handle interned() {
+  static PyObject *string = nullptr;
+  if (!string)
+    string = PyUnicode_InternFromString(Name.text);
+  return string;
+}
+
+/// A member of a module, imported on first use.
+template <Literal Module, Literal Name>
+py::handle imported() {
+  static PyObject *member = nullptr;
+  if (!member)
+    member = py::object(py::module_::import(Module.text).attr(Name.text))
+                 .release()
+                 .ptr();
+  return member;
+}
+
+template <Literal Name>
+py::object attribute(py::handle object) {
+  return py::getattr(object, interned<Name>());
+}
+
+inline bool isInstance(py::handle object, py::handle type) {
+  return PyObject_TypeCheck(object.ptr(),
+                            reinterpret_cast<PyTypeObject *>(type.ptr()));
+}
+
+inline const char *typeName(py::handle object) {
+  return Py_TYPE(object.ptr())->tp_name;
+}
+
+} // namespace quartile::python
+
+#endif // QUARTILE_PYTHON_RUNTIME_SUPPORT_H

@@ -1,0 +1,1 @@
+"""Block-scaled tensors on the host side: their formats, layouts and conversions."""

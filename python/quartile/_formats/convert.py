@@ -1,0 +1,149 @@
+"""`quantize` and `dequantize`: check the arguments, then convert where the arrays are."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .. import _arrays
+from .._arrays import HOST, Array
+from ..errors import ArgumentError
+from . import host, layouts
+from .formats import NVFP4, find_format, scales_shape
+from .tensor import ScaledTensor, check_device, check_global_scale, empty_scaled
+
+_REAL_DTYPES = ("float16", "bfloat16", "float32", "float64")
+_SCALE_RULES = ("floor", "rceil")
+
+
+def quantize(
+    x: Array,
+    format: str,
+    *,
+    global_scale: float | Array | None = None,
+    scale_layout: str = "blocked",
+    scale_rule: str = "floor",
+    out: ScaledTensor | None = None,
+) -> ScaledTensor:
+    """Quantises `x`, of shape `[..., rows, K]`, on its own device.
+
+    Args:
+        format: "nvfp4", "mxfp4" or "mxfp8".
+        global_scale: For NVFP4 the default is the largest finite magnitude over
+            2688, or 1 if that is zero. For the MX formats it is none.
+        scale_layout: "blocked", with zero padding, or "natural".
+        scale_rule: How an MX scale is chosen: "floor" is the OCP rule, and may
+            clip a block's largest values; "rceil" never clips.
+        out: Where to put the result. Its scale layout is kept, and its global
+            scale is replaced.
+    """
+    spec = find_format(format)
+    layout = _arrays.describe(x, "x")
+    _check_real("x", layout.dtype)
+    scales_shape(layout.shape, spec, "x")
+    if scale_rule not in _SCALE_RULES:
+        raise ArgumentError(f"scale_rule must be one of {_SCALE_RULES}, not {scale_rule!r}")
+    global_scale, _ = check_global_scale(global_scale, layout.shape, layout.device)
+    if isinstance(global_scale, float) and not host.LEAST_GLOBAL_SCALE <= global_scale < 2.0**127:
+        raise ArgumentError(f"global_scale must be in [2^-120, 2^127), not {global_scale}")
+
+    if out is None:
+        out = empty_scaled(layout.shape, format, like=x, scale_layout=scale_layout)
+    elif not isinstance(out, ScaledTensor) or (out.shape, out.format) != (layout.shape, format):
+        raise ArgumentError(
+            f"out must be a ScaledTensor of shape {layout.shape} in {format}, not {_brief(out)}"
+        )
+    check_device("out", _arrays.describe(out.data, "out"), layout.device)
+
+    if layout.device == HOST:
+        global_scale = _quantize_on_host(x, out, global_scale, scale_rule)
+    else:
+        from . import kernels
+
+        global_scale = kernels.quantize(x, out, global_scale, scale_rule)
+    out._global_scale, out._global_strides = check_global_scale(
+        global_scale, layout.shape, layout.device
+    )
+    return out
+
+
+def dequantize(tensor: ScaledTensor, dtype: Any = None, *, out: Array | None = None) -> Array:
+    """The real values of `tensor`: multiplied in float32, then rounded to `dtype`.
+
+    The default `dtype` is that of `out`, or else float32.
+    """
+    if not isinstance(tensor, ScaledTensor):
+        raise ArgumentError(f"tensor must be a ScaledTensor, not {_brief(tensor)}")
+    dtype = None if dtype is None else _check_real("dtype", _arrays.dtype_name(dtype))
+    if out is None:
+        out = _arrays.empty(tensor.shape, dtype or "float32", like=tensor.data)
+    layout = _arrays.describe(out, "out")
+    _check_real("out", layout.dtype)
+    check_device("out", layout, tensor._device)
+    if (layout.shape, layout.dtype) != (tensor.shape, dtype or layout.dtype):
+        raise ArgumentError(
+            f"out must be {dtype or layout.dtype} of shape {tensor.shape}, "
+            f"not {layout.dtype} of shape {layout.shape}"
+        )
+
+    if layout.device == HOST:
+        _dequantize_on_host(tensor, out)
+    else:
+        from . import kernels
+
+        kernels.dequantize(tensor, out)
+    return out
+
+
+def _brief(value: object) -> str:
+    return repr(value) if isinstance(value, ScaledTensor) else f"a {type(value).__name__}"
+
+
+def _check_real(name: str, dtype: str) -> str:
+    if dtype not in _REAL_DTYPES:
+        raise ArgumentError(f"{name} must be one of {', '.join(_REAL_DTYPES)}, not {dtype}")
+    return dtype
+
+
+def _bytes(array: Array) -> host.Bytes:
+    return _arrays.to_numpy(array).view(np.uint8)
+
+
+def _floats(scale: float | Array | None) -> host.Floats:
+    if scale is None or isinstance(scale, float):
+        return np.array(1.0 if scale is None else scale, np.float32)
+    return _arrays.to_numpy(scale)
+
+
+def _check_writable(*arrays: Array) -> None:
+    if not all(_arrays.to_numpy(array).flags.writeable for array in arrays):
+        raise ArgumentError("out must be writable")
+
+
+@np.errstate(over="ignore")
+def _quantize_on_host(
+    x: Array, out: ScaledTensor, global_scale: float | Array | None, rule: str
+) -> float | Array | None:
+    _check_writable(out.data, out.scales)
+    values = _arrays.to_numpy(x).astype(np.float32, copy=False)
+    if global_scale is None and out._format == NVFP4:
+        global_scale = float(host.default_global_scale(values))
+    data, scales = host.quantize(values, out._format, _floats(global_scale), rule)
+    _bytes(out.data)[...] = data
+    if out.scale_layout == "blocked":
+        layouts.as_blocked(_bytes(out.scales), scales.shape)[...] = layouts.block(scales)
+    else:
+        _bytes(out.scales)[...] = scales
+    return global_scale
+
+
+@np.errstate(over="ignore")
+def _dequantize_on_host(tensor: ScaledTensor, out: Array) -> None:
+    _check_writable(out)
+    scales = _bytes(tensor.scales)
+    if tensor.scale_layout == "blocked":
+        scales = layouts.unblock(scales, tensor._natural_shape)
+    _arrays.to_numpy(out)[...] = host.dequantize(
+        _bytes(tensor.data), scales, tensor._format, _floats(tensor.global_scale)
+    )

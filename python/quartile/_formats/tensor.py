@@ -1,0 +1,205 @@
+"""`ScaledTensor`: values, their block scales and a global scale, as one argument."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+from .. import _arrays
+from .._arguments import Format, ScaledStorage
+from .._arrays import Array, Layout
+from ..errors import ArgumentError
+from . import layouts
+from .formats import find_format, scales_shape
+
+
+class ScaledTensor(ScaledStorage):
+    """A block-scaled tensor over existing memory; nothing is copied.
+
+    An element's value is its code's value, times the scale of its block, times
+    the global scale. Blocks lie along the last axis, K.
+
+    Args:
+        data: Bytes, `[..., rows, K/2]` for FP4 (the even element in the low
+            nibble) or `[..., rows, K]` for FP8.
+        scales: Bytes, one for each block, arranged as `scale_layout` says.
+        format: "nvfp4", "mxfp4" or "mxfp8".
+        scale_layout: "natural", which is `[..., rows, K/block]`, or "blocked".
+        global_scale: A float, or a float32 array that broadcasts to `[..., rows, 1]`.
+    """
+
+    def __init__(
+        self,
+        data: Array,
+        scales: Array,
+        format: str,
+        *,
+        scale_layout: str = "natural",
+        global_scale: float | Array | None = None,
+    ) -> None:
+        self._format = find_format(format)
+        self._scale_layout = layouts.check_layout_name(scale_layout)
+        self._data, self._scales = data, scales
+
+        data_layout = _arrays.describe(data, "data")
+        self._device = data_layout.device
+        self._shape = _logical_shape(data_layout, self._format)
+        self._scale_strides = self._check_scales(_arrays.describe(scales, "scales"))
+        self._global_scale, self._global_strides = check_global_scale(
+            global_scale, self._shape, self._device
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"ScaledTensor(shape={self.shape}, format={self.format!r}, "
+            f"scale_layout={self.scale_layout!r}, device={self._device!r})"
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """`[..., rows, K]`, in elements."""
+        return self._shape
+
+    @property
+    def data(self) -> Array:
+        return self._data
+
+    @property
+    def scales(self) -> Array:
+        return self._scales
+
+    @property
+    def format(self) -> str:
+        return self._format.name
+
+    @property
+    def scale_layout(self) -> str:
+        return self._scale_layout
+
+    @property
+    def global_scale(self) -> float | Array | None:
+        return self._global_scale
+
+    def dequantize(self, dtype: Any = "float32") -> Array:
+        """The real values, computed in float32 on the tensor's device."""
+        from .convert import dequantize  # It launches kernels that take this class.
+
+        return dequantize(self, dtype)
+
+    def with_scale_layout(self, name: str) -> ScaledTensor:
+        """This tensor with "natural" or "blocked" scales. The values are shared."""
+        if layouts.check_layout_name(name) == self._scale_layout:
+            return self
+        scales = _arrays.view_as(self._scales, "uint8")
+        if name == "blocked":
+            scales = layouts.block(scales)
+        else:
+            scales = layouts.unblock(scales, self._natural_shape)
+        scales = _arrays.view_as(scales, _arrays.describe(self._scales, "scales").dtype)
+        return ScaledTensor(
+            self._data, scales, self.format, scale_layout=name, global_scale=self._global_scale
+        )
+
+    def six_axis_scales(self) -> Array:
+        """The blocked scales, viewed as `[32, 4, rows/128, 4, K/block/4, batches]`."""
+        natural = self._natural_shape
+        blocked = layouts.as_blocked(self.with_scale_layout("blocked").scales, natural)
+        return layouts.as_six_axis(blocked, natural)
+
+    @property
+    def _natural_shape(self) -> tuple[int, ...]:
+        return scales_shape(self._shape, self._format, "data")
+
+    def _check_scales(self, scales: Layout) -> tuple[int, ...]:
+        natural = self._natural_shape
+        _check_dtype("scales", scales, self._format.scale_dtype, self._format)
+        check_device("scales", scales, self._device)
+        if self._scale_layout == "blocked":
+            return layouts.blocked_strides(scales, natural)
+        if scales.shape != natural:
+            blocked = [
+                *layouts.contiguous_blocked_shapes(natural),
+                layouts.six_axis_layout(natural)[0],
+            ]
+            hint = "; if they are blocked, pass scale_layout='blocked'"
+            raise ArgumentError(
+                f"scales must have shape {natural}, for {self._shape[-2]} rows of "
+                f"K = {self._shape[-1]} {self.format} values in blocks of {self._format.block}, "
+                f"but have {scales.shape}{hint if scales.shape in blocked else ''}"
+            )
+        return scales.strides
+
+
+def _check_dtype(name: str, layout: Layout, narrow: str, format: Format) -> None:
+    if layout.dtype not in ("uint8", narrow):
+        raise ArgumentError(
+            f"{name} of {format.name} must be uint8 or {narrow}, not {layout.dtype}"
+        )
+
+
+def check_device(name: str, layout: Layout, device: str) -> None:
+    if layout.device != device:
+        raise ArgumentError(f"{name} must be on {device} with the values, not on {layout.device}")
+
+
+def _logical_shape(data: Layout, format: Format) -> tuple[int, ...]:
+    packed = format.packing > 1
+    _check_dtype("data", data, format.value_dtype + ("_x2" if packed else ""), format)
+    if len(data.shape) < 2:
+        raise ArgumentError(f"data must have axes [..., rows, K], but its shape is {data.shape}")
+    if packed and not data.has_strides((*data.strides[:-1], 1)):
+        raise ArgumentError(
+            f"data must be packed along K, its last axis, with stride 1, but its strides are "
+            f"{data.strides}; FP4 packed along M or N is not supported"
+        )
+    return (*data.shape[:-1], data.shape[-1] * format.packing)
+
+
+def check_global_scale(
+    scale: float | Array | None, shape: tuple[int, ...], device: str
+) -> tuple[float | Array | None, tuple[int, ...]]:
+    """The scale as it is stored and, for an array, its strides over `shape` without K."""
+    if scale is None:
+        return None, ()
+    if isinstance(scale, numbers.Real):
+        return float(scale), ()
+
+    layout = _arrays.describe(scale, "global_scale")
+    if layout.dtype != "float32":
+        raise ArgumentError(f"global_scale must be a float or float32 array, not {layout.dtype}")
+    check_device("global_scale", layout, device)
+    wanted = (*shape[:-1], 1)
+    missing = len(wanted) - len(layout.shape)
+    extents = (1,) * missing + layout.shape
+    if missing < 0 or any(
+        have not in (1, want) for have, want in zip(extents, wanted, strict=True)
+    ):
+        raise ArgumentError(
+            f"global_scale must broadcast to {wanted}, but has shape {layout.shape}"
+        )
+    axes = zip(extents, (0,) * missing + layout.strides, strict=True)
+    return scale, tuple(0 if extent == 1 else stride for extent, stride in axes)[:-1]
+
+
+def empty_scaled(
+    shape: Sequence[int],
+    format: str,
+    *,
+    like: Array | ScaledTensor,
+    scale_layout: str = "blocked",
+    global_scale: float | Array | None = None,
+) -> ScaledTensor:
+    """An uninitialised tensor of logical shape `shape`, of the kind and device of `like`."""
+    if isinstance(like, ScaledTensor):
+        like = like.data
+    shape = tuple(shape)
+    if not all(isinstance(extent, numbers.Integral) and extent >= 0 for extent in shape):
+        raise ArgumentError(f"shape must hold natural numbers, not {shape}")
+    spec = find_format(format)
+    stored = scales_shape(shape, spec, "shape")
+    if layouts.check_layout_name(scale_layout) == "blocked":
+        stored = layouts.blocked_shape(stored)
+    data = _arrays.empty((*shape[:-1], shape[-1] // spec.packing), "uint8", like)
+    scales = _arrays.empty(stored, "uint8", like)
+    return ScaledTensor(data, scales, format, scale_layout=scale_layout, global_scale=global_scale)

@@ -1,0 +1,83 @@
+"""Fixtures for every test: a private cache, and the places where kernels run."""
+
+import functools
+import os
+
+import numpy as np
+import pytest
+
+import quartile as qt
+from quartile import _arrays
+from quartile._native import runtime
+
+TARGETS = ("sm_100a", "sm_90a")
+
+
+@functools.cache
+def has_gpu():
+    try:
+        return bool(runtime.query_cuda()[1])
+    except qt.LaunchError:
+        return False
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not has_gpu():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("QUARTILE_CACHE_DIR", os.fspath(tmp_path_factory.mktemp("cache")))
+        patch.delenv("QUARTILE_SIMULATE", raising=False)
+        yield
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(params=TARGETS)
+def target(request):
+    """Runs the test once in the simulator for each target."""
+    with qt.simulate(request.param):
+        yield request.param
+
+
+class Device:
+    """Moves NumPy arrays, and scaled tensors of them, to where kernels run and back."""
+
+    def __init__(self, name):
+        self.name = name
+
+    def put(self, value):
+        if self.name != "gpu" or value is None or isinstance(value, float):
+            return value
+        if isinstance(value, qt.ScaledTensor):
+            return qt.ScaledTensor(
+                self.put(value.data),
+                self.put(value.scales),
+                value.format,
+                scale_layout=value.scale_layout,
+                global_scale=self.put(value.global_scale),
+            )
+        import torch
+
+        bits = torch.from_numpy(value.view(f"u{value.itemsize}"))
+        moved = torch.empty_strided(bits.shape, bits.stride(), dtype=bits.dtype, device="cuda")
+        return moved.copy_(bits).view(getattr(torch, value.dtype.name))
+
+    def get(self, array):
+        return _arrays.to_host(array)
+
+
+@pytest.fixture(params=[*TARGETS, pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request):
+    """Runs the test in the simulator for each target, and on the GPU."""
+    if request.param == "gpu":
+        yield Device("gpu")
+    else:
+        with qt.simulate(request.param):
+            yield Device(request.param)

@@ -1,0 +1,85 @@
+# make demo     Install what is missing, build, and run an NVFP4 GEMM.
+# make test     The same set-up, then every test.
+# make lint     Check formatting, and run clang-tidy, ruff and mypy.
+# make format   Format the sources in place.
+# make wheel    Build a wheel in dist/.
+#
+# Set MLIR_DIR to use your own MLIR 22, PYTHON to choose the interpreter, and
+# JOBS to limit parallelism.
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+BUILD := build/release
+VENV := .venv
+PIP := $(VENV)/bin/python -m pip --disable-pip-version-check
+
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+export MLIR_DIR
+
+NATIVE_SOURCES := CMakeLists.txt $(shell find cmake include lib python/src tools -type f)
+CXX_SOURCES = $(shell find include lib python/src test tools -name '*.h' -o -name '*.cpp')
+HAS_PTXAS := $(shell ptxas --version 2>/dev/null | grep -E 'release (12\.9|1[3-9])')
+
+# The editable install, the wheel and the C++ tests share one build folder.
+BUILD_SETTINGS := --verbose --no-build-isolation --no-deps -Cbuild-dir=$(BUILD) \
+  -Ccmake.define.QUARTILE_BUILD_TESTS=ON
+
+.PHONY: demo build test test-native test-python lint format wheel clean system-packages
+.NOTPARALLEL:
+
+demo: build
+	$(VENV)/bin/python python/examples/nvfp4_gemm.py
+
+build: $(VENV)/.installed $(if $(HAS_PTXAS),,$(VENV)/.group-ptxas)
+
+test: test-native test-python
+
+test-native: build $(VENV)/.group-test
+	@echo "==> Running the unit tests and the lit tests"
+	cmake --build $(BUILD)
+	ctest --test-dir $(BUILD) --output-on-failure --parallel $(JOBS)
+
+test-python: build $(VENV)/.group-test
+	@echo "==> Running the Python tests"
+	$(VENV)/bin/pytest --numprocesses=$(JOBS) --maxprocesses=8 --durations=10
+
+lint: build $(VENV)/.group-lint
+	@scripts/install-system-packages lint
+	@clang-format-22 --dry-run --Werror $(CXX_SOURCES)
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+	$(VENV)/bin/python scripts/tidy.py $(BUILD) --jobs=$(JOBS)
+
+format: $(VENV)/.group-lint
+	@scripts/install-system-packages lint
+	@clang-format-22 -i $(CXX_SOURCES)
+	$(VENV)/bin/ruff check --select=I --fix
+	$(VENV)/bin/ruff format
+
+wheel: $(VENV)/.group-build
+	$(PIP) wheel $(BUILD_SETTINGS) --wheel-dir=dist .
+
+clean:
+	rm -rf $(BUILD) $(VENV) dist
+
+system-packages:
+	@scripts/install-system-packages build
+
+$(VENV)/.created: | system-packages
+	@echo "==> Creating $(VENV)"
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install --quiet 'pip>=25.1'
+	@touch $@
+
+.PRECIOUS: $(VENV)/.group-%
+$(VENV)/.group-%: pyproject.toml $(VENV)/.created
+	@echo "==> Installing the Python packages of the group '$*'"
+	$(PIP) install --no-compile --group $*
+	@touch $@
+
+$(VENV)/.installed: $(VENV)/.group-build $(NATIVE_SOURCES)
+	@echo "==> Building Quartile (the first build takes a while)"
+	$(PIP) install $(BUILD_SETTINGS) --editable .
+	@touch $@

@@ -1,0 +1,57 @@
+"""An NVFP4 GEMM: on the GPU if there is one, and else in the simulator."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import gpu_array
+import numpy as np
+import quartile.language as tl
+
+import quartile as qt
+
+
+@qt.jit
+def gemm(a, b, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    m, n = tl.program_id(0) * BM, tl.program_id(1) * BN
+    acc = tl.zeros((BM, BN), tl.float32)
+    for k in range(0, a.shape[1], BK):
+        x = a.load((m, k), (BM, BK))  # values and their scales; reads past the edge give zero
+        y = b.load((n, k), (BN, BK))
+        acc = tl.dot(x, y.T, acc)  # tcgen05.mma ... block_scale on sm_100a
+    c.store((m, n), acc.to(tl.float16))  # writes past the edge are dropped
+
+
+def main():
+    M, N, K = 200, 384, 1024
+    rng = np.random.default_rng(0)
+    a = qt.quantize(rng.standard_normal((M, K), np.float32), "nvfp4")
+    b = qt.quantize(rng.standard_normal((N, K), np.float32), "nvfp4")
+    c = np.full((M, N), np.nan, np.float16)
+    expected = a.dequantize().astype(np.float64) @ b.dequantize().astype(np.float64).T
+
+    def launch(a, b, c):
+        grid = (qt.cdiv(M, 128), qt.cdiv(N, 128))
+        return gemm[grid](a, b, qt.view(c), BM=128, BN=128, BK=256)
+
+    if gpu_array.is_available() and not os.environ.get("QUARTILE_SIMULATE"):
+        place, on_gpu = "on the GPU", gpu_array.GpuArray(c)
+        kernel = launch(gpu_array.copy_scaled(a), gpu_array.copy_scaled(b), on_gpu)
+        c = on_gpu.to_host()
+    else:
+        place = "in the simulator"
+        with qt.simulate(os.environ.get("QUARTILE_SIMULATE") or "sm_100a"):
+            kernel = launch(a, b, c)
+
+    path = Path(tempfile.mkdtemp(prefix="quartile-"), f"gemm-{kernel.target}.ptx")
+    path.write_text(kernel.asm["ptx"])
+    error = np.linalg.norm(c - expected) / np.linalg.norm(expected)
+    print(f"NVFP4 GEMM, {M} x {N} x {K}, compiled for {kernel.target} and run {place}")
+    print(f"relative error against NumPy: {error:.1e}")
+    print(f"PTX: {path}")
+    return 0 if error < 1e-3 else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

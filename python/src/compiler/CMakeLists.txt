@@ -1,0 +1,1 @@
+quartile_python_module(compiler Module.cpp LINK Quartile)

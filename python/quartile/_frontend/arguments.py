@@ -1,0 +1,105 @@
+"""From a launch's signature to the parameters of the IR function, and back to values."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from .. import _signature as spec
+from ..language import dtype, pointer_type, tensor, tensor_descriptor
+from ..language._casts import cast
+from ..language._memory import load
+from ..language._scaled_tiles import FORMATS
+from ..language._scaled_views import ScaledView
+from ..language._tensor import constant, known_integer
+from ..language._types import BY_NAME
+from ..language._views import View
+from .values import unwrap
+
+Leaf = spec.Scalar | spec.Pointer
+
+
+def parameters(name: str, argument: object) -> Iterator[tuple[str, Leaf]]:
+    """The scalars and pointers of `argument` that are passed at run time, each with a name."""
+    if isinstance(argument, spec.Scalar | spec.Pointer):
+        if isinstance(argument, spec.Pointer) or argument.value is None:
+            yield name, argument
+    elif isinstance(argument, tuple):
+        for index, item in enumerate(argument):
+            yield from parameters(f"{name}[{index}]", item)
+    elif isinstance(argument, spec.Group):
+        yield from parameters(name, argument.items)
+    elif isinstance(argument, spec.View | spec.Descriptor | spec.Scaled):
+        for field, part in vars(argument).items():
+            is_main = field in ("base", "view", "values")
+            yield from parameters(name if is_main else f"{name}.{field}", part)
+
+
+def leaf_type(leaf: Leaf) -> dtype:
+    element = BY_NAME[leaf.dtype]
+    return pointer_type(element) if isinstance(leaf, spec.Pointer) else element
+
+
+def divisibility(leaf: Leaf) -> int:
+    return leaf.alignment if isinstance(leaf, spec.Pointer) else leaf.divisibility
+
+
+class Binder:
+    """Takes the function's parameters in order, and builds what the kernel sees."""
+
+    def __init__(self, handles: list[int]) -> None:
+        self._handles = iter(handles)
+
+    def bind_all(self, arguments: Mapping[str, spec.Argument]) -> dict[str, Any]:
+        return {name: self._bind(name, argument) for name, argument in arguments.items()}
+
+    def _bind(self, name: str, argument: spec.Argument) -> Any:
+        match argument:
+            case spec.Scalar() | spec.Pointer():
+                return self._leaf(argument)
+            case spec.View():
+                return self._view(name, argument)
+            case spec.Descriptor():
+                return tensor_descriptor(self._view(name, argument.view), argument.block_shape)
+            case spec.Scaled():
+                return self._scaled(name, argument)
+            case spec.Group():
+                return tuple(self._bind(name, item) for item in argument.items)
+            case spec.Constant():
+                return unwrap(argument.value)
+
+    def _leaf(self, leaf: Leaf) -> tensor:
+        if isinstance(leaf, spec.Scalar) and leaf.value is not None:
+            return constant(leaf.value, leaf_type(leaf))
+        return tensor(next(self._handles), leaf_type(leaf), ())
+
+    def _leaves(self, leaves: tuple[spec.Scalar, ...]) -> tuple[tensor, ...]:
+        return tuple(map(self._leaf, leaves))
+
+    def _view(self, name: str, view: spec.View) -> View:
+        return View(
+            self._leaf(view.base), self._leaves(view.shape), self._leaves(view.strides), name
+        )
+
+    def _scaled(self, name: str, scaled: spec.Scaled) -> ScaledView:
+        layout = FORMATS[scaled.format]
+        values = self._view(name, scaled.values)
+        *rows, depth = values.shape
+        scales = View(
+            cast(self._leaf(scaled.scales), pointer_type(layout.scale)),
+            (*rows, depth // layout.block),
+            self._leaves(scaled.scale_strides),
+            f"{name}.scales",
+            scaled.scale_layout == "blocked",
+        )
+        factor = None if scaled.global_scale is None else self._leaf(scaled.global_scale)
+        strides = self._leaves(scaled.global_strides)
+        if factor is None or not factor.dtype.is_ptr():
+            return ScaledView(scaled.format, values, scales, factor)
+        if all(known_integer(stride) == 0 for stride in strides):
+            exists = functools.reduce(operator.and_, (extent > 0 for extent in rows))
+            return ScaledView(scaled.format, values, scales, load(factor, exists))
+        per_row = View(factor, tuple(rows), strides, f"{name}.global_scale")
+        return ScaledView(scaled.format, values, scales, per_row)

@@ -1,0 +1,275 @@
+"""Running the statements of a `jit` function, which inlines it.
+
+Statements wait on a stack. Compile-time branches and loops push more of them. A run-time branch
+that may return gives each side a copy of the stack, so an early `return` needs no jump.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .. import language as tl
+from ..errors import CompileError
+from ..language._emitter import current
+from . import host
+from .expressions import Budget, Evaluator, Unbound, unroll, unsupported
+from .regions import Branches, emit_for, emit_while
+from .source import KernelSource, is_constexpr
+from .values import Mismatch, flatten, materialize, merge, unwrap
+
+MAX_CALL_DEPTH = 32
+
+
+class _Binding(NamedTuple):
+    """The start of one trip of an unrolled loop."""
+
+    target: ast.expr
+    value: Any
+
+
+_Pending = list[ast.stmt | _Binding]
+
+
+def _stack(statements: Sequence[ast.stmt]) -> _Pending:
+    return list(reversed(statements))
+
+
+def _assigned_names(loop: ast.For | ast.While) -> list[str]:
+    names = (each for each in ast.walk(loop) if isinstance(each, ast.Name))
+    return list(dict.fromkeys(name.id for name in names if isinstance(name.ctx, ast.Store)))
+
+
+class _Call:
+    """One call of a `jit` function."""
+
+    def __init__(self, evaluator: Evaluator, constexprs: frozenset[str]) -> None:
+        self._scope = evaluator
+        self._constexprs = set(constexprs)
+        self._loop_depth = 0
+
+    def run(self, pending: _Pending) -> Any:
+        """Runs statements up to a `return`, and gives its value."""
+        result = None
+        while pending:
+            node = pending.pop()
+            if isinstance(node, _Binding):
+                self._scope.assign(*node)
+                continue
+            with self._scope.at(node):
+                visit = getattr(self, f"_visit_{type(node).__name__}", None)
+                if visit is None:
+                    raise unsupported(node)
+                result = visit(node, pending)
+        return result
+
+    def _visit_Pass(self, node: ast.Pass, pending: _Pending) -> None:
+        pass
+
+    def _visit_Expr(self, node: ast.Expr, pending: _Pending) -> None:
+        self._scope.evaluate(node.value)
+
+    def _visit_Assert(self, node: ast.Assert, pending: _Pending) -> None:
+        condition = self._scope.evaluate(node.test)
+        message = str(self._scope.evaluate(node.msg)) if node.msg else ast.unparse(node.test)
+        (tl.device_assert if isinstance(condition, tl.tensor) else tl.static_assert)(
+            condition, message
+        )
+
+    def _visit_Return(self, node: ast.Return, pending: _Pending) -> Any:
+        if self._loop_depth:
+            raise CompileError("`return` is not supported inside a run-time loop")
+        pending.clear()
+        return node.value and self._scope.evaluate(node.value)
+
+    def _assign(self, target: ast.expr, value: Any) -> None:
+        is_static = isinstance(target, ast.Name) and target.id in self._constexprs
+        self._scope.assign(target, value if is_static else materialize(value))
+
+    def _visit_Assign(self, node: ast.Assign, pending: _Pending) -> None:
+        value = self._scope.evaluate(node.value)
+        for target in node.targets:
+            self._assign(target, value)
+
+    def _visit_AugAssign(self, node: ast.AugAssign, pending: _Pending) -> None:
+        old, operand = self._scope.evaluate(node.target), self._scope.evaluate(node.value)
+        self._assign(node.target, host.apply_binary(node.op, old, operand))
+
+    def _visit_AnnAssign(self, node: ast.AnnAssign, pending: _Pending) -> None:
+        if node.value is None:
+            return
+        value = self._scope.evaluate(node.value)
+        if isinstance(node.target, ast.Name) and is_constexpr(ast.unparse(node.annotation)):
+            self._constexprs.add(node.target.id)
+            if isinstance(value, tl.tensor):
+                value = value._constant()
+        self._assign(node.target, value)
+
+    def _visit_If(self, node: ast.If, pending: _Pending) -> Any:
+        scope = self._scope
+        condition = scope.evaluate(node.test)
+        if not host.is_dynamic(condition):
+            pending += _stack(node.body if condition else node.orelse)
+            return None
+        before = scope.variables
+
+        def run_side(statements: _Pending) -> Any:
+            scope.variables = dict(before)
+            return self.run(statements)
+
+        if not self._loop_depth and any(isinstance(each, ast.Return) for each in ast.walk(node)):
+            then, otherwise = pending + _stack(node.body), pending + _stack(node.orelse)
+            pending.clear()
+            return scope.choose(condition, lambda: run_side(then), lambda: run_side(otherwise))
+
+        def variables_after(statements: list[ast.stmt]) -> dict[str, Any]:
+            run_side(_stack(statements))
+            return scope.variables
+
+        branches = Branches(condition)
+        sides = branches.run(
+            lambda: variables_after(node.body), lambda: variables_after(node.orelse)
+        )
+        names = list(sides[0] | sides[1])
+        merged = [self._merge_variable(branches, name, sides, node.lineno) for name in names]
+        scope.variables = dict(zip(names, branches.finish(merged), strict=True))
+        return None
+
+    def _merge_variable(
+        self, branches: Branches, name: str, sides: list[dict[str, Any]], line: int
+    ) -> Any:
+        absent = Unbound(f"is defined on only one side of the run-time `if` on line {line}")
+        values = [side.get(name, absent) for side in sides]
+        for value in values:
+            if isinstance(value, Unbound):
+                return value
+        try:
+            return branches.merge(*values)
+        except Mismatch as mismatch:
+            return Unbound(f"has two types after the `if` on line {line}: {mismatch}")
+
+    def _visit_For(self, node: ast.For, pending: _Pending) -> None:
+        iterable = self._scope.evaluate(node.iter)
+        if not isinstance(iterable, tl.range):
+            pending += _stack(node.orelse)
+            for item in reversed(unroll(iterable)):
+                pending += [*_stack(node.body), _Binding(node.target, item)]
+            return
+        if not isinstance(node.target, ast.Name):
+            raise CompileError("the variable of a run-time loop must be one name")
+        counter = node.target.id
+        loop = _Loop(self._scope, node, self._constexprs, counter)
+
+        def body(index: tl.tensor, carried: Any) -> Any:
+            loop.enter(carried)
+            self._scope.variables[counter] = index
+            return self._run_trip(loop, node.body)
+
+        loop.leave(emit_for(iterable, loop.initial, body))
+        pending += _stack(node.orelse)
+
+    def _visit_While(self, node: ast.While, pending: _Pending) -> None:
+        loop = _Loop(self._scope, node, self._constexprs)
+
+        def test(carried: Any) -> Any:
+            loop.enter(carried)
+            return self._scope.evaluate(node.test)
+
+        def body(carried: Any) -> Any:
+            loop.enter(carried)
+            return self._run_trip(loop, node.body)
+
+        loop.leave(emit_while(loop.initial, test, body))
+        pending += _stack(node.orelse)
+
+    def _run_trip(self, loop: _Loop, body: list[ast.stmt]) -> Any:
+        self._loop_depth += 1
+        self.run(_stack(body))
+        self._loop_depth -= 1
+        return loop.following()
+
+
+class _Loop:
+    """The variables that a run-time loop carries from trip to trip."""
+
+    def __init__(
+        self, scope: Evaluator, node: ast.For | ast.While, constexprs: set[str], counter: str = ""
+    ) -> None:
+        self._scope = scope
+        self._outer = dict(scope.variables)
+        self._names = []
+        local = Unbound(f"is defined only inside the run-time loop on line {node.lineno}")
+        self._locals = {}
+        for name in _assigned_names(node):
+            if name == counter or isinstance(self._outer.get(name, local), Unbound):
+                self._locals[name] = local
+            else:
+                self._names.append(name)
+        self.initial = [
+            self._outer[name] if name in constexprs else materialize(self._outer[name])
+            for name in self._names
+        ]
+
+    def enter(self, carried: list[Any]) -> None:
+        self._scope.variables = self._outer | dict(zip(self._names, carried, strict=True))
+
+    def leave(self, results: list[Any]) -> None:
+        self.enter(results)
+        self._scope.variables |= self._locals
+
+    def following(self) -> list[Any]:
+        """The values for the next trip, which must have the types of the first."""
+        values = []
+        for name, first in zip(self._names, self.initial, strict=True):
+            value = self._scope.variables[name]
+            if isinstance(value, Unbound):
+                raise CompileError(f"`{name}` {value.reason}")
+            try:
+                matched = merge(first, value, lambda _, later: later)
+                if len(flatten(matched)) != len(flatten(first)):
+                    raise Mismatch(first, value)
+            except Mismatch:
+                raise CompileError(
+                    f"`{name}` is {first!r} before the loop but {value!r} after a trip; "
+                    "a run-time loop cannot change a type or a compile-time value"
+                ) from None
+            values.append(matched)
+        return values
+
+
+class Inliner:
+    """Makes the calls of one kernel, itself included."""
+
+    def __init__(self, kernel: KernelSource) -> None:
+        self._kernel = kernel
+        self._budget = Budget()
+        self._depth = 0
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(function, KernelSource):
+            return function(*args, **kwargs)
+        if self._depth > MAX_CALL_DEPTH:
+            raise CompileError(
+                f"calls nest more than {MAX_CALL_DEPTH} deep; recursion must end at compile time"
+            )
+        variables = _bind(function, args, kwargs) if self._depth else kwargs
+        caller = current().location if self._depth else None
+        scope = Evaluator(self._kernel, function, variables, caller, self._budget)
+        self._depth += 1
+        result = _Call(scope, function.constexprs).run(_stack(function.definition.body))
+        self._depth -= 1
+        return result
+
+
+def _bind(function: KernelSource, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    try:
+        bound = function.signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise CompileError(f"cannot call `{function.name}`: {error}") from None
+    bound.apply_defaults()
+    variables = {name: unwrap(value) for name, value in bound.arguments.items()}
+    for name in function.constexprs:
+        if isinstance(variables[name], tl.tensor) and not host.is_dynamic(variables[name]):
+            variables[name] = variables[name]._known
+    return variables

@@ -1,0 +1,191 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..errors import CompileError
+from . import _types
+from ._casts import cast, zeros
+from ._emitter import array_attribute, choose
+from ._scaled_tiles import ScaledTile, is_bytes
+from ._shapes import cat, part, reshape, trans
+from ._tensor import emit, tensor, to_tensor
+from ._types import bfloat16, float4e2m1, float8e8m0, float16, float32, int32, require_dtype
+
+# This many products of bytes still sum exactly in float32.
+_EXACT_DEPTH = 256
+_PRECISIONS = {each: each for each in ("tf32", "tf32x3", "ieee")}
+_ELEMENTS = {
+    "e2m1": float4e2m1,
+    "e4m3": _types.float8e4nv,
+    "e5m2": _types.float8e5,
+    "bf16": bfloat16,
+    "fp16": float16,
+}
+
+#: Values, and their scales if they have any.
+_Factor = tuple[tensor, ...]
+
+
+def _matrix(value: tensor, batch: int) -> tensor:
+    return reshape(part(value, (batch, 0, 0), (1, *value.shape[1:])), value.shape[1:])
+
+
+def _multiply_batches(lhs: _Factor, rhs: _Factor, acc: tensor, precision: str) -> tensor:
+    if len({(len(each.shape), each.shape[0]) for each in (*lhs, *rhs, acc)}) != 1:
+        raise CompileError(
+            f"dot operands disagree on the batch: {lhs[0].type}, {rhs[0].type} and {acc.type}"
+        )
+    products = []
+    for batch in range(acc.shape[0]):
+        left, right = (tuple(_matrix(each, batch) for each in side) for side in (lhs, rhs))
+        products.append(_multiply(left, right, _matrix(acc, batch), precision))
+    while len(products) > 1:
+        products = list(map(cat, products[::2], products[1::2]))
+    return reshape(products[0], acc.shape)
+
+
+def _multiply_bytes(lhs: tensor, rhs: tensor, acc: tensor) -> tensor:
+    (height, depth), (rhs_depth, width) = lhs.shape, rhs.shape
+    lhs, rhs = cast(lhs, float16), cast(rhs, float16)
+    pieces = [(lhs, rhs)]
+    if depth == rhs_depth > _EXACT_DEPTH:
+        pieces = [
+            (part(lhs, (0, k), (height, _EXACT_DEPTH)), part(rhs, (k, 0), (_EXACT_DEPTH, width)))
+            for k in range(0, depth, _EXACT_DEPTH)
+        ]
+    for left, right in pieces:
+        acc = acc + cast(_multiply((left,), (right,), zeros(acc.shape, float32), "tf32"), int32)
+    return acc
+
+
+def _multiply(lhs: _Factor, rhs: _Factor, acc: tensor, precision: str) -> tensor:
+    if len(acc.shape) == 3:
+        return _multiply_batches(lhs, rhs, acc, precision)
+    if acc.dtype == int32:
+        return _multiply_bytes(lhs[0], rhs[0], acc)
+    operands = [*lhs, *rhs, acc]
+    if len(lhs) == len(rhs) == 2:
+        return emit("tile.dot_scaled", operands, float32)
+    attributes = {"precision": f"#tile.precision<{precision}>"}
+    if len(lhs) == len(rhs):
+        return emit("tile.dot", operands, float32, None, attributes)
+    sizes = [1, len(lhs) - 1, 1, len(rhs) - 1, 1]
+    attributes["operandSegmentSizes"] = array_attribute("i32", sizes)
+    return emit("tile.dot_mixed", operands, float32, None, attributes)
+
+
+def _product(
+    lhs: _Factor,
+    rhs: _Factor,
+    factors: list[tensor],
+    acc: Any,
+    out_dtype: _types.dtype,
+    precision: str,
+) -> tensor:
+    """`acc + (lhs @ rhs) * factors`, summed in 32 bits."""
+    a, b = lhs[0], rhs[0]
+    if len(a.shape) not in (2, 3) or len(b.shape) != len(a.shape):
+        raise CompileError(f"a dot takes two matrices or two batches, not {a.type} and {b.type}")
+    summed = int32 if is_bytes(a) and is_bytes(b) else float32
+    result = int32 if summed == int32 else require_dtype(out_dtype)
+    if acc is not None:
+        result = to_tensor(acc).dtype
+    if result not in ((int32,) if summed == int32 else (float32, float16, bfloat16)):
+        raise CompileError(f"a dot of {a.dtype} and {b.dtype} cannot accumulate in {result}")
+
+    start = zeros((*a.shape[:-1], b.shape[-1]), summed) if acc is None else cast(acc, summed)
+    if not factors:
+        return cast(_multiply(lhs, rhs, start, precision), result)
+    product = _multiply(lhs, rhs, zeros(start.shape, summed), precision)
+    if len(factors) == 2 and not factors[0].shape and not factors[1].shape:
+        factors = [factors[0] * factors[1]]
+    for factor in factors:
+        product = product * factor
+    return cast(product if acc is None else start + product, result)
+
+
+def dot(
+    input: Any,
+    other: Any,
+    acc: Any = None,
+    input_precision: str | None = None,
+    allow_tf32: bool | None = None,
+    max_num_imprecise_acc: int | None = None,
+    out_dtype: _types.dtype = float32,
+) -> tensor:
+    """`acc + input @ other`, for matrices or batches of them. Either may be a scaled tile.
+
+    Plain operands are 8-, 16- or 32-bit floats, or bytes. For float32, `input_precision` is
+    "tf32" (the default), "tf32x3" or "ieee". The blocks of a scaled tile must lie along the
+    contracted axis.
+    """
+    if input_precision is None:
+        input_precision = "tf32" if allow_tf32 is None or allow_tf32 else "ieee"
+    precision = choose("input_precision", input_precision, _PRECISIONS)
+    sides: list[_Factor] = []
+    factors = []
+    for operand in (input, other):
+        if isinstance(operand, ScaledTile):
+            sides.append((operand.values, operand.scales))
+            factors += [] if operand.global_scale is None else [operand.global_scale]
+        else:
+            sides.append((to_tensor(operand),))
+    return _product(sides[0], sides[1], factors, acc, out_dtype, precision)
+
+
+def _decode(name: str, values: Any, scales: Any, format: str, k_pack: bool) -> _Factor:
+    """One operand of `dot_scaled`, with K as its last axis."""
+    element = choose(f"{name}_format", format, _ELEMENTS)
+    if element == float4e2m1 and is_bytes(values):
+        packed = values if k_pack else trans(values)
+        values = emit("tile.unpack", [packed], element)
+        values = values if k_pack else trans(values)
+    elif values.dtype.is_int() and values.dtype.primitive_bitwidth == element.primitive_bitwidth:
+        values = cast(values, element, bitcast=True)
+    elif values.dtype != element:
+        raise CompileError(f"{name} is {values.type}, which does not hold {format}")
+    if scales is None:
+        return (cast(values, bfloat16) if element == float4e2m1 else values,)
+    scales = to_tensor(scales)
+    return values, cast(scales, float8e8m0, bitcast=True) if is_bytes(scales) else scales
+
+
+def _apply_to_halves(values: tensor, scales: tensor) -> _Factor:
+    """Scales 16-bit values, which no scaled format holds."""
+    blocks = reshape(cast(values, float32), *scales.shape, values.numel // scales.numel)
+    product = blocks * reshape(cast(scales, float32), *scales.shape, 1)
+    return (cast(reshape(product, values.shape), values.dtype),)
+
+
+def dot_scaled(
+    lhs: tensor,
+    lhs_scale: Any,
+    lhs_format: str,
+    rhs: tensor,
+    rhs_scale: Any,
+    rhs_format: str,
+    acc: Any = None,
+    fast_math: bool = False,
+    lhs_k_pack: bool = True,
+    rhs_k_pack: bool = True,
+    out_dtype: _types.dtype = float32,
+) -> tensor:
+    """A dot of block-scaled operands that are given as codes.
+
+    Formats are "e2m1" (two to a byte), "e4m3", "e5m2", "bf16" and "fp16". Scales are
+    [M, K/block] and [N, K/block]: bytes for e8m0, `float8e4nv` for NVFP4, or None.
+    """
+    sides = [
+        _decode("lhs", to_tensor(lhs), lhs_scale, lhs_format, lhs_k_pack),
+        _decode("rhs", trans(to_tensor(rhs)), rhs_scale, rhs_format, rhs_k_pack),
+    ]
+    sides = [
+        _apply_to_halves(*side) if len(side) == 2 and side[0].dtype.itemsize == 2 else side
+        for side in sides
+    ]
+    if len(sides[0]) == len(sides[1]) == 1 and not all(side[0].dtype.is_fp8() for side in sides):
+        common = float16 if any(side[0].dtype == float16 for side in sides) else bfloat16
+        sides = [(cast(side[0], common),) for side in sides]
+    return _product(sides[0], tuple(map(trans, sides[1])), [], acc, out_dtype, "tf32")

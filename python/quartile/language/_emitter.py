@@ -1,0 +1,152 @@
+"""The IR under construction, which every function of the language appends to."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TypeVar
+
+from .._native import compiler as native
+from ..errors import CompileError
+
+Result = TypeVar("Result")
+
+MAX_OPERATIONS = 200_000
+MAX_NESTING = 48
+
+
+class Location(NamedTuple):
+    """A range of source text. Lines and columns count from one, columns in UTF-8 bytes."""
+
+    file: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    caller: Location | None = None
+
+
+class Rejected(CompileError):
+    """A verifier refused an op."""
+
+    def __init__(self, diagnostics: list[native.Diagnostic]) -> None:
+        super().__init__(os.fsdecode(diagnostics[0].message))
+        self.diagnostics = diagnostics
+
+
+class Emitter:
+    """Appends ops to the current block, at the current place in the source."""
+
+    def __init__(self, location: Location, call: Callable[..., Any]) -> None:
+        self.builder = native.Builder()
+        self.location = location
+        #: Inlines a `jit` function: `call(function, *arguments)`.
+        self.call = call
+        self._block = native.Builder.MODULE_BLOCK
+        self._depth = 0
+        self._operations = 0
+        self._locations: dict[Location, int] = {}
+
+    def _locate(self, location: Location, name: str = "") -> int:
+        if location not in self._locations:
+            caller = self._locate(location.caller) if location.caller else None
+            text = native.SourceLocation(os.fsencode(location.file), *location[1:5])
+            self._locations[location] = self.builder.add_location(text, caller)
+        handle = self._locations[location]
+        return self.builder.name_location(handle, name) if name else handle
+
+    def create(
+        self,
+        op: str,
+        operands: Sequence[int] = (),
+        types: Sequence[str] | None = None,
+        attributes: Mapping[str, str] | None = None,
+        regions: Sequence[int] = (),
+        name: str = "",
+    ) -> list[int]:
+        """Appends an op and verifies it. Without `types` its results are inferred."""
+        self._operations += 1
+        if self._operations > MAX_OPERATIONS:
+            raise CompileError(
+                f"the kernel grows beyond {MAX_OPERATIONS} operations; unroll less of it"
+            )
+        location = self._locate(self.location, name)
+        results = self.builder.create(
+            self._block, location, op, operands, types, dict(attributes or {}), regions
+        )
+        return self._checked(results)
+
+    def add_block(
+        self, types: Sequence[str] = (), names: Sequence[str] = ()
+    ) -> tuple[int, list[int]]:
+        """A block that is in no region yet, and its arguments."""
+        locations = [self._locate(self.location, name) for name in names or [""] * len(types)]
+        block = self._checked(self.builder.add_block(types, locations))
+        return block, self.builder.get_arguments(block)
+
+    @contextlib.contextmanager
+    def inside(self, block: int) -> Iterator[None]:
+        if self._depth > MAX_NESTING:
+            raise CompileError(f"branches and loops nest more than {MAX_NESTING} deep")
+        outer, self._block = self._block, block
+        self._depth += 1
+        yield
+        self._depth -= 1
+        self._block = outer
+
+    def format_float(self, value: float, type: str) -> str:
+        return self._checked(self.builder.format_float(value, type))
+
+    def finish(self) -> str:
+        return self._checked(self.builder.finish())
+
+    def _checked(self, result: Result | None) -> Result:
+        if result is None:
+            raise Rejected(self.builder.take_diagnostics())
+        return result
+
+
+_current: ContextVar[Emitter] = ContextVar("emitter")
+
+
+def current() -> Emitter:
+    emitter = _current.get(None)
+    if emitter is None:
+        raise CompileError("quartile.language can only be used inside a `jit` function")
+    return emitter
+
+
+@contextlib.contextmanager
+def activate(emitter: Emitter) -> Iterator[None]:
+    token = _current.set(emitter)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def i32_attribute(value: int) -> str:
+    if not -(2**31) <= value < 2**31:
+        raise CompileError(f"{value} does not fit in 32 bits")
+    return f"{value:d} : i32"
+
+
+def array_attribute(element: str, values: Sequence[object]) -> str:
+    return f"array<{element}: {', '.join(map(str, values))}>" if values else f"array<{element}>"
+
+
+def string_attribute(text: object) -> str:
+    if not isinstance(text, str):
+        raise CompileError(f"expected a string, not {text!r}")
+    return '"' + "".join(f"\\{byte:02X}" for byte in text.encode(errors="replace")) + '"'
+
+
+def choose(what: str, choice: object, options: Mapping[Any, Any]) -> Any:
+    """Looks up the value of a parameter that has a few legal ones."""
+    for option, meaning in options.items():
+        if type(option) is type(choice) and option == choice:
+            return meaning
+    legal = ", ".join(map(repr, options))
+    raise CompileError(f"{what} must be one of {legal}, not {choice!r}")

@@ -1,0 +1,195 @@
+"""Elementwise mathematics."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any
+
+from ..errors import CompileError
+from ._casts import cast, common_type, promote
+from ._operators import binary, true_divide
+from ._shapes import broadcast
+from ._tensor import emit, method, tensor, to_tensor
+from ._types import bfloat16, float32, integer_type, uint32, uint64
+
+
+class PropagateNan(enum.Enum):
+    """Whether `minimum`, `maximum` and `clamp` ignore a NaN or return it."""
+
+    NONE = 0
+    ALL = 1
+
+
+def _apply(op: str, *inputs: Any) -> tensor:
+    """A `math` op. Floats of under 32 bits are computed in float32 and rounded back."""
+    values = broadcast(*inputs)
+    result = values[0].dtype
+    for value in values:
+        result = promote(result, value.dtype)
+    if not result.is_floating():
+        raise CompileError(f"`{op}` takes floats, not {result}")
+    computed = float32 if result.primitive_bitwidth < 32 else result
+    return cast(emit(f"math.{op}", [cast(value, computed) for value in values], computed), result)
+
+
+@method
+def exp(x: Any) -> tensor:
+    """e to the power `x`."""
+    return _apply("exp", x)
+
+
+@method
+def exp2(x: Any) -> tensor:
+    """2 to the power `x`."""
+    return _apply("exp2", x)
+
+
+@method
+def log(x: Any) -> tensor:
+    """The natural logarithm."""
+    return _apply("log", x)
+
+
+@method
+def log2(x: Any) -> tensor:
+    """The logarithm to base 2."""
+    return _apply("log2", x)
+
+
+@method
+def sin(x: Any) -> tensor:
+    """The sine."""
+    return _apply("sin", x)
+
+
+@method
+def cos(x: Any) -> tensor:
+    """The cosine."""
+    return _apply("cos", x)
+
+
+@method
+def tanh(x: Any) -> tensor:
+    """The hyperbolic tangent."""
+    return _apply("tanh", x)
+
+
+@method
+def erf(x: Any) -> tensor:
+    """The error function."""
+    return _apply("erf", x)
+
+
+@method
+def sqrt(x: Any) -> tensor:
+    """The square root, correctly rounded."""
+    return _apply("sqrt", x)
+
+
+@method
+def sqrt_rn(x: Any) -> tensor:
+    """The same as `sqrt`."""
+    return sqrt(x)
+
+
+@method
+def rsqrt(x: Any) -> tensor:
+    """One over the square root."""
+    return _apply("rsqrt", x)
+
+
+@method
+def floor(x: Any) -> tensor:
+    """Rounds down to a whole number."""
+    return _apply("floor", x)
+
+
+@method
+def ceil(x: Any) -> tensor:
+    """Rounds up to a whole number."""
+    return _apply("ceil", x)
+
+
+def fma(x: Any, y: Any, z: Any) -> tensor:
+    """`x * y + z`, rounded once."""
+    return _apply("fma", x, y, z)
+
+
+def div_rn(x: Any, y: Any) -> tensor:
+    """`x / y`, which is always correctly rounded."""
+    return true_divide(to_tensor(x), y)
+
+
+def fdiv(x: Any, y: Any, ieee_rounding: bool = False) -> tensor:
+    """The same as `div_rn`."""
+    return div_rn(x, y)
+
+
+@method
+def abs(x: Any) -> tensor:
+    """The magnitude."""
+    value = to_tensor(x)
+    if value.dtype.is_int_unsigned():
+        return value
+    if value.dtype.is_int():
+        return emit("math.absi", [value], value.dtype)
+    return _apply("absf", value)
+
+
+@method
+def sigmoid(x: Any) -> tensor:
+    """`1 / (1 + exp(-x))`."""
+    return 1 / (1 + exp(-to_tensor(x)))
+
+
+def _extremum(name: str, x: Any, y: Any, propagate_nan: PropagateNan) -> tensor:
+    x, y = to_tensor(x), to_tensor(y)
+    result = float32 if bfloat16 in (x.dtype, y.dtype) else None
+    propagates = PropagateNan(propagate_nan) is PropagateNan.ALL
+    ops = f"{name}si {name}ui {name}{'imumf' if propagates else 'numf'}"
+    return binary(name, x, y, ops, result and promote(result, common_type(x, y)))
+
+
+def minimum(x: Any, y: Any, propagate_nan: PropagateNan = PropagateNan.NONE) -> tensor:
+    """The smaller of each pair of elements."""
+    return _extremum("min", x, y, propagate_nan)
+
+
+def maximum(x: Any, y: Any, propagate_nan: PropagateNan = PropagateNan.NONE) -> tensor:
+    """The larger of each pair of elements."""
+    return _extremum("max", x, y, propagate_nan)
+
+
+def clamp(x: Any, min: Any, max: Any, propagate_nan: PropagateNan = PropagateNan.NONE) -> tensor:
+    """Limits `x` to the range from `min` to `max`."""
+    return minimum(maximum(x, min, propagate_nan), max, propagate_nan)
+
+
+def umulhi(x: Any, y: Any) -> tensor:
+    """The upper half of the unsigned product of two 32- or 64-bit integers."""
+    result = common_type(x, y)
+    if not result.is_int() or result.primitive_bitwidth < 32:
+        raise CompileError(f"`umulhi` takes integers of 32 or 64 bits, not {result}")
+    unsigned = integer_type(result.primitive_bitwidth, signed=False)
+    a, b = (cast(cast(each, unsigned), uint64) for each in (x, y))
+    if unsigned == uint32:
+        return cast(a * b >> 32, result)
+    low = (1 << 32) - 1
+    middle = (a >> 32) * (b & low) + ((a & low) * (b & low) >> 32)
+    carry = ((a & low) * (b >> 32) + (middle & low)) >> 32
+    return cast((a >> 32) * (b >> 32) + (middle >> 32) + carry, result)
+
+
+@method
+def cdiv(x: Any, div: Any) -> Any:
+    """`x` over `div`, rounded up."""
+    return (x + (div - 1)) // div
+
+
+def swizzle2d(i: Any, j: Any, size_i: Any, size_j: Any, size_g: Any) -> tuple[tensor, tensor]:
+    """Renumbers a row-major grid so that it walks down groups of `size_g` rows."""
+    position = to_tensor(i) * size_j + j
+    first_row = position // (size_g * size_j) * size_g
+    height = minimum(size_i - first_row, size_g)
+    within = position % (size_g * size_j)
+    return first_row + within % height, within // height

@@ -1,0 +1,200 @@
+"""Reductions and scans."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from . import _types
+from ._casts import cast
+from ._emitter import current, i32_attribute
+from ._math import exp, maximum, minimum
+from ._operators import where
+from ._shapes import arange, broadcast_to, ravel, reshape, to_axis
+from ._tensor import handles, method, tensor, to_tensor, wrap
+from ._types import bfloat16, float32, int32, integer_type
+
+
+def _unpack(input: Any) -> list[tensor]:
+    return [to_tensor(each) for each in (input if isinstance(input, tuple | list) else (input,))]
+
+
+def _repack(input: Any, results: list[tensor]) -> Any:
+    return tuple(results) if isinstance(input, tuple | list) else results[0]
+
+
+def _combine(
+    op: str, sources: list[tensor], axis: int, combiner: Any, attributes: dict[str, str]
+) -> list[tensor]:
+    emitter = current()
+    types = [source.dtype for source in sources] * 2
+    block, arguments = emitter.add_block([each._ir for each in types])
+    with emitter.inside(block):
+        combined = emitter.call(combiner, *map(wrap, arguments, types))
+        combined = combined if isinstance(combined, tuple | list) else (combined,)
+        emitter.create("tile.yield", handles([to_tensor(each) for each in combined]), [])
+    attributes = {"axis": i32_attribute(axis), **attributes}
+    results = emitter.create(op, handles(sources), None, attributes, [block])
+    return list(map(wrap, results, types))
+
+
+@method
+def reduce(input: Any, axis: int | None, combine_fn: Any, keep_dims: bool = False) -> Any:
+    """Combines the elements along `axis`, or all of them, of a tile or a tuple of tiles.
+
+    `combine_fn` is a `jit` function of scalars that is associative and commutative.
+    """
+    sources = _unpack(input)
+    shape = sources[0].shape
+    if axis is None:
+        sources, axis, kept = [ravel(source) for source in sources], 0, (1,) * len(shape)
+    else:
+        axis = to_axis(axis, len(shape))
+        kept = (*shape[:axis], 1, *shape[axis + 1 :])
+    results = _combine("tile.reduce", sources, axis, combine_fn, {})
+    return _repack(input, [reshape(each, kept) for each in results] if keep_dims else results)
+
+
+@method
+def associative_scan(input: Any, axis: int, combine_fn: Any, reverse: bool = False) -> Any:
+    """Combines each element with all before it along `axis`, or all after it."""
+    sources = _unpack(input)
+    axis = to_axis(axis, len(sources[0].shape))
+    attributes = {"reverse": "unit"} if reverse else {}
+    return _repack(input, _combine("tile.scan", sources, axis, combine_fn, attributes))
+
+
+def _accumulate(value: Any, dtype: _types.dtype | None, run: Callable[[tensor], Any]) -> tensor:
+    """Runs a sum in at least 32 bits. Small integers stay that wide, unless `dtype` is given."""
+    value = to_tensor(value) if dtype is None else cast(value, dtype)
+    element = value.dtype
+    if element.primitive_bitwidth >= 32:
+        return to_tensor(run(value))
+    if element.is_floating():
+        return cast(run(cast(value, float32)), element)
+    total = to_tensor(run(cast(value, integer_type(32, element.is_int_signed()))))
+    return total if dtype is None else cast(total, dtype)
+
+
+@method
+def sum(
+    input: Any, axis: int | None = None, keep_dims: bool = False, dtype: _types.dtype | None = None
+) -> tensor:
+    """The sum along `axis`, or of all elements."""
+    return _accumulate(input, dtype, lambda value: reduce(value, axis, operator.add, keep_dims))
+
+
+@method
+def xor_sum(input: Any, axis: int | None = None, keep_dims: bool = False) -> tensor:
+    """The exclusive or of integers along `axis`."""
+    return to_tensor(reduce(input, axis, operator.xor, keep_dims))
+
+
+@method
+def reduce_or(input: Any, axis: int | None, keep_dims: bool = False) -> tensor:
+    """The inclusive or of integers along `axis`."""
+    return to_tensor(reduce(input, axis, operator.or_, keep_dims))
+
+
+def _widen_bfloat16(value: Any) -> tensor:
+    value = to_tensor(value)
+    return cast(value, float32) if value.dtype == bfloat16 else to_tensor(value)
+
+
+@method
+def cumsum(
+    input: Any, axis: int = 0, reverse: bool = False, dtype: _types.dtype | None = None
+) -> tensor:
+    """The running sum along `axis`."""
+    return _accumulate(
+        _widen_bfloat16(input), dtype, lambda x: associative_scan(x, axis, operator.add, reverse)
+    )
+
+
+@method
+def cumprod(input: Any, axis: int = 0, reverse: bool = False) -> tensor:
+    """The running product along `axis`."""
+    return to_tensor(associative_scan(_widen_bfloat16(input), axis, operator.mul, reverse))
+
+
+def _locate(input: Any, axis: int | None, keep_dims: bool, beats: Callable[..., Any]) -> Any:
+    """The best value and its first index. A NaN loses to any number."""
+    value = _widen_bfloat16(input)
+    if axis is None:
+        results = _locate(ravel(value), 0, False, beats)
+        kept = (1,) * len(value.shape) if keep_dims else ()
+        return tuple(reshape(each, kept) for each in results)
+
+    def combine(a: tensor, i: tensor, b: tensor, j: tensor) -> tuple[tensor, tensor]:
+        wins, ties = beats(a, b), a == b
+        if a.dtype.is_floating():
+            wins, ties = wins | ((a == a) & (b != b)), ties | ((a != a) & (b != b))
+        first = wins | (ties & (i < j))
+        return where(first, a, b), where(first, i, j)
+
+    axis = to_axis(axis, len(value.shape))
+    along = [extent if each == axis else 1 for each, extent in enumerate(value.shape)]
+    indices = broadcast_to(reshape(arange(0, value.shape[axis]), along), value.shape)
+    return reduce((value, indices), axis, combine, keep_dims)
+
+
+def _widen(input: Any) -> tensor:
+    value = to_tensor(input)
+    if value.dtype.primitive_bitwidth >= 32:
+        return value
+    return cast(value, float32 if value.dtype.is_floating() else int32)
+
+
+@method
+def max(
+    input: Any,
+    axis: int | None = None,
+    return_indices: bool = False,
+    return_indices_tie_break_left: bool = True,
+    keep_dims: bool = False,
+) -> Any:
+    """The largest element along `axis`, and on request its first index. NaNs are ignored."""
+    if return_indices:
+        return _locate(input, axis, keep_dims, operator.gt)
+    return reduce(_widen(input), axis, maximum, keep_dims)
+
+
+@method
+def min(
+    input: Any,
+    axis: int | None = None,
+    return_indices: bool = False,
+    return_indices_tie_break_left: bool = True,
+    keep_dims: bool = False,
+) -> Any:
+    """The smallest element along `axis`, and on request its first index. NaNs are ignored."""
+    if return_indices:
+        return _locate(input, axis, keep_dims, operator.lt)
+    return reduce(_widen(input), axis, minimum, keep_dims)
+
+
+@method
+def argmax(
+    input: Any, axis: int | None, tie_break_left: bool = True, keep_dims: bool = False
+) -> tensor:
+    """The first index of the largest element along `axis`."""
+    return to_tensor(_locate(input, axis, keep_dims, operator.gt)[1])
+
+
+@method
+def argmin(
+    input: Any, axis: int | None, tie_break_left: bool = True, keep_dims: bool = False
+) -> tensor:
+    """The first index of the smallest element along `axis`."""
+    return to_tensor(_locate(input, axis, keep_dims, operator.lt)[1])
+
+
+@method
+def softmax(
+    x: tensor, dim: int | None = None, keep_dims: bool = False, ieee_rounding: bool = False
+) -> tensor:
+    """The softmax along `dim`, by default the first axis."""
+    axis = 0 if dim is None else dim
+    weights = exp(x - max(x, axis, keep_dims=True))
+    return weights / sum(weights, axis, keep_dims=True)

@@ -1,0 +1,174 @@
+"""Block-scaled tiles: making them, and turning them into plain ones."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from ..errors import CompileError
+from . import _types
+from ._casts import cast
+from ._emitter import choose
+from ._math import PropagateNan, abs, clamp, maximum, minimum
+from ._operators import where
+from ._reductions import reduce
+from ._shapes import broadcast_to, reshape, trans
+from ._tensor import Shape, emit, tensor, to_tensor
+from ._types import float4e2m1, float8e4nv, float8e8m0, float32, int32, require_dtype, uint8
+
+
+class Format(NamedTuple):
+    element: _types.dtype
+    scale: _types.dtype
+    block: int
+    largest: float
+
+
+FORMATS = {
+    "nvfp4": Format(float4e2m1, float8e4nv, 16, 6.0),
+    "mxfp4": Format(float4e2m1, float8e8m0, 32, 6.0),
+    "mxfp8": Format(float8e4nv, float8e8m0, 32, 448.0),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ScaledTile:
+    """A tile of narrow `values` with one of `scales` per block, in a `format`.
+
+    `global_scale` is None, a scalar, or a tile with one entry per row.
+    """
+
+    values: tensor
+    scales: tensor
+    format: str
+    global_scale: tensor | None = None
+
+    def __repr__(self) -> str:
+        return f"an {self.format} tile of shape {list(self.shape)}"
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of the values."""
+        return self.values.shape
+
+    @property
+    def T(self) -> ScaledTile:
+        """The tile with the last two axes of its values and scales swapped."""
+        factor = self.global_scale
+        if factor is not None and factor.shape:
+            factor = trans(factor)
+        return replace(
+            self, values=trans(self.values), scales=trans(self.scales), global_scale=factor
+        )
+
+    def dequantize(self, dtype: _types.dtype = float32) -> tensor:
+        """The real values: multiplied in float32 and rounded once to `dtype`."""
+        is_direct = self.global_scale is None and dtype in (_types.float16, _types.bfloat16)
+        product = dtype if is_direct else float32
+        result = emit("tile.apply_scale", [self.values, self.scales], product, self.shape)
+        if self.global_scale is not None:
+            result = result * self.global_scale
+        return cast(result, require_dtype(dtype))
+
+
+def _to_global_scale(value: Any, shape: Shape) -> tensor | None:
+    if value is None:
+        return None
+    factor, rows = cast(value, float32), shape[:-1]
+    if not factor.shape:
+        return factor
+    if factor.shape not in (rows, (*rows, 1)):
+        raise CompileError(
+            f"the global scale of a {list(shape)} tile is a scalar or has one entry per row, "
+            f"not the shape {list(factor.shape)}"
+        )
+    return reshape(factor, *rows, 1)
+
+
+def scale_shape(shape: Shape, format: str) -> Shape:
+    block = FORMATS[format].block
+    if not shape or shape[-1] < block:
+        raise CompileError(
+            f"the last axis of an {format} tile holds blocks of {block}, "
+            f"but the shape is {list(shape)}"
+        )
+    return (*shape[:-1], shape[-1] // block)
+
+
+def is_bytes(value: tensor) -> bool:
+    return value.dtype in (uint8, _types.int8)
+
+
+def _to_codes(value: Any, element: _types.dtype) -> tensor:
+    """Bytes are taken as the codes of `element`; floats are rounded to it."""
+    value = to_tensor(value)
+    if not is_bytes(value):
+        if not value.dtype.is_floating():
+            raise CompileError(f"expected floats or the bytes of {element}, not {value.type}")
+        return cast(value, element)
+    if element == float4e2m1:
+        return emit("tile.unpack", [value], element)
+    return cast(value, element, bitcast=True)
+
+
+def scaled(values: tensor, scales: tensor, format: str, global_scale: Any = None) -> ScaledTile:
+    """Pairs `values` with the `scales` of their blocks, which lie along the last axis.
+
+    Bytes are taken as codes, two to a byte for FP4. Floats are rounded to the format's types.
+    """
+    layout = choose("format", format, FORMATS)
+    values, scales = _to_codes(values, layout.element), _to_codes(scales, layout.scale)
+    expected = scale_shape(values.shape, format)
+    if scales.shape != expected:
+        raise CompileError(
+            f"{format} values of shape {list(values.shape)} need scales of shape "
+            f"{list(expected)}, not {list(scales.shape)}"
+        )
+    return ScaledTile(values, scales, format, _to_global_scale(global_scale, values.shape))
+
+
+def _nvfp4_scales(amax: tensor, factor: tensor | None) -> tuple[tensor, tensor]:
+    """The scales, and what each block is multiplied by."""
+    wanted = amax / 6.0 if factor is None else amax / 6.0 / factor
+    scales = cast(clamp(wanted, 2.0**-6, 448.0, PropagateNan.ALL), float8e4nv)
+    return scales, (1.0 if factor is None else 1.0 / factor) / cast(scales, float32)
+
+
+def _mx_scales(amax: tensor, largest: float, rounds_up: bool) -> tuple[tensor, tensor]:
+    """The scales, and what each block is multiplied by."""
+    if rounds_up:
+        bits = cast(amax / largest, int32, bitcast=True)
+        # 2^-127, the scale with code zero, is a subnormal float32.
+        code = where(bits <= 1 << 22, 0, (bits + (1 << 23) - 1) >> 23)
+    else:
+        code = (cast(amax, int32, bitcast=True) >> 23) - (int(largest).bit_length() - 1)
+    code = minimum(maximum(code, 0), 254)
+    inverse = cast(where(code == 254, 1 << 22, (254 - code) << 23), float32, bitcast=True)
+    is_nan = amax != amax
+    scales = cast(cast(where(is_nan, 255, code), uint8), float8e8m0, bitcast=True)
+    return scales, where(is_nan, amax, inverse)
+
+
+def quantize(
+    tile: tensor, format: str, global_scale: Any = None, *, scale_rule: str = "floor"
+) -> ScaledTile:
+    """Quantises blocks along the last axis, bit for bit as `qt.quantize` does.
+
+    `global_scale` is a scalar or has one entry per row; None means 1. `scale_rule` is how an
+    MX scale is chosen: "floor" or "rceil".
+    """
+    layout = choose("format", format, FORMATS)
+    rounds_up = choose("scale_rule", scale_rule, {"floor": False, "rceil": True})
+    real = cast(tile, float32)
+    per_block = scale_shape(real.shape, format)
+    factor = _to_global_scale(global_scale, real.shape)
+    if factor is not None and format != "nvfp4":
+        real = real / factor
+    blocks = reshape(real, *per_block, layout.block)
+    amax = reduce(abs(blocks), -1, lambda a, b: maximum(a, b, PropagateNan.ALL))
+    if format == "nvfp4":
+        scales, inverse = _nvfp4_scales(amax, factor)
+    else:
+        scales, inverse = _mx_scales(amax, layout.largest, rounds_up)
+    values = blocks * broadcast_to(reshape(inverse, *per_block, 1), blocks.shape)
+    return ScaledTile(cast(reshape(values, real.shape), layout.element), scales, format, factor)

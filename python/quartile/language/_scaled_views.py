@@ -1,0 +1,171 @@
+"""Block-scaled tensors in global memory, as a kernel sees them."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..errors import CompileError
+from ._casts import cast
+from ._emitter import current
+from ._math import cdiv
+from ._memory import store
+from ._operators import where
+from ._program import device_assert
+from ._scaled_tiles import FORMATS, ScaledTile, scale_shape
+from ._shapes import arange, reshape
+from ._tensor import Shape, constant, handles, known_integer, tensor, to_shape
+from ._types import int64, ir_type, pointer_type, uint8
+from ._views import View, clip_rows, to_offsets
+
+_ATOM_ROWS, _ATOM_COLUMNS = 128, 4
+
+
+def _positions(offsets: list[tensor], shape: Shape) -> list[tensor]:
+    """Where each element of a tile lies, along each axis of its view."""
+    positions = list(offsets)
+    for axis in range(-len(shape), 0):
+        along = reshape(arange(0, shape[axis]), shape[axis], *(1,) * (-axis - 1))
+        positions[axis] = positions[axis] + along
+    return positions
+
+
+def _store_blocked(scales: View, positions: list[tensor], codes: Any, mask: tensor) -> None:
+    """Writes to blocked scales, their padding too: `mask` guards the last two axes."""
+    *batches, row, column = positions
+    offset = row % 32 * 16 + row % _ATOM_ROWS // 32 * _ATOM_COLUMNS + column % _ATOM_COLUMNS
+    steps = [*batches, row // _ATOM_ROWS, column // _ATOM_COLUMNS]
+    pointers = cast(scales.base, pointer_type(uint8)) + offset
+    for step, stride in zip(steps, scales.strides, strict=True):
+        pointers = pointers + cast(step, int64) * stride
+    for batch, extent in zip(batches, scales.shape, strict=False):
+        mask = mask & (batch >= 0) & (batch < extent)
+    store(pointers, codes, mask)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ScaledView:
+    """What a kernel gets for a `qt.ScaledTensor`.
+
+    `global_scale` is None, a float32 scalar, or a view with an entry for each row.
+    """
+
+    format: str
+    _values: View
+    _scales: View
+    global_scale: tensor | View | None
+    # Blocked scales cannot start at any row, so `rows` leaves them whole and notes its start.
+    _first_row: tensor | None = None
+
+    def __repr__(self) -> str:
+        return f"an {self.format} tensor of rank {len(self.shape)}"
+
+    @property
+    def shape(self) -> tuple[tensor, ...]:
+        """The run-time extents, in logical elements."""
+        return self._values.shape
+
+    @property
+    def scale_layout(self) -> str:
+        """Either "natural" or "blocked"."""
+        return "blocked" if self._scales._blocked else "natural"
+
+    def load(self, offsets: Any, shape: Any) -> ScaledTile:
+        """The tile of `shape` at `offsets`. Past the edge, values are 0 and scales 1.
+
+        The last offset is a multiple of the block.
+        """
+        offsets, shape, layout = to_offsets(offsets), to_shape(shape), FORMATS[self.format]
+        per_block = scale_shape(shape, self.format)
+        if self._first_row is None:
+            values, scales = current().create(
+                "tile.load_scaled",
+                [self._values._make(), self._scales._make(), *handles(offsets)],
+                [ir_type(layout.element, shape), ir_type(layout.scale, per_block)],
+                name=self._values._name,
+            )
+            pair = tensor(values, layout.element, shape), tensor(scales, layout.scale, per_block)
+        else:
+            pair = self._values.load(offsets, shape), self._load_shifted_scales(offsets, per_block)
+        return ScaledTile(*pair, self.format, self.load_global_scale(offsets, shape))
+
+    def _load_shifted_scales(self, offsets: list[tensor], shape: Shape) -> tensor:
+        *batches, row, column = self._scale_offsets(offsets)
+        scales = self._scales._load([*batches, row + self._first_row, column], shape, 1.0)
+        rows = _positions(offsets, shape)[-2]
+        return where((rows >= 0) & (rows < self.shape[-2]), scales, constant(1.0, scales.dtype))
+
+    def _scale_offsets(self, offsets: list[tensor]) -> list[tensor]:
+        block = FORMATS[self.format].block
+        problem = f"is not a multiple of the block size {block}"
+        if (known := known_integer(offsets[-1])) is not None and known % block:
+            raise CompileError(f"the K offset {known} {problem}")
+        device_assert(offsets[-1] & (block - 1) == 0, f"the K offset {problem}")
+        return [*offsets[:-1], offsets[-1] // block]
+
+    def load_global_scale(self, offsets: Any, shape: Any) -> tensor | None:
+        """The global scale of the tile of `shape` at `offsets`, as `tl.quantize` takes it."""
+        if not isinstance(self.global_scale, View):
+            return self.global_scale
+        rows = to_shape(shape)[:-1]
+        factors = self.global_scale.load(to_offsets(offsets)[:-1], rows)
+        return reshape(factors, *rows, 1) if rows else factors
+
+    def store(self, offsets: Any, tile: ScaledTile) -> None:
+        """Writes a scaled tile's values and scales, and zeros the padding next to it.
+
+        The global scale is not written: quantise with the one that `load_global_scale` gives.
+        """
+        if not isinstance(tile, ScaledTile) or tile.format != self.format:
+            raise CompileError(f"cannot store {tile!r} to {self!r}; use tl.quantize")
+        if tile.scales.shape[:-1] != tile.shape[:-1]:
+            raise CompileError(
+                "cannot store a scaled tile whose blocks are not along its last axis"
+            )
+        offsets = to_offsets(offsets)
+        self._values.store(offsets, tile.values)
+        if self._scales._blocked:
+            self._store_blocked_scales(self._scale_offsets(offsets), tile.scales)
+        else:
+            self._scales.store(self._scale_offsets(offsets), tile.scales)
+
+    def _store_blocked_scales(self, offsets: list[tensor], scales: tensor) -> None:
+        shape = scales.shape if len(scales.shape) > 1 else (1, *scales.shape)
+        *batches, rows, columns = _positions(offsets, shape)
+        row_exists = (rows >= 0) & (rows < self.shape[-2])
+        height, width = self._scales.shape[-2:]
+        column_exists = (columns >= 0) & (columns < width)
+        top, left = offsets[-2:]
+        has_rows = self.shape[-2] > 0
+        if self._first_row is not None:
+            rows, top = rows + self._first_row, top + self._first_row
+            has_rows = has_rows & (self._first_row + self.shape[-2] == height)
+
+        # The tile that holds the last row or column owns the padding beyond it.
+        below = height + arange(0, _ATOM_ROWS)[:, None]
+        owns_below = has_rows & (top < height) & (height - top <= shape[-2])
+        below_exists = owns_below & (below < cdiv(height, _ATOM_ROWS) * _ATOM_ROWS)
+        beside = width + arange(0, _ATOM_COLUMNS)
+        owns_beside = (left < width) & (width - left <= shape[-1])
+        beside_exists = owns_beside & (beside < cdiv(width, _ATOM_COLUMNS) * _ATOM_COLUMNS)
+
+        write = functools.partial(_store_blocked, self._scales)
+        write(
+            [*batches, rows, columns], cast(scales, uint8, bitcast=True), row_exists & column_exists
+        )
+        write([*batches, rows, beside], 0, row_exists & beside_exists)
+        write([*batches, below, columns], 0, below_exists & column_exists)
+        write([*batches, below, beside], 0, below_exists & beside_exists)
+
+    def rows(self, start: Any, count: Any) -> ScaledView:
+        """The tensor of `count` rows from `start`, as far as they exist."""
+        axis = len(self.shape) - 2
+        start, count = clip_rows(start, count, self.shape[axis])
+        narrowed = replace(self, _values=self._values._narrow(axis, start, count))
+        if isinstance(self.global_scale, View):
+            narrowed = replace(narrowed, global_scale=self.global_scale._narrow(axis, start, count))
+        if not self._scales._blocked:
+            return replace(narrowed, _scales=self._scales._narrow(axis, start, count))
+        first_row = start if self._first_row is None else start + self._first_row
+        return replace(narrowed, _first_row=first_row)

@@ -1,0 +1,189 @@
+"""Strided views of global memory, and Triton's tensor descriptors on top of them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ..errors import CompileError
+from . import _types
+from ._casts import cast
+from ._emitter import choose, current
+from ._math import maximum, minimum
+from ._memory import pointee, to_stored
+from ._operators import where
+from ._shapes import broadcast_to, reshape
+from ._tensor import handles, number_attribute, tensor, to_shape, to_tensor
+from ._types import block_type, float4e2m1, int32, int64, ir_type, pointer_type, storage_type, uint8
+
+
+def _to_integer(value: Any, what: str) -> tensor:
+    scalar = to_tensor(value)
+    if scalar.shape or not scalar.dtype.is_int():
+        raise CompileError(f"{what} must be a scalar integer, not {scalar.type}")
+    return scalar
+
+
+def to_index(value: Any, what: str) -> tensor:
+    """An int32 position. One that does not fit stays outside every view, and does not wrap."""
+    scalar = _to_integer(value, what)
+    narrow = cast(scalar, int32)
+    if scalar.dtype.get_int_max_value() <= int32.get_int_max_value():
+        return narrow
+    fits = cast(narrow, int64) == cast(scalar, int64)
+    return where(fits, narrow, int32.get_int_min_value())
+
+
+def to_offsets(offsets: Any) -> list[tensor]:
+    offsets = offsets if isinstance(offsets, tuple | list) else (offsets,)
+    return [to_index(offset, "an offset") for offset in offsets]
+
+
+def clip_rows(start: Any, count: Any, rows: tensor) -> tuple[tensor, tensor]:
+    """The start and length of the part of a range that lies within `rows`."""
+    start = cast(_to_integer(start, "the first row"), int64)
+    end = start + cast(_to_integer(count, "the number of rows"), int64)
+    first = minimum(maximum(start, 0), rows)
+    return cast(first, int32), cast(maximum(minimum(end, rows) - first, 0), int32)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class View:
+    """A strided array in global memory: what a kernel gets for `qt.view(array)`.
+
+    `shape` and `strides` are tuples of run-time scalars, and `base` is a pointer.
+    """
+
+    base: tensor
+    shape: tuple[tensor, ...]
+    strides: tuple[tensor, ...]
+    _name: str = field(default="", compare=False)
+    _blocked: bool = False
+
+    def __repr__(self) -> str:
+        return f"a view of rank {len(self.shape)} of {self.dtype}"
+
+    @property
+    def dtype(self) -> _types.dtype:
+        """The type of the elements."""
+        return pointee(self.base)
+
+    def _make(self) -> int:
+        """Views are rebuilt at each access, so only scalars pass through control flow."""
+        layout = ", blocked" if self._blocked else ""
+        type = f"!tile.view<{len(self.shape)} x {storage_type(self.dtype)._ir}{layout}>"
+        operands = handles([self.base, *self.shape, *self.strides])
+        return current().create("tile.make_view", operands, [type], name=self._name)[0]
+
+    def _load(self, offsets: Any, shape: Any, fill: float | None) -> tensor:
+        shape, stored = to_shape(shape), storage_type(self.dtype)
+        if not shape:
+            return reshape(self._load(offsets, (1,), fill), ())
+        attributes = {} if fill is None else {"fill": number_attribute(fill, stored)}
+        operands = [self._make(), *handles(to_offsets(offsets))]
+        (result,) = current().create(
+            "tile.view_load", operands, [ir_type(stored, shape)], attributes, name=self._name
+        )
+        return cast(tensor(result, stored, shape), self.dtype)
+
+    def load(self, offsets: Any, shape: Any) -> tensor:
+        """The tile of `shape` at `offsets`; zero past the edge.
+
+        There is an offset for each axis. The tile covers the last axes.
+        """
+        return self._load(offsets, shape, None)
+
+    def store(self, offsets: Any, tile: Any) -> None:
+        """Converts `tile` to the view's type and writes the part that lies inside the view."""
+        value = to_stored(tile, self.dtype)
+        operands = [*to_offsets(offsets), broadcast_to(value, value.shape or (1,))]
+        current().create("tile.view_store", [self._make(), *handles(operands)], [])
+
+    def rows(self, start: Any, count: Any) -> View:
+        """The view of `count` rows from `start`, as far as they exist."""
+        axis = max(len(self.shape) - 2, 0)
+        return self._narrow(axis, *clip_rows(start, count, self.shape[axis]))
+
+    def _narrow(self, axis: int, start: tensor, count: tensor) -> View:
+        step = self.strides[axis]
+        if self.dtype == float4e2m1:
+            packed = cast(self.base, pointer_type(uint8)) + cast(start, int64) * (step // 2)
+            base = cast(packed, self.base.dtype)
+        else:
+            base = self.base + cast(start, int64) * step
+        return replace(self, base=base, shape=(*self.shape[:axis], count, *self.shape[axis + 1 :]))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class tensor_descriptor:
+    """A view that is accessed in tiles of `block_shape`."""
+
+    _view: View
+    block_shape: tuple[int, ...]
+    _pads_with_nan: bool = False
+
+    def __repr__(self) -> str:
+        return f"a descriptor of {self.block_type}"
+
+    @property
+    def dtype(self) -> _types.dtype:
+        """The type of the elements."""
+        return self._view.dtype
+
+    @property
+    def block_type(self) -> block_type:
+        """The type of a tile."""
+        return _types.block_type(self.dtype, self.block_shape)
+
+    @property
+    def shape(self) -> tuple[tensor, ...]:
+        """The run-time extents."""
+        return self._view.shape
+
+    @property
+    def strides(self) -> tuple[tensor, ...]:
+        """The run-time strides."""
+        return self._view.strides
+
+    def load(self, offsets: Any) -> tensor:
+        """The tile at `offsets`."""
+        fill = math.nan if self._pads_with_nan else None
+        return self._view._load(offsets, self.block_shape, fill)
+
+    def store(self, offsets: Any, value: Any) -> None:
+        """Writes the part of a tile that lies inside the array."""
+        self._view.store(offsets, broadcast_to(value, self.block_shape))
+
+
+def make_tensor_descriptor(
+    base: tensor, shape: Any, strides: Any, block_shape: Any, padding_option: str = "zero"
+) -> tensor_descriptor:
+    """Describes an array. Past its edge, loads give "zero" or "nan"."""
+    element, block_shape = pointee(base), to_shape(block_shape)
+    if base.shape:
+        raise CompileError(f"the base of a descriptor is one pointer, not {base.type}")
+    if not len(shape) == len(strides) == len(block_shape):
+        raise CompileError(
+            f"a descriptor has {len(shape)} extents, {len(strides)} strides and a block of "
+            f"{len(block_shape)} axes; these must agree"
+        )
+    pads_with_nan = choose("padding_option", padding_option, {"zero": False, "nan": True})
+    if pads_with_nan and not element.is_floating():
+        raise CompileError(f"a descriptor of {element} cannot be padded with NaN")
+    view = View(
+        base,
+        tuple(cast(_to_integer(extent, "an extent"), int32) for extent in shape),
+        tuple(cast(_to_integer(stride, "a stride"), int64) for stride in strides),
+    )
+    return tensor_descriptor(view, block_shape, pads_with_nan)
+
+
+def load_tensor_descriptor(desc: tensor_descriptor, offsets: Any) -> tensor:
+    """The same as `desc.load(offsets)`."""
+    return desc.load(offsets)
+
+
+def store_tensor_descriptor(desc: tensor_descriptor, offsets: Any, value: Any) -> None:
+    """The same as `desc.store(offsets, value)`."""
+    desc.store(offsets, value)

@@ -165,6 +165,7 @@ std::string Manifest::toJSON() const {
       {"cluster", json::Array(cluster)},
       {"shared_bytes", sharedBytes},
       {"arguments", arguments},
+      {"divisibility", divisibility},
       {"tensor_maps", tensorMaps},
       {"non_negative", nonNegative},
       {"disjoint", std::move(pairs)},
@@ -189,6 +190,7 @@ static bool readFields(const json::Value &value, Manifest &manifest,
       !object.map("target", manifest.target) ||
       !object.map("threads", manifest.threads) ||
       !object.map("arguments", manifest.arguments) ||
+      !object.mapOptional("divisibility", manifest.divisibility) ||
       !object.mapOptional("cluster", cluster) ||
       !object.mapOptional("shared_bytes", manifest.sharedBytes) ||
       !object.mapOptional("tensor_maps", manifest.tensorMaps) ||

@@ -75,6 +75,9 @@ struct Manifest {
   /// Dynamic shared memory per CTA.
   unsigned sharedBytes = 0;
   std::vector<ArgumentType> arguments;
+  /// What each argument is assumed to be a multiple of. A launcher that chose
+  /// the kernel by specialising on its arguments need not check.
+  std::vector<unsigned> divisibility;
 
   /// If a recipe yields a map that the driver would refuse, or one of
   /// `nonNegative` is negative, the launch needs the `no_tma` variant.

@@ -1,0 +1,4 @@
+quartile_unit_test(RuntimeTests
+  LauncherTest.cpp
+  ManifestTest.cpp
+  LINK QuartileRuntime)

@@ -1,0 +1,121 @@
+//===- LauncherTest.cpp - Guards, packing and tensor-map reuse ------------===//
+
+#include "quartile/Runtime/Launcher.h"
+
+#include <gmock/gmock.h>
+
+#include <cstring>
+
+using namespace quartile;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+namespace {
+
+/// Encodes a tensor map as its address, and notes what it is asked to launch.
+struct RecordingDevice final : Device {
+  struct Kernel final : DeviceKernel {
+    explicit Kernel(RecordingDevice &device) : device(device) {}
+
+    DeviceError launch(const LaunchRequest &request) override {
+      device.grids.push_back(request.grid);
+      device.parameters.clear();
+      for (void *parameter : request.parameters)
+        std::memcpy(&device.parameters.emplace_back(), parameter,
+                    sizeof(int64_t));
+      return std::nullopt;
+    }
+
+    RecordingDevice &device;
+  };
+
+  DeviceError load(llvm::StringRef, const Manifest &,
+                   std::unique_ptr<DeviceKernel> &kernel) override {
+    kernel = std::make_unique<Kernel>(*this);
+    return std::nullopt;
+  }
+
+  DeviceError encode(const TensorMapFields &fields,
+                     EncodedTensorMap &map) override {
+    ++encodings;
+    std::memcpy(map.bytes.data(), &fields.address, sizeof(fields.address));
+    return std::nullopt;
+  }
+
+  unsigned encodings = 0;
+  std::vector<std::array<unsigned, 3>> grids;
+  std::vector<int64_t> parameters;
+};
+
+class LauncherTest : public testing::Test {
+protected:
+  void SetUp() override { ASSERT_FALSE(launcher.load(device, "")); }
+
+  /// A matrix at `address`, and an output at bytes 8192 to 9216.
+  static Arguments matrix(uint64_t address, int64_t rows, int64_t stride) {
+    Arguments arguments;
+    arguments.add(address, {address, address + rows * stride});
+    arguments.add(rows);
+    arguments.add(stride);
+    arguments.add(8192, {8192, 9216});
+    return arguments;
+  }
+
+  RecordingDevice device;
+  Launcher launcher{llvm::cantFail(Manifest::fromJSON(R"({
+      "version": 1, "entry": "k", "target": "sm_90a", "threads": 128,
+      "cluster": [2, 1, 1], "arguments": ["ptr", "i32", "i64", "ptr"],
+      "tensor_maps": [{"element_bytes": 1, "address": ["argument", 0],
+                       "extents": [64, ["argument", 1]], "box": [64, 8],
+                       "strides": [["argument", 2]], "swizzle": 64}],
+      "non_negative": [["sub", 100, ["grid", 1]]], "disjoint": [[0, 3]]})"))};
+};
+
+} // namespace
+
+TEST_F(LauncherTest, PassesArgumentsThenMapsOverAGridOfClusters) {
+  Arguments arguments = matrix(1024, 8, 64);
+  arguments.grid = {3, 4, 5};
+  EXPECT_FALSE(launcher.launch(arguments, nullptr, 0));
+  EXPECT_THAT(device.grids, ElementsAre(ElementsAre(6, 4, 5)));
+  EXPECT_THAT(device.parameters, ElementsAre(1024, 8, 64, 8192, 1024));
+}
+
+TEST_F(LauncherTest, EncodesAMapOnlyWhenItChanges) {
+  for (int64_t address : {1024, 1024, 2048, 2048}) {
+    EXPECT_FALSE(launcher.launch(matrix(address, 8, 64), nullptr, 0));
+    EXPECT_EQ(device.parameters.back(), address);
+  }
+  EXPECT_EQ(device.encodings, 2u);
+}
+
+TEST_F(LauncherTest, SkipsAnEmptyGridAndRefusesAHugeOne) {
+  Arguments arguments = matrix(1024, 8, 64);
+  arguments.grid = {3, 0, 1};
+  EXPECT_FALSE(launcher.launch(arguments, nullptr, 0));
+  EXPECT_TRUE(device.grids.empty());
+
+  EXPECT_FALSE(launcher.checkGrid({INT32_MAX / 2, 65535, 65535}));
+  EXPECT_THAT(launcher.checkGrid({INT32_MAX, 1, 1}).value_or(""),
+              HasSubstr("axis 0"));
+  EXPECT_THAT(launcher.checkGrid({1, 1, 65536}).value_or(""),
+              HasSubstr("axis 2"));
+}
+
+TEST_F(LauncherTest, MapsThatTheDriverRefusesNeedNoTma) {
+  EXPECT_FALSE(launcher.checkGuards(matrix(1024, 8, 64)));
+  EXPECT_TRUE(launcher.checkGuards(matrix(1032, 8, 64)).needsNoTma);
+  EXPECT_TRUE(launcher.checkGuards(matrix(1024, 0, 64)).needsNoTma);
+  EXPECT_TRUE(launcher.checkGuards(matrix(1024, 8, 72)).needsNoTma);
+  EXPECT_TRUE(launcher.checkGuards(matrix(1024, 8, -64)).needsNoTma);
+
+  Arguments tall = matrix(1024, 8, 64);
+  tall.grid = {1, 101, 1};
+  EXPECT_TRUE(launcher.checkGuards(tall).needsNoTma);
+}
+
+TEST_F(LauncherTest, OnlyOverlappingArraysNeedMayAlias) {
+  EXPECT_FALSE(launcher.checkGuards(matrix(8192 - 512, 8, 64)).needsMayAlias);
+  EXPECT_TRUE(launcher.checkGuards(matrix(8192 - 496, 8, 64)).needsMayAlias);
+  EXPECT_FALSE(launcher.checkGuards(matrix(8208, 0, 64)).needsMayAlias);
+}

@@ -9,13 +9,13 @@ NVFP4 = Format("nvfp4", "float4_e2m1fn", "float8_e4m3fn", block=16, packing=2)
 MXFP4 = Format("mxfp4", "float4_e2m1fn", "float8_e8m0fnu", block=32, packing=2)
 MXFP8 = Format("mxfp8", "float8_e4m3fn", "float8_e8m0fnu", block=32, packing=1)
 
-_FORMATS = {format.name: format for format in (NVFP4, MXFP4, MXFP8)}
+FORMATS = {format.name: format for format in (NVFP4, MXFP4, MXFP8)}
 
 
 def find_format(name: str) -> Format:
-    if not isinstance(name, str) or name not in _FORMATS:
-        raise ArgumentError(f"format must be one of {', '.join(_FORMATS)}, not {name!r}")
-    return _FORMATS[name]
+    if not isinstance(name, str) or name not in FORMATS:
+        raise ArgumentError(f"format must be one of {', '.join(FORMATS)}, not {name!r}")
+    return FORMATS[name]
 
 
 def scales_shape(shape: tuple[int, ...], format: Format, name: str) -> tuple[int, ...]:

@@ -53,11 +53,14 @@ class Config:
 
 class _Wrapper(Launchable):
     def __init__(self, fn: Launchable) -> None:
-        if not isinstance(fn, (JITFunction, _Wrapper)):
+        if not isinstance(fn, Launchable):
             raise ArgumentError("autotune and heuristics go above @jit")
         self.fn = fn
         self.arg_names = fn.arg_names
-        self._kernel: JITFunction = fn if isinstance(fn, JITFunction) else fn._kernel
+
+    @functools.cached_property
+    def _kernel(self) -> JITFunction:
+        return self.fn._kernel
 
     def _name_arguments(self, args: Sequence[Any], kwargs: Named) -> Named:
         return {**self._kernel._defaults, **dict(zip(self.arg_names, args, strict=False)), **kwargs}

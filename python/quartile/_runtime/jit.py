@@ -28,6 +28,11 @@ class Launchable:
 
     arg_names: list[str]
 
+    @property
+    def _kernel(self) -> JITFunction:
+        """The kernel beneath any decorators."""
+        raise NotImplementedError
+
     def __getitem__(self, grid: Grid) -> Callable[..., CompiledKernel]:
         return functools.partial(self._call, grid, False)
 
@@ -79,6 +84,10 @@ class JITFunction(_frontend.KernelSource, Launchable):
 
     def __repr__(self) -> str:
         return f"<JITFunction {self.name}>"
+
+    @property
+    def _kernel(self) -> JITFunction:
+        return self
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise LaunchError(

@@ -1,0 +1,127 @@
+"""Kernel arguments as the command line spells them."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from .. import _arrays
+from .. import language as tl
+from .._arguments import Format
+from .._formats import layouts
+from .._formats.formats import FORMATS
+from .._signature import Argument, Constant, Group, Pointer, Scalar, Scaled, View
+from ..errors import ArgumentError
+
+HELP = """\
+argument types:
+  128, 'text', float16  the value of a constexpr parameter
+  None                  an absent argument
+  int32, float32, ...   a number; int32:16 is a multiple of 16
+  float16:ptr           a pointer
+  float16:2d            a view with two axes, the last of them contiguous
+  nvfp4, mxfp4, mxfp8   a scaled tensor with blocked scales; add :natural for
+                        natural ones, :3d for a batch axis, :global for a
+                        global scale
+  TYPE,TYPE,...         a list
+Arrays and their rows start at multiples of 16 bytes, unless :unaligned is added.
+"""
+
+_VECTOR_BYTES = 16
+_UNIT_STRIDE = Scalar("int64", value=1)
+
+
+def parse_constant(text: str) -> Constant:
+    if isinstance(dtype := getattr(tl, text, None), tl.dtype):
+        return Constant(dtype)
+    try:
+        return Constant(ast.literal_eval(text))
+    except (ValueError, SyntaxError):
+        if text.isidentifier():
+            return Constant(text)
+        raise ArgumentError(f"{text!r} is not a Python literal") from None
+
+
+def parse_type(text: str) -> Argument:
+    if text == "None":
+        return Constant(None)
+    if "," in text:
+        return Group(tuple(parse_type(item) for item in text.split(",") if item))
+
+    base, *rest = text.split(":")
+    words = set(rest)
+    alignment = None if _take(words, "unaligned") else _VECTOR_BYTES
+    rank = int(_take(words, "[1-9]d").rstrip("d") or 0)
+    argument: Argument
+    if base in FORMATS and rank != 1:
+        natural, scaled = bool(_take(words, "natural")), bool(_take(words, "global"))
+        argument = _scaled(FORMATS[base], rank or 2, alignment, natural, scaled)
+    elif _arrays.find_dtype_name(base) is None:
+        raise ArgumentError(f"{text!r} is not an argument type; see --help")
+    elif rank or _take(words, "ptr"):
+        size = _arrays.numpy_dtype(base).itemsize
+        argument = Pointer(base, alignment or size)
+        if rank:
+            step = argument.alignment // size
+            argument = _view(argument, rank, step, step)
+    else:
+        argument = Scalar(base, int(_take(words, "2|4|8|16|32|64|128") or 1))
+    if words:
+        raise ArgumentError(f"{words.pop()!r} has no meaning in {text!r}; see --help")
+    return argument
+
+
+def _take(words: set[str], pattern: str) -> str:
+    """Removes and returns a word that matches, if there is one."""
+    word = next((word for word in sorted(words) if re.fullmatch(pattern, word)), "")
+    words -= {word}
+    return word
+
+
+def _view(base: Pointer, rank: int, extent_step: int, stride_step: int) -> View:
+    shape = (*[Scalar("int32")] * (rank - 1), Scalar("int32", extent_step))
+    return View(base, shape, (*[Scalar("int64", stride_step)] * (rank - 1), _UNIT_STRIDE))
+
+
+def _scaled(
+    format: Format, rank: int, alignment: int | None, natural: bool, scaled: bool
+) -> Scaled:
+    step = (alignment or 1) * format.packing
+    values = _view(Pointer(format.value_dtype, alignment or 1), rank, max(step, format.block), step)
+    if natural:
+        outer, inner = Scalar("int64"), _UNIT_STRIDE
+    else:
+        outer = Scalar("int64", layouts.ATOM_BYTES)
+        inner = Scalar("int64", value=layouts.ATOM_BYTES)
+    return Scaled(
+        format.name,
+        "natural" if natural else "blocked",
+        values,
+        Pointer(format.scale_dtype, alignment or 1),
+        (*[outer] * (rank - 1), inner),
+        Scalar("float32") if scaled else None,
+    )
+
+
+def flat_names(name: str, argument: Argument | None) -> Iterator[str]:
+    """A name for each parameter that `argument` gives the kernel."""
+
+    def each(label: str, items: tuple[Argument, ...]) -> Iterator[str]:
+        for index, item in enumerate(items):
+            yield from flat_names(f"{name}_{label}{index}", item)
+
+    match argument:
+        case Pointer() | Scalar(value=None):
+            yield name
+        case View():
+            yield name
+            yield from each("shape", argument.shape)
+            yield from each("stride", argument.strides)
+        case Scaled():
+            yield from flat_names(name, argument.values)
+            yield f"{name}_scales"
+            yield from each("scale_stride", argument.scale_strides)
+            yield from flat_names(f"{name}_global_scale", argument.global_scale)
+        case Group():
+            yield from each("", argument.items)

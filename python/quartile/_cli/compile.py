@@ -1,0 +1,144 @@
+"""`quartile compile`."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.machinery
+import importlib.util
+import json
+import os
+import sys
+from pathlib import Path
+
+from .. import _frontend
+from .._runtime import backend
+from .._runtime.compiled import CompiledKernel
+from .._runtime.jit import JITFunction, Launchable
+from .._signature import Argument, Constant, Options
+from ..errors import ArgumentError, CompileError
+from . import arguments, c_launcher
+
+SUMMARY = "Compile a kernel in a Python or .mlir file to PTX, a cubin and its launch manifest."
+EPILOG = f"""\
+{arguments.HELP}
+examples:
+  quartile compile gemm.py --args a=nvfp4 b=nvfp4 c=float16:2d BM=128 BN=128 BK=256
+  quartile compile gemm.tile.mlir --target sm_90a --c-launcher --output build
+"""
+
+_MAX_IR_BYTES = 64 * 2**20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", type=Path, help="a Python file, which is imported, or tile IR")
+    add("-t", "--target", choices=backend.MULTIPROCESSORS, default=backend.DEFAULT_TARGET)
+    add("-o", "--output", type=Path, default=Path(), metavar="FOLDER")
+    add("--name", help="of the output files and C functions (default: the kernel's)")
+    add("--c-launcher", action="store_true", help="also write C that needs only the CUDA driver")
+    add("--no-cubin", action="store_true", help="stop before ptxas")
+
+    add = parser.add_argument_group("for a Python file").add_argument
+    add("-k", "--kernel", help="which one, if the file has several")
+    add("-a", "--args", nargs="+", action="extend", default=[], metavar="NAME=TYPE")
+    add("--num-warps", type=int, metavar="N")
+    add("--num-stages", type=int, metavar="N")
+    add("--num-ctas", type=int, metavar="N", default=1)
+    add("--no-warp-specialize", action="store_true")
+    add("--no-tma", action="store_true", help="accept arrays that TMA cannot address")
+    add("--may-alias", action="store_true", help="accept arrays that overlap")
+
+
+def run(options: argparse.Namespace) -> int:
+    if options.c_launcher and options.no_cubin:
+        raise ArgumentError("--c-launcher needs the cubin")
+    if options.name is not None and not options.name.isidentifier():
+        raise ArgumentError(f"--name must be an identifier, not {options.name!r}")
+    read = _read_ir if options.file.suffix == ".mlir" else _read_python
+    tile_ir, parameters = read(options)
+    compiled = CompiledKernel(options.file.name, tile_ir, options.target)
+    manifest = json.loads(compiled.manifest)
+    name = c_launcher.identifier(options.name or manifest["entry"])
+
+    files = {"ptx": compiled.asm["ptx"], "manifest.json": json.dumps(manifest, indent=2) + "\n"}
+    if not options.no_cubin:
+        files["cubin"] = compiled.asm["cubin"]
+    if options.c_launcher:
+        files["h"], files["c"] = c_launcher.generate(name, manifest, parameters, files["cubin"])
+
+    options.output.mkdir(parents=True, exist_ok=True)
+    for suffix, contents in files.items():
+        path = options.output / f"{name}.{suffix}"
+        path.write_bytes(os.fsencode(contents))
+        print(path)
+    return 0
+
+
+def _launch_options(options: argparse.Namespace) -> Options:
+    return Options(
+        num_warps=options.num_warps,
+        num_stages=options.num_stages,
+        num_ctas=options.num_ctas,
+        warp_specialize=not options.no_warp_specialize,
+        no_tma=options.no_tma,
+        may_alias=options.may_alias,
+    )
+
+
+def _read_ir(options: argparse.Namespace) -> tuple[str, list[str]]:
+    if options.kernel or options.args or _launch_options(options) != Options():
+        raise ArgumentError("IR holds its own arguments and options; these are for a Python file")
+    with options.file.open("rb") as file:
+        text = file.read(_MAX_IR_BYTES + 1)
+    if len(text) > _MAX_IR_BYTES:
+        raise CompileError(f"{options.file} is larger than {_MAX_IR_BYTES >> 20} MiB")
+    return text.decode("utf-8-sig", errors="replace"), []
+
+
+def _read_python(options: argparse.Namespace) -> tuple[str, list[str]]:
+    """The tile IR, and the names of its parameters."""
+    kernel = _find_kernel(options.file, options.kernel)
+    specs = _bind(kernel, options.args)
+    names = [flat for name, spec in specs.items() for flat in arguments.flat_names(name, spec)]
+    return _frontend.generate(kernel, specs, _launch_options(options)), names
+
+
+def _find_kernel(path: Path, name: str | None) -> JITFunction:
+    loader = importlib.machinery.SourceFileLoader("__kernel_file__", os.fspath(path))
+    spec = importlib.util.spec_from_loader(loader.name, loader)
+    assert spec is not None
+    module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)
+    sys.path.insert(0, os.fspath(path.parent))
+    try:
+        loader.exec_module(module)
+    except Exception as error:
+        raise CompileError(f"cannot import {path}: {type(error).__name__}: {error}") from error
+
+    kernels = {key: value for key, value in vars(module).items() if isinstance(value, Launchable)}
+    if name is None and len(kernels) == 1:
+        (name,) = kernels
+    if name not in kernels:
+        found = f"choose one of {', '.join(kernels)} with --kernel" if kernels else "it has none"
+        raise ArgumentError(f"cannot find the kernel {name or 'to compile'} in {path}: {found}")
+    return kernels[name]._kernel
+
+
+def _bind(kernel: JITFunction, given: list[str]) -> dict[str, Argument]:
+    texts = {}
+    for item in given:
+        name, equals, texts[name] = item.partition("=")
+        if not equals or name not in kernel.arg_names:
+            parameters = ", ".join(kernel.arg_names)
+            raise ArgumentError(f"{item!r} must be NAME=TYPE, with NAME one of {parameters}")
+
+    specs: dict[str, Argument] = {}
+    for name in kernel.arg_names:
+        is_constexpr = name in kernel.constexprs
+        if name in texts:
+            parse = arguments.parse_constant if is_constexpr else arguments.parse_type
+            specs[name] = parse(texts[name])
+        elif name in kernel._defaults and (is_constexpr or kernel._defaults[name] is None):
+            specs[name] = Constant(kernel._defaults[name])
+        else:
+            raise ArgumentError(f"{kernel.name} needs {name}=... in --args; see --help")
+    return specs

@@ -1,1 +1,6 @@
+find_program(QUARTILE_LIT NAMES lit llvm-lit
+             HINTS ${PROJECT_SOURCE_DIR}/.venv/bin REQUIRED)
+configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+add_test(NAME lit COMMAND ${QUARTILE_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR})
+
 add_subdirectory(unit)

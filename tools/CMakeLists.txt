@@ -1,0 +1,6 @@
+foreach(tool IN ITEMS quartile-opt quartile-translate)
+  add_executable(${tool} ${tool}.cpp)
+  target_link_libraries(${tool} PRIVATE Quartile)
+  set_target_properties(${tool} PROPERTIES INSTALL_RPATH "$ORIGIN")
+  install(TARGETS ${tool} DESTINATION quartile/_native COMPONENT Python)
+endforeach()

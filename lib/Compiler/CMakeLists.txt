@@ -1,0 +1,24 @@
+# The one place where MLIR and LLVM are linked.
+add_library(Quartile SHARED
+  Backend.cpp
+  Compiler.cpp
+  Context.cpp
+  Pipeline.cpp
+  Tools.cpp
+  Translation.cpp)
+target_precompile_headers(Quartile REUSE_FROM NVVMHeaders)
+set_source_files_properties(Backend.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+add_dependencies(Quartile QuartileTableGen)
+target_link_libraries(Quartile PRIVATE
+  QuartileTileGPUToNVVM
+  QuartileTileGPUTransforms
+  QuartileTileTransforms
+  MLIRBuiltinToLLVMIRTranslation
+  MLIRLLVMToLLVMIRTranslation
+  MLIRNVVMToLLVMIRTranslation
+  MLIROptLib
+  MLIRTransforms
+  MLIRTranslateLib
+  ${QUARTILE_LLVM_LIBS})
+target_link_options(Quartile PRIVATE LINKER:--no-undefined)
+install(TARGETS Quartile DESTINATION quartile/_native COMPONENT Python)

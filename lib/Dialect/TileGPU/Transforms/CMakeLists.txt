@@ -1,0 +1,6 @@
+quartile_library(QuartileTileGPUTransforms
+  ExpandViews.cpp
+  SetTarget.cpp
+
+  PCH MLIRHeaders
+  LINK QuartileTileGPUAnalysis MLIRPass MLIRTransformUtils)

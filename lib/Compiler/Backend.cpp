@@ -1,0 +1,159 @@
+//===- Backend.cpp - LLVM's optimiser and code generator ------------------===//
+
+#include "Backend.h"
+
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/Instructions.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/BuryPointer.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+
+#include <stdexcept>
+
+using namespace llvm;
+
+static constexpr StringLiteral triple = "nvptx64-nvidia-cuda";
+
+/// The lowering emits unrolled scalar code without memory of its own, and
+/// `ptxas` optimises loops with the register budget in mind. What remains for
+/// LLVM is to fold and to share.
+static constexpr StringLiteral passes =
+    "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,early-cse)";
+
+namespace {
+/// Leaves LLVM when it would end the process.
+struct FatalError : std::runtime_error {
+  using runtime_error::runtime_error;
+};
+
+struct ErrorCollector : DiagnosticHandler {
+  bool handleDiagnostics(const DiagnosticInfo &info) override {
+    if (info.getSeverity() == DS_Error && message.empty()) {
+      raw_string_ostream stream(message);
+      DiagnosticPrinterRawOStream printer(stream);
+      info.print(printer);
+    }
+    return true;
+  }
+
+  std::string message;
+};
+} // namespace
+
+static thread_local bool isGenerating = false;
+
+static const Target &initializeNVPTX() {
+  LLVMInitializeNVPTXTargetInfo();
+  LLVMInitializeNVPTXTarget();
+  LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
+  // Only this option gives shared memory 32-bit pointers. No other user of
+  // LLVM sees it, since our copy is private.
+  cl::getRegisteredOptions()["nvptx-short-ptr"]->addOccurrence(0, "", "true");
+  install_fatal_error_handler([](void *, const char *reason, bool) {
+    if (isGenerating)
+      throw FatalError(reason);
+    errs() << "LLVM ERROR: " << reason << '\n';
+  });
+  std::string error;
+  return *TargetRegistry::lookupTarget(Triple(triple), error);
+}
+
+static std::unique_ptr<TargetMachine>
+createMachine(const quartile::Target &target) {
+  static const Target &nvptx = initializeNVPTX();
+  TargetOptions options;
+  options.TrapUnreachable = true;
+  return std::unique_ptr<TargetMachine>(nvptx.createTargetMachine(
+      Triple(triple), target.name, target.ptxFeature, options, std::nullopt));
+}
+
+/// The order of a phi's inputs comes from MLIR's use lists, which printing does
+/// not keep. Sorting them makes the PTX depend on the text of the IR alone.
+static void sortPhiInputs(Function &function) {
+  for (BasicBlock &block : function) {
+    for (PHINode &phi : block.phis()) {
+      SmallVector<std::pair<BasicBlock *, Value *>> inputs;
+      for (auto [from, value] : zip(phi.blocks(), phi.incoming_values()))
+        inputs.emplace_back(from, value);
+      stable_sort(inputs, [](const auto &lhs, const auto &rhs) {
+        return lhs.first->getNumber() < rhs.first->getNumber();
+      });
+      for (auto [index, input] : enumerate(inputs)) {
+        phi.setIncomingBlock(index, input.first);
+        phi.setIncomingValue(index, input.second);
+      }
+    }
+  }
+}
+
+static void optimize(Module &module, TargetMachine &machine) {
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager components;
+  ModuleAnalysisManager modules;
+  PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+  ModulePassManager pipeline;
+  cantFail(builder.parsePassPipeline(pipeline, passes));
+  pipeline.run(module, modules);
+}
+
+static void compileModule(Module &module, TargetMachine &machine,
+                          SmallVectorImpl<char> &ptx) {
+  module.setTargetTriple(machine.getTargetTriple());
+  module.setDataLayout(machine.createDataLayout());
+  for (Function &function : module)
+    sortPhiInputs(function);
+  optimize(module, machine);
+
+  raw_svector_ostream stream(ptx);
+  auto codegen = std::make_unique<legacy::PassManager>();
+  machine.addPassesToEmitFile(*codegen, stream, nullptr,
+                              CodeGenFileType::AssemblyFile);
+  // Passes that a fatal error interrupts cannot be destroyed.
+  legacy::PassManager *running = codegen.release();
+  running->run(module);
+  codegen.reset(running);
+}
+
+LogicalResult quartile::generatePTX(
+    const Target &target,
+    function_ref<std::unique_ptr<Module>(LLVMContext &)> makeModule,
+    function_ref<void(const Twine &)> reportError, raw_ostream &os) {
+  std::unique_ptr<TargetMachine> machine = createMachine(target);
+  auto context = std::make_unique<LLVMContext>();
+  context->setDiagnosticHandler(std::make_unique<ErrorCollector>());
+  std::unique_ptr<Module> module;
+  SmallString<0> ptx;
+  std::string error;
+  isGenerating = true;
+  try {
+    module = makeModule(*context);
+    if (module)
+      compileModule(*module, *machine, ptx);
+    error = static_cast<const ErrorCollector *>(context->getDiagHandlerPtr())
+                ->message;
+  } catch (const FatalError &fatal) {
+    error = fatal.what();
+    BuryPointer(std::move(module));
+    BuryPointer(std::move(context));
+  }
+  isGenerating = false;
+
+  if (!error.empty())
+    reportError("cannot generate PTX: " + error);
+  if (!error.empty() || !module)
+    return failure();
+  os << ptx;
+  return success();
+}

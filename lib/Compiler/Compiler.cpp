@@ -1,0 +1,57 @@
+//===- Compiler.cpp - From tile IR to PTX ---------------------------------===//
+
+#include "quartile/Compiler/Compiler.h"
+
+#include "Context.h"
+#include "Pipeline.h"
+#include "Translation.h"
+
+#include "quartile/Target/Target.h"
+
+#include "mlir/Parser/Parser.h"
+
+using namespace mlir;
+using namespace quartile;
+
+static LogicalResult runStages(ModuleOp module, StringRef target,
+                               bool keepStages, Compilation &result) {
+  auto runStage = [&](const char *name, PassManager &pipeline) {
+    if (failed(pipeline.run(module)))
+      return failure();
+    if (keepStages)
+      result.stages[name] = printWithLocations(module);
+    return success();
+  };
+  PassManager scheduling(module.getContext()), lowering(module.getContext());
+  buildTileToTileGPUPipeline(scheduling, target);
+  buildTileGPUToNVVMPipeline(lowering);
+  llvm::raw_string_ostream ptx(result.ptx), manifest(result.manifest);
+  return success(succeeded(runStage("tilegpu", scheduling)) &&
+                 succeeded(runStage("nvvm", lowering)) &&
+                 succeeded(translateToManifest(module, manifest)) &&
+                 succeeded(translateToPTX(module, ptx)));
+}
+
+Compilation quartile::compile(std::string_view ir, std::string_view target,
+                              bool keepStages) {
+  Compilation result;
+  std::unique_ptr<MLIRContext> context = createContext();
+  ScopedDiagnosticHandler handler(
+      context.get(), [&](mlir::Diagnostic &diagnostic) {
+        result.diagnostics.push_back(exportDiagnostic(diagnostic));
+      });
+  // The parser reads up to a terminating zero, which a view may lack.
+  std::string text(ir);
+  OwningOpRef<ModuleOp> module =
+      parseSourceString<ModuleOp>(text, context.get(), "<tile IR>");
+  result.succeeded =
+      module && succeeded(runStages(*module, target, keepStages, result));
+  return result;
+}
+
+std::vector<std::string> quartile::getTargetNames() {
+  std::vector<std::string> names;
+  for (const Target &target : Target::getAll())
+    names.push_back(target.name.str());
+  return names;
+}

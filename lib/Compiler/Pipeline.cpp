@@ -1,0 +1,54 @@
+//===- Pipeline.cpp - The order of the passes -----------------------------===//
+
+#include "Pipeline.h"
+
+#include "quartile/Conversion/Passes.h"
+#include "quartile/Dialect/Tile/Transforms/Passes.h"
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h"
+
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace quartile;
+
+void quartile::buildTileToTileGPUPipeline(OpPassManager &pipeline,
+                                          StringRef target) {
+  pipeline.addPass(tilegpu::createSetTargetPass({target.str()}));
+  OpPassManager &kernel = pipeline.nest<func::FuncOp>();
+  tile::buildOptimizationPipeline(kernel);
+  kernel.addPass(tilegpu::createExpandViewsPass());
+  kernel.addPass(createCSEPass());
+}
+
+void quartile::buildTileGPUToNVVMPipeline(OpPassManager &pipeline) {
+  pipeline.addPass(createConvertTileGPUToNVVMPass());
+}
+
+namespace {
+struct TargetOptions : PassPipelineOptions<TargetOptions> {
+  Option<std::string> target{*this, "target",
+                             llvm::cl::desc("The GPU, such as sm_100a")};
+};
+} // namespace
+
+void quartile::registerPassesAndPipelines() {
+  registerCanonicalizerPass();
+  registerCSEPass();
+  tile::registerTilePasses();
+  tilegpu::registerTileGPUPasses();
+  registerConversionPasses();
+
+  PassPipelineRegistration<TargetOptions>(
+      "tile-to-tilegpu", "Schedule a tile program for a GPU",
+      [](OpPassManager &pipeline, const TargetOptions &options) {
+        buildTileToTileGPUPipeline(pipeline, options.target);
+      });
+  PassPipelineRegistration<>("tilegpu-to-nvvm", "Lower a scheduled program",
+                             buildTileGPUToNVVMPipeline);
+  PassPipelineRegistration<TargetOptions>(
+      "tile-to-nvvm", "Schedule a tile program for a GPU, and lower it",
+      [](OpPassManager &pipeline, const TargetOptions &options) {
+        buildTileToTileGPUPipeline(pipeline, options.target);
+        buildTileGPUToNVVMPipeline(pipeline);
+      });
+}

@@ -1,0 +1,256 @@
+//===- ExpandViews.cpp - Views as pointers and masks ----------------------===//
+//
+// A tile's address is a scalar base plus one offset for each axis, and its mask
+// is one comparison for each axis. Those stay rows and columns until a last
+// broadcast, so a thread computes each once, however many elements it holds.
+//
+//===----------------------------------------------------------------------===//
+
+#include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/Analysis/AxisAnalysis.h"
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h"
+#include "quartile/Layout/NamedLayouts.h"
+
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tile;
+
+namespace quartile::tilegpu {
+#define GEN_PASS_DEF_EXPANDVIEWSPASS
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h.inc"
+} // namespace quartile::tilegpu
+
+namespace {
+/// Builds the pointers and the mask for one access. FP4 is addressed as bytes.
+class Addressing {
+public:
+  Addressing(ImplicitLocOpBuilder &builder, MakeViewOp view, ValueRange offsets,
+             ArrayRef<int64_t> tileShape);
+
+  Value pointers;
+  Value mask;
+
+private:
+  void addressBytes();
+  void addAxis(unsigned axis);
+  Value getBlockedOffset(Value index, unsigned axis);
+  Value getSteps(unsigned axis);
+  void advance(Value offset);
+  void require(Value condition);
+
+  Value constant(Type type, int64_t value);
+  Value expand(Value value, ArrayRef<int64_t> to);
+  Value times(Value index, Value stride);
+  template <typename Op>
+  Value apply(Value lhs, int64_t rhs) {
+    return builder.createOrFold<Op>(lhs, constant(lhs.getType(), rhs));
+  }
+
+  ImplicitLocOpBuilder &builder;
+  bool isBlocked;
+  SmallVector<Value> offsets, extents, strides;
+  SmallVector<int64_t> shape;
+};
+} // namespace
+
+static bool isFP4(Type type) {
+  return isa<Float4E2M1FNType>(getElementTypeOrSelf(type));
+}
+
+/// The least shape that both `lhs` and `rhs` broadcast to.
+static SmallVector<int64_t> getCommonShape(Value lhs, Value rhs) {
+  ArrayRef<int64_t> left = getShape(lhs.getType());
+  ArrayRef<int64_t> right = getShape(rhs.getType());
+  SmallVector<int64_t> common(left.empty() ? right : left);
+  for (auto [extent, other] : llvm::zip(common, right))
+    extent = std::max(extent, other);
+  return common;
+}
+
+Addressing::Addressing(ImplicitLocOpBuilder &builder, MakeViewOp view,
+                       ValueRange offsets, ArrayRef<int64_t> tileShape)
+    : pointers(view.getBase()), builder(builder),
+      isBlocked(view.getType().getBlocked()), offsets(offsets),
+      extents(view.getShape()), strides(view.getStrides()), shape(tileShape) {
+  if (isFP4(view.getType().getElementType()))
+    addressBytes();
+  unsigned rank = extents.size();
+  for (unsigned axis = 0; axis < rank - (isBlocked ? 2 : 0); ++axis)
+    advance(times(this->offsets[axis], strides[axis]));
+  for (unsigned axis = 0; axis < rank; ++axis)
+    addAxis(axis);
+}
+
+void Addressing::addressBytes() {
+  Value address = PtrToIntOp::create(builder, builder.getI64Type(), pointers);
+  pointers = IntToPtrOp::create(builder, PointerType::get(builder.getI8Type()),
+                                address);
+  for (Value &stride : llvm::drop_end(strides))
+    stride = apply<arith::ShRSIOp>(stride, 1);
+  offsets.back() = apply<arith::ShRSIOp>(offsets.back(), 1);
+  extents.back() = apply<arith::ShRSIOp>(extents.back(), 1);
+  shape.back() /= 2;
+}
+
+void Addressing::addAxis(unsigned axis) {
+  Value index = offsets[axis];
+  Value steps = getSteps(axis);
+  ArrayRef<int64_t> along =
+      steps ? getShape(steps.getType()) : llvm::ArrayRef<int64_t>();
+  if (steps)
+    index = builder.createOrFold<arith::AddIOp>(expand(index, along), steps);
+
+  if (isBlocked && axis + 2 >= extents.size())
+    advance(getBlockedOffset(index, axis));
+  else if (steps)
+    advance(times(steps, strides[axis]));
+
+  // A negative index, read as unsigned, is beyond every extent.
+  Value extent = apply<arith::MaxSIOp>(extents[axis], 0);
+  require(arith::CmpIOp::create(builder, arith::CmpIPredicate::ult, index,
+                                expand(extent, along)));
+}
+
+Value Addressing::getBlockedOffset(Value index, unsigned axis) {
+  bool isRow = axis + 2 == extents.size();
+  int64_t atom = isRow ? scaleAtomRows : scaleAtomColumns;
+  Value within = apply<arith::AndIOp>(index, atom - 1);
+  if (isRow) {
+    Value line = apply<arith::MulIOp>(apply<arith::AndIOp>(within, 31), 16);
+    Value quarter = apply<arith::MulIOp>(apply<arith::ShRUIOp>(within, 5), 4);
+    within = arith::AddIOp::create(builder, line, quarter);
+  }
+  Value start =
+      times(apply<arith::ShRSIOp>(index, llvm::Log2_64(atom)), strides[axis]);
+  return arith::AddIOp::create(
+      builder, start, arith::ExtSIOp::create(builder, start.getType(), within));
+}
+
+/// 0, 1, 2... along the tile's axis for the view's `axis`. Null for a batch.
+Value Addressing::getSteps(unsigned axis) {
+  unsigned numBatchAxes = extents.size() - shape.size();
+  if (axis < numBatchAxes)
+    return {};
+  axis -= numBatchAxes;
+  SmallVector<int64_t> along(shape.size(), 1);
+  along[axis] = shape[axis];
+  Value steps = ArangeOp::create(builder, 0, shape[axis]);
+  return builder.createOrFold<ReshapeOp>(steps, along);
+}
+
+void Addressing::advance(Value offset) {
+  SmallVector<int64_t> common = getCommonShape(pointers, offset);
+  pointers = expand(pointers, common);
+  pointers = builder.createOrFold<AddPtrOp>(pointers.getType(), pointers,
+                                            expand(offset, common));
+}
+
+void Addressing::require(Value condition) {
+  if (!mask) {
+    mask = condition;
+    return;
+  }
+  SmallVector<int64_t> common = getCommonShape(mask, condition);
+  mask = expand(mask, common);
+  mask = arith::AndIOp::create(builder, mask, expand(condition, common));
+}
+
+Value Addressing::constant(Type type, int64_t value) {
+  TypedAttr attr = builder.getIntegerAttr(getElementTypeOrSelf(type), value);
+  if (auto tile = dyn_cast<ShapedType>(type))
+    attr = DenseElementsAttr::get(tile, attr);
+  return arith::ConstantOp::create(builder, attr);
+}
+
+Value Addressing::expand(Value value, ArrayRef<int64_t> to) {
+  ArrayRef<int64_t> from = getShape(value.getType());
+  if (from == to)
+    return value;
+  if (from.empty())
+    return builder.createOrFold<SplatOp>(value, to);
+  return BroadcastOp::create(builder, value, to);
+}
+
+Value Addressing::times(Value index, Value stride) {
+  Type wide = withElementType(index.getType(), builder.getI64Type());
+  index = builder.createOrFold<arith::ExtSIOp>(wide, index);
+  return builder.createOrFold<arith::MulIOp>(index,
+                                             expand(stride, getShape(wide)));
+}
+
+static void expandLoad(ImplicitLocOpBuilder &builder, ViewLoadOp op,
+                       const Addressing &addressing) {
+  auto type =
+      cast<ShapedType>(getPointeeTileType(addressing.pointers.getType()));
+  Value other;
+  if (APInt fill = op.getFillBits(); !fill.isZero())
+    other = arith::ConstantOp::create(
+        builder, isFP4(op.getType())
+                     ? DenseElementsAttr::get(type, APInt::getSplat(8, fill))
+                     : DenseElementsAttr::get(type, Attribute(*op.getFill())));
+  Value tile = LoadOp::create(builder, addressing.pointers, addressing.mask,
+                              other, CacheModifier::None);
+  if (isFP4(op.getType()))
+    tile = UnpackOp::create(builder, tile);
+  op.replaceAllUsesWith(tile);
+}
+
+static void expandStore(ImplicitLocOpBuilder &builder, ViewStoreOp op,
+                        const Addressing &addressing) {
+  Value tile = op.getValue();
+  if (isFP4(tile.getType()))
+    tile = builder.createOrFold<PackOp>(tile);
+  StoreOp::create(builder, addressing.pointers, tile, addressing.mask);
+}
+
+template <typename Op>
+static LogicalResult
+expand(Op op, RankedTensorType tile, const tilegpu::AxisAnalysis &axes,
+       void (*finish)(ImplicitLocOpBuilder &, Op, const Addressing &)) {
+  auto view = op.getView().template getDefiningOp<MakeViewOp>();
+  if (!view)
+    return op.emitError("a view cannot be chosen by a branch or a loop");
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  if (isFP4(tile)) {
+    if (tile.getShape().back() < 2 || view.getType().getBlocked() ||
+        !matchPattern(view.getStrides().back(), m_One()))
+      return op.emitError("FP4 values move in pairs, so the last axis needs a "
+                          "stride of 1 and a tile of at least 2");
+    if (Value offset = op.getOffsets().back();
+        axes.getDivisibility(offset) < 2) {
+      Value isOdd =
+          arith::TruncIOp::create(builder, builder.getI1Type(), offset);
+      Value isEven = arith::XOrIOp::create(
+          builder, isOdd, arith::ConstantIntOp::create(builder, 1, 1));
+      AssertOp::create(builder, isEven, "an FP4 tile starts within a byte");
+    }
+  }
+  finish(builder, op,
+         Addressing(builder, view, op.getOffsets(), tile.getShape()));
+  op.erase();
+  return success();
+}
+
+namespace {
+struct ExpandViewsPass : tilegpu::impl::ExpandViewsPassBase<ExpandViewsPass> {
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    tilegpu::AxisAnalysis axes(function);
+    WalkResult walk = function.walk([&](Operation *op) -> WalkResult {
+      if (auto load = dyn_cast<ViewLoadOp>(op))
+        return expand(load, load.getType(), axes, expandLoad);
+      if (auto store = dyn_cast<ViewStoreOp>(op))
+        return expand(store, store.getValue().getType(), axes, expandStore);
+      return success();
+    });
+    if (walk.wasInterrupted())
+      return signalPassFailure();
+    function.walk([](MakeViewOp view) {
+      if (view.use_empty())
+        view.erase();
+    });
+  }
+};
+} // namespace

@@ -1,0 +1,13 @@
+"""Runs each `.mlir` file here. Point `lit` at the build tree's `test` folder."""
+
+import os
+
+import lit.formats
+
+config = globals()["config"]
+config.name = "Quartile"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir"]
+config.excludes = ["Inputs", "unit"]
+config.test_source_root = os.path.dirname(__file__)
+config.environment["PATH"] = os.pathsep.join([*config.tool_directories, os.environ["PATH"]])

@@ -1,0 +1,1 @@
+quartile_tablegen(Passes.td Passes.h.inc "-gen-pass-decls -name Conversion")

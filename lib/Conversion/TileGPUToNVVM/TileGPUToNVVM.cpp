@@ -1,0 +1,215 @@
+//===- TileGPUToNVVM.cpp - Lower to the code of one thread ----------------===//
+//
+// Runs in three steps. Patterns rewrite each op inside structured control flow,
+// then roles become branches, and last upstream patterns flatten the rest.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Patterns.h"
+
+#include "quartile/Conversion/Passes.h"
+#include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/Analysis/Exchange.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/SCF/Transforms/Patterns.h"
+#include "mlir/IR/Iterators.h"
+
+namespace quartile {
+#define GEN_PASS_DEF_CONVERTTILEGPUTONVVMPASS
+#include "quartile/Conversion/Passes.h.inc"
+} // namespace quartile
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::lowering;
+
+namespace {
+struct FunctionPattern : ConversionPattern {
+  FunctionPattern(const Patterns &patterns, StringRef opName,
+                  Patterns::Function lower)
+      : ConversionPattern(patterns.converter, opName, /*benefit=*/1,
+                          patterns.set.getContext()),
+        target(patterns.target), lower(std::move(lower)) {}
+
+  LogicalResult
+  matchAndRewrite(Operation *op, ArrayRef<ValueRange> operands,
+                  ConversionPatternRewriter &rewriter) const override {
+    Emitter e(rewriter, op, target);
+    Lowered lowered = lower(e, op, operands);
+    if (lowered.isFailure)
+      return failure();
+    rewriter.replaceOpWithMultiple(op, std::move(lowered.results));
+    return success();
+  }
+
+  const Target &target;
+  Patterns::Function lower;
+};
+
+struct ThreadTypeConverter : TypeConverter {
+  ThreadTypeConverter() {
+    addConversion([](Type type, SmallVectorImpl<Type> &results) {
+      MLIRContext *context = type.getContext();
+      if (isa<tilegpu::BufferType, tilegpu::RingType, tilegpu::SlotType>(type))
+        results.push_back(IntegerType::get(context, 32));
+      else if (isa<tilegpu::TensorMapType>(type))
+        results.push_back(LLVM::LLVMPointerType::get(context));
+      else
+        results.append(getLoweredTypes(type));
+      return success();
+    });
+  }
+};
+} // namespace
+
+void Patterns::add(StringRef opName, Function lower) {
+  set.add<FunctionPattern>(*this, opName, std::move(lower));
+}
+
+static LogicalResult checkType(Operation *op, Type type) {
+  if (tile::isNumber(type) || isa<tile::PointerType>(type) ||
+      isa<tilegpu::TileGPUDialect>(type.getDialect()))
+    return success();
+  const LinearLayout *layout = tilegpu::getLayout(type);
+  tilegpu::RoleOp role = tilegpu::getRole(op);
+  if (!layout)
+    return op->emitError() << "cannot lower a value of type " << type;
+  if (!role || layout->getStorage() != LinearLayout::Storage::Registers ||
+      layout->getShape() != tile::getShape(type) ||
+      layout->getSize(Dim::Warp) != role.getWarps())
+    return op->emitError() << "the layout of " << type
+                           << " does not spread it over the warps of a role";
+  return checkType(op, getElementTypeOrSelf(type));
+}
+
+/// Reports what earlier passes should have settled, as the IR may be edited.
+static LogicalResult checkScheduled(func::FuncOp kernel) {
+  auto isTensor = llvm::IsaPred<TensorType>;
+  if (!kernel.getBody().hasOneBlock() || kernel.getNumResults() != 0 ||
+      llvm::any_of(kernel.getArgumentTypes(), isTensor))
+    return kernel.emitError(
+        "a kernel has one block, takes only scalars and returns nothing");
+  for (Type type : kernel.getArgumentTypes())
+    if (failed(checkType(kernel, type)))
+      return failure();
+  WalkResult walk = kernel.walk([](Operation *op) -> WalkResult {
+    for (Type type : op->getResultTypes())
+      if (failed(checkType(op, type)))
+        return failure();
+    tilegpu::RoleOp role = tilegpu::getRole(op);
+    if (tilegpu::getScratchBytes(op) && !(role && role.getScratch()))
+      return op->emitOpError("needs a role that has scratch memory");
+    return success();
+  });
+  return failure(walk.wasInterrupted());
+}
+
+static void declareSharedMemory(ModuleOp module) {
+  auto builder = OpBuilder::atBlockBegin(module.getBody());
+  LLVM::GlobalOp::create(builder, module.getLoc(),
+                         LLVM::LLVMArrayType::get(builder.getI8Type(), 0),
+                         /*isConstant=*/false, LLVM::Linkage::External,
+                         sharedMemoryName, Attribute(), /*alignment=*/1024,
+                         sharedSpace);
+}
+
+static LogicalResult convert(ModuleOp module, const ConversionTarget &legal,
+                             RewritePatternSet &&patterns) {
+  ConversionConfig config;
+  config.allowPatternRollback = false;
+  config.foldingMode = DialectConversionFoldingMode::Never;
+  return applyFullConversion(module, legal, std::move(patterns), config);
+}
+
+static LogicalResult lowerOps(ModuleOp module, const Target &target) {
+  ThreadTypeConverter converter;
+  RewritePatternSet set(module.getContext());
+  Patterns patterns = {set, converter, target};
+  populateProgramPatterns(patterns);
+
+  ConversionTarget legal(*module.getContext());
+  legal.addLegalDialect<LLVM::LLVMDialect, NVVM::NVVMDialect>();
+  legal.addLegalOp<ModuleOp, UnrealizedConversionCastOp, tilegpu::RolesOp,
+                   tilegpu::RoleOp>();
+  scf::populateSCFStructuralTypeConversionsAndLegality(converter, set, legal);
+  return convert(module, legal, std::move(set));
+}
+
+static LogicalResult lowerRoles(ModuleOp module) {
+  WalkResult walk = module.walk([](tilegpu::RolesOp roles) -> WalkResult {
+    if (!llvm::hasSingleElement(*roles.getBody()))
+      return roles.emitOpError("has several roles");
+    IRRewriter rewriter(roles);
+    auto kernel = roles->getParentOfType<LLVM::LLVMFuncOp>();
+    kernel->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
+                    rewriter.getDenseI32ArrayAttr(roles.getNumWarps() * 32));
+    auto role = cast<tilegpu::RoleOp>(roles.getBody()->front());
+    rewriter.inlineBlockBefore(role.getBody(), roles);
+    rewriter.eraseOp(roles);
+    return success();
+  });
+  return failure(walk.wasInterrupted());
+}
+
+/// Patterns compute every element of a tile, though a wide access needs only
+/// the first of its addresses. Later steps are quicker without the others.
+static void removeDeadOps(ModuleOp module) {
+  SmallVector<UnrealizedConversionCastOp> casts;
+  module.walk([&](UnrealizedConversionCastOp op) { casts.push_back(op); });
+  reconcileUnrealizedCasts(casts);
+  module.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (op->getNumResults() != 0 && isOpTriviallyDead(op))
+      op->erase();
+  });
+}
+
+static LogicalResult flatten(ModuleOp module) {
+  MLIRContext *context = module.getContext();
+  LLVMTypeConverter converter(context);
+  RewritePatternSet set(context);
+  populateSCFToControlFlowConversionPatterns(set);
+  cf::populateControlFlowToLLVMConversionPatterns(converter, set);
+  arith::populateArithToLLVMConversionPatterns(converter, set);
+  populateNVVMToLLVMConversionPatterns(set);
+
+  ConversionTarget legal(*context);
+  legal.addLegalOp<ModuleOp>();
+  legal.addLegalDialect<LLVM::LLVMDialect>();
+  legal.addDynamicallyLegalDialect<NVVM::NVVMDialect>([](Operation *op) {
+    auto inlinePtx = dyn_cast<NVVM::BasicPtxBuilderInterface>(op);
+    return !inlinePtx || inlinePtx.hasIntrinsic();
+  });
+  return convert(module, legal, std::move(set));
+}
+
+static LogicalResult lowerModule(ModuleOp module) {
+  const Target *target = tilegpu::getTarget(module);
+  if (!target)
+    return failure();
+  for (auto kernel : module.getOps<func::FuncOp>())
+    if (failed(checkScheduled(kernel)))
+      return failure();
+  declareSharedMemory(module);
+  if (failed(lowerOps(module, *target)) || failed(lowerRoles(module)))
+    return failure();
+  removeDeadOps(module);
+  return flatten(module);
+}
+
+namespace {
+struct ConvertTileGPUToNVVMPass
+    : quartile::impl::ConvertTileGPUToNVVMPassBase<ConvertTileGPUToNVVMPass> {
+  void runOnOperation() override {
+    if (failed(lowerModule(getOperation())))
+      signalPassFailure();
+  }
+};
+} // namespace

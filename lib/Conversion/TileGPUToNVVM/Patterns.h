@@ -35,7 +35,7 @@ struct Lowered {
 };
 
 template <typename Op>
-using Operands = typename mlir::OpConversionPattern<Op>::OneToNOpAdaptor;
+using Operands = typename Op::template GenericAdaptor<llvm::ArrayRef<mlir::ValueRange>>;
 
 /// Turns functions into conversion patterns.
 struct Patterns {
@@ -46,7 +46,7 @@ struct Patterns {
 
   /// `lower` is called as `lower(Emitter &, Op, Operands<Op>)`.
   template <typename Op, typename Callable>
-  void add(Callable lower) {
+  void addCallable(Callable lower) {
     add(Op::getOperationName(), [=](Emitter &e, mlir::Operation *op,
                                     llvm::ArrayRef<mlir::ValueRange> operands) {
       auto typed = llvm::cast<Op>(op);
@@ -57,7 +57,7 @@ struct Patterns {
   /// Deduces the op of each function.
   template <typename... Op>
   void add(Lowered (*...lower)(Emitter &, Op, Operands<Op>)) {
-    (add<Op, decltype(lower)>(lower), ...);
+    (addCallable<Op>(lower), ...);
   }
 
   mlir::RewritePatternSet &set;

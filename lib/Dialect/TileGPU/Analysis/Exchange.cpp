@@ -180,9 +180,9 @@ Exchange tilegpu::getReduceExchange(const LinearLayout &layout, unsigned axis) {
   return {from, to};
 }
 
-SmallVector<Exchange> tilegpu::getScanExchanges(const LinearLayout &layout,
+std::vector<Exchange> tilegpu::getScanExchanges(const LinearLayout &layout,
                                                 unsigned axis) {
-  SmallVector<Exchange> exchanges;
+  std::vector<Exchange> exchanges;
   LinearLayout totals = layout;
   for (uint32_t bit : splitBits(layout.getAxisMask(axis))) {
     LinearLayout merged = drop(dropWithinWarps(totals, bit), Dim::Warp, bit);
@@ -204,7 +204,7 @@ bool tilegpu::sharesResult(Operation *op) {
 }
 
 uint32_t tilegpu::getScratchBytes(Operation *op) {
-  SmallVector<Exchange> exchanges;
+  std::vector<Exchange> exchanges;
   auto getSource = [&] {
     return getThreadLayout(op->getOperand(0).getType(), op);
   };

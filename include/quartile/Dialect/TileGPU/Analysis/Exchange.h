@@ -63,7 +63,7 @@ Exchange getReduceExchange(const LinearLayout &layout, unsigned axis);
 
 /// For each bit of `axis`, from the lowest: brings the totals of two
 /// neighbouring groups into the registers of every thread that has part of one.
-llvm::SmallVector<Exchange> getScanExchanges(const LinearLayout &layout,
+std::vector<Exchange> getScanExchanges(const LinearLayout &layout,
                                              unsigned axis);
 
 /// Whether only the first holder of each element performs `op`, so that the

@@ -81,7 +81,7 @@ static void sortPhiInputs(Function &function) {
       SmallVector<std::pair<BasicBlock *, Value *>> inputs;
       for (auto [from, value] : zip(phi.blocks(), phi.incoming_values()))
         inputs.emplace_back(from, value);
-      stable_sort(inputs, [](const auto &lhs, const auto &rhs) {
+      sort(inputs, [](const auto &lhs, const auto &rhs) {
         return lhs.first->getNumber() < rhs.first->getNumber();
       });
       for (auto [index, input] : enumerate(inputs)) {

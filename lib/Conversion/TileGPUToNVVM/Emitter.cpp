@@ -114,6 +114,16 @@ Value Emitter::resize(Value value, unsigned bits) {
   return value;
 }
 
+Value Emitter::vector(ValueRange elements, size_t size) {
+  auto length = static_cast<int64_t>(std::max(size, elements.size()));
+  Value result = LLVM::UndefOp::create(
+      *this, VectorType::get(length, elements[0].getType()));
+  for (auto [index, element] : llvm::enumerate(elements))
+    result = LLVM::InsertElementOp::create(*this, result, element,
+                                           i32(static_cast<int64_t>(index)));
+  return result;
+}
+
 Value Emitter::permute(Value low, Value high, Int selector) {
   return NVVM::PermuteOp::create(*this, getI32Type(), low, high,
                                  materialize(selector, low),
@@ -162,14 +172,15 @@ Value Emitter::isFirstHolder(const LinearLayout &layout) {
 }
 
 void Emitter::barrier() {
+  // `nvvm.barrier` cannot be parsed back when a location follows it.
   if (!role)
-    NVVM::BarrierOp::create(*this);
+    NVVM::Barrier0Op::create(*this);
   else if (role.getWarps() == 1)
     NVVM::SyncWarpOp::create(*this, i32(-1));
   else
-    NVVM::BarrierOp::create(*this, Type(), i32(role.getBarrierId()),
-                            i32(int64_t{role.getWarps()} * warpSize),
-                            NVVM::BarrierReductionAttr(), Value());
+    LLVM::CallIntrinsicOp::create(
+        *this, getStringAttr("llvm.nvvm.barrier.cta.sync.aligned.count"),
+        {i32(role.getBarrierId()), i32(int64_t{role.getWarps()} * warpSize)});
 }
 
 Value Emitter::shuffle(NVVM::ShflKind kind, Value word, Int lane) {

@@ -61,6 +61,8 @@ public:
   mlir::Value bitcast(mlir::Value value, mlir::Type type);
   /// Truncates an integer, or extends it with zeros.
   mlir::Value resize(mlir::Value value, unsigned bits);
+  /// A vector that starts with `elements`, and has `size` of them if given.
+  mlir::Value vector(mlir::ValueRange elements, size_t size = 0);
   /// Each nibble of `selector` picks one of the eight bytes of two words.
   mlir::Value permute(mlir::Value low, mlir::Value high, Int selector);
 

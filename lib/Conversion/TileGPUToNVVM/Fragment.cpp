@@ -56,16 +56,8 @@ Fragment Fragment::fromElements(Type type, ValueRange elements) {
   return result;
 }
 
-static Value makeVector(Emitter &e, ArrayRef<Value> elements, int64_t size) {
-  Value vector = LLVM::UndefOp::create(
-      e, VectorType::get(size, elements.front().getType()));
-  for (auto [index, element] : llvm::enumerate(elements))
-    vector = LLVM::InsertElementOp::create(e, vector, element, e.i32(index));
-  return vector;
-}
-
-/// Looks through `makeVector`, so that a chain of ops on single elements does
-/// not pack and unpack them at each step.
+/// Looks through `Emitter::vector`, so that a chain of ops on single elements
+/// does not pack and unpack them at each step.
 static Value extractFromVector(Emitter &e, Value vector, int64_t index) {
   for (auto insert = vector.getDefiningOp<LLVM::InsertElementOp>(); insert;
        insert = insert.getVector().getDefiningOp<LLVM::InsertElementOp>()) {
@@ -90,7 +82,7 @@ Fragment Fragment::fromWords(Emitter &e, Type type, unsigned size,
     } else if (bits == 32) {
       place.first = e.bitcast(place.first, scalar);
     } else {
-      Value pair = makeVector(e, {place.first, words[2 * index + 1]}, 2);
+      Value pair = e.vector({place.first, words[2 * index + 1]}, 2);
       place.first = isa<LLVM::LLVMPointerType>(scalar)
                         ? LLVM::IntToPtrOp::create(
                               e, scalar, e.bitcast(pair, e.getI64Type()))
@@ -172,10 +164,9 @@ Value Fragment::pack(Emitter &e, ArrayRef<Place> fields) const {
   unsigned bits = getFieldBits(elementType);
   auto isWhole = [](Place place) { return place.second == whole; };
   if (bits > 4 && isPacked(elementType) && llvm::all_of(fields, isWhole))
-    return e.bitcast(makeVector(e,
-                                llvm::to_vector(llvm::make_first_range(fields)),
-                                32 / bits),
-                     e.getI32Type());
+    return e.bitcast(
+        e.vector(llvm::to_vector(llvm::make_first_range(fields)), 32 / bits),
+        e.getI32Type());
 
   SmallVector<Place> parts;
   for (auto [value, field] : fields) {

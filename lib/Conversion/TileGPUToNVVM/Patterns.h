@@ -35,7 +35,8 @@ struct Lowered {
 };
 
 template <typename Op>
-using Operands = typename Op::template GenericAdaptor<llvm::ArrayRef<mlir::ValueRange>>;
+using Operands =
+    typename Op::template GenericAdaptor<llvm::ArrayRef<mlir::ValueRange>>;
 
 /// Turns functions into conversion patterns.
 struct Patterns {
@@ -73,6 +74,7 @@ void populateShapePatterns(Patterns &patterns);
 void populateSharedPatterns(Patterns &patterns);
 void populateConvertLayoutPatterns(Patterns &patterns);
 void populateReducePatterns(Patterns &patterns);
+void populateInlineAsmPatterns(Patterns &patterns);
 void populateDebugPatterns(Patterns &patterns);
 /// Analyses `module`, so it must come before anything is rewritten.
 void populateGlobalPatterns(Patterns &patterns, mlir::ModuleOp module);

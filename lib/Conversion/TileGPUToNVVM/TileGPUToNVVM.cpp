@@ -134,6 +134,16 @@ static LogicalResult lowerOps(ModuleOp module, const Target &target) {
   RewritePatternSet set(module.getContext());
   Patterns patterns = {set, converter, target};
   populateProgramPatterns(patterns);
+  populateElementwisePatterns(patterns);
+  populateCastPatterns(patterns);
+  populateMathPatterns(patterns);
+  populateShapePatterns(patterns);
+  populateSharedPatterns(patterns);
+  populateConvertLayoutPatterns(patterns);
+  populateReducePatterns(patterns);
+  populateInlineAsmPatterns(patterns);
+  populateDebugPatterns(patterns);
+  populateGlobalPatterns(patterns, module);
 
   ConversionTarget legal(*module.getContext());
   legal.addLegalDialect<LLVM::LLVMDialect, NVVM::NVVMDialect>();

@@ -1,5 +1,7 @@
 quartile_library(QuartileTileGPUTransforms
+  AssignLayouts.cpp
   ExpandViews.cpp
+  LayoutRules.cpp
   SetTarget.cpp
 
   PCH MLIRHeaders

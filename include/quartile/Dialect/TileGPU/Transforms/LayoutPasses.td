@@ -14,4 +14,14 @@ def ExpandViewsPass : Pass<"tilegpu-expand-views", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::arith::ArithDialect"];
 }
 
+def AssignLayoutsPass : Pass<"tilegpu-assign-layouts", "::mlir::func::FuncOp"> {
+  let summary = "Decide which thread holds each element of each tile";
+  let description = [{
+    Layouts spread from the ops that care about them: tensor core ops first,
+    then global accesses, then stores to shared memory. A `convert_layout` goes
+    where two meet. Index arithmetic is repeated in each layout that needs it.
+  }];
+  let dependentDialects = ["::quartile::tilegpu::TileGPUDialect"];
+}
+
 #endif // QUARTILE_DIALECT_TILEGPU_TRANSFORMS_LAYOUTPASSES_TD

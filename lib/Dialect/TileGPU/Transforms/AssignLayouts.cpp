@@ -1,0 +1,367 @@
+//===- AssignLayouts.cpp - Give every tile a layout -----------------------===//
+//
+// A node is an op, or the values that a loop or branch ties together, and one
+// layout decides it. Anchors are decided in order of importance, and each
+// decision floods to the undecided nodes around it, producers and users alike.
+// No decision is revised: where a user wants another layout than the producer
+// has, a conversion goes in between.
+//
+// Index arithmetic takes no part in this. It is cheaper to repeat than to
+// convert, so it is cloned for each layout that a user wants. Broadcasts count
+// as such too, which moves any conversion to their small operand.
+//
+// Expects: tiles have no layouts and lie in roles.
+// Ensures: the layouts at each op are related as in LayoutRules.h.
+//
+//===----------------------------------------------------------------------===//
+
+#include "LayoutRules.h"
+
+#include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h"
+#include "quartile/Layout/NamedLayouts.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+#include <deque>
+#include <map>
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tilegpu;
+
+namespace quartile::tilegpu {
+#define GEN_PASS_DEF_ASSIGNLAYOUTSPASS
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h.inc"
+} // namespace quartile::tilegpu
+
+namespace {
+struct Node {
+  /// Null for values that control flow ties together.
+  Operation *op = nullptr;
+  SmallVector<OpOperand *> inputs;
+  SmallVector<Value> outputs;
+  std::optional<GlobalAccess> access;
+  /// A neighbour's layout that did not suit the access.
+  std::optional<LinearLayout> refused;
+  bool isDecided = false;
+
+  ArrayRef<int64_t> getShape() const {
+    return tile::getShape((op ? getPrincipalTile(op) : outputs[0]).getType());
+  }
+};
+
+/// Works on the tiles of one role.
+class LayoutAssigner {
+public:
+  LayoutAssigner(RoleOp role, const AxisAnalysis &axes)
+      : role(role), numWarps(role.getWarps()), axes(axes) {}
+
+  LogicalResult buildGraph();
+  void decideAll();
+  void rewrite();
+
+private:
+  LogicalResult addOp(Operation *op);
+  void addNode(Node node);
+  void tie(MutableArrayRef<OpOperand> first, MutableArrayRef<OpOperand> second,
+           ValueRange arguments, ValueRange results);
+
+  LinearLayout chooseAlone(const Node &node) const;
+  void decide(Node &node, function_ref<LinearLayout(OpOperand &)> inputLayout,
+              function_ref<LinearLayout()> outputLayout);
+  void decide(Node &node, const LinearLayout &principal);
+  void offer(Node &node, Value tile, const LinearLayout &layout);
+  void want(Value tile, LayoutAttr layout);
+  void flood();
+
+  Value getInLayout(Value tile, LayoutAttr layout);
+  Value repeatInLayout(Operation *op, LayoutAttr layout);
+
+  LayoutAttr intern(const LinearLayout &layout) {
+    return LayoutAttr::get(role.getContext(), layout);
+  }
+
+  RoleOp role;
+  unsigned numWarps;
+  const AxisAnalysis &axes;
+
+  std::deque<Node> nodes;
+  DenseMap<Value, Node *> producers;
+  DenseMap<OpOperand *, Node *> users;
+  /// Results of index arithmetic.
+  SetVector<Value> repeatable;
+
+  std::deque<Node *> worklist;
+  DenseMap<Value, LayoutAttr> layouts;
+  DenseMap<OpOperand *, LayoutAttr> wanted;
+  /// The layouts in which a tile is wanted, then the value that has each.
+  DenseMap<std::pair<Value, Attribute>, Value> versions;
+};
+} // namespace
+
+static bool isTensor(Value value) { return isa<TensorType>(value.getType()); }
+
+void LayoutAssigner::addNode(Node node) {
+  Node &added = nodes.emplace_back(std::move(node));
+  for (OpOperand *input : added.inputs)
+    users[input] = &added;
+  for (Value output : added.outputs)
+    producers[output] = &added;
+}
+
+/// Adds a node for each position of these ranges. Unused ones are empty.
+void LayoutAssigner::tie(MutableArrayRef<OpOperand> first,
+                         MutableArrayRef<OpOperand> second,
+                         ValueRange arguments, ValueRange results) {
+  for (auto [index, operand] : llvm::enumerate(first)) {
+    if (!isTensor(operand.get()))
+      continue;
+    Node node = {.inputs = {&operand}};
+    if (!second.empty())
+      node.inputs.push_back(&second[index]);
+    for (ValueRange values : {arguments, results})
+      if (!values.empty())
+        node.outputs.push_back(values[index]);
+    addNode(std::move(node));
+  }
+}
+
+LogicalResult LayoutAssigner::addOp(Operation *op) {
+  if (auto loop = dyn_cast<scf::ForOp>(op)) {
+    tie(loop.getInitArgsMutable(), *loop.getYieldedValuesMutable(),
+        loop.getRegionIterArgs(), loop.getResults());
+  } else if (auto loop = dyn_cast<scf::WhileOp>(op)) {
+    tie(loop.getInitsMutable(), loop.getYieldOp()->getOpOperands(),
+        loop.getBeforeArguments(), {});
+    tie(loop.getConditionOp().getArgsMutable(), {}, loop.getAfterArguments(),
+        loop.getResults());
+  } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
+    if (branch.getNumResults() != 0)
+      tie(branch.thenYield()->getOpOperands(),
+          branch.elseYield()->getOpOperands(), {}, branch.getResults());
+  } else if (!isa<scf::YieldOp, scf::ConditionOp>(op)) {
+    Node node = {
+        op, {}, llvm::filter_to_vector(ValueRange(op->getResults()), isTensor)};
+    for (OpOperand &operand : op->getOpOperands())
+      if (isTensor(operand.get()))
+        node.inputs.push_back(&operand);
+    if (node.inputs.empty() && node.outputs.empty())
+      return success();
+    if (!isa<LayoutAnchorOpInterface>(op) &&
+        (!hasLayoutRule(op) || isa<RegionBranchOpInterface>(op)))
+      return op->emitOpError("has no rule for its layouts");
+
+    auto isRepeatable = [&](OpOperand *input) {
+      return repeatable.contains(input->get());
+    };
+    bool isCheap = op->hasTrait<OpTrait::Elementwise>() ||
+                   isa<arith::ConstantOp, tile::ArangeOp, tile::SplatOp,
+                       tile::ReshapeOp, tile::TransOp, tile::HintOp>(op);
+    if (isa<tile::BroadcastOp>(op) ||
+        (isCheap && op->getNumResults() == 1 &&
+         llvm::all_of(node.inputs, isRepeatable))) {
+      repeatable.insert(op->getResult(0));
+      return success();
+    }
+    node.access = GlobalAccess::get(op, axes);
+    addNode(std::move(node));
+  }
+  return success();
+}
+
+LogicalResult LayoutAssigner::buildGraph() {
+  WalkResult walk = role.walk<WalkOrder::PreOrder>(
+      [&](Operation *op) { return WalkResult(addOp(op)); });
+  return failure(walk.wasInterrupted());
+}
+
+void LayoutAssigner::decide(Node &node,
+                            function_ref<LinearLayout(OpOperand &)> inputLayout,
+                            function_ref<LinearLayout()> outputLayout) {
+  for (OpOperand *input : node.inputs)
+    wanted[input] = intern(inputLayout(*input));
+  for (Value output : node.outputs)
+    layouts[output] = intern(outputLayout());
+  node.isDecided = true;
+  worklist.push_back(&node);
+}
+
+void LayoutAssigner::decide(Node &node, const LinearLayout &principal) {
+  decide(
+      node,
+      [&](OpOperand &input) {
+        return node.op ? getOperandLayout(input, principal) : principal;
+      },
+      [&] {
+        return node.op ? getResultLayout(node.op, principal) : principal;
+      });
+}
+
+/// Lets `node` follow the layout of one of its tiles, if it is free to.
+void LayoutAssigner::offer(Node &node, Value tile, const LinearLayout &layout) {
+  if (node.isDecided)
+    return;
+  if (node.access && !suits(layout, *node.access)) {
+    node.refused = node.refused.value_or(layout);
+    return;
+  }
+  if (auto principal = node.op ? inferPrincipal(node.op, tile, layout) : layout)
+    decide(node, *principal);
+}
+
+void LayoutAssigner::want(Value tile, LayoutAttr layout) {
+  if (!versions.try_emplace({tile, layout}).second)
+    return;
+  if (!repeatable.contains(tile))
+    return offer(*producers.at(tile), tile, layout.getMap());
+  for (OpOperand &operand : tile.getDefiningOp()->getOpOperands())
+    if (isTensor(operand.get()))
+      want(operand.get(), intern(getOperandLayout(operand, layout.getMap())));
+}
+
+void LayoutAssigner::flood() {
+  for (; !worklist.empty(); worklist.pop_front()) {
+    Node &node = *worklist.front();
+    for (OpOperand *input : node.inputs)
+      want(input->get(), wanted.at(input));
+    for (Value output : node.outputs)
+      for (OpOperand &use : output.getUses())
+        if (Node *user = users.lookup(&use))
+          offer(*user, output, layouts.at(output).getMap());
+  }
+}
+
+/// The principal layout of a node that no flood has reached.
+LinearLayout LayoutAssigner::chooseAlone(const Node &node) const {
+  ArrayRef<int64_t> shape = node.getShape();
+  if (node.access)
+    return chooseLayout(*node.access, shape, numWarps, node.refused);
+  LinearLayout layout =
+      makeCoalescedLayout(shape, shape.size() - 1, 4, numWarps);
+  if (auto store = dyn_cast_if_present<StoreSharedOp>(node.op);
+      store && shape.size() == 2) {
+    BufferType buffer = store.getBuffer().getType();
+    layout = makeRowPerThreadLayout(buffer.getMap(), shape,
+                                    buffer.getElementBits(), numWarps);
+  }
+  if (!node.op)
+    return layout;
+  return inferPrincipal(node.op, getPrincipalTile(node.op), layout)
+      .value_or(layout);
+}
+
+void LayoutAssigner::decideAll() {
+  for (Node &node : nodes)
+    if (auto anchor = dyn_cast_if_present<LayoutAnchorOpInterface>(node.op))
+      decide(
+          node,
+          [&](OpOperand &input) {
+            return anchor.getOperandLayout(input.getOperandNumber());
+          },
+          [&] { return anchor.getResultLayout(); });
+  flood();
+
+  // Large accesses to global memory go first, then other accesses, then the
+  // rest. Within each, larger tiles and then wider vectors go first.
+  using Rank = std::tuple<bool, bool, int64_t, unsigned>;
+  std::multimap<Rank, Node *, std::greater<>> queue;
+  for (Node &node : nodes) {
+    if (node.isDecided)
+      continue;
+    ArrayRef<int64_t> shape = node.getShape();
+    Rank rank = {node.access && !isSmall(*node.access, shape, numWarps),
+                 node.access || isa_and_present<StoreSharedOp>(node.op),
+                 llvm::product_of(shape),
+                 node.access ? node.access->maxWidth : 0};
+    queue.emplace(rank, &node);
+  }
+  for (Node *node : llvm::make_second_range(queue)) {
+    if (node->isDecided)
+      continue;
+    decide(*node, chooseAlone(*node));
+    flood();
+  }
+}
+
+Value LayoutAssigner::repeatInLayout(Operation *op, LayoutAttr layout) {
+  Operation *copy = OpBuilder(op).clone(*op);
+  for (OpOperand &operand : copy->getOpOperands())
+    if (isTensor(operand.get()))
+      operand.set(getInLayout(
+          operand.get(), intern(getOperandLayout(operand, layout.getMap()))));
+  Value result = copy->getResult(0);
+  RankedTensorType type = withLayout(result.getType(), layout.getMap());
+  result.setType(type);
+  if (auto constant = dyn_cast<arith::ConstantOp>(copy))
+    if (auto elements = dyn_cast<DenseElementsAttr>(constant.getValue()))
+      constant.setValueAttr(elements.reshape(type));
+  return result;
+}
+
+Value LayoutAssigner::getInLayout(Value tile, LayoutAttr layout) {
+  if (layouts.lookup(tile) == layout)
+    return tile;
+  if (Value known = versions.lookup({tile, layout}))
+    return known;
+  Value version;
+  if (repeatable.contains(tile)) {
+    version = repeatInLayout(tile.getDefiningOp(), layout);
+  } else {
+    OpBuilder builder(tile.getContext());
+    builder.setInsertionPointAfterValue(tile);
+    version = ConvertLayoutOp::create(
+        builder, tile.getLoc(), withLayout(tile.getType(), layout.getMap()),
+        tile);
+  }
+  return versions[{tile, layout}] = version;
+}
+
+void LayoutAssigner::rewrite() {
+  for (Node &node : nodes) {
+    for (Value output : node.outputs)
+      output.setType(withLayout(output.getType(), layouts.at(output).getMap()));
+    for (OpOperand *input : node.inputs)
+      input->set(getInLayout(input->get(), wanted.at(input)));
+  }
+  for (Value original : llvm::reverse(repeatable))
+    original.getDefiningOp()->erase();
+}
+
+static LogicalResult checkTiles(func::FuncOp function) {
+  if (llvm::any_of(function.getArguments(), isTensor))
+    return function.emitError("a kernel cannot take a tile as an argument");
+  WalkResult walk = function.walk([](Operation *op) -> WalkResult {
+    for (Value result : op->getResults()) {
+      Type type = result.getType();
+      if (isTensor(result) &&
+          (!isa<RankedTensorType>(type) || !tile::isTile(type) ||
+           getLayout(type) || !getRole(op)))
+        return op->emitOpError("must lie in a role and give a tile with no "
+                               "layout yet, but gives ")
+               << type;
+    }
+    return success();
+  });
+  return failure(walk.wasInterrupted());
+}
+
+namespace {
+struct AssignLayoutsPass
+    : tilegpu::impl::AssignLayoutsPassBase<AssignLayoutsPass> {
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    if (failed(checkTiles(function)))
+      return signalPassFailure();
+    AxisAnalysis axes(function);
+    function.walk([&](RoleOp role) {
+      LayoutAssigner assigner(role, axes);
+      if (failed(assigner.buildGraph()))
+        return signalPassFailure();
+      assigner.decideAll();
+      assigner.rewrite();
+    });
+  }
+};
+} // namespace

@@ -1,0 +1,64 @@
+find_package(Threads REQUIRED)
+
+quartile_library(QuartileSimulator
+  Decode/Decoder.cpp
+  Decode/SpecialRegisters.cpp
+  Decode/Symbols.cpp
+  Instructions/AsyncCopy.cpp
+  Instructions/Atomic.cpp
+  Instructions/Barrier.cpp
+  Instructions/Bits.cpp
+  Instructions/BulkCopy.cpp
+  Instructions/Collective.cpp
+  Instructions/Compare.cpp
+  Instructions/Control.cpp
+  Instructions/Convert.cpp
+  Instructions/Float.cpp
+  Instructions/Instructions.cpp
+  Instructions/Integer.cpp
+  Instructions/Lanewise.cpp
+  Instructions/LoadStore.cpp
+  Instructions/MBarrier.cpp
+  Instructions/MatrixOperand.cpp
+  Instructions/MmaDescriptor.cpp
+  Instructions/MmaSync.cpp
+  Instructions/Move.cpp
+  Instructions/Tcgen05Memory.cpp
+  Instructions/Tcgen05Mma.cpp
+  Instructions/TensorMapEdit.cpp
+  Instructions/Transfer.cpp
+  Instructions/Wgmma.cpp
+  Loader/Loader.cpp
+  Machine/AccessHistory.cpp
+  Machine/Addressing.cpp
+  Machine/Cluster.cpp
+  Machine/Cta.cpp
+  Machine/GlobalMemory.cpp
+  Machine/Grid.cpp
+  Machine/MBarrier.cpp
+  Machine/Registers.cpp
+  Machine/SharedMemory.cpp
+  Machine/TensorMemory.cpp
+  Machine/Warp.cpp
+  Numerics/Formats.cpp
+  Numerics/MatrixProduct.cpp
+  SimulatedDevice.cpp
+  Simulator.cpp
+  Syntax/Lexer.cpp
+  Syntax/Parser.cpp
+  Syntax/Types.cpp
+  TensorMap.cpp
+  LINK LLVMSupport Threads::Threads)
+target_include_directories(QuartileSimulator PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+
+# The tests spend most of their time here, so every build type optimises it. A
+# fused multiply-add is right only where it cannot change the result.
+target_compile_options(QuartileSimulator PRIVATE
+  -O2 -fno-math-errno -fno-trapping-math -ffp-contract=off)
+set_source_files_properties(Numerics/MatrixProduct.cpp PROPERTIES
+  COMPILE_OPTIONS -ffp-contract=fast)
+target_precompile_headers(QuartileSimulator PRIVATE
+  <llvm/ADT/STLExtras.h> <llvm/ADT/StringMap.h> <llvm/Support/Error.h>
+  <llvm/Support/FormatVariadic.h> <deque> <functional> <map> <mutex> <random>)
+set_source_files_properties(Numerics/MatrixProduct.cpp PROPERTIES
+  SKIP_PRECOMPILE_HEADERS ON)

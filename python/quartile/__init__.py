@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from . import _unsupported
+from . import _unsupported, sim
 from ._arguments import view
 from ._formats.check import check_scale_layout
 from ._formats.checkpoints import load_safetensors
@@ -27,6 +27,7 @@ __all__ = [
     "load_safetensors",
     "next_power_of_2",
     "quantize",
+    "sim",
     "view",
 ]
 

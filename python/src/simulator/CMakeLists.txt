@@ -1,0 +1,1 @@
+quartile_python_module(simulator Module.cpp LINK QuartileSimulator)

@@ -1,0 +1,102 @@
+//===- Simulator.h - Run PTX on the CPU -------------------------*- C++ -*-===//
+//
+// Executes the text of a kernel for sm_90a or sm_100a, and reports the races,
+// deadlocks and illegal operations that a GPU would let pass in silence. Global
+// addresses are host addresses. See docs/simulator.md for the model.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QUARTILE_SIMULATOR_SIMULATOR_H
+#define QUARTILE_SIMULATOR_SIMULATOR_H
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Error.h"
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace quartile::sim {
+
+struct Program;
+
+using Dim3 = std::array<unsigned, 3>;
+
+/// Host memory that a kernel may use as global memory.
+struct Buffer {
+  uint64_t address = 0;
+  uint64_t size = 0;
+  bool writable = true;
+};
+
+struct Parameter {
+  enum class Kind : uint8_t { Bits, Integer, Float, Bytes };
+
+  std::string name;
+  Kind kind = Kind::Bits;
+  unsigned size = 0;
+};
+
+/// The side of a launch that faces the user.
+struct Console {
+  /// Called about ten times a second on the launching thread, with the numbers
+  /// of finished and of all CTAs. Returning false cancels the launch.
+  std::function<bool(uint64_t, uint64_t)> keepGoing;
+  /// Receives what the kernel prints, on the launching thread.
+  std::function<void(llvm::StringRef)> print;
+};
+
+struct LaunchOptions {
+  static constexpr uint64_t defaultMaxSteps = 20'000'000;
+
+  /// In CTAs.
+  Dim3 grid = {1, 1, 1};
+  Dim3 block = {1, 1, 1};
+  /// By default, what the kernel requires, or one CTA.
+  std::optional<Dim3> cluster;
+  /// Dynamic shared memory per CTA.
+  uint64_t sharedBytes = 0;
+  /// The address of each parameter's value.
+  llvm::ArrayRef<const void *> parameters;
+  std::vector<Buffer> buffers;
+
+  uint64_t seed = 0;
+  /// Also enforces the rules of PTX that today's hardware forgives.
+  bool strict = false;
+  /// The most instructions that one warp may execute.
+  uint64_t maxSteps = defaultMaxSteps;
+  /// Host threads; 0 means one for each available core.
+  unsigned threads = 0;
+  Console console;
+};
+
+/// One decoded entry of a PTX module. Launches do not change it.
+class Kernel {
+public:
+  /// `entry` may be empty if the module has only one.
+  static llvm::Expected<Kernel> load(llvm::StringRef ptx,
+                                     llvm::StringRef entry = "");
+
+  llvm::ArrayRef<Parameter> getParameters() const;
+
+  /// Says why a driver would refuse the launch's sizes, if it would.
+  llvm::Error checkGeometry(const LaunchOptions &options) const;
+
+  /// Runs the grid to its end, or to the first thing that it does wrong.
+  llvm::Error launch(const LaunchOptions &options) const;
+
+private:
+  explicit Kernel(std::shared_ptr<const Program> program)
+      : program(std::move(program)) {}
+
+  std::shared_ptr<const Program> program;
+};
+
+} // namespace quartile::sim
+
+#endif // QUARTILE_SIMULATOR_SIMULATOR_H

@@ -1,0 +1,192 @@
+//===- Atomic.cpp - Atomic operations and memory ordering -----------------===//
+
+#include "Instructions/Float.h"
+#include "Instructions/Memory.h"
+
+namespace quartile::sim {
+
+Ordering::Ordering(Decoder &decoder, bool isAtomic) {
+  releases = decoder.acceptOneOf({"release", "acq_rel"}).has_value();
+  bool isStrong = decoder.acceptOneOf({"relaxed", "acquire", "volatile"}) ||
+                  releases || isAtomic;
+  weak = !isStrong;
+  if (weak)
+    decoder.accept("weak");
+  else
+    acceptScope(decoder);
+}
+
+std::unique_lock<std::mutex> Ordering::lock(Warp &warp, Space space) const {
+  if (weak || getWindow(space))
+    return {};
+  return std::unique_lock(warp.cluster.grid.atomicMutex);
+}
+
+void Ordering::afterRead(Warp &warp, const Location &location) const {
+  if (Cta *cta = location.getCta())
+    if (auto flag = cta->flagClocks.find(location.getAddress());
+        flag != cta->flagClocks.end())
+      warp.clock.join(flag->second);
+}
+
+void Ordering::afterWrite(Warp &warp, const Location &location) const {
+  Cta *cta = location.getCta();
+  if (cta && (releases || warp.fenceClock.size()))
+    cta->flagClocks[location.getAddress()].join(releases ? warp.release()
+                                                         : warp.fenceClock);
+}
+
+Reduction::Kind Reduction::takeKind(Decoder &decoder) {
+  return static_cast<Kind>(decoder.expectOneOf(
+      {"add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"}));
+}
+
+static uint64_t combineFloats(Reduction::Kind kind, Type type, uint64_t old,
+                              uint64_t operand) {
+  FloatFormat format = getFormat(type);
+  uint64_t result = 0;
+  for (unsigned shift = 0; shift < type.bits; shift += format.getBits()) {
+    double a = decode(format, old >> shift);
+    double b = decode(format, operand >> shift);
+    double value = kind == Reduction::Add
+                       ? a + b
+                       : pickFloat(a, b, kind == Reduction::Max);
+    result |= encode(format, value) << shift;
+  }
+  return result;
+}
+
+uint64_t Reduction::apply(uint64_t old, uint64_t operand, uint64_t swap) const {
+  if (type.isFloat() && kind <= Max)
+    return combineFloats(kind, type, old, operand);
+  old = extend(old, type);
+  operand = extend(operand, type);
+  bool isLess =
+      type.isSigned() ? int64_t(old) < int64_t(operand) : old < operand;
+  switch (kind) {
+  case Add:
+    return old + operand;
+  case Min:
+    return isLess ? old : operand;
+  case Max:
+    return isLess ? operand : old;
+  case And:
+    return old & operand;
+  case Or:
+    return old | operand;
+  case Xor:
+    return old ^ operand;
+  case Inc:
+    return isLess ? old + 1 : 0;
+  case Dec:
+    return old == 0 || old > operand ? operand : old - 1;
+  case Exch:
+    return operand;
+  case Cas:
+    return old == operand ? swap : old;
+  }
+  llvm_unreachable("unknown reduction");
+}
+
+/// Updates one element, and returns what it held.
+static Value update(const Reduction &reduction, Bytes bytes, Value operand,
+                    Value swap) {
+  unsigned size = reduction.type.getBytes();
+  Value old;
+  std::memcpy(&old.bits, bytes.data, size);
+  if (bytes.poison)
+    std::memcpy(&old.poison, bytes.poison, size);
+
+  bool isPoison = operand.poison || swap.poison ||
+                  (old.poison && reduction.kind != Reduction::Exch);
+  if (isPoison && !bytes.poison)
+    failOnPoison("an atomic operation on global memory");
+  uint64_t result = reduction.apply(old.bits, operand.bits, swap.bits);
+  std::memcpy(bytes.data, &result, size);
+  if (bytes.poison)
+    std::memset(bytes.poison, isPoison ? 0xFF : 0, size);
+  return old;
+}
+
+static Action decodeAtomic(Decoder &decoder) {
+  Ordering ordering(decoder, /*isAtomic=*/true);
+  bool hasPolicy = acceptCacheHints(decoder);
+  decoder.accept("noftz");
+  unsigned count = decoder.vectorLength();
+  Reduction reduction{Reduction::takeKind(decoder), decoder.type()};
+  Type type = reduction.type;
+  unsigned size = type.getBytes();
+  if (type.bits < 16 || type.bits > 64 || type.kind > Type::BFloat)
+    decoder.failAsUnimplemented();
+
+  bool returnsOld = decoder.getName() == "atom";
+  std::vector<Reg> results(count, decoder.symbols.getSink(type.bits));
+  if (returnsOld)
+    results = decoder.results(type, count);
+  Address address = decoder.address(decoder.space());
+  std::vector<Reg> operands = decoder.sources(type, count);
+  Reg swap = reduction.kind == Reduction::Cas
+                 ? decoder.source(type)
+                 : decoder.symbols.getConstant(0, type.bits);
+  if (hasPolicy)
+    decoder.source(b64Type);
+
+  return [=](Warp &warp, LaneMask lanes) {
+    auto lock = ordering.lock(warp, address.space);
+    for (unsigned lane : EachLane(lanes)) {
+      Location location(warp, lane, address, count * size);
+      Bytes bytes = location.access(Mode::AtomicWrite);
+      for (unsigned i = 0; i < count; ++i) {
+        Value old =
+            update(reduction, bytes.skip(i * size),
+                   warp.regs.get(operands[i], lane), warp.regs.get(swap, lane));
+        warp.regs.set(results[i], lane, old);
+        if (returnsOld && i == 0 && lane == firstLane(lanes))
+          warp.notePoll(location.getAddress(), old.bits);
+      }
+      ordering.afterRead(warp, location);
+      ordering.afterWrite(warp, location);
+    }
+  };
+}
+
+static void fenceAsyncProxy(Warp &warp, LaneMask) {
+  for (unsigned agent = 0; agent < warp.clock.size(); ++agent)
+    if (warp.cluster.getEngine(agent) <= Engine::BulkLoad)
+      warp.clock[agent].fenced = warp.clock[agent].done;
+  warp.advanceEpoch();
+}
+
+static Action decodeProxyFence(Decoder &decoder) {
+  decoder.require(Feature::Hopper);
+  if (decoder.accept("async"))
+    return decoder.space() == Space::Global ? doNothing : fenceAsyncProxy;
+
+  // Tensor maps are not cached here, so there is nothing to flush.
+  decoder.expect("tensormap::generic");
+  acceptScope(decoder);
+  if (decoder.expectOneOf({"release", "acquire"})) {
+    decoder.address(Space::Generic);
+    decoder.immediate();
+  }
+  return doNothing;
+}
+
+static Action decodeFence(Decoder &decoder) {
+  decoder.accept("mbarrier_init");
+  decoder.acceptPrefixed("sync_restrict::");
+  decoder.acceptOneOf({"sc", "acq_rel", "acquire", "release"});
+  decoder.expectOneOf({"cta", "cluster", "gpu", "gl", "sys"});
+  return [](Warp &warp, LaneMask) {
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    warp.fenceClock = warp.release();
+  };
+}
+
+void addAtomicOpcodes(OpcodeTable &table) {
+  table["atom"] = table["red"] = decodeAtomic;
+  table["fence"] = table["membar"] = decodeFence;
+  table["fence.proxy"] = decodeProxyFence;
+}
+
+} // namespace quartile::sim

@@ -1,0 +1,251 @@
+//===- LoadStore.cpp - Loads and stores -----------------------------------===//
+
+#include "Instructions/Lanewise.h"
+#include "Instructions/Memory.h"
+
+#include "llvm/Support/Endian.h"
+
+namespace quartile::sim {
+
+Payload::Payload(std::vector<Reg> regs, Type givenType)
+    : pieces(std::move(regs)), type(givenType) {
+  if (type.bits < 8 || getBytes() > maxBytes)
+    fail("an access of {0} times {1} bits is not possible", pieces.size(),
+         +type.bits);
+  if (type.bits <= 64)
+    return;
+  for (Reg reg : std::exchange(pieces, {}))
+    pieces.insert(pieces.end(), {reg.getPiece(0, 64), reg.getPiece(1, 64)});
+  type = b64Type;
+}
+
+static uint64_t readElement(const uint8_t *bytes, Type type) {
+  using namespace llvm::support::endian;
+  if (type.bits == 32)
+    return extend(read32le(bytes), type);
+  if (type.bits == 64)
+    return read64le(bytes);
+  return extend(type.bits == 16 ? read16le(bytes) : *bytes, type);
+}
+
+void Payload::fromMemory(RegisterFile &regs, unsigned lane, Bytes bytes) const {
+  unsigned offset = 0;
+  for (Reg piece : pieces) {
+    regs.set(piece, lane,
+             {readElement(bytes.data + offset, type),
+              bytes.poison ? readElement(bytes.poison + offset, type) : 0});
+    offset += type.getBytes();
+  }
+}
+
+bool Payload::toMemory(const RegisterFile &regs, unsigned lane, Buffer &data,
+                       Buffer &poison) const {
+  // Eight elements fill at most half the buffer unless they are words, so each
+  // can be written as at least a word.
+  unsigned offset = 0;
+  uint64_t anyPoison = 0;
+  for (Reg piece : pieces) {
+    using namespace llvm::support::endian;
+    Value value = regs.get(piece, lane);
+    if (type.bits == 64) {
+      write64le(&data[offset], value.bits);
+      write64le(&poison[offset], value.poison);
+    } else {
+      write32le(&data[offset], value.bits);
+      write32le(&poison[offset], value.poison);
+    }
+    anyPoison |= value.poison;
+    offset += type.getBytes();
+  }
+  return anyPoison != 0;
+}
+
+static void takeCachePolicy(Decoder &decoder, bool hasPolicy) {
+  if (hasPolicy)
+    decoder.source(b64Type);
+}
+
+static Action decodeLoad(Decoder &decoder) {
+  Ordering ordering(decoder, /*isAtomic=*/false);
+  bool hasPolicy = acceptCacheHints(decoder);
+  decoder.accept("nc");
+  unsigned count = decoder.vectorLength();
+  Type type = decoder.type();
+  Payload payload(decoder.results(type, count, Fit::Wider), type);
+  Address address = decoder.address(decoder.space());
+  takeCachePolicy(decoder, hasPolicy);
+  unsigned size = payload.getBytes();
+  if (size > 16)
+    decoder.require(Feature::Blackwell);
+
+  if (ordering.isWeak())
+    return [=](Warp &warp, LaneMask lanes) {
+      for (unsigned lane : EachLane(lanes))
+        payload.fromMemory(
+            warp.regs, lane,
+            Location(warp, lane, address, size).access(Mode::Read));
+    };
+  return [=](Warp &warp, LaneMask lanes) {
+    auto lock = ordering.lock(warp, address.space);
+    for (unsigned lane : EachLane(lanes)) {
+      Location location(warp, lane, address, size);
+      Bytes bytes = location.access(Mode::AtomicRead);
+      payload.fromMemory(warp.regs, lane, bytes);
+      ordering.afterRead(warp, location);
+      if (lane == firstLane(lanes))
+        warp.notePoll(location.getAddress(), *bytes.data);
+    }
+  };
+}
+
+static Action decodeStore(Decoder &decoder) {
+  if (decoder.accept("async"))
+    return decodeAsyncStore(decoder);
+  Ordering ordering(decoder, /*isAtomic=*/false);
+  bool hasPolicy = acceptCacheHints(decoder);
+  unsigned count = decoder.vectorLength();
+  Type type = decoder.type();
+  Address address = decoder.address(decoder.space());
+  Payload payload(decoder.sources(type, count, Fit::Wider), type);
+  takeCachePolicy(decoder, hasPolicy);
+  unsigned size = payload.getBytes();
+  if (size > 16)
+    decoder.require(Feature::Blackwell);
+
+  return [=](Warp &warp, LaneMask lanes) {
+    auto lock = ordering.lock(warp, address.space);
+    Payload::Buffer data;
+    Payload::Buffer poison;
+    for (unsigned lane : EachLane(lanes)) {
+      bool hasPoison = payload.toMemory(warp.regs, lane, data, poison);
+      Location location(warp, lane, address, size);
+      location.write(data.data(), hasPoison ? poison.data() : nullptr,
+                     ordering.isWeak() ? Mode::Write : Mode::AtomicWrite);
+      if (!ordering.isWeak())
+        ordering.afterWrite(warp, location);
+    }
+  };
+}
+
+/// An 8x8 matrix of 16-bit elements. Lane l holds elements 2l and 2l + 1.
+namespace {
+struct SmallMatrix {
+  std::array<uint16_t, 64> data;
+  std::array<uint16_t, 64> poison;
+
+  void transpose() {
+    for (unsigned row = 0; row < 8; ++row) {
+      for (unsigned column = 0; column < row; ++column) {
+        std::swap(data[(8 * row) + column], data[(8 * column) + row]);
+        std::swap(poison[(8 * row) + column], poison[(8 * column) + row]);
+      }
+    }
+  }
+
+  void fromRegister(const RegisterFile &regs, Reg reg) {
+    Lanes<uint32_t> bits = {};
+    for (unsigned lane : EachLane(regs.getPoisoned(reg)))
+      bits[lane] = regs.get(reg, lane).poison;
+    std::memcpy(data.data(), regs.read<uint32_t>(reg).data(), sizeof(data));
+    std::memcpy(poison.data(), bits.data(), sizeof(poison));
+  }
+
+  void toRegister(RegisterFile &regs, Reg reg) const {
+    regs.write(reg, allLanes, std::bit_cast<Lanes<uint32_t>>(data));
+    auto bits = std::bit_cast<Lanes<uint32_t>>(poison);
+    for (unsigned lane = 0; lane < warpSize; ++lane)
+      if (bits[lane])
+        regs.setPoison(reg, lane, bits[lane]);
+  }
+};
+} // namespace
+
+static Action decodeMatrixAccess(Decoder &decoder) {
+  bool isLoad = decoder.getName() == "ldmatrix";
+  if (!isLoad)
+    decoder.require(Feature::Hopper);
+  decoder.expectAligned();
+  decoder.expect("m8n8");
+  decoder.expect("b16");
+  unsigned count = 1 << decoder.expectOneOf({"x1", "x2", "x4"});
+  bool transposes = decoder.accept("trans");
+  std::vector<Reg> regs;
+  if (isLoad)
+    regs = decoder.results(b32Type, count);
+  Address address = decoder.address(decoder.space());
+  if (!isLoad)
+    regs = decoder.sources(b32Type, count);
+
+  return [=](Warp &warp, LaneMask) {
+    std::array<SharedLocation, warpSize> rows;
+    for (unsigned lane = 0; lane < 8 * count; ++lane)
+      rows[lane] = locateShared(warp, address, lane, 16);
+    Accessor accessor = warp.getAccessor();
+    for (unsigned i = 0; i < count; ++i) {
+      SmallMatrix matrix;
+      if (!isLoad) {
+        matrix.fromRegister(warp.regs, regs[i]);
+        if (transposes)
+          matrix.transpose();
+      }
+      for (size_t row = 0; row < 8; ++row) {
+        auto [cta, offset] = rows[(size_t(8) * i) + row];
+        auto *data = reinterpret_cast<uint8_t *>(&matrix.data[8 * row]);
+        auto *poison = reinterpret_cast<uint8_t *>(&matrix.poison[8 * row]);
+        if (!isLoad) {
+          cta->shared.write(offset, 16, data, poison, accessor);
+          continue;
+        }
+        Bytes bytes = cta->shared.access(offset, 16, Mode::Read, accessor);
+        std::memcpy(data, bytes.data, 16);
+        std::memcpy(poison, bytes.poison, 16);
+      }
+      if (isLoad) {
+        if (transposes)
+          matrix.transpose();
+        matrix.toRegister(warp.regs, regs[i]);
+      }
+    }
+  };
+}
+
+static Action decodeMovmatrix(Decoder &decoder) {
+  decoder.expectAligned();
+  for (const char *modifier : {"m8n8", "trans", "b16"})
+    decoder.expect(modifier);
+  Operands operands = takeOperands(decoder, b32Type, 1);
+  return [=](Warp &warp, LaneMask) {
+    SmallMatrix matrix;
+    matrix.fromRegister(warp.regs, operands.sources.front());
+    matrix.transpose();
+    matrix.toRegister(warp.regs, operands.result);
+  };
+}
+
+static Action decodePrefetch(Decoder &decoder) {
+  decoder.expectOneOf(
+      {"L1", "L2", "tensormap", "L2::evict_last", "L2::evict_normal"});
+  decoder.address(decoder.space());
+  return doNothing;
+}
+
+static Action decodeCreatePolicy(Decoder &decoder) {
+  decoder.expect("fractional");
+  while (decoder.acceptPrefixed("L2::evict_")) {
+  }
+  Reg result = decoder.result(decoder.type());
+  if (decoder.hasOperand())
+    decoder.source(f32Type);
+  return [=](Warp &warp, LaneMask lanes) { warp.regs.fill(result, lanes, 0); };
+}
+
+void addLoadStoreOpcodes(OpcodeTable &table) {
+  table["ld"] = table["ldu"] = decodeLoad;
+  table["st"] = decodeStore;
+  table["ldmatrix"] = table["stmatrix"] = decodeMatrixAccess;
+  table["movmatrix"] = decodeMovmatrix;
+  table["prefetch"] = table["prefetchu"] = decodePrefetch;
+  table["createpolicy"] = decodeCreatePolicy;
+}
+
+} // namespace quartile::sim

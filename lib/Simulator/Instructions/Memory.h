@@ -1,0 +1,70 @@
+//===- Memory.h - Helpers for instructions that access memory ---*- C++ -*-===//
+
+#ifndef QUARTILE_SIMULATOR_INSTRUCTIONS_MEMORY_H
+#define QUARTILE_SIMULATOR_INSTRUCTIONS_MEMORY_H
+
+#include "Instructions/Instructions.h"
+
+#include <mutex>
+
+namespace quartile::sim {
+
+/// The registers of a scalar or vector access, as a run of bytes.
+class Payload {
+public:
+  static constexpr unsigned maxBytes = 32;
+  using Buffer = std::array<uint8_t, maxBytes>;
+
+  Payload(std::vector<Reg> regs, Type type);
+
+  unsigned getBytes() const { return pieces.size() * type.getBytes(); }
+  void fromMemory(RegisterFile &regs, unsigned lane, Bytes bytes) const;
+  /// Says whether there is any poison.
+  bool toMemory(const RegisterFile &regs, unsigned lane, Buffer &data,
+                Buffer &poison) const;
+
+private:
+  std::vector<Reg> pieces;
+  Type type;
+};
+
+/// The memory semantics of a load, store or atomic operation.
+class Ordering {
+public:
+  /// Takes the modifiers. Without any, the access is weak unless `isAtomic`.
+  Ordering(Decoder &decoder, bool isAtomic);
+
+  bool isWeak() const { return weak; }
+
+  /// Excludes the other host threads from a strong access to global memory.
+  std::unique_lock<std::mutex> lock(Warp &warp, Space space) const;
+  /// Flags in shared memory order the accesses around them.
+  void afterRead(Warp &warp, const Location &location) const;
+  void afterWrite(Warp &warp, const Location &location) const;
+
+private:
+  bool weak = false;
+  bool releases = false;
+};
+
+/// The operation of `atom`, `red` and the reducing copies.
+struct Reduction {
+  enum Kind : uint8_t { Add, Min, Max, And, Or, Xor, Inc, Dec, Exch, Cas };
+
+  static Kind takeKind(Decoder &decoder);
+  /// Combines one element. `swap` is the last operand of `cas`.
+  uint64_t apply(uint64_t old, uint64_t operand, uint64_t swap = 0) const;
+
+  Kind kind;
+  Type type;
+};
+
+/// What an arrival at a barrier publishes. Outside strict mode a relaxed one
+/// publishes everything, as it does in practice.
+VectorClock releaseTo(Warp &warp, bool isRelaxed);
+
+Action decodeAsyncStore(Decoder &decoder);
+
+} // namespace quartile::sim
+
+#endif // QUARTILE_SIMULATOR_INSTRUCTIONS_MEMORY_H

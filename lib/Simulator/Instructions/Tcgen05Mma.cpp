@@ -1,0 +1,275 @@
+//===- Tcgen05Mma.cpp - The MMA into tensor memory ------------------------===//
+
+#include "Instructions/MmaDescriptor.h"
+#include "Instructions/Tcgen05.h"
+#include "Numerics/Formats.h"
+
+namespace quartile::sim {
+namespace {
+
+constexpr unsigned laneCount = TensorMemory::laneCount;
+
+/// One MMA, with its operands evaluated.
+struct Mma {
+  void operator()(const Accessor &accessor) const;
+
+  unsigned getRowsPerCta() const { return descriptor.m / form.ctaGroup; }
+  /// The lane of tensor memory in which a CTA's row `row` starts a strip.
+  unsigned getLane(unsigned row) const {
+    return descriptor.m == 64 ? 2 * row : row;
+  }
+  void checkAddresses(bool isStrict) const;
+  void gatherA(Cta &cta, MatrixOperand &a, const Accessor &accessor) const;
+  void scale(Cta &cta, MatrixOperand &operand, TensorAddress address,
+             unsigned firstByte, const Accessor &accessor) const;
+  void update(TensorMemory::Cells cells, const MatrixOperand &a, unsigned row,
+              const MatrixOperand &b, unsigned first, unsigned columns) const;
+  void runOn(Cta &cta, MatrixOperand &b, const Accessor &accessor) const;
+
+  MmaForm form;
+  MmaDescriptor descriptor;
+  llvm::SmallVector<Cta *, 2> ctas;
+  TensorAddress d;
+  std::variant<MatrixDescriptor, TensorAddress> aSource;
+  MatrixDescriptor bSource;
+  TensorAddress aScales;
+  TensorAddress bScales;
+  bool accumulates = false;
+};
+
+void Mma::checkAddresses(bool isStrict) const {
+  if (d.lane != 0 && (descriptor.m != 64 || d.lane != 16))
+    fail("the accumulator cannot start in lane {0} of tensor memory", d.lane);
+  if (const auto *a = std::get_if<TensorAddress>(&aSource)) {
+    if (a->lane != d.lane || descriptor.a.isMNMajor)
+      fail(
+          "A in tensor memory must be K-major, and in the accumulator's lanes");
+  }
+  if (aScales.lane || bScales.lane)
+    fail("scales must start in lane 0 of tensor memory");
+  unsigned alignment = isStrict ? 4 : 2;
+  if (d.column % alignment || aScales.column % alignment || bScales.column % 2)
+    fail("misaligned tensor memory address: the accumulator (column {0}) and "
+         "A's scales ({1}) need multiples of {3}, B's scales ({2}) of 2",
+         d.column, aScales.column, bScales.column, alignment);
+}
+
+void Mma::gatherA(Cta &cta, MatrixOperand &a, const Accessor &accessor) const {
+  if (const auto *shared = std::get_if<MatrixDescriptor>(&aSource))
+    return a.gatherShared(cta.shared, *shared, descriptor.a.isMNMajor, 0,
+                          getRowsPerCta(), forSharedMemory(accessor));
+  // A pair with 64 rows each keeps a second copy in lanes 64 and up.
+  TensorAddress corner = std::get<TensorAddress>(aSource);
+  unsigned rows = descriptor.m == 64 ? 64 : laneCount;
+  for (unsigned row = 0; row < rows; row += stripRows)
+    a.gatherTensorMemory(cta.getTensorMemory().access(
+        {corner.lane + getLane(row), corner.column}, stripRows,
+        MatrixOperand::rowBytes / 4, Mode::Read, accessor));
+}
+
+void Mma::scale(Cta &cta, MatrixOperand &operand, TensorAddress address,
+                unsigned firstByte, const Accessor &accessor) const {
+  unsigned rows = operand.getRowCount();
+  TensorMemory::Cells cells = cta.getTensorMemory().access(
+      address, laneCount, llvm::divideCeil(rows, 32), Mode::Read, accessor);
+  auto used =
+      static_cast<uint32_t>(lowBits(8 * form.scaleCount) << (8 * firstByte));
+  const std::array<float, 256> &e4m3 = getDecodeTable(formats::e4m3);
+
+  for (unsigned row = 0; row < rows; ++row) {
+    unsigned index = (row / 32 * laneCount) + (row % 32);
+    uint32_t poison = 0;
+    uint32_t differences = 0;
+    for (unsigned copy = 0; copy < laneCount; copy += 32) {
+      poison |= cells.poison[index + copy];
+      differences |= cells.data[index + copy] ^ cells.data[index];
+    }
+    if (differences & used & ~poison)
+      fail("the four copies of the scales in lane {0}, column {1} of tensor "
+           "memory differ",
+           row % 32, address.column + (row / 32));
+
+    bool isPoison = poison & used;
+    for (unsigned block = 0; block < form.scaleCount; ++block) {
+      uint8_t code = cells.data[index] >> (8 * (firstByte + block));
+      // Whether or not the hardware ignores the sign bit, 0xFF is a NaN.
+      isPoison |= !descriptor.hasUE8M0Scales && code >= 0x80 && code != 0xFF;
+      operand.applyScale(row, block, form.scaleCount,
+                         descriptor.hasUE8M0Scales ? decodeUE8M0(code)
+                                                   : e4m3[code]);
+    }
+    if (isPoison)
+      operand.poisoned.set(row);
+  }
+}
+
+void Mma::update(TensorMemory::Cells cells, const MatrixOperand &a,
+                 unsigned row, const MatrixOperand &b, unsigned first,
+                 unsigned columns) const {
+  auto forEachCell = [&](auto function) {
+    for (unsigned n = 0; n < columns; ++n)
+      for (unsigned m = 0; m < stripRows; ++m)
+        function((n * laneCount) + m, m, n);
+  };
+  if (descriptor.hasHalfResult)
+    forEachCell([&](unsigned i, unsigned, unsigned) {
+      cells.data[i] = std::bit_cast<uint32_t>(Half::decode(cells.data[i]));
+      cells.poison[i] = cells.poison[i] & 0xFFFF ? ~0U : 0;
+    });
+
+  multiply(a, row, b, first, columns, cells.data, laneCount, accumulates);
+
+  if (!accumulates)
+    forEachCell([&](unsigned i, unsigned, unsigned) { cells.poison[i] = 0; });
+  if (a.poisoned.any() || b.poisoned.any())
+    forEachCell([&](unsigned i, unsigned m, unsigned n) {
+      if (a.poisoned[row + m] || b.poisoned[first + n])
+        cells.poison[i] = ~0U;
+    });
+  if (descriptor.hasHalfResult)
+    forEachCell([&](unsigned i, unsigned, unsigned) {
+      cells.data[i] = Half::encode(std::bit_cast<float>(cells.data[i]));
+      cells.poison[i] |= 0xFFFF0000;
+    });
+}
+
+void Mma::runOn(Cta &cta, MatrixOperand &b, const Accessor &accessor) const {
+  MatrixOperand a(descriptor.a.format);
+  gatherA(cta, a, accessor);
+  a.decode(descriptor.a.negates);
+  b.decode(descriptor.b.negates);
+  if (form.scaleCount) {
+    scale(cta, a, aScales, descriptor.a.scaleByte, accessor);
+    scale(cta, b, bScales, descriptor.b.scaleByte, accessor);
+  }
+
+  // A pair with 64 rows each folds the second half of N into lanes 64 and up.
+  bool isFolded = form.ctaGroup == 2 && descriptor.m == 128;
+  unsigned columns = descriptor.n >> isFolded;
+  for (unsigned row = 0; row < getRowsPerCta() << isFolded; row += stripRows) {
+    TensorMemory::Cells cells =
+        cta.getTensorMemory().access({d.lane + getLane(row), d.column},
+                                     stripRows, columns, Mode::Write, accessor);
+    update(cells, a, row % a.getRowCount(), b, row / getRowsPerCta() * columns,
+           columns);
+  }
+}
+
+void Mma::operator()(const Accessor &accessor) const {
+  MatrixOperand b(descriptor.b.format);
+  for (Cta *cta : ctas)
+    b.gatherShared(cta->shared, bSource, descriptor.b.isMNMajor, 0,
+                   descriptor.n / form.ctaGroup, forSharedMemory(accessor));
+  // Each CTA scales B for itself.
+  auto poisonedData = b.poisoned;
+  for (Cta *cta : ctas) {
+    b.poisoned = poisonedData;
+    runOn(*cta, b, accessor);
+  }
+}
+
+unsigned takeScaleCount(Decoder &decoder, MmaKind kind) {
+  if (kind < MmaKind::MXF8F6F4)
+    return 0;
+  decoder.expect("block_scale");
+  unsigned ofBlock32 = kind == MmaKind::MXF8F6F4 ? 1 : 2;
+  std::optional<unsigned> choice =
+      decoder.acceptOneOf({"scale_vec::1X", "scale_vec::2X", "scale_vec::4X",
+                           "block16", "block32"});
+  if (choice >= 3U)
+    decoder.requireVersion(88);
+  unsigned count = std::array{1U, 2U, 4U, 4U, ofBlock32}[choice.value_or(4)];
+  bool isLegal =
+      kind == MmaKind::MXF4NVF4 ? choice && count > 1 : count == ofBlock32;
+  if (!isLegal)
+    fail("this kind of tcgen05.mma does not take this block size");
+  return count;
+}
+
+/// The instruction, with its operands in registers.
+class MmaInstruction {
+public:
+  explicit MmaInstruction(Decoder &decoder);
+
+  void operator()(Warp &warp, LaneMask lanes) const {
+    for (unsigned lane : EachLane(lanes))
+      issueToPipe(warp, lane, evaluate(warp, lane));
+  }
+
+private:
+  Mma evaluate(Warp &warp, unsigned lane) const;
+
+  MmaForm form;
+  Address d;
+  std::variant<Reg, Address> a;
+  Reg b;
+  Reg descriptor;
+  std::array<Address, 2> scales;
+  std::vector<Reg> disabledLanes;
+  Predicate accumulates;
+};
+
+MmaInstruction::MmaInstruction(Decoder &decoder) {
+  using enum syntax::Operand::Kind;
+  form.ctaGroup = expectCtaGroup(decoder);
+  form.kind = static_cast<MmaKind>(
+      decoder.expectOneOf({"kind::f16", "kind::tf32", "kind::f8f6f4",
+                           "kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"}));
+  if (form.kind == MmaKind::MXF4NVF4)
+    decoder.requireVersion(87);
+  form.scaleCount = takeScaleCount(decoder, form.kind);
+  decoder.acceptOneOf({"collector::a::fill", "collector::a::use",
+                       "collector::a::lastuse", "collector::a::discard"});
+
+  d = takeTensorAddress(decoder);
+  if (decoder.peek().kind == Address)
+    a = takeTensorAddress(decoder);
+  else
+    a = decoder.source(b64Type);
+  b = decoder.source(b64Type);
+  descriptor = decoder.source(b32Type);
+  if (form.scaleCount)
+    scales = {takeTensorAddress(decoder), takeTensorAddress(decoder)};
+  else if (decoder.peek().kind == Vector)
+    disabledLanes = decoder.sources(b32Type, 4 * form.ctaGroup);
+  accumulates = decoder.predicate();
+  if (form.kind <= MmaKind::TF32 && decoder.hasOperand() && decoder.immediate())
+    fail("scaling the accumulator of tcgen05.mma is not implemented");
+}
+
+Mma MmaInstruction::evaluate(Warp &warp, unsigned lane) const {
+  auto read = [&](Reg reg) {
+    return warp.regs.getDefined(reg, lane, "an operand of tcgen05.mma");
+  };
+  auto locate = [&](const Address &address, uint32_t mask = ~0U) {
+    return TensorAddress::decode(address.evaluate(warp, lane) & mask);
+  };
+  if (llvm::any_of(disabledLanes, read))
+    fail("disabling output lanes of tcgen05.mma is not implemented");
+
+  Mma mma{form, MmaDescriptor(read(descriptor), form),
+          getCtaGroup(warp, form.ctaGroup), locate(d)};
+  if (const auto *reg = std::get_if<Reg>(&a))
+    mma.aSource = MatrixDescriptor::decodeForTcgen05(read(*reg));
+  else
+    mma.aSource = locate(std::get<Address>(a));
+  mma.bSource = MatrixDescriptor::decodeForTcgen05(read(b));
+  if (form.scaleCount) {
+    // CUTLASS leaves the scale id in the top two bits.
+    mma.aScales = locate(scales[0], ~0U >> 2);
+    mma.bScales = locate(scales[1], ~0U >> 2);
+  }
+  mma.accumulates = warp.regs.test(accumulates, laneBit(lane));
+  mma.checkAddresses(warp.cluster.isStrict());
+  return mma;
+}
+
+} // namespace
+
+void addTcgen05MmaOpcodes(OpcodeTable &table) {
+  table["tcgen05.mma"] = [](Decoder &decoder) -> Action {
+    return MmaInstruction(decoder);
+  };
+}
+
+} // namespace quartile::sim

@@ -1,0 +1,142 @@
+//===- AccessHistory.cpp - Find races by happens-before -------------------===//
+
+#include "Machine/AccessHistory.h"
+
+#include "Machine/Cluster.h"
+
+namespace quartile::sim {
+
+static bool conflict(Mode a, Mode b) {
+  bool bothAtomic = a >= Mode::AtomicRead && b >= Mode::AtomicRead;
+  return (isWrite(a) || isWrite(b)) && !bothAtomic;
+}
+
+/// Whether the two fences of tcgen05 stand between the accesses, where needed.
+static bool isTensorFenced(const PastAccess &earlier, const Accessor &later) {
+  Stamp seen = later.tensorClock->get(earlier.agent);
+  if (earlier.engine != Engine::TensorPipe)
+    return earlier.warp == later.site.warp || seen.fenced >= earlier.time;
+  // A commit stands in for the first fence.
+  if (earlier.agent == later.agent || seen.done >= earlier.time)
+    return true;
+  return later.engine == Engine::TensorPipe && seen.fenced >= earlier.time;
+}
+
+Lack AccessHistory::findLack(const PastAccess &earlier, Mode mode,
+                             const Accessor &later) const {
+  Stamp known = later.clock->get(earlier.agent);
+  bool isPipelined = earlier.engine == Engine::TensorPipe &&
+                     later.engine == Engine::TensorPipe;
+  if ((isPipelined ? known.issued : known.done) < earlier.time)
+    return Lack::Order;
+
+  if (later.tensorClock)
+    return isTensorFenced(earlier, later) ? Lack::Nothing : Lack::TensorFence;
+
+  if (isWrite(earlier.mode) && usesGenericProxy(earlier.engine) &&
+      !usesGenericProxy(later.engine) && known.fenced < earlier.time) {
+    // Working kernels leave the fence out after cp.async, and before a write.
+    if (strict || (earlier.engine == Engine::Thread && !isWrite(mode)))
+      return Lack::ProxyFence;
+  }
+  return Lack::Nothing;
+}
+
+std::optional<Race> AccessHistory::record(size_t cell, uint16_t units,
+                                          Mode mode, const Accessor &accessor,
+                                          bool changesNothing) {
+  auto &history = cells[cell];
+  bool isMerged = false;
+  for (unsigned i = 0; i < history.size();) {
+    PastAccess &past = history[i];
+    bool overlaps = past.units & units;
+    if (overlaps && conflict(past.mode, mode)) {
+      Lack lack = findLack(past, mode, accessor);
+      bool isBenign = changesNothing && past.mode == Mode::Write &&
+                      usesGenericProxy(past.engine);
+      if (lack != Lack::Nothing && !isBenign)
+        return Race{past, lack};
+    }
+
+    bool isSameKind = past.agent == accessor.agent && past.mode == mode;
+    if (isSameKind && past.time == accessor.time &&
+        past.pc == accessor.site.pc) {
+      past.units |= units;
+      isMerged = true;
+    } else if (isSameKind || mode == Mode::Write) {
+      // Whatever would race with the old access races with the new one too.
+      past.units &= ~units;
+    }
+
+    if (past.units) {
+      ++i;
+    } else {
+      past = history.back();
+      history.pop_back();
+    }
+  }
+  if (!isMerged)
+    history.push_back({accessor.time, accessor.site.pc, accessor.site.warp,
+                       accessor.agent, units, accessor.engine, mode});
+  return std::nullopt;
+}
+
+std::optional<std::pair<size_t, PastAccess>>
+AccessHistory::findUnordered(const VectorClock &clock) const {
+  for (size_t cell = 0; cell < cells.size(); ++cell)
+    for (const PastAccess &past : cells[cell])
+      if (clock.get(past.agent).done < past.time)
+        return std::pair(cell, past);
+  return std::nullopt;
+}
+
+const char *describeCompletion(Engine engine) {
+  switch (engine) {
+  case Engine::Thread:
+    return "a barrier or mbarrier between the two warps";
+  case Engine::AsyncCopy:
+    return "cp.async.wait_group, and a barrier if the warps differ";
+  case Engine::AsyncStore:
+  case Engine::BulkLoad:
+    return "a wait on the copy's mbarrier, whose expect_tx must count it";
+  case Engine::BulkStore:
+    return "cp.async.bulk.commit_group and wait_group by the issuing thread, "
+           "and a barrier if the warps differ";
+  case Engine::Wgmma:
+    return "wgmma.commit_group and wait_group, and a barrier if the warps "
+           "differ";
+  case Engine::TensorPipe:
+    return "tcgen05.commit by the issuing thread, and a wait on its mbarrier";
+  case Engine::TensorLoad:
+    return "tcgen05.wait::ld, and a barrier if the warps differ";
+  case Engine::TensorStore:
+    return "tcgen05.wait::st, and a barrier if the warps differ";
+  }
+  llvm_unreachable("unknown engine");
+}
+
+static const char *describeLack(const Race &race) {
+  switch (race.lack) {
+  case Lack::ProxyFence:
+    return "fence.proxy.async, since the two use different proxies";
+  case Lack::TensorFence:
+    return race.earlier.engine == Engine::TensorPipe
+               ? "tcgen05.fence::after_thread_sync after the wait"
+               : "tcgen05.fence::before_thread_sync before the barrier, and "
+                 "::after_thread_sync after it";
+  default:
+    return describeCompletion(race.earlier.engine);
+  }
+}
+
+void reportRace(const Cluster &cluster, const std::string &place,
+                const Race &race, Mode mode) {
+  auto noun = [](Mode mode) { return isWrite(mode) ? "write" : "read"; };
+  fail("race on {0}: a {1} is not ordered after a {2}\n"
+       "  the {2} needs {3}\n"
+       "  it was made by {4}",
+       place, noun(mode), noun(race.earlier.mode), describeLack(race),
+       cluster.describe(race.earlier.getSite()));
+}
+
+} // namespace quartile::sim

@@ -1,0 +1,88 @@
+//===- Addressing.cpp - From addresses to memory --------------------------===//
+
+#include "Machine/Addressing.h"
+
+namespace quartile::sim {
+
+static SharedLocation resolveShared(Warp &warp, Space space, uint32_t address) {
+  unsigned rank = address >> SharedMemory::rankShift;
+  uint32_t offset = address & SharedMemory::offsetMask;
+  if (rank == warp.cta.rank)
+    return {&warp.cta, offset};
+  if (space == Space::Shared)
+    fail("out-of-bounds access at shared address {0:x}, which is not in this "
+         "CTA; another CTA's memory needs .shared::cluster",
+         address);
+  Cta &cta = warp.cluster.getRemoteCta(rank);
+  if (cta.hasExited())
+    fail("{0} belongs to a CTA that has exited", cta.shared.describe(offset));
+  return {&cta, offset};
+}
+
+void checkAlignment(uint64_t address, unsigned alignment) {
+  if (address & (alignment - 1))
+    fail("misaligned address {0:x}: it must be a multiple of {1}", address,
+         alignment);
+}
+
+SharedLocation locateShared(Warp &warp, const Address &address, unsigned lane,
+                            unsigned alignment) {
+  uint64_t value = address.evaluate(warp, lane);
+  checkAlignment(value, alignment);
+  if (address.space == Space::Generic &&
+      classifyGeneric(value) != Space::SharedCluster)
+    fail("the generic address {0:x} is not in shared memory", value);
+  return resolveShared(warp, address.space, value);
+}
+
+Location::Location(Warp &warp, unsigned lane, Space space, uint64_t given,
+                   unsigned size)
+    : warp(warp), address(given), size(size) {
+  checkAlignment(given, size);
+  if (space == Space::Generic)
+    space = classifyGeneric(given);
+  unsigned localBytes = warp.cluster.grid.program.localBytes;
+  // The parameters of a call are in local memory, those of a kernel are not.
+  if (space == Space::Param && given < localBytes)
+    space = Space::Local;
+
+  if (space == Space::Shared || space == Space::SharedCluster) {
+    SharedLocation shared = resolveShared(warp, space, given);
+    cta = shared.cta;
+    address = shared.offset;
+  } else if (space == Space::Local) {
+    uint64_t offset = given & lowBits(32);
+    if (offset + size > localBytes)
+      fail("out-of-bounds access of {0} bytes at local address {1:x}: a thread "
+           "has {2} bytes",
+           size, offset, localBytes);
+    isLocal = true;
+    address = (uint64_t(lane) * localBytes) + offset;
+  }
+  if (cta && size > SharedMemory::chunkBytes)
+    fail("shared memory takes at most 16 bytes in one access, not {0}", size);
+}
+
+Bytes Location::access(Mode mode) const {
+  if (cta)
+    return cta->shared.access(address, size, mode, warp.getAccessor());
+  if (isLocal)
+    return {&warp.local[address], &warp.localPoison[address]};
+  return {warp.cluster.grid.memory.access(address, size, isWrite(mode))};
+}
+
+void Location::write(const uint8_t *data, const uint8_t *poison,
+                     Mode mode) const {
+  if (cta && mode == Mode::Write)
+    return cta->shared.write(address, size, data, poison, warp.getAccessor());
+  Bytes bytes = access(mode);
+  if (poison && !bytes.poison)
+    failOnPoison(format("global memory at {0:x}", address));
+  std::memcpy(bytes.data, data, size);
+  if (poison)
+    std::memcpy(bytes.poison, poison, size);
+  else if (bytes.poison)
+    std::memset(bytes.poison, 0, size);
+}
+
+} // namespace quartile::sim

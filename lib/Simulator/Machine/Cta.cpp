@@ -1,0 +1,69 @@
+//===- Cta.cpp - A CTA: its warps, memories and barriers ------------------===//
+
+#include "Machine/Cta.h"
+
+#include "Machine/Cluster.h"
+
+namespace quartile::sim {
+
+void Rendezvous::completeIfFull(unsigned liveWarps) {
+  if (arrivedWarps == 0 || arrivedWarps < expectedWarps.value_or(liveWarps))
+    return;
+  open->isComplete = true;
+  last = std::exchange(open, std::make_shared<Outcome>());
+  arrivedWarps = 0;
+  ++phase;
+}
+
+Cta::Cta(Cluster &cluster, unsigned rank, Dim3 id)
+    : cluster(cluster), rank(rank), id(id),
+      shared(*this,
+             cluster.grid.program.dynamicSharedOffset +
+                 cluster.grid.options.sharedBytes,
+             cluster.isStrict()) {
+  unsigned threads = getVolume(cluster.grid.options.block);
+  for (unsigned first = 0; first < threads; first += warpSize)
+    warps.emplace_back(*this, liveWarps++,
+                       lowBits(std::min(threads - first, warpSize)));
+}
+
+MBarrier &Cta::getMBarrier(uint32_t offset) {
+  if (offset % 8)
+    fail("misaligned mbarrier at {0}", shared.describe(offset));
+  shared.peek(offset, 8);
+  return mbarriers.try_emplace(offset, *this, offset).first->second;
+}
+
+TensorMemory &Cta::getTensorMemory() {
+  if (!tensorMemory)
+    tensorMemory.emplace(*this, cluster.isStrict());
+  return *tensorMemory;
+}
+
+Cta &Cta::getPeer() const {
+  if ((rank ^ 1) >= cluster.ctas.size())
+    fail("cta_group::2 needs a pair of CTAs, but the cluster has {0}",
+         cluster.ctas.size());
+  return cluster.getRemoteCta(rank ^ 1);
+}
+
+void Cta::noteWarpExit() {
+  --liveWarps;
+  for (Rendezvous &barrier : barriers)
+    barrier.completeIfFull(liveWarps);
+}
+
+void Cta::checkAtEnd() const {
+  if (tensorMemory)
+    tensorMemory->checkAllFreed();
+  for (const auto &[offset, mbarrier] : mbarriers)
+    mbarrier.checkBalanced();
+  if (!cluster.isStrict())
+    return;
+  VectorClock atExit;
+  for (const Warp &warp : warps)
+    atExit.join(warp.clock);
+  shared.checkQuiet(atExit);
+}
+
+} // namespace quartile::sim

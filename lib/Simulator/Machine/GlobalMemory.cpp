@@ -1,0 +1,40 @@
+//===- GlobalMemory.cpp - The host memory that a kernel may touch ---------===//
+
+#include "Machine/GlobalMemory.h"
+
+#include "Support/Fault.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+namespace quartile::sim {
+
+GlobalMemory::GlobalMemory(std::vector<Buffer> given)
+    : buffers(std::move(given)) {
+  llvm::erase_if(buffers, [](const Buffer &b) { return b.size == 0; });
+  // Most accesses go to the largest buffers.
+  llvm::sort(buffers,
+             [](const Buffer &a, const Buffer &b) { return a.size > b.size; });
+}
+
+void GlobalMemory::reportBadAccess(uint64_t address, uint64_t size,
+                                   bool isWrite) const {
+  std::string access = format("{0} of {1} bytes at global address {2:x}",
+                              isWrite ? "write" : "read", size, address);
+  auto distance = [&](const Buffer &buffer) {
+    if (address < buffer.address)
+      return buffer.address - address;
+    uint64_t offset = address - buffer.address;
+    return offset < buffer.size ? 0 : offset - buffer.size + 1;
+  };
+  auto nearest = std::ranges::min_element(buffers, {}, distance);
+  if (nearest == buffers.end() || distance(*nearest) > 1U << 30)
+    fail("out-of-bounds {0}, far from any of the launch's arrays", access);
+
+  auto offset = static_cast<int64_t>(address - nearest->address);
+  if (distance(*nearest) == 0 && size <= nearest->size - offset)
+    fail("{0}, which is read-only", access);
+  fail("out-of-bounds {0}: offset {1} in the array of {2} bytes at {3:x}",
+       access, offset, nearest->size, nearest->address);
+}
+
+} // namespace quartile::sim

@@ -1,0 +1,35 @@
+//===- GlobalMemory.h - The host memory that a kernel may touch -*- C++ -*-===//
+
+#ifndef QUARTILE_SIMULATOR_MACHINE_GLOBALMEMORY_H
+#define QUARTILE_SIMULATOR_MACHINE_GLOBALMEMORY_H
+
+#include "quartile/Simulator/Simulator.h"
+
+namespace quartile::sim {
+
+class GlobalMemory {
+public:
+  GlobalMemory() = default;
+  explicit GlobalMemory(std::vector<Buffer> buffers);
+
+  /// Returns the bytes at `address`, all of which must lie in one buffer.
+  uint8_t *access(uint64_t address, uint64_t size, bool isWrite) const {
+    for (const Buffer &buffer : buffers)
+      if (address - buffer.address < buffer.size &&
+          size <= buffer.size - (address - buffer.address) &&
+          (buffer.writable || !isWrite))
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        return reinterpret_cast<uint8_t *>(address);
+    reportBadAccess(address, size, isWrite);
+  }
+
+private:
+  [[noreturn]] void reportBadAccess(uint64_t address, uint64_t size,
+                                    bool isWrite) const;
+
+  std::vector<Buffer> buffers;
+};
+
+} // namespace quartile::sim
+
+#endif // QUARTILE_SIMULATOR_MACHINE_GLOBALMEMORY_H

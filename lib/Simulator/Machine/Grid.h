@@ -1,0 +1,69 @@
+//===- Grid.h - What the clusters of a launch have in common ----*- C++ -*-===//
+
+#ifndef QUARTILE_SIMULATOR_MACHINE_GRID_H
+#define QUARTILE_SIMULATOR_MACHINE_GRID_H
+
+#include "Machine/GlobalMemory.h"
+#include "Machine/Program.h"
+
+#include <atomic>
+#include <mutex>
+
+namespace quartile::sim {
+
+inline uint64_t getVolume(Dim3 extents) {
+  return uint64_t(extents[0]) * extents[1] * extents[2];
+}
+
+/// The coordinates of element `index` in a box; the first varies fastest.
+inline Dim3 unflatten(uint64_t index, Dim3 extents) {
+  return {static_cast<unsigned>(index % extents[0]),
+          static_cast<unsigned>(index / extents[0] % extents[1]),
+          static_cast<unsigned>(index / extents[0] / extents[1])};
+}
+
+/// Its methods may be called from any host thread.
+class Grid {
+public:
+  Grid(const Program &program, const LaunchOptions &options, Dim3 clusterShape);
+
+  unsigned getWarpsPerCta() const {
+    return (getVolume(options.block) + warpSize - 1) / warpSize;
+  }
+  /// The id of a CTA, given its cluster's index and its rank there.
+  Dim3 getCtaId(uint64_t cluster, unsigned rank) const;
+
+  /// Takes the next cluster that has not started.
+  std::optional<uint64_t> claimCluster();
+  /// Lets no cluster after `index` start or go on.
+  void cancelAfter(uint64_t index);
+  void cancelAll() { end = 0; }
+  bool isCancelled(uint64_t index) const { return index >= end; }
+
+  void print(llvm::StringRef text);
+  std::string takeOutput();
+
+  const Program &program;
+  const LaunchOptions &options;
+  const Dim3 clusterShape;
+  const Dim3 clusterCounts;
+
+  GlobalMemory memory;
+  uint64_t parameterAddress = 0;
+  uint64_t dataAddress = 0;
+  /// Held during an atomic operation on global memory.
+  std::mutex atomicMutex;
+  std::atomic<uint64_t> finishedClusters = 0;
+
+private:
+  std::vector<uint8_t> parameterStorage;
+  std::vector<uint8_t> dataStorage;
+  std::atomic<uint64_t> next = 0;
+  std::atomic<uint64_t> end;
+  std::mutex outputMutex;
+  std::string output;
+};
+
+} // namespace quartile::sim
+
+#endif // QUARTILE_SIMULATOR_MACHINE_GRID_H

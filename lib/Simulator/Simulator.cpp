@@ -1,0 +1,216 @@
+//===- Simulator.cpp - Load kernels and launch them on host threads ------===//
+
+#include "quartile/Simulator/Simulator.h"
+
+#include "Loader/Loader.h"
+#include "Machine/Cluster.h"
+
+#include "llvm/Support/Threading.h"
+
+#include <condition_variable>
+#include <list>
+#include <thread>
+
+namespace quartile::sim {
+namespace {
+
+constexpr unsigned maxSharedBytes = 232448;
+constexpr unsigned maxClusterSize = 16;
+/// A GPU keeps at least this many CTAs resident, and kernels may rely on it.
+constexpr unsigned maxResidentCtas = 148;
+
+std::string describe(Dim3 extents) {
+  return format("({0}, {1}, {2})", extents[0], extents[1], extents[2]);
+}
+
+Dim3 getClusterShape(const Program &program, const LaunchOptions &options) {
+  return options.cluster.value_or(
+      program.requiredCluster.value_or(Dim3{1, 1, 1}));
+}
+
+void verifyGeometry(const Program &program, const LaunchOptions &options) {
+  Dim3 grid = options.grid;
+  Dim3 block = options.block;
+  if (getVolume(grid) == 0 || grid[0] >> 31 || grid[1] >> 16 || grid[2] >> 16)
+    fail("the grid {0} is outside (1..2^31-1, 1..65535, 1..65535)",
+         describe(grid));
+  if (std::ranges::max(block) > 1024 || block[2] > 64 ||
+      getVolume(block) == 0 || getVolume(block) > 1024)
+    fail("the block {0} does not have 1 to 1024 threads, at most 64 along z",
+         describe(block));
+  if (program.requiredThreads && *program.requiredThreads != block)
+    fail("the kernel requires the block {0}, not {1}",
+         describe(*program.requiredThreads), describe(block));
+  if (program.maxThreads && getVolume(block) > getVolume(*program.maxThreads))
+    fail("the kernel allows at most {0} threads, not {1}",
+         getVolume(*program.maxThreads), getVolume(block));
+
+  Dim3 cluster = getClusterShape(program, options);
+  if (std::ranges::max(cluster) > maxClusterSize || getVolume(cluster) == 0 ||
+      getVolume(cluster) > maxClusterSize)
+    fail("the cluster {0} does not have 1 to {1} CTAs", describe(cluster),
+         maxClusterSize);
+  if (program.requiredCluster && *program.requiredCluster != cluster)
+    fail("the kernel requires the cluster {0}, not {1}",
+         describe(*program.requiredCluster), describe(cluster));
+  for (unsigned axis = 0; axis < 3; ++axis)
+    if (grid[axis] % cluster[axis])
+      fail("the grid {0} is not a multiple of the cluster {1}", describe(grid),
+           describe(cluster));
+
+  unsigned staticBytes = program.dynamicSharedOffset - Program::sharedBase;
+  if (options.sharedBytes > maxSharedBytes ||
+      options.sharedBytes + staticBytes > maxSharedBytes)
+    fail("{0} static and {1} dynamic bytes of shared memory exceed the limit "
+         "of {2}",
+         staticBytes, options.sharedBytes, maxSharedBytes);
+  if (options.parameters.size() != program.parameters.size())
+    fail("the kernel takes {0} parameters, not {1}", program.parameters.size(),
+         options.parameters.size());
+}
+
+/// Runs a grid on a number of host threads.
+class Launch {
+public:
+  Launch(const Program &program, const LaunchOptions &options)
+      : grid(program, options, getClusterShape(program, options)) {}
+
+  llvm::Error run();
+
+private:
+  void work();
+  bool runCluster(std::optional<Cluster> &cluster, uint64_t index);
+  void recordFailure(uint64_t index, std::string message);
+  void flushOutput();
+
+  Grid grid;
+  unsigned threadCount = 1;
+  std::mutex mutex;
+  std::condition_variable threadFinished;
+  unsigned finishedThreads = 0;
+  /// That of the first cluster, so that the report is the same on every run.
+  std::optional<std::pair<uint64_t, std::string>> failure;
+};
+
+void Launch::recordFailure(uint64_t index, std::string message) {
+  grid.cancelAfter(index);
+  std::scoped_lock lock(mutex);
+  if (!failure || index < failure->first)
+    failure = {index, std::move(message)};
+}
+
+/// Starts or resumes a cluster, and says whether it has more to do.
+bool Launch::runCluster(std::optional<Cluster> &cluster, uint64_t index) {
+  try {
+    if (!cluster)
+      cluster.emplace(grid, index);
+    if (cluster->run() == Cluster::Outcome::Spinning) {
+      // What it waits for may be the cluster that failed.
+      std::scoped_lock lock(mutex);
+      return !failure;
+    }
+    ++grid.finishedClusters;
+  } catch (const Fault &fault) {
+    recordFailure(index, fault.message);
+  } catch (const std::bad_alloc &) {
+    recordFailure(index, "the simulator has run out of memory");
+  }
+  return false;
+}
+
+void Launch::work() {
+  uint64_t maxResident = llvm::divideCeil(
+      maxResidentCtas, getVolume(grid.clusterShape) * threadCount);
+
+  // There is more than one only while they all spin.
+  std::list<std::pair<uint64_t, std::optional<Cluster>>> resident;
+  while (true) {
+    if (resident.size() < maxResident)
+      if (std::optional<uint64_t> index = grid.claimCluster())
+        resident.emplace_back().first = *index;
+    if (resident.empty())
+      break;
+    for (auto entry = resident.begin(); entry != resident.end();)
+      entry = runCluster(entry->second, entry->first) ? std::next(entry)
+                                                      : resident.erase(entry);
+    if (!resident.empty())
+      std::this_thread::yield();
+  }
+
+  std::scoped_lock lock(mutex);
+  ++finishedThreads;
+  threadFinished.notify_one();
+}
+
+void Launch::flushOutput() {
+  std::string text = grid.takeOutput();
+  if (!text.empty() && grid.options.console.print)
+    grid.options.console.print(text);
+}
+
+llvm::Error Launch::run() {
+  const LaunchOptions &options = grid.options;
+  threadCount = std::min<uint64_t>(
+      llvm::hardware_concurrency(options.threads).compute_thread_count(),
+      getVolume(grid.clusterCounts));
+  std::vector<std::jthread> threads;
+  threads.reserve(threadCount);
+  for (unsigned i = 0; i < threadCount; ++i)
+    threads.emplace_back([this] { work(); });
+
+  auto waitForThreads = [&] {
+    std::unique_lock lock(mutex);
+    return threadFinished.wait_for(lock, std::chrono::milliseconds(100), [&] {
+      return finishedThreads == threadCount;
+    });
+  };
+  bool isCancelled = false;
+  while (!isCancelled && !waitForThreads()) {
+    flushOutput();
+    uint64_t finished = grid.finishedClusters * getVolume(grid.clusterShape);
+    isCancelled = options.console.keepGoing &&
+                  !options.console.keepGoing(finished, getVolume(options.grid));
+  }
+  grid.cancelAll();
+  threads.clear();
+
+  if (isCancelled)
+    return llvm::createStringError("the simulation was interrupted");
+  flushOutput();
+  if (failure)
+    return llvm::createStringError(grid.program.name + ": " + failure->second);
+  return llvm::Error::success();
+}
+
+} // namespace
+
+llvm::Expected<Kernel> Kernel::load(llvm::StringRef ptx,
+                                    llvm::StringRef entry) {
+  try {
+    return Kernel(
+        std::make_shared<Program>(loadProgram(syntax::parse(ptx), entry)));
+  } catch (const Fault &fault) {
+    return llvm::createStringError(fault.message);
+  }
+}
+
+llvm::ArrayRef<Parameter> Kernel::getParameters() const {
+  return program->parameters;
+}
+
+llvm::Error Kernel::checkGeometry(const LaunchOptions &options) const {
+  try {
+    verifyGeometry(*program, options);
+  } catch (const Fault &fault) {
+    return llvm::createStringError(program->name + ": " + fault.message);
+  }
+  return llvm::Error::success();
+}
+
+llvm::Error Kernel::launch(const LaunchOptions &options) const {
+  if (llvm::Error error = checkGeometry(options))
+    return error;
+  return Launch(*program, options).run();
+}
+
+} // namespace quartile::sim

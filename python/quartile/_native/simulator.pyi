@@ -1,0 +1,30 @@
+from collections.abc import Sequence
+
+class Kernel:
+    def __init__(self, ptx: bytes, entry: bytes, /) -> None: ...
+    @property
+    def parameters(self) -> list[tuple[str, str, int]]: ...
+    def launch(
+        self,
+        grid: Sequence[int],
+        block: Sequence[int],
+        cluster: Sequence[int] | None,
+        shared_bytes: int,
+        values: Sequence[bytes],
+        buffers: Sequence[tuple[int, int, bool]],
+        seed: int,
+        strict: bool,
+        max_steps: int | None,
+        /,
+    ) -> None: ...
+
+def encode_tensor_map(
+    address: int,
+    element: int,
+    extents: Sequence[int],
+    strides: Sequence[int],
+    box: Sequence[int],
+    swizzle: int,
+    /,
+) -> bytes: ...
+def device() -> object: ...

@@ -1,0 +1,33 @@
+"""What the user sees of a running simulation. The native module makes one for each launch."""
+
+import os
+import sys
+import time
+
+from ..errors import LaunchError
+
+_QUIET_SECONDS = 5.0
+_PERIOD_SECONDS = 5.0
+
+
+class Monitor:
+    def __init__(self) -> None:
+        self._start = time.monotonic()
+        self._next_report = self._start + _QUIET_SECONDS
+
+    def max_steps(self, default: int) -> int:
+        text = os.environ.get("QUARTILE_SIM_MAX_STEPS") or str(default)
+        if not text.isdecimal() or not 0 < int(text) < 2**64:
+            raise LaunchError(f"QUARTILE_SIM_MAX_STEPS must be a positive integer, not {text!r}")
+        return int(text)
+
+    def progress(self, finished: int, total: int) -> None:
+        now = time.monotonic()
+        if now >= self._next_report:
+            self._next_report = now + _PERIOD_SECONDS
+            elapsed = now - self._start
+            message = f"quartile: simulated {finished} of {total} CTAs in {elapsed:.0f} s"
+            print(message, file=sys.stderr, flush=True)
+
+    def write(self, text: str) -> None:
+        print(text, end="", flush=True)

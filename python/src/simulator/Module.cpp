@@ -1,0 +1,151 @@
+//===- Module.cpp - quartile._native.simulator ----------------------------===//
+
+#include "quartile/Simulator/SimulatedDevice.h"
+#include "quartile/Simulator/TensorMap.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+namespace py = pybind11;
+using namespace quartile;
+using namespace quartile::sim;
+
+namespace {
+
+/// PTX and paths can hold any bytes.
+py::str toText(llvm::StringRef text) {
+  return py::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace");
+}
+
+void check(llvm::Error error, const char *exception) {
+  if (!error)
+    return;
+  py::set_error(py::module_::import("quartile.errors").attr(exception),
+                toText(llvm::toString(std::move(error))));
+  throw py::error_already_set();
+}
+
+/// Connects a launch, which runs without the GIL, to the Python object that
+/// shows its progress and output. An exception there, such as Ctrl-C, cancels
+/// the launch and is left pending on the thread.
+void attachMonitor(LaunchOptions &options) {
+  py::gil_scoped_acquire gil;
+  auto release = [](py::object *object) {
+    py::gil_scoped_acquire gil;
+    py::error_scope keepPending;
+    delete object;
+  };
+  std::shared_ptr<py::object> monitor(
+      new py::object(
+          py::module_::import("quartile.sim._monitor").attr("Monitor")()),
+      release);
+  options.maxSteps =
+      monitor->attr("max_steps")(options.maxSteps).cast<uint64_t>();
+
+  auto call = [monitor](auto function) {
+    py::gil_scoped_acquire gil;
+    if (PyErr_Occurred() || PyErr_CheckSignals() != 0)
+      return false;
+    try {
+      function(*monitor);
+    } catch (py::error_already_set &error) {
+      error.restore();
+      return false;
+    }
+    return true;
+  };
+  options.console.keepGoing = [call](uint64_t finished, uint64_t total) {
+    return call([&](py::object &to) { to.attr("progress")(finished, total); });
+  };
+  options.console.print = [call](llvm::StringRef text) {
+    call([&](py::object &to) { to.attr("write")(toText(text)); });
+  };
+}
+
+Kernel load(const std::string &ptx, const std::string &entry) {
+  llvm::Expected<Kernel> kernel = [&] {
+    py::gil_scoped_release noGil;
+    return Kernel::load(ptx, entry);
+  }();
+  check(kernel.takeError(), "SimulationError");
+  return std::move(*kernel);
+}
+
+auto getParameters(const Kernel &kernel) {
+  static constexpr std::array kinds = {"bits", "integer", "float", "bytes"};
+  std::vector<std::tuple<std::string, const char *, unsigned>> parameters;
+  for (const Parameter &parameter : kernel.getParameters())
+    parameters.emplace_back(parameter.name,
+                            kinds[static_cast<unsigned>(parameter.kind)],
+                            parameter.size);
+  return parameters;
+}
+
+void launch(const Kernel &kernel, Dim3 grid, Dim3 block,
+            std::optional<Dim3> cluster, uint64_t sharedBytes,
+            const std::vector<std::string> &values,
+            const std::vector<std::tuple<uint64_t, uint64_t, bool>> &buffers,
+            uint64_t seed, bool strict, std::optional<uint64_t> maxSteps) {
+  std::vector<const void *> parameters;
+  for (auto [value, parameter] : llvm::zip(values, kernel.getParameters())) {
+    if (value.size() != parameter.size)
+      throw py::value_error("a value does not have its parameter's size");
+    parameters.push_back(value.data());
+  }
+  LaunchOptions options{grid, block, cluster, sharedBytes, parameters};
+  for (auto [address, size, writable] : buffers)
+    options.buffers.push_back({address, size, writable});
+  options.seed = seed;
+  options.strict = strict;
+  check(kernel.checkGeometry(options), "LaunchError");
+  attachMonitor(options);
+  options.maxSteps = maxSteps.value_or(options.maxSteps);
+
+  llvm::Error error = [&] {
+    py::gil_scoped_release noGil;
+    return kernel.launch(options);
+  }();
+  if (PyErr_Occurred()) {
+    llvm::consumeError(std::move(error));
+    throw py::error_already_set();
+  }
+  check(std::move(error), "SimulationError");
+}
+
+/// Takes the arguments of `cuTensorMapEncodeTiled`, innermost axis first.
+py::bytes encodeTensorMap(uint64_t address, uint8_t element,
+                          const std::vector<uint64_t> &extents,
+                          const std::vector<uint64_t> &strides,
+                          const std::vector<uint32_t> &box, unsigned swizzle) {
+  TensorMap map;
+  map.address = address;
+  map.element = static_cast<TensorMap::Element>(element);
+  map.rank = std::min<size_t>(extents.size(), UINT8_MAX);
+  map.swizzle = TensorMap::encodeSwizzle(swizzle);
+  auto copy = [](const auto &from, auto &to) {
+    std::copy_n(from.begin(), std::min(from.size(), to.size()), to.begin());
+  };
+  copy(extents, map.extents);
+  copy(strides, map.strides);
+  copy(box, map.box);
+  check(map.verify(), "SimulationError");
+  return {reinterpret_cast<const char *>(&map), sizeof(map)};
+}
+
+py::capsule getDevice() {
+  static Device *device = createSimulatedDevice(attachMonitor).release();
+  return py::capsule(device, Device::capsuleName);
+}
+
+} // namespace
+
+PYBIND11_MODULE(simulator, module) {
+  py::class_<Kernel>(module, "Kernel")
+      .def(py::init(&load))
+      .def_property_readonly("parameters", getParameters)
+      .def("launch", launch);
+  module.def("encode_tensor_map", encodeTensorMap);
+  module.def("device", getDevice);
+}

@@ -1,0 +1,141 @@
+"""The simulator must get right what Triton compiles, since that runs on real GPUs."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+pytest.importorskip("triton")
+
+import triton_kernels as kernels
+from sim_support import SCALED_FORMATS, aligned, block_scales, scaled_matrix, small_integers
+from triton_peer import Descriptor, run
+
+BLACKWELL, HOPPER = 100, 90
+
+
+def unwritten(*shape):
+    return aligned(np.full(shape, np.nan, np.float32))
+
+
+def scaled_constants(name, tile_n, specialize):
+    element, block = SCALED_FORMATS[name]
+    depth = 256 if element == "e2m1" else 128
+    return {"ELEMENT": element, "BLOCK": block, "BN": tile_n, "BK": depth, "SPECIALIZE": specialize}
+
+
+@pytest.mark.parametrize("specialize", [False, True])
+@pytest.mark.parametrize("tile_n", [64, 128, 256])
+@pytest.mark.parametrize("name", SCALED_FORMATS)
+def test_scaled_dot_through_tma(rng, name, tile_n, specialize):
+    constants = scaled_constants(name, tile_n, specialize)
+    m, n, k = 256, 256, 5 * constants["BK"]
+    a, b = scaled_matrix(rng, name, m, k), scaled_matrix(rng, name, n, k)
+    c = unwritten(m, n)
+    atoms = constants["BK"] // constants["BLOCK"] // 4
+
+    def describe(matrix, rows):
+        scales = block_scales(matrix.scales)
+        return [
+            Descriptor(matrix.data, (rows, 128)),
+            Descriptor(scales.reshape(*scales.shape[:2], 2, 256), (-(-rows // 128), atoms, 2, 256)),
+        ]
+
+    arguments = [*describe(a, 128), *describe(b, tile_n), Descriptor(c, (128, tile_n)), k]
+    ptx = run(kernels.scaled_tma, BLACKWELL, (2, n // tile_n), arguments, constants)
+    assert "block_scale" in ptx
+    np.testing.assert_array_equal(c, a.values @ b.values.T)
+
+
+@pytest.mark.parametrize(("tile_n", "specialize"), [(64, False), (128, True), (256, False)])
+@pytest.mark.parametrize("name", SCALED_FORMATS)
+def test_scaled_dot_through_pointers(rng, name, tile_n, specialize):
+    constants = scaled_constants(name, tile_n, specialize)
+    m, n, k = 128, 256, 5 * constants["BK"]
+    a, b = scaled_matrix(rng, name, m, k), scaled_matrix(rng, name, n, k)
+    c = unwritten(m, n)
+    arguments = [a.data, a.scales, b.data, b.scales, c, n, k]
+    ptx = run(kernels.scaled_pointers, BLACKWELL, (1, n // tile_n), arguments, constants)
+    assert "block_scale" in ptx
+    np.testing.assert_array_equal(c, a.values @ b.values.T)
+
+
+@pytest.mark.parametrize(
+    ("capability", "tile", "majors", "ctas", "specialize"),
+    [
+        (BLACKWELL, (128, 128, 64), "KK", 1, True),
+        (BLACKWELL, (128, 64, 32), "KN", 1, False),
+        (BLACKWELL, (64, 64, 16), "MK", 1, False),
+        (BLACKWELL, (64, 16, 64), "MN", 1, False),
+        (BLACKWELL, (256, 128, 64), "KN", 2, False),
+        (BLACKWELL, (256, 128, 64), "KK", 2, False),
+        (BLACKWELL, (128, 128, 64), "KN", 2, False),
+        (HOPPER, (128, 128, 64), "KK", 1, False),
+        (HOPPER, (64, 32, 32), "MN", 1, False),
+        (HOPPER, (64, 16, 16), "KN", 1, False),
+    ],
+)
+def test_half_dot_through_tma(rng, capability, tile, majors, ctas, specialize):
+    m, n, k = 264, 136, 328
+    tile_m, tile_n, tile_k = tile
+    a, b = small_integers(rng, (m, k), np.float16), small_integers(rng, (n, k), np.float16)
+    c = unwritten(m, n)
+
+    def describe(matrix, rows, major):
+        if major == "K":
+            return Descriptor(matrix, (rows, tile_k))
+        return Descriptor(aligned(matrix.T), (tile_k, rows))
+
+    arguments = [describe(a, tile_m, majors[0]), describe(b, tile_n, majors[1])]
+    arguments += [Descriptor(c, (tile_m, tile_n)), k]
+    constants = dict(zip(("BM", "BN", "BK"), tile, strict=True))
+    constants |= {"A_K_MAJOR": majors[0] == "K", "B_K_MAJOR": majors[1] == "K"}
+    constants |= {"SPECIALIZE": specialize}
+    grid = (-(-m // tile_m), -(-n // tile_n))
+    ptx = run(kernels.dense_tma, capability, grid, arguments, constants, num_ctas=ctas)
+    assert ("tcgen05.mma" if capability == BLACKWELL else "wgmma.mma_async") in ptx
+    if (ctas, majors) == (2, "KN"):
+        assert "tcgen05.mma.cta_group::2" in ptx
+    np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32).T)
+
+
+@pytest.mark.parametrize(
+    ("capability", "rows", "double_a", "instruction"),
+    [
+        (BLACKWELL, 128, True, "tcgen05.mma"),
+        (HOPPER, 64, False, "wgmma.mma_async"),
+        (HOPPER, 64, True, "wgmma.mma_async"),
+        (HOPPER, 32, False, "mma.sync"),
+    ],
+)
+@pytest.mark.parametrize(
+    "dtype", [np.float16, ml_dtypes.bfloat16, np.float32, ml_dtypes.float8_e4m3fn]
+)
+def test_dot_through_pointers(rng, capability, rows, double_a, instruction, dtype):
+    m, n, k = 144, 48, 208
+    a, b = small_integers(rng, (m, k), dtype), small_integers(rng, (n, k), dtype)
+    c = unwritten(m, n)
+    constants = {"BM": rows, "BN": 32, "BK": 64, "DOUBLE_A": double_a}
+    ptx = run(kernels.dense_pointers, capability, (-(-m // rows), 2), [a, b, c, m, n, k], constants)
+    assert instruction in ptx
+    expected = a.astype(np.float32) @ b.astype(np.float32).T
+    np.testing.assert_array_equal(c, expected * (1 + double_a))
+
+
+def test_tensor_maps_built_on_the_device(rng):
+    m, n, k = 144, 80, 208
+    a, b = small_integers(rng, (m, k), np.float16), small_integers(rng, (n, k), np.float16)
+    c = unwritten(m, n)
+    ptx = run(kernels.dense_device_descriptors, HOPPER, (2, 2), [a, b, c, m, n, k], {})
+    assert "tensormap.replace" in ptx
+    np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32).T)
+
+
+@pytest.mark.parametrize("capability", [BLACKWELL, HOPPER])
+def test_reductions_scans_and_atomics(rng, capability):
+    x = rng.standard_normal((9, 700), np.float32)
+    y, prefix, totals = unwritten(9, 700), unwritten(9, 700), np.zeros(700, np.float32)
+    run(kernels.softmax_and_totals, capability, (9,), [x, y, prefix, totals, 700], {"BLOCK": 1024})
+    expected = np.exp(x) / np.exp(x).sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(y, expected, rtol=1e-5)
+    np.testing.assert_allclose(prefix, expected.cumsum(axis=1), rtol=1e-5)
+    np.testing.assert_allclose(totals, expected.sum(axis=0), rtol=1e-5)

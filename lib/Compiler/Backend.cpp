@@ -23,7 +23,8 @@ static constexpr StringLiteral triple = "nvptx64-nvidia-cuda";
 /// `ptxas` optimises loops with the register budget in mind. What remains for
 /// LLVM is to fold and to share.
 static constexpr StringLiteral passes =
-    "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,early-cse)";
+    "function(mem2reg,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "early-cse)";
 
 namespace {
 /// Leaves LLVM when it would end the process.

@@ -1,6 +1,7 @@
 # The one place where MLIR and LLVM are linked.
 add_library(Quartile SHARED
   Backend.cpp
+  Builder.cpp
   Compiler.cpp
   Context.cpp
   Pipeline.cpp
@@ -13,6 +14,7 @@ target_link_libraries(Quartile PRIVATE
   QuartileTileGPUToNVVM
   QuartileTileGPUTransforms
   QuartileTileTransforms
+  MLIRAsmParser
   MLIRBuiltinToLLVMIRTranslation
   MLIRLLVMToLLVMIRTranslation
   MLIRNVVMToLLVMIRTranslation

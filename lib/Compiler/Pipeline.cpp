@@ -16,8 +16,28 @@ void quartile::buildTileToTileGPUPipeline(OpPassManager &pipeline,
   pipeline.addPass(tilegpu::createSetTargetPass({target.str()}));
   OpPassManager &kernel = pipeline.nest<func::FuncOp>();
   tile::buildOptimizationPipeline(kernel);
+
+  kernel.addPass(tilegpu::createShapeDotsPass());
+  kernel.addPass(tilegpu::createDecodeDotsPass());
+  kernel.addPass(createCSEPass());
+  kernel.addPass(tilegpu::createSliceDotsPass());
+  kernel.addPass(tilegpu::createPrefetchLoadsPass());
+  kernel.addPass(tilegpu::createSelectMmaPass());
+
+  kernel.addPass(tilegpu::createAssignRolesPass());
+  kernel.addPass(tilegpu::createShareRingsPass());
+  kernel.addPass(tilegpu::createSplitRolesPass());
+  kernel.addPass(tilegpu::createOverlapWgmmaPass());
+
   kernel.addPass(tilegpu::createExpandViewsPass());
   kernel.addPass(createCSEPass());
+
+  kernel.addPass(tilegpu::createAssignLayoutsPass());
+  kernel.addPass(createCSEPass());
+
+  kernel.addPass(tilegpu::createSizeRingsPass());
+  kernel.addPass(tilegpu::createAllocatePass());
+  pipeline.addPass(tilegpu::createWriteManifestPass());
 }
 
 void quartile::buildTileGPUToNVVMPipeline(OpPassManager &pipeline) {

@@ -2,6 +2,8 @@
 
 #include "quartile/Target/Target.h"
 
+#include "llvm/Support/MathExtras.h"
+
 using namespace quartile;
 
 static constexpr Target targets[] = {
@@ -28,6 +30,12 @@ static constexpr Target targets[] = {
         .tensorMemoryColumns = 512,
     },
 };
+
+unsigned Target::getRegistersPerThread(unsigned threads) const {
+  // Each quarter of an SM has its own registers, and gives them out in eights.
+  unsigned share = registersPerCta / llvm::alignTo(threads, 128);
+  return std::min(registersPerThread, llvm::alignDown(share, 8));
+}
 
 llvm::ArrayRef<Target> Target::getAll() { return targets; }
 

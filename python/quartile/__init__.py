@@ -2,32 +2,45 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from . import _unsupported, sim
+from . import _unsupported, language, testing, tools, sim
 from ._arguments import view
 from ._formats.check import check_scale_layout
 from ._formats.checkpoints import load_safetensors
 from ._formats.convert import dequantize, quantize
 from ._formats.tensor import ScaledTensor, empty_scaled
 from ._math import cdiv, next_power_of_2
+from ._runtime.autotune import Config, autotune, heuristics
+from ._runtime.backend import simulate
+from ._runtime.jit import JITFunction, jit, set_allocator
 from ._version import __version__
 from .errors import CompileError, Error, LaunchError, OutOfResources, SimulationError
 
 __all__ = [
     "CompileError",
+    "Config",
     "Error",
+    "JITFunction",
     "LaunchError",
     "OutOfResources",
     "ScaledTensor",
     "SimulationError",
     "__version__",
+    "autotune",
     "cdiv",
     "check_scale_layout",
     "dequantize",
     "empty_scaled",
+    "heuristics",
+    "jit",
+    "language",
     "load_safetensors",
     "next_power_of_2",
     "quantize",
+    "set_allocator",
     "sim",
+    "simulate",
+    "testing",
+    "tools",
     "view",
 ]
 

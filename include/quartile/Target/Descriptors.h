@@ -15,6 +15,7 @@ namespace quartile {
 
 /// An instruction always covers this many bits of K in each row.
 inline constexpr unsigned mmaDepthBits = 256;
+inline constexpr int64_t maxMmaColumns = 256;
 
 /// How an MMA or `tcgen05.cp` walks a matrix in shared memory.
 struct MatrixDescriptor {

@@ -42,6 +42,13 @@ struct Target {
   unsigned registersPerThread = 255;
   unsigned threadsPerCta = 1024;
 
+  bool canTranspose(unsigned elementBits) const {
+    return elementBits >= leastTransposableBits && elementBits <= 16;
+  }
+
+  /// The most registers that each of a CTA's `threads` can start with.
+  unsigned getRegistersPerThread(unsigned threads) const;
+
   static llvm::ArrayRef<Target> getAll();
   /// Null if there is no such target.
   static const Target *lookup(llvm::StringRef name);

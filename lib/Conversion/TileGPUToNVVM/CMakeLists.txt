@@ -1,4 +1,6 @@
 quartile_library(QuartileTileGPUToNVVM
+  ApplyScale.cpp
+  Buffers.cpp
   Casts.cpp
   ConvertLayout.cpp
   Debug.cpp
@@ -10,9 +12,13 @@ quartile_library(QuartileTileGPUToNVVM
   Math.cpp
   Program.cpp
   Reduce.cpp
+  Rings.cpp
+  Schedule.cpp
   Shape.cpp
   SharedMemory.cpp
+  Tcgen05.cpp
   TileGPUToNVVM.cpp
+  Wgmma.cpp
 
   PCH NVVMHeaders
   LINK QuartileTileGPUAnalysis MLIRArithToLLVM MLIRControlFlowToLLVM

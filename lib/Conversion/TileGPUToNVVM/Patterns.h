@@ -69,6 +69,7 @@ struct Patterns {
 void populateProgramPatterns(Patterns &patterns);
 void populateElementwisePatterns(Patterns &patterns);
 void populateCastPatterns(Patterns &patterns);
+void populateApplyScalePatterns(Patterns &patterns);
 void populateMathPatterns(Patterns &patterns);
 void populateShapePatterns(Patterns &patterns);
 void populateSharedPatterns(Patterns &patterns);

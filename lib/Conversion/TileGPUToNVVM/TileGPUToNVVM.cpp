@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Patterns.h"
+#include "Schedule.h"
 
 #include "quartile/Conversion/Passes.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
@@ -129,7 +130,8 @@ static LogicalResult convert(ModuleOp module, const ConversionTarget &legal,
   return applyFullConversion(module, legal, std::move(patterns), config);
 }
 
-static LogicalResult lowerOps(ModuleOp module, const Target &target) {
+static LogicalResult lowerOps(ModuleOp module, const Target &target,
+                              const Schedule &schedule) {
   ThreadTypeConverter converter;
   RewritePatternSet set(module.getContext());
   Patterns patterns = {set, converter, target};
@@ -145,28 +147,20 @@ static LogicalResult lowerOps(ModuleOp module, const Target &target) {
   populateDebugPatterns(patterns);
   populateGlobalPatterns(patterns, module);
 
+  populateApplyScalePatterns(patterns);
+  populateRingPatterns(patterns, schedule);
+  populateBufferPatterns(patterns, schedule);
+  if (target.mma == MmaFamily::Tcgen05)
+    populateTcgen05Patterns(patterns, schedule);
+  else
+    populateWgmmaPatterns(patterns, schedule);
+
   ConversionTarget legal(*module.getContext());
   legal.addLegalDialect<LLVM::LLVMDialect, NVVM::NVVMDialect>();
   legal.addLegalOp<ModuleOp, UnrealizedConversionCastOp, tilegpu::RolesOp,
                    tilegpu::RoleOp>();
   scf::populateSCFStructuralTypeConversionsAndLegality(converter, set, legal);
   return convert(module, legal, std::move(set));
-}
-
-static LogicalResult lowerRoles(ModuleOp module) {
-  WalkResult walk = module.walk([](tilegpu::RolesOp roles) -> WalkResult {
-    if (!llvm::hasSingleElement(*roles.getBody()))
-      return roles.emitOpError("has several roles");
-    IRRewriter rewriter(roles);
-    auto kernel = roles->getParentOfType<LLVM::LLVMFuncOp>();
-    kernel->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
-                    rewriter.getDenseI32ArrayAttr(roles.getNumWarps() * 32));
-    auto role = cast<tilegpu::RoleOp>(roles.getBody()->front());
-    rewriter.inlineBlockBefore(role.getBody(), roles);
-    rewriter.eraseOp(roles);
-    return success();
-  });
-  return failure(walk.wasInterrupted());
 }
 
 /// Patterns compute every element of a tile, though a wide access needs only
@@ -204,12 +198,15 @@ static LogicalResult lowerModule(ModuleOp module) {
   const Target *target = tilegpu::getTarget(module);
   if (!target)
     return failure();
-  for (auto kernel : module.getOps<func::FuncOp>())
-    if (failed(checkScheduled(kernel)))
-      return failure();
-  declareSharedMemory(module);
-  if (failed(lowerOps(module, *target)) || failed(lowerRoles(module)))
+  func::FuncOp kernel = tilegpu::getKernel(module);
+  tilegpu::RolesOp roles = kernel ? tilegpu::getRoles(kernel) : nullptr;
+  if (!roles || failed(checkScheduled(kernel)))
     return failure();
+  declareSharedMemory(module);
+  std::unique_ptr<Schedule> schedule = Schedule::create(roles, *target);
+  if (!schedule || failed(lowerOps(module, *target, *schedule)))
+    return failure();
+  schedule->lowerRoles();
   removeDeadOps(module);
   return flatten(module);
 }

@@ -1,0 +1,5 @@
+quartile_unit_test(LayoutTests
+  LinearLayoutTest.cpp
+  NamedLayoutsTest.cpp
+
+  LINK QuartileLayout)

@@ -1,0 +1,5 @@
+quartile_unit_test(TargetTests
+  DescriptorsTest.cpp
+  TargetTest.cpp
+
+  LINK QuartileTarget)

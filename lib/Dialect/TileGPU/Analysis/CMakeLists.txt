@@ -1,7 +1,13 @@
 quartile_library(QuartileTileGPUAnalysis
+  AccumulatorChain.cpp
+  Aliasing.cpp
   AxisAnalysis.cpp
+  ControlFlow.cpp
   Exchange.cpp
   GlobalAccess.cpp
+  HostValues.cpp
+  Replication.cpp
 
   PCH MLIRHeaders
-  LINK QuartileTileGPUIR QuartileTileIR)
+  LINK QuartileTileGPUIR QuartileTileIR QuartileRuntime MLIRFuncDialect
+       MLIRSCFDialect)

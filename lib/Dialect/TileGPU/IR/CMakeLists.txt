@@ -9,4 +9,5 @@ quartile_library(QuartileTileGPUIR
   Types.cpp
 
   PCH MLIRHeaders
-  LINK QuartileLayout QuartileTarget MLIRIR MLIRSideEffectInterfaces)
+  LINK QuartileLayout QuartileTarget MLIRFuncDialect MLIRInferTypeOpInterface
+       MLIRSideEffectInterfaces)

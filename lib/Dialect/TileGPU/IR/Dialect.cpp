@@ -3,6 +3,7 @@
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/Interfaces/FoldInterfaces.h"
 
 using namespace mlir;
 using namespace quartile;
@@ -52,6 +53,15 @@ struct Aliases : OpAsmDialectInterface {
     return AliasResult::FinalAlias;
   }
 };
+
+/// Constants stay in their role, whose warps give them their layout.
+struct ConstantsInRoles : DialectFoldInterface {
+  using DialectFoldInterface::DialectFoldInterface;
+
+  bool shouldMaterializeInto(Region *region) const override {
+    return isa<RoleOp>(region->getParentOp());
+  }
+};
 } // namespace
 
 void TileGPUDialect::initialize() {
@@ -61,7 +71,7 @@ void TileGPUDialect::initialize() {
 #define GET_OP_LIST
 #include "quartile/Dialect/TileGPU/IR/Ops.cpp.inc"
       >();
-  addInterfaces<Aliases>();
+  addInterfaces<Aliases, ConstantsInRoles>();
 }
 
 const Target *tilegpu::getTarget(Operation *op) {
@@ -80,6 +90,25 @@ const Target *tilegpu::getTarget(Operation *op) {
   error << "; the targets are ";
   llvm::interleaveComma(Target::getAll(), error,
                         [&](const Target &known) { error << known.name; });
+  return nullptr;
+}
+
+func::FuncOp tilegpu::getKernel(ModuleOp module) {
+  auto kernels = module.getOps<func::FuncOp>();
+  if (llvm::hasSingleElement(kernels) &&
+      (*kernels.begin()).getBody().hasOneBlock())
+    return *kernels.begin();
+  emitError(module.getLoc(),
+            "the module must hold exactly one kernel, of one block");
+  return nullptr;
+}
+
+RolesOp tilegpu::getRoles(func::FuncOp kernel) {
+  auto roles = kernel.getOps<RolesOp>();
+  if (llvm::hasSingleElement(roles))
+    return *roles.begin();
+  emitError(kernel.getLoc(),
+            "the kernel must have exactly one 'tilegpu.roles'");
   return nullptr;
 }
 

@@ -17,6 +17,14 @@ unsigned RolesOp::getNumWarps() {
   return warps;
 }
 
+unsigned RolesOp::getNumThreads() {
+  bool tradesRegisters = llvm::any_of(getOps<RoleOp>(), [](RoleOp role) {
+    return role.getRegisters().has_value();
+  });
+  return llvm::alignTo(getNumWarps(), tradesRegisters ? warpgroupWarps : 1) *
+         warpSize;
+}
+
 LogicalResult RolesOp::verifyRegions() {
   if (!llvm::all_of(*getBody(), llvm::IsaPred<RoleOp>) || getBody()->empty() ||
       getBody()->getOperations().size() > maxRoles)

@@ -15,6 +15,9 @@ def TileGPU_RolesOp : TileGPU_Op<"roles", [
     rings. A kernel has one such op, just before its return; what precedes it
     declares rings, buffers and tensor maps, or is a scalar.
 
+    `shared` is the bytes of shared memory that the kernel needs, and `columns`
+    the tensor memory, whose address is passed round at offset `mailbox`.
+
     ```mlir
     tilegpu.roles {
       tilegpu.role "compute" warps 4 { ... }
@@ -22,11 +25,20 @@ def TileGPU_RolesOp : TileGPU_Op<"roles", [
     }
     ```
   }];
+  let arguments = (ins OptionalAttr<I32Attr>:$sharedBytes,
+                       OptionalAttr<I32Attr>:$tensorColumns,
+                       OptionalAttr<I32Attr>:$mailbox);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "$region attr-dict";
+  let assemblyFormat = [{
+    (`shared` $sharedBytes^)? (`columns` $tensorColumns^)? (`mailbox` $mailbox^)?
+    $region attr-dict
+  }];
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
     unsigned getNumWarps();
+    /// The CTA's size. Registers are traded by whole warpgroups, so roles that
+    /// set theirs are padded with idle warps.
+    unsigned getNumThreads();
   }];
 }
 

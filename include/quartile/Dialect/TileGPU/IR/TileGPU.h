@@ -7,10 +7,13 @@
 #include "quartile/Target/Target.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
 #include "quartile/Dialect/TileGPU/IR/Dialect.h.inc"
@@ -32,8 +35,18 @@ namespace quartile::tilegpu {
 inline constexpr llvm::StringLiteral targetAttrName = "tilegpu.target";
 inline constexpr llvm::StringLiteral manifestAttrName = "tilegpu.manifest";
 
+/// Each slot of a ring has two mbarriers: "full", then "empty".
+inline constexpr unsigned barrierBytes = 8;
+inline constexpr unsigned slotBarrierBytes = 2 * barrierBytes;
+
 /// The target that the module around `op` names, or null after an error.
 const Target *getTarget(mlir::Operation *op);
+
+/// The module's one kernel, or null after an error.
+mlir::func::FuncOp getKernel(mlir::ModuleOp module);
+
+/// The kernel's one `tilegpu.roles`, or null after an error.
+RolesOp getRoles(mlir::func::FuncOp kernel);
 
 /// The role that runs `op`, or null outside the roles.
 inline RoleOp getRole(mlir::Operation *op) {

@@ -6,6 +6,7 @@
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
 
 def TileGPU_Dialect : Dialect {
   let name = "tilegpu";
@@ -93,6 +94,10 @@ def TileGPU_BufferType : TileGPU_Type<"Buffer", "buffer"> {
     /// The bytes of shared memory, or the columns of tensor memory, that the
     /// whole layout covers.
     uint32_t getFootprint() const;
+    /// The same with padding: how far apart the slots of a ring lie.
+    uint32_t getPitch() const {
+      return std::max(getFootprint(), isShared() ? 128u : 4u);
+    }
   }];
 }
 

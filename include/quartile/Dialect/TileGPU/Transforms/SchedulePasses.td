@@ -1,9 +1,19 @@
-//===- SchedulePasses.td - Roles, rings and memory ---------*- tablegen -*-===//
+//===- SchedulePasses.td - From dots to roles --------------*- tablegen -*-===//
 
 #ifndef QUARTILE_DIALECT_TILEGPU_TRANSFORMS_SCHEDULEPASSES_TD
 #define QUARTILE_DIALECT_TILEGPU_TRANSFORMS_SCHEDULEPASSES_TD
 
 include "mlir/Pass/PassBase.td"
+
+defvar ScheduleDialects = [
+  "::mlir::arith::ArithDialect",
+  "::quartile::tile::TileDialect",
+  "::quartile::tilegpu::TileGPUDialect"
+];
+
+class SchedulePass<string name> : Pass<name, "::mlir::func::FuncOp"> {
+  let dependentDialects = ScheduleDialects;
+}
 
 def SetTargetPass : Pass<"tilegpu-set-target", "::mlir::ModuleOp"> {
   let summary = "Name the GPU that later passes compile for";
@@ -11,6 +21,114 @@ def SetTargetPass : Pass<"tilegpu-set-target", "::mlir::ModuleOp"> {
     Option<"target", "target", "std::string", "", "The GPU, such as sm_100a">
   ];
   let dependentDialects = ["::quartile::tilegpu::TileGPUDialect"];
+}
+
+def ShapeDotsPass : SchedulePass<"tilegpu-shape-dots"> {
+  let summary = "Transpose and pad dots to shapes that the tensor cores take";
+  let description = [{
+    A product is computed transposed if that needs less padding or, with
+    `wgmma`, if it moves the only factor that needs decoding to the left, where
+    it can stay in registers. The accumulator is transposed and padded once,
+    outside the loops that carry it.
+  }];
+}
+
+def DecodeDotsPass : SchedulePass<"tilegpu-decode-dots"> {
+  let summary = "Widen the factors of scaled dots that the target cannot take";
+  let description = [{
+    Without a block-scaled MMA, both factors get their scales applied: NVFP4 in
+    float16, which is exact, and MX in bfloat16. With one, FP4 beside FP8
+    becomes FP8.
+  }];
+}
+
+def SliceDotsPass : SchedulePass<"tilegpu-slice-dots"> {
+  let summary = "Decode and multiply a slice of K at a time";
+  let description = [{
+    Decoded factors are up to four times their stored size, so a dot that has
+    one is cut into dots of 64 along K. With `wgmma`, where both factors are
+    decoded, K is also permuted within a slice so that each thread's part of
+    the left factor is one block of the stored data.
+  }];
+}
+
+def PrefetchLoadsPass : SchedulePass<"tilegpu-prefetch-loads"> {
+  let summary = "Bring the views that dots read into rings by TMA";
+  let description = [{
+    Consecutive loads share a ring. Each load becomes a `load_shared` of its
+    buffer, with a mask where zero fill does not give the right result. A remark
+    says for each load whether it uses TMA, and if not, why.
+  }];
+}
+
+def SelectMmaPass : SchedulePass<"tilegpu-select-mma"> {
+  let summary = "Turn dots into the target's MMA ops";
+  let description = [{
+    A factor that is already in shared memory in a usable layout is read in
+    place; any other gets a ring that threads fill. An accumulator in tensor
+    memory gets a ring that the tensor core fills.
+  }];
+}
+
+def AssignRolesPass : SchedulePass<"tilegpu-assign-roles"> {
+  let summary = "Decide which warps fill each ring";
+  let description = [{
+    Marks ops with `tilegpu.role`: "load" drives TMA, "mma" drives the tensor
+    core and "transform" computes factors. Other ops with side effects belong to
+    "compute"; ops without go wherever they are needed. The kernel's
+    `tilegpu.warps` gives the size of each role.
+  }];
+}
+
+def ShareRingsPass : SchedulePass<"tilegpu-share-rings"> {
+  let summary = "Release slots early, and let rings that take turns be one";
+  let description = [{
+    Each release moves up to the last read of its slot. Rings of one type that a
+    role fills one after another are then merged, as the K slices of a dot are.
+  }];
+}
+
+def SplitRolesPass : SchedulePass<"tilegpu-split-roles"> {
+  let summary = "Give each role its own copy of the program";
+  let description = [{
+    A role keeps its own ops, what they depend on, and the control flow around
+    them. Every role follows the order of one sequential program, so they
+    cannot deadlock.
+  }];
+}
+
+def OverlapWgmmaPass : SchedulePass<"tilegpu-overlap-wgmma"> {
+  let summary = "Leave each wgmma running while the next is prepared";
+  let description = [{
+    Where a result only feeds the next `wgmma`, the wait for it moves behind
+    that one, across loop trips too, and takes the releases of its factors
+    along.
+  }];
+}
+
+def SizeRingsPass : SchedulePass<"tilegpu-size-rings"> {
+  let summary = "Choose the depth of each ring";
+  let description = [{
+    Rings start at the least depth that cannot deadlock, and deepen in turn
+    while memory lasts and more slots can help. A depth already set stays.
+  }];
+}
+
+def AllocatePass : SchedulePass<"tilegpu-allocate"> {
+  let summary = "Place buffers and divide the registers among the roles";
+  let description = [{
+    Sets the offsets of rings, buffers and scratch memory, and the kernel's
+    `tilegpu.shared_bytes` and `tilegpu.tensor_columns`. A kernel that does not
+    fit gets an error that lists what each buffer needs.
+  }];
+}
+
+def WriteManifestPass : Pass<"tilegpu-write-manifest", "::mlir::ModuleOp"> {
+  let summary = "Hand tensor maps and launch conditions to the launcher";
+  let description = [{
+    Each `tilegpu.tensor_map` becomes a parameter of the kernel and a recipe in
+    the module's `tilegpu.manifest`.
+  }];
 }
 
 #endif // QUARTILE_DIALECT_TILEGPU_TRANSFORMS_SCHEDULEPASSES_TD

@@ -1,0 +1,27 @@
+//===- ControlFlow.h - Values across regions --------------------*- C++ -*-===//
+
+#ifndef QUARTILE_DIALECT_TILEGPU_ANALYSIS_CONTROLFLOW_H
+#define QUARTILE_DIALECT_TILEGPU_ANALYSIS_CONTROLFLOW_H
+
+#include "mlir/Interfaces/ControlFlowInterfaces.h"
+
+namespace quartile::tilegpu {
+
+/// The loop or branch whose regions define `value`, or whose result it is.
+mlir::RegionBranchOpInterface getDefiningBranch(mlir::Value value);
+
+/// The operands that a loop or branch passes on to become `value`.
+llvm::SmallVector<mlir::OpOperand *> getIncomingOperands(mlir::Value value);
+
+/// The loop or branch that `use` enters or is a terminator's operand in.
+mlir::RegionBranchOpInterface getUsingBranch(mlir::OpOperand &use);
+
+/// The arguments and results that `use` is passed on to become.
+llvm::SmallVector<mlir::Value> getOutgoingValues(mlir::OpOperand &use);
+
+/// The operands that decide where control goes: bounds and conditions.
+llvm::SmallVector<mlir::OpOperand *> getControlOperands(mlir::Operation *op);
+
+} // namespace quartile::tilegpu
+
+#endif // QUARTILE_DIALECT_TILEGPU_ANALYSIS_CONTROLFLOW_H

@@ -1,0 +1,101 @@
+//===- Schedule.h - What rings and roles share ------------------*- C++ -*-===//
+
+#ifndef QUARTILE_CONVERSION_TILEGPUTONVVM_SCHEDULE_H
+#define QUARTILE_CONVERSION_TILEGPUTONVVM_SCHEDULE_H
+
+#include "Patterns.h"
+
+namespace quartile::lowering {
+
+/// What the ops on one ring need to know of it and of each other.
+struct RingInfo {
+  tilegpu::RingType type;
+  unsigned depth = 0;
+  llvm::SmallVector<int32_t> offsets;
+  unsigned barriers = 0;
+  /// The arrivals that make a slot full, and those that make it empty again.
+  unsigned commits = 0;
+  unsigned releases = 0;
+};
+
+/// Where a producer or consumer is in its ring: two variables of each thread.
+struct Cursor {
+  mlir::Value index;
+  mlir::Value parity;
+};
+
+/// The state behind a kernel's rings and roles. It is gathered before any op is
+/// rewritten, and its constructor writes the code that sets it up.
+class Schedule {
+public:
+  /// Null after an error, if memory has not been allocated.
+  static std::unique_ptr<Schedule> create(tilegpu::RolesOp roles,
+                                          const Target &target);
+
+  /// `op` is an acquire, commit, wait or release.
+  const RingInfo &getRing(mlir::Operation *op) const {
+    return rings[ringNumbers.at(op)];
+  }
+  Cursor getCursor(mlir::Operation *op) const { return cursors.at(op); }
+
+  bool mayHaveNoSlot(tilegpu::RingReleaseOp op) const {
+    return carriedReleases.contains(op);
+  }
+
+  mlir::Value getTensorMemoryBase() const { return tensorMemoryBase; }
+  /// The warp's number in its role, in a form that `ptxas` knows to be uniform.
+  mlir::Value getWarpId(Emitter &e) const;
+
+  /// Writes `body` for the warp that drives TMA and the tensor core in its
+  /// role.
+  void inIssuingWarp(Emitter &e, llvm::function_ref<void()> body) const;
+  /// Writes `body` for the one thread of that warp that does so.
+  void inIssuingThread(Emitter &e, llvm::function_ref<void()> body) const;
+
+  /// Turns the roles into branches, once their ops have been lowered.
+  void lowerRoles();
+
+private:
+  Schedule(tilegpu::RolesOp roles, const Target &target)
+      : roles(roles), target(target) {}
+
+  mlir::LogicalResult gatherRing(Emitter &e, tilegpu::RingOp ring);
+  void setUp(Emitter &e);
+  void tearDown(Emitter &e);
+  void enterRoles(Emitter &e, llvm::ArrayRef<tilegpu::RoleOp> group,
+                  unsigned endWarp, bool hasRegisters);
+
+  tilegpu::RolesOp roles;
+  const Target &target;
+  llvm::SmallVector<RingInfo, 4> rings;
+  llvm::DenseMap<mlir::Operation *, unsigned> ringNumbers;
+  llvm::DenseMap<mlir::Operation *, Cursor> cursors;
+  llvm::DenseSet<mlir::Operation *> carriedReleases;
+  /// Roles that only issue instructions. One elected thread runs all of each.
+  llvm::DenseSet<mlir::Operation *> issuers;
+  mlir::Value ctaWarpId;
+  mlir::Value tensorMemoryBase;
+};
+
+void populateRingPatterns(Patterns &patterns, const Schedule &schedule);
+void populateBufferPatterns(Patterns &patterns, const Schedule &schedule);
+void populateTcgen05Patterns(Patterns &patterns, const Schedule &schedule);
+void populateWgmmaPatterns(Patterns &patterns, const Schedule &schedule);
+
+/// Adds `lower`, which takes the schedule after the usual arguments.
+template <typename Op>
+void addScheduled(Patterns &patterns, const Schedule &schedule,
+                  Lowered (*lower)(Emitter &, Op, Operands<Op>,
+                                   const Schedule &)) {
+  patterns.add(Op::getOperationName(),
+               [lower, &schedule](Emitter &e, mlir::Operation *op,
+                                  llvm::ArrayRef<mlir::ValueRange> operands) {
+                 auto typed = llvm::cast<Op>(op);
+                 return lower(e, typed, Operands<Op>(operands, typed),
+                              schedule);
+               });
+}
+
+} // namespace quartile::lowering
+
+#endif // QUARTILE_CONVERSION_TILEGPUTONVVM_SCHEDULE_H

@@ -1,0 +1,77 @@
+//===- ControlFlow.cpp - Values across regions ----------------------------===//
+
+#include "quartile/Dialect/TileGPU/Analysis/ControlFlow.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace quartile;
+
+// Loops and branches are matched by hand because `RegionBranchOpInterface`
+// leaves out the edges that constant bounds rule out, and a rewrite must keep
+// those well-formed too.
+
+RegionBranchOpInterface tilegpu::getDefiningBranch(Value value) {
+  Operation *op = value.getDefiningOp();
+  return dyn_cast<RegionBranchOpInterface>(
+      op ? op : value.getParentBlock()->getParentOp());
+}
+
+RegionBranchOpInterface tilegpu::getUsingBranch(OpOperand &use) {
+  Operation *op = use.getOwner();
+  return dyn_cast<RegionBranchOpInterface>(
+      op->hasTrait<OpTrait::IsTerminator>() ? op->getParentOp() : op);
+}
+
+SmallVector<Value> tilegpu::getOutgoingValues(OpOperand &use) {
+  Operation *branch = getUsingBranch(use);
+  unsigned number = use.getOperandNumber();
+  if (auto loop = dyn_cast_if_present<scf::ForOp>(branch)) {
+    unsigned controls =
+        use.getOwner() == loop ? loop.getNumControlOperands() : 0;
+    if (number < controls)
+      return {};
+    return {loop.getRegionIterArg(number - controls),
+            loop.getResult(number - controls)};
+  }
+  if (auto loop = dyn_cast_if_present<scf::WhileOp>(branch)) {
+    if (!isa<scf::ConditionOp>(use.getOwner()))
+      return {loop.getBeforeArguments()[number]};
+    if (number == 0)
+      return {};
+    return {loop.getAfterArguments()[number - 1], loop.getResult(number - 1)};
+  }
+  if (branch && use.getOwner() != branch)
+    return {branch->getResult(number)};
+  return {};
+}
+
+/// The operands of a branch and of its regions' terminators.
+static SmallVector<OpOperand *> getBoundaryOperands(Operation *branch) {
+  SmallVector<OpOperand *> operands(
+      llvm::make_pointer_range(branch->getOpOperands()));
+  for (Region &region : branch->getRegions())
+    for (Block &block : region)
+      llvm::append_range(operands, llvm::make_pointer_range(
+                                       block.getTerminator()->getOpOperands()));
+  return operands;
+}
+
+SmallVector<OpOperand *> tilegpu::getIncomingOperands(Value value) {
+  Operation *branch = getDefiningBranch(value);
+  if (!branch)
+    return {};
+  return llvm::filter_to_vector<6>(
+      getBoundaryOperands(branch), [&](OpOperand *use) {
+        return llvm::is_contained(getOutgoingValues(*use), value);
+      });
+}
+
+SmallVector<OpOperand *> tilegpu::getControlOperands(Operation *op) {
+  if (!isa<RegionBranchOpInterface>(op))
+    return {};
+  return llvm::filter_to_vector<6>(getBoundaryOperands(op), [](OpOperand *use) {
+    return getOutgoingValues(*use).empty();
+  });
+}

@@ -1,0 +1,135 @@
+//===- Allocate.cpp - Divide the SM among its users -----------------------===//
+//
+// Every buffer keeps its place for the whole kernel, since roles run out of
+// step and no point in one of them is known to be past another's last use.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Resources.h"
+#include "Rings.h"
+
+#include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h"
+#include "quartile/Layout/NamedLayouts.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace quartile::tilegpu {
+#define GEN_PASS_DEF_ALLOCATEPASS
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h.inc"
+} // namespace quartile::tilegpu
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tilegpu;
+
+/// Addresses, counters and operands need about this many beside accumulators.
+static constexpr int64_t workingRegisters = 24;
+/// A role of less than a warpgroup only issues instructions.
+static constexpr unsigned issuerRegisters = 24;
+static constexpr unsigned leastHelperRegisters = 40;
+static constexpr unsigned mostHelperRegisters = 72;
+
+/// Takes registers from the helper roles for the role with the accumulators, if
+/// an even share would be tight. Returns that role's registers per thread.
+static unsigned divideRegisters(RolesOp roles, RoleOp compute, int64_t needed,
+                                const Target &target) {
+  unsigned even = target.getRegistersPerThread(roles.getNumWarps() * warpSize);
+  unsigned computeGroups = compute.getWarps() / warpgroupWarps;
+  if (needed + 2 * workingRegisters + workingRegisters / 2 <= even ||
+      computeGroups == 0)
+    return even;
+
+  unsigned allGroups = llvm::divideCeil(roles.getNumWarps(), warpgroupWarps);
+  unsigned helperGroups = 0;
+  for (RoleOp role : roles.getOps<RoleOp>())
+    helperGroups += role == compute ? 0 : role.getWarps() / warpgroupWarps;
+  unsigned issuerGroups = allGroups - computeGroups - helperGroups;
+  unsigned helper = even > mostHelperRegisters + issuerRegisters
+                        ? mostHelperRegisters
+                        : leastHelperRegisters;
+  unsigned rest =
+      even * allGroups - helper * helperGroups - issuerRegisters * issuerGroups;
+  unsigned share = llvm::alignDown(
+      std::min(rest / computeGroups, target.registersPerThread), 8);
+  if (share <= even)
+    return even;
+  for (RoleOp role : roles.getOps<RoleOp>())
+    role.setRegisters(role == compute                    ? share
+                      : role.getWarps() < warpgroupWarps ? issuerRegisters
+                                                         : helper);
+  return share;
+}
+
+static void place(const Memory &memory) {
+  uint32_t offset = 0;
+  for (const Reservation &reservation : memory.reservations) {
+    reservation.place(offset);
+    offset += reservation.size;
+  }
+}
+
+namespace {
+/// The text of an error about resources.
+struct Report {
+  void add(StringRef resource, const Memory &memory, uint64_t limit,
+           StringRef unit) {
+    if (memory.getSize() > limit)
+      exceeded.push_back(resource);
+    table += llvm::formatv("\n  {0}: {1} of {2} {3}", resource,
+                           memory.getSize(), limit, unit);
+    for (const Reservation &reservation : memory.reservations)
+      table += llvm::formatv("\n    {0,7}  {1}", reservation.size,
+                             reservation.description);
+  }
+
+  SmallVector<StringRef> exceeded;
+  std::string table;
+};
+
+struct AllocatePass : tilegpu::impl::AllocatePassBase<AllocatePass> {
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    const Target *target = getTarget(kernel);
+    RolesOp roles = getRoles(kernel);
+    if (!target || !roles)
+      return signalPassFailure();
+
+    RoleOp compute = *roles.getOps<RoleOp>().begin();
+    SmallVector<RankedTensorType> accumulators = getLiveAccumulators(compute);
+    int64_t needed = getAccumulatorRegisters(accumulators, compute.getWarps());
+    unsigned available = divideRegisters(roles, compute, needed, *target);
+    Memory registers;
+    for (RankedTensorType type : accumulators)
+      registers.reservations.push_back(
+          {"accumulator (" + tile::formatShape(type.getShape()) + "xf32)",
+           uint64_t(getAccumulatorRegisters(type, compute.getWarps()))});
+    registers.reservations.push_back(
+        {"addresses and operands, at least", workingRegisters});
+
+    MemoryNeeds needs(roles);
+    Report report;
+    report.add("registers", registers, available,
+               llvm::formatv("for each thread of {0} warps", compute.getWarps())
+                   .str());
+    report.add("shared memory", needs.shared, target->sharedBytes, "bytes");
+    report.add("tensor memory", needs.tensor, target->tensorMemoryColumns,
+               "columns");
+    if (!report.exceeded.empty()) {
+      emitError(kernel.getLoc()) << "out of resources on " << target->name
+                                 << ": the kernel needs too much of its "
+                                 << llvm::join(report.exceeded, " and ")
+                                 << "; use smaller tiles" << report.table;
+      return signalPassFailure();
+    }
+
+    place(needs.shared);
+    place(needs.tensor);
+    roles.setSharedBytes(needs.shared.getSize());
+    if (uint64_t columns = needs.tensor.getSize())
+      roles.setTensorColumns(
+          std::max<uint64_t>(32, llvm::PowerOf2Ceil(columns)));
+  }
+};
+} // namespace

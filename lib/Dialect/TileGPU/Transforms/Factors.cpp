@@ -1,0 +1,96 @@
+//===- Factors.cpp - Rewriting the factors of dots ------------------------===//
+
+#include "Factors.h"
+
+#include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Iterators.h"
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tilegpu;
+
+Value tilegpu::transposeMatrix(OpBuilder &builder, Value matrix) {
+  if (isa<BufferType>(matrix.getType()))
+    return builder.createOrFold<BufferTransOp>(matrix.getLoc(), matrix);
+  auto inner = matrix.getDefiningOp<tile::TransOp>();
+  if (inner && inner.getOrder()[0] == 1)
+    return inner.getSrc();
+  return builder.createOrFold<tile::TransOp>(matrix.getLoc(), matrix,
+                                             ArrayRef<int32_t>{1, 0});
+}
+
+bool tilegpu::isDecoded(Value factor) {
+  SetVector<Value> sources;
+  sources.insert(factor);
+  for (unsigned i = 0; i < sources.size(); ++i) {
+    Operation *op = sources[i].getDefiningOp();
+    if (isa_and_present<tile::ApplyScaleOp>(op))
+      return true;
+    if (op && (isa<tile::TransOp>(op) || op->hasTrait<OpTrait::Elementwise>()))
+      sources.insert_range(op->getOperands());
+  }
+  return false;
+}
+
+SmallVector<int64_t> Window::getShape(Value matrix) const {
+  SmallVector<int64_t> shape(tile::getShape(matrix.getType()));
+  shape[axis] = extent;
+  return shape;
+}
+
+namespace {
+struct FactorCutter {
+  Value cut(Value value, Window window) {
+    auto key = std::pair(value, window.axis);
+    if (Value known = done.lookup(key))
+      return known;
+    Value result =
+        isa<TensorType>(value.getType()) ? cutAnew(value, window) : value;
+    done[key] = result;
+    return result;
+  }
+
+  Value cutAnew(Value value, Window window) {
+    Operation *op = value.getDefiningOp();
+    if (auto trans = dyn_cast_if_present<tile::TransOp>(op);
+        trans && trans.getOrder()[0] == 1) {
+      window.axis = 1 - window.axis;
+      return transposeMatrix(builder, cut(trans.getSrc(), window));
+    }
+    if (!isDecoded(value) || op->getNumResults() != 1)
+      return cutSource(value, window);
+
+    // An operand that is shorter along the axis holds scales.
+    int64_t extent = tile::getShape(value.getType())[window.axis];
+    IRMapping operands;
+    for (Value operand : op->getOperands()) {
+      ArrayRef<int64_t> shape = tile::getShape(operand.getType());
+      int64_t block = shape.empty() ? 1 : extent / shape[window.axis];
+      operands.map(operand, cut(operand, {window.axis, window.offset / block,
+                                          window.extent / block}));
+    }
+    Value result = builder.clone(*op, operands)->getResult(0);
+    result.setType(tile::withShape(value.getType(), window.getShape(value)));
+    return result;
+  }
+
+  OpBuilder &builder;
+  function_ref<Value(Value, Window)> cutSource;
+  DenseMap<std::pair<Value, unsigned>, Value> done = decltype(done)();
+};
+} // namespace
+
+Value tilegpu::cutFactor(OpBuilder &builder, Value factor, Window window,
+                         function_ref<Value(Value, Window)> cutSource) {
+  return FactorCutter{builder, cutSource}.cut(factor, window);
+}
+
+void tilegpu::eraseDeadOps(Operation *root) {
+  root->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+    if (op != root && isOpTriviallyDead(op))
+      op->erase();
+  });
+}

@@ -1,0 +1,36 @@
+//===- Factors.h - Rewriting the factors of dots ----------------*- C++ -*-===//
+
+#ifndef QUARTILE_DIALECT_TILEGPU_TRANSFORMS_FACTORS_H
+#define QUARTILE_DIALECT_TILEGPU_TRANSFORMS_FACTORS_H
+
+#include "mlir/IR/Builders.h"
+
+namespace quartile::tilegpu {
+
+/// The transpose of a matrix in registers or in a buffer.
+mlir::Value transposeMatrix(mlir::OpBuilder &builder, mlir::Value matrix);
+
+/// Whether `factor` is computed element by element from a `tile.apply_scale`.
+bool isDecoded(mlir::Value factor);
+
+/// A run of `extent` indices along one axis of a matrix.
+struct Window {
+  unsigned axis;
+  int64_t offset;
+  int64_t extent;
+
+  llvm::SmallVector<int64_t> getShape(mlir::Value matrix) const;
+};
+
+/// Computes a window of `factor` by repeating its transposes and its decoding
+/// on windows of their sources, which `cutSource` provides.
+mlir::Value
+cutFactor(mlir::OpBuilder &builder, mlir::Value factor, Window window,
+          llvm::function_ref<mlir::Value(mlir::Value, Window)> cutSource);
+
+/// Erases the ops in `root` that are unused and have no side effects.
+void eraseDeadOps(mlir::Operation *root);
+
+} // namespace quartile::tilegpu
+
+#endif // QUARTILE_DIALECT_TILEGPU_TRANSFORMS_FACTORS_H

@@ -1,0 +1,66 @@
+//===- Rings.cpp - Building rings -----------------------------------------===//
+
+#include "Rings.h"
+
+#include "quartile/Dialect/Tile/IR/Tile.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tilegpu;
+
+bool tilegpu::isDeclaration(Operation *op) {
+  return isa<RingOp, AllocOp, TensorMapOp, tile::RequireNonNegativeOp>(op);
+}
+
+OpBuilder tilegpu::getDeclarationBuilder(Operation *op) {
+  Block &entry = op->getParentOfType<func::FuncOp>().front();
+  return OpBuilder(&entry,
+                   llvm::find_if_not(entry, llvm::IsaPred<RingOp, AllocOp>));
+}
+
+std::string tilegpu::getLabel(Value value) {
+  Value source = value;
+  while (Operation *op = source.getDefiningOp()) {
+    if (auto name = op->getLoc()->findInstanceOf<NameLoc>())
+      return name.getName().str();
+    if (op->getNumOperands() == 0 ||
+        !isa<TensorType>(op->getOperand(0).getType()))
+      break;
+    source = op->getOperand(0);
+  }
+  if (auto place = value.getLoc()->findInstanceOf<FileLineColLoc>())
+    return "line " + std::to_string(place.getLine());
+  return "a tile";
+}
+
+RingOp tilegpu::declareRing(Operation *user, ArrayRef<BufferType> buffers,
+                            ArrayRef<std::string> labels) {
+  OpBuilder builder = getDeclarationBuilder(user);
+  return RingOp::create(
+      builder, user->getLoc(), builder.getType<RingType>(buffers),
+      builder.getStrArrayAttr(llvm::to_vector_of<StringRef>(labels)),
+      /*depth=*/nullptr, /*offsets=*/nullptr, /*barriers=*/nullptr);
+}
+
+RingWaitOp tilegpu::consumeSlot(OpBuilder &builder, Value ring, Agent agent) {
+  auto wait = RingWaitOp::create(builder, ring.getLoc(), ring, agent);
+  OpBuilder atEnd(wait->getBlock()->getTerminator());
+  RingReleaseOp::create(atEnd, ring.getLoc(), ring, wait.getSlot(), agent);
+  return wait;
+}
+
+Value tilegpu::createI32(OpBuilder &builder, Location loc, int64_t value) {
+  return arith::ConstantIntOp::create(builder, loc, value, 32);
+}
+
+Value tilegpu::sliceBuffer(OpBuilder &builder, Value buffer,
+                           ArrayRef<int64_t> offsets, ArrayRef<int64_t> shape) {
+  if (cast<BufferType>(buffer.getType()).getShape() == shape)
+    return buffer;
+  Location loc = buffer.getLoc();
+  SmallVector<Value> values = llvm::map_to_vector(
+      offsets, [&](int64_t offset) { return createI32(builder, loc, offset); });
+  return BufferSliceOp::create(builder, loc, buffer, values, shape);
+}

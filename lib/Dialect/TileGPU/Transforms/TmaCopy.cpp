@@ -1,0 +1,264 @@
+//===- TmaCopy.cpp - A view load as TMA copies ----------------------------===//
+
+#include "TmaCopy.h"
+
+#include "Rings.h"
+
+#include "quartile/Dialect/TileGPU/Analysis/HostValues.h"
+#include "quartile/Layout/NamedLayouts.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tilegpu;
+
+static constexpr unsigned maxMapRank = 5;
+static constexpr int64_t maxBoxExtent = 256;
+static constexpr int64_t unitBits = 128;
+/// Slabs must start on a whole swizzle pattern, which has this many rows.
+static constexpr int64_t patternRows = 8;
+/// An atom is described as words, as a box cannot be 512 elements wide.
+static constexpr int64_t atomWords = scaleAtomRows * scaleAtomColumns / 4;
+
+llvm::Expected<TmaCopy> TmaCopy::plan(tile::ViewLoadOp load,
+                                      AxisAnalysis &axes) {
+  TmaCopy copy(load);
+  auto view = copy.view = load.getView().getDefiningOp<tile::MakeViewOp>();
+  if (!view || !llvm::all_of(view->getOperands(), [](Value v) {
+        return getHostExpr(v).has_value();
+      }))
+    return llvm::createStringError(
+        "its address, shape or strides are not known at launch");
+  unsigned rank = view.getShape().size();
+  if (rank + copy.isBlocked() > maxMapRank)
+    return llvm::createStringError("it has too many axes");
+
+  Type element = load.getType().getElementType();
+  unsigned bits = tile::getElementBitWidth(element);
+  int64_t unit = unitBits / bits;
+  auto divides = [&](int64_t factor, Value value) {
+    return axes.getDivisibility(value) % factor == 0;
+  };
+  SmallVector<Value> strides = view.getStrides();
+  if (copy.isBlocked()) {
+    copy.granule = {scaleAtomRows, scaleAtomColumns};
+  } else {
+    copy.innerAxis = matchPattern(strides.back(), m_One()) ? 1 : 0;
+    Value *inner = &strides[rank - 2 + copy.innerAxis];
+    if (!matchPattern(*inner, m_One()))
+      return llvm::createStringError("neither axis of the tile is contiguous");
+    strides.erase(inner);
+    copy.granule[copy.innerAxis] = unit;
+  }
+  if (!divides(unitBits / 8, view.getBase()))
+    return llvm::createStringError("its address is not a multiple of 16");
+  if (!llvm::all_of(strides,
+                    [&](Value stride) { return divides(unit, stride); }))
+    return llvm::createStringError("a stride is not a multiple of 16 bytes");
+  if (bits < 8 &&
+      !divides(8 / bits, view.getShape()[rank - 2 + copy.innerAxis]))
+    return llvm::createStringError("its rows may end inside a byte");
+
+  SmallVector<int64_t> shape(load.getType().getShape());
+  copy.needsMask.assign(rank, !load.getFillBits().isZero());
+  for (unsigned axis : {0, 1}) {
+    int64_t granule = copy.granule[axis];
+    int64_t alignment = std::min(shape[axis], granule);
+    if (!divides(alignment, copy.getOffset(axis)))
+      return llvm::createStringError("its offset along axis " + Twine(axis) +
+                                     " is not known to be a multiple of " +
+                                     Twine(alignment));
+    shape[axis] = std::max(shape[axis], granule);
+    // The padding in a last atom is inside the map, and may hold anything.
+    if (copy.isBlocked() && !divides(granule, view.getShape()[rank - 2 + axis]))
+      copy.needsMask[rank - 2 + axis] = true;
+  }
+
+  if (copy.isBlocked()) {
+    copy.bufferType = BufferType::get(element, makeScaleAtomLayout(shape));
+    return copy;
+  }
+  int64_t &rows = shape[1 - copy.innerAxis];
+  rows = std::max(rows, patternRows);
+  copy.bufferType =
+      BufferType::get(element, makeSwizzledLayout(shape, copy.innerAxis, bits));
+  return copy;
+}
+
+SmallVector<int64_t> TmaCopy::getBoxShape() {
+  SmallVector<int64_t> box(bufferType.getShape());
+  if (isBlocked())
+    return box;
+  unsigned bits = bufferType.getElementBits();
+  box[innerAxis] = getSwizzleWidth(box[innerAxis], bits) * 8 / bits;
+  box[1 - innerAxis] = std::min(box[1 - innerAxis], maxBoxExtent);
+  return box;
+}
+
+SmallVector<Value> TmaCopy::toMapAxes(OpBuilder &builder, ValueRange values,
+                                      bool roundUp) {
+  Location loc = load.getLoc();
+  auto divide = [&](Value value, int64_t divisor) {
+    // The host has no shifts, and an offset may be negative.
+    if (!roundUp)
+      return builder.createOrFold<arith::ShRSIOp>(
+          loc, value, createI32(builder, loc, llvm::Log2_64(divisor)));
+    value = builder.createOrFold<arith::AddIOp>(
+        loc, value, createI32(builder, loc, divisor - 1));
+    return builder.createOrFold<arith::DivSIOp>(
+        loc, value, createI32(builder, loc, divisor));
+  };
+  SmallVector<Value> result = values.drop_back(2);
+  values = values.take_back(2);
+  if (isBlocked()) {
+    result.push_back(divide(values[0], scaleAtomRows));
+    result.push_back(divide(values[1], scaleAtomColumns));
+    result.push_back(createI32(builder, loc, roundUp ? atomWords : 0));
+    return result;
+  }
+  result.push_back(values[1 - innerAxis]);
+  result.push_back(
+      divide(values[innerAxis], std::max(1u, 8 / bufferType.getElementBits())));
+  return result;
+}
+
+/// Computes `value` again at the builder's position, from the arguments.
+static Value recompute(OpBuilder &builder, Value value, IRMapping &copies) {
+  Operation *op = value.getDefiningOp();
+  if (op && !copies.contains(value)) {
+    for (Value operand : op->getOperands())
+      recompute(builder, operand, copies);
+    builder.clone(*op, copies);
+  }
+  return copies.lookupOrDefault(value);
+}
+
+Value TmaCopy::declareMap() {
+  OpBuilder builder = getDeclarationBuilder(load);
+  Location loc = load.getLoc();
+  IRMapping copies;
+  auto hoist = [&](Value value) { return recompute(builder, value, copies); };
+  unsigned bits = bufferType.getElementBits();
+  unsigned rank = view.getShape().size();
+
+  SmallVector<Value> strides;
+  for (auto [axis, stride] : llvm::enumerate(view.getStrides())) {
+    if (!isBlocked() && axis == rank - 2 + innerAxis)
+      continue;
+    Value factor = arith::ConstantIntOp::create(
+        builder, loc, bits < 8 ? 8 / bits : bits / 8, 64);
+    strides.push_back(
+        bits < 8
+            ? builder.createOrFold<arith::DivSIOp>(loc, hoist(stride), factor)
+            : builder.createOrFold<arith::MulIOp>(loc, hoist(stride), factor));
+  }
+  SmallVector<Value> extents = toMapAxes(
+      builder, llvm::map_to_vector(view.getShape(), hoist), /*roundUp=*/true);
+
+  SmallVector<int64_t> shape = getBoxShape();
+  SmallVector<int32_t> box(rank - 2, 1);
+  unsigned elementBytes = 4, swizzle = 0;
+  if (isBlocked()) {
+    llvm::append_values(box, shape[0] / scaleAtomRows,
+                        shape[1] / scaleAtomColumns, atomWords);
+  } else {
+    unsigned width = getSwizzleWidth(shape[innerAxis], bits);
+    elementBytes = llvm::divideCeil(bits, 8);
+    swizzle = width > unitBits / 8 ? width : 0;
+    llvm::append_values(box, shape[1 - innerAxis], width / elementBytes);
+  }
+  return TensorMapOp::create(builder, loc, hoist(view.getBase()), extents,
+                             strides, box, elementBytes, swizzle);
+}
+
+void TmaCopy::fill(OpBuilder &builder, Value buffer, Value slot) {
+  Location loc = load.getLoc();
+  Value map = declareMap();
+  ArrayRef<int64_t> shape = bufferType.getShape();
+  SmallVector<int64_t> box = getBoxShape();
+  auto getStart = [&](unsigned axis, int64_t within) {
+    Value start = getOffset(axis);
+    if (load.getType().getDimSize(axis) < granule[axis])
+      start = arith::AndIOp::create(builder, loc, start,
+                                    createI32(builder, loc, -granule[axis]));
+    return builder.createOrFold<arith::AddIOp>(loc, start,
+                                               createI32(builder, loc, within));
+  };
+  for (int64_t row = 0; row < shape[0]; row += box[0]) {
+    for (int64_t column = 0; column < shape[1]; column += box[1]) {
+      SmallVector<Value> start = load.getOffsets().drop_back(2);
+      start.append({getStart(0, row), getStart(1, column)});
+      SmallVector<Value> coordinates =
+          toMapAxes(builder, start, /*roundUp=*/false);
+      TmaLoadOp::create(builder, loc, map, coordinates,
+                        sliceBuffer(builder, buffer, {row, column}, box), slot);
+    }
+  }
+}
+
+/// Which elements of a tile of `shape` lie below `extent` along `axis`, if the
+/// first is at `start`. An axis that the tile lacks has no value in `axis`.
+static Value createBoundsMask(OpBuilder &builder, Location loc, Value start,
+                              Value extent, std::optional<unsigned> axis,
+                              ArrayRef<int64_t> shape) {
+  SmallVector<int64_t> line = {1, 1};
+  if (axis)
+    line[*axis] = shape[*axis];
+  int64_t length = line[0] * line[1];
+  Value indices = arith::AddIOp::create(
+      builder, loc, tile::ArangeOp::create(builder, loc, 0, length),
+      tile::SplatOp::create(builder, loc, start, length));
+  // Unsigned, so that negative indices are outside too.
+  Value inside = arith::CmpIOp::create(
+      builder, loc, arith::CmpIPredicate::ult, indices,
+      tile::SplatOp::create(builder, loc, extent, length));
+  inside = tile::ReshapeOp::create(builder, loc, inside, line);
+  return builder.createOrFold<tile::BroadcastOp>(loc, inside, shape);
+}
+
+Value TmaCopy::read(OpBuilder &builder, Value buffer, ArrayRef<int64_t> offsets,
+                    ArrayRef<int64_t> shape) {
+  Location loc = load.getLoc();
+  auto getIndex = [&](Value base, unsigned axis) {
+    return builder.createOrFold<arith::AddIOp>(
+        loc, base, createI32(builder, loc, offsets[axis]));
+  };
+  SmallVector<Value> within;
+  for (unsigned axis : {0, 1}) {
+    Value start = createI32(builder, loc, 0);
+    if (load.getType().getDimSize(axis) < granule[axis])
+      start = arith::AndIOp::create(builder, loc, getOffset(axis),
+                                    createI32(builder, loc, granule[axis] - 1));
+    within.push_back(getIndex(start, axis));
+  }
+  auto type = RankedTensorType::get(shape, bufferType.getElementType());
+  Value result = LoadSharedOp::create(
+      builder, loc, type,
+      builder.createOrFold<BufferSliceOp>(loc, buffer, within, shape));
+
+  unsigned batchAxes = needsMask.size() - 2;
+  for (auto [axis, offset, extent] :
+       llvm::enumerate(load.getOffsets(), view.getShape())) {
+    if (!needsMask[axis])
+      continue;
+    Value inside =
+        axis < batchAxes
+            ? createBoundsMask(builder, loc, offset, extent, std::nullopt,
+                               shape)
+            : createBoundsMask(builder, loc, getIndex(offset, axis - batchAxes),
+                               extent, axis - batchAxes, shape);
+    APInt bits = load.getFillBits();
+    auto number = dyn_cast<FloatType>(type.getElementType());
+    DenseElementsAttr fill =
+        number ? DenseElementsAttr::get(
+                     type, APFloat(number.getFloatSemantics(), bits))
+               : DenseElementsAttr::get(type, bits);
+    result =
+        arith::SelectOp::create(builder, loc, inside, result,
+                                arith::ConstantOp::create(builder, loc, fill));
+  }
+  return result;
+}

@@ -338,7 +338,10 @@ void Specializer::addScaled(py::handle tensor) {
     scaleShape.end()[-2] = llvm::divideCeilSigned(rows, int64_t(atomRows));
     scaleShape.back() =
         llvm::divideCeilSigned(scaleShape.back(), int64_t(atomColumns));
-    requireInside(scales, scaleShape, scaleStrides, atomBytes);
+    Extents atomStrides = scaleStrides;
+    for (int64_t &stride : atomStrides)
+      stride /= atomBytes;
+    requireInside(scales, scaleShape, atomStrides, atomBytes);
     for (int64_t stride : llvm::drop_end(scaleStrides))
       addScalar(DType::Int64, stride, atomBytes);
     signature.addKnownScalar(DType::Int64, atomBytes);

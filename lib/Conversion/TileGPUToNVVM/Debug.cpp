@@ -1,6 +1,7 @@
 //===- Debug.cpp - Assertions and printing --------------------------------===//
 //
-// Both call functions that the driver provides.
+// Both call functions that the driver provides. Any call makes `ptxas` wait for
+// each `wgmma` before the next, so in a kernel with those an assertion traps.
 //
 //===----------------------------------------------------------------------===//
 
@@ -46,7 +47,7 @@ static void call(Emitter &e, ModuleOp module, StringRef name, Type result,
 }
 
 static Lowered lowerAssert(Emitter &e, tile::AssertOp op,
-                           Operands<tile::AssertOp> operands) {
+                           Operands<tile::AssertOp> operands, bool mayCall) {
   auto module = op->getParentOfType<ModuleOp>();
   Value holds;
   for (Value condition :
@@ -56,6 +57,8 @@ static Lowered lowerAssert(Emitter &e, tile::AssertOp op,
       tilegpu::getThreadLayout(op.getCondition().getType(), op));
   auto source = op.getLoc()->findInstanceOf<FileLineColRange>();
   e.when(e.both(isFirst, e.bitXor(holds, 1)), [&] {
+    if (!mayCall)
+      return e.trap(op.getMessage());
     call(e, module, "__assertfail", e.getType<LLVM::LLVMVoidType>(),
          {getString(e, module, op.getMessage()),
           getString(e, module,
@@ -187,6 +190,13 @@ static Lowered lowerPrint(Emitter &e, tile::PrintOp op,
   return {};
 }
 
-void lowering::populateDebugPatterns(Patterns &patterns) {
-  patterns.add(lowerAssert, lowerPrint);
+void lowering::populateDebugPatterns(Patterns &patterns, ModuleOp module) {
+  bool hasWgmma =
+      module.walk([](tilegpu::WgmmaOp) { return WalkResult::interrupt(); })
+          .wasInterrupted();
+  patterns.addCallable<tile::AssertOp>(
+      [=](Emitter &e, tile::AssertOp op, Operands<tile::AssertOp> operands) {
+        return lowerAssert(e, op, operands, /*mayCall=*/!hasWgmma);
+      });
+  patterns.add(lowerPrint);
 }

@@ -274,7 +274,7 @@ void lowering::populateElementwisePatterns(Patterns &patterns) {
   addDirect<MulIOp, LLVM::MulOp>(patterns);
   addDirect<DivSIOp, LLVM::SDivOp>(patterns);
   addDirect<DivUIOp, LLVM::UDivOp>(patterns);
-  addDirect<RemSIOp, LLVM::SRemOp>(patterns);
+
   addDirect<RemUIOp, LLVM::URemOp>(patterns);
   addDirect<MinSIOp, LLVM::SMinOp>(patterns);
   addDirect<MinUIOp, LLVM::UMinOp>(patterns);

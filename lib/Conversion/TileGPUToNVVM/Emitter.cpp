@@ -198,6 +198,13 @@ void Emitter::when(Value condition, function_ref<void()> body) {
   body();
 }
 
+void Emitter::trap(StringRef reason) {
+  std::string text = "trap; // ";
+  for (char letter : reason)
+    text.append(letter == '$' ? 2 : 1, llvm::isPrint(letter) ? letter : '?');
+  ptx(text, {}, {}, /*hasEffects=*/true);
+}
+
 Value Emitter::getSharedAddress(uint32_t offset) {
   Value base = LLVM::AddressOfOp::create(
       *this, getType<LLVM::LLVMPointerType>(sharedSpace), sharedMemoryName);

@@ -87,6 +87,9 @@ public:
   /// Writes `body` so that it runs only if `condition` holds, or is null.
   void when(mlir::Value condition, llvm::function_ref<void()> body);
 
+  /// Stops the kernel. The reason is left in the PTX, as a comment.
+  void trap(llvm::StringRef reason);
+
   //===--- Memory and instructions ----------------------------------------===//
 
   /// The i32 address of byte `offset` of dynamic shared memory.

@@ -6,9 +6,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "ConvertLayout.h"
-#include "Patterns.h"
+#include "Elementwise.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/Analysis/Aliasing.h"
 #include "quartile/Dialect/TileGPU/Analysis/Exchange.h"
 #include "quartile/Dialect/TileGPU/Analysis/GlobalAccess.h"
 
@@ -29,6 +30,8 @@ struct AccessPlan {
   LinearLayout ordered;
   unsigned width = 1;
   bool sharesResult = false;
+  /// Whether memory that the op reads stays the same while the kernel runs.
+  bool isReadOnly = false;
 };
 
 /// Emits the instructions of one access.
@@ -169,6 +172,9 @@ static Lowered lowerLoad(Emitter &e, tile::LoadOp op,
       op.getIsVolatile()
           ? "ld.volatile.global"
           : "ld.global" + getCacheSuffix(op.getCache(), op.getEvict());
+  // `ptxas` may move a non-coherent load above stores.
+  if (plan.isReadOnly && opcode == "ld.global")
+    opcode += ".nc";
   return access.emit(opcode + access.getBitsSuffix(), /*hasResult=*/true, {},
                      operands.getOther());
 }
@@ -283,6 +289,40 @@ static AccessPlan makePlan(Operation *op, const tilegpu::GlobalAccess &access) {
   return plan;
 }
 
+/// With atomics or volatile loads, a kernel may be watching another one write.
+static bool isReadOnly(Operation *load, ArrayRef<Operation *> accesses) {
+  return llvm::none_of(accesses, [&](Operation *other) {
+    if (auto read = dyn_cast<tile::LoadOp>(other))
+      return read.getIsVolatile();
+    return isa<tile::AtomicRMWOp, tile::AtomicCASOp>(other) ||
+           tilegpu::mayAlias(load, other);
+  });
+}
+
+/// Checks what `AxisAnalysis::needsGuard` describes, off the usual path.
+static void guardRemainder(Emitter &e, arith::RemSIOp op,
+                           Operands<arith::RemSIOp> operands) {
+  SmallVector<Value> dividends =
+      Fragment(op.getType(), operands.getLhs()).getElements(e);
+  SmallVector<Value> divisors =
+      Fragment(op.getType(), operands.getRhs()).getElements(e);
+  auto isNegative = [&](Value value) {
+    return e.compare(LLVM::ICmpPredicate::slt, value, 0);
+  };
+  Value signs = dividends.front();
+  for (Value dividend : llvm::drop_begin(dividends))
+    signs = e.bitOr(signs, dividend);
+  e.when(isNegative(signs), [&] {
+    Value breaks = e.i1(false);
+    for (auto [dividend, divisor] : llvm::zip(dividends, divisors))
+      breaks = e.bitOr(
+          breaks, e.both(isNegative(dividend),
+                         e.eq(LLVM::SRemOp::create(e, dividend, divisor), 0)));
+    e.when(breaks,
+           [&] { e.trap("offsets wrapped by % must not be negative"); });
+  });
+}
+
 using AccessPlans = std::map<Operation *, AccessPlan>;
 
 template <typename Op>
@@ -300,13 +340,33 @@ static void add(Patterns &patterns, const std::shared_ptr<AccessPlans> &plans,
 
 void lowering::populateGlobalPatterns(Patterns &patterns, ModuleOp module) {
   auto plans = std::make_shared<AccessPlans>();
+  DenseSet<Operation *> guarded;
   for (auto kernel : module.getOps<func::FuncOp>()) {
     tilegpu::AxisAnalysis axes(kernel);
+    SmallVector<Operation *> accesses;
     kernel.walk([&](Operation *op) {
       if (auto access = tilegpu::GlobalAccess::get(op, axes))
         plans->emplace(op, makePlan(op, *access));
+      if (isa<tile::LoadOp>(op) ||
+          (tilegpu::writesGlobalMemory(op) && !isa<tile::BarrierOp>(op)))
+        accesses.push_back(op);
+      if (axes.needsGuard(op))
+        guarded.insert(op);
     });
+    for (Operation *op : accesses)
+      if (isa<tile::LoadOp>(op))
+        plans->at(op).isReadOnly = isReadOnly(op, accesses);
   }
+  patterns.addCallable<arith::RemSIOp>(
+      [=](Emitter &e, arith::RemSIOp op, Operands<arith::RemSIOp> operands) {
+        if (guarded.contains(op) && isa<TensorType>(op.getType()))
+          guardRemainder(e, op, operands);
+        return lowerElementwise(
+            e, op, operands.getOperands(), Packing::Single,
+            [](Emitter &e, Operation *, ValueRange row) -> Value {
+              return LLVM::SRemOp::create(e, row[0], row[1]);
+            });
+      });
   add(patterns, plans, lowerLoad);
   add(patterns, plans, lowerStore);
   add(patterns, plans, lowerAtomic);

@@ -76,8 +76,8 @@ void populateSharedPatterns(Patterns &patterns);
 void populateConvertLayoutPatterns(Patterns &patterns);
 void populateReducePatterns(Patterns &patterns);
 void populateInlineAsmPatterns(Patterns &patterns);
-void populateDebugPatterns(Patterns &patterns);
-/// Analyses `module`, so it must come before anything is rewritten.
+/// These analyse `module`, so they must come before anything is rewritten.
+void populateDebugPatterns(Patterns &patterns, mlir::ModuleOp module);
 void populateGlobalPatterns(Patterns &patterns, mlir::ModuleOp module);
 
 } // namespace quartile::lowering

@@ -144,7 +144,7 @@ static LogicalResult lowerOps(ModuleOp module, const Target &target,
   populateConvertLayoutPatterns(patterns);
   populateReducePatterns(patterns);
   populateInlineAsmPatterns(patterns);
-  populateDebugPatterns(patterns);
+  populateDebugPatterns(patterns, module);
   populateGlobalPatterns(patterns, module);
 
   populateApplyScalePatterns(patterns);

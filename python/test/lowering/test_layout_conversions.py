@@ -121,7 +121,10 @@ def test_conversion_keeps_every_element(seed):
 @pytest.mark.parametrize("element", ["i16", "i32"])
 def test_large_transpose_takes_several_rounds(rng, element):
     low, high = [1 << bit for bit in range(7)], [1 << bit for bit in range(7, 14)]
-    source, result = Layout(1 << 14, low, high[:5], high[5:]), Layout(1 << 14, high, low[:5], low[5:])
+    source, result = (
+        Layout(1 << 14, low, high[:5], high[5:]),
+        Layout(1 << 14, high, low[:5], low[5:]),
+    )
     ptx = convert(element, source, result, rng.integers(0, 1 << 15, 1 << 14, TYPES[element]))
     assert ptx.count("bar.sync") >= 4
 

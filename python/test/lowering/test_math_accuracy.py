@@ -45,7 +45,12 @@ def get_error(device, name, x, reference):
 def test_error_is_a_few_units(device, rng, name):
     any_bits = rng.integers(0, 1 << 32, 2048, np.uint32).view(np.float32)
     with np.errstate(invalid="ignore"):
-        parts = [any_bits, rng.normal(0, 2, 4096), rng.normal(0, 3000, 2048 - len(SPECIAL)), SPECIAL]
+        parts = [
+            any_bits,
+            rng.normal(0, 2, 4096),
+            rng.normal(0, 3000, 2048 - len(SPECIAL)),
+            SPECIAL,
+        ]
         x = np.concatenate(parts).astype(np.float32)
     assert get_error(device, name, x, REFERENCES[name]) <= 3
 

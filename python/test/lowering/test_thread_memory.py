@@ -123,7 +123,9 @@ def accumulate(x, total, size, SEM: tl.constexpr, BLOCK: tl.constexpr):
     tl.atomic_add(total + i, tl.load(x + tl.program_id(0) * BLOCK + i), i < size, sem=SEM)
 
 
-@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64, np.int64])
+@pytest.mark.parametrize(
+    "dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64, np.int64]
+)
 @pytest.mark.parametrize("size, sem", [(1008, "relaxed"), (1008, "acq_rel"), (1001, "relaxed")])
 def test_atomic_sums(device, rng, dtype, size, sem):
     x = rng.integers(-9, 9, (4, 1024)).astype(dtype)

@@ -24,4 +24,15 @@ def AssignLayoutsPass : Pass<"tilegpu-assign-layouts", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::quartile::tilegpu::TileGPUDialect"];
 }
 
+def InsertBarriersPass
+    : Pass<"tilegpu-insert-barriers", "::mlir::func::FuncOp"> {
+  let summary = "Keep a role's accesses to memory in program order";
+  let description = [{
+    Puts a `tile.barrier` between two accesses if one writes, they may touch the
+    same bytes, and different threads may perform them. Rings order the accesses
+    to their own buffers.
+  }];
+  let dependentDialects = ["::quartile::tile::TileDialect"];
+}
+
 #endif // QUARTILE_DIALECT_TILEGPU_TRANSFORMS_LAYOUTPASSES_TD

@@ -37,6 +37,7 @@ void quartile::buildTileToTileGPUPipeline(OpPassManager &pipeline,
 
   kernel.addPass(tilegpu::createSizeRingsPass());
   kernel.addPass(tilegpu::createAllocatePass());
+  kernel.addPass(tilegpu::createInsertBarriersPass());
   pipeline.addPass(tilegpu::createWriteManifestPass());
 }
 

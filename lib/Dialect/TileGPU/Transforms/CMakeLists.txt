@@ -4,6 +4,7 @@ quartile_library(QuartileTileGPUTransforms
   AssignRoles.cpp
   DecodeDots.cpp
   ExpandViews.cpp
+  InsertBarriers.cpp
   Factors.cpp
   LayoutRules.cpp
   OverlapWgmma.cpp

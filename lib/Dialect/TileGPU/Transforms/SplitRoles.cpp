@@ -19,7 +19,6 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/IRMapping.h"
-#include "mlir/IR/Iterators.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 namespace quartile::tilegpu {
@@ -96,18 +95,21 @@ private:
 /// poison in place of such values.
 static void prune(RoleOp role) {
   Needs needs(role);
-  role.getBody()->walk<WalkOrder::PostOrder, ReverseIterator>(
-      [&](Operation *op) {
-        op->removeAttr(roleAttrName);
-        bool isTerminator = op->hasTrait<OpTrait::IsTerminator>();
-        if (!isTerminator && !needs.contains(op))
-          return op->erase();
-        OpBuilder atStart(role.getRegion());
-        for (OpOperand &operand : op->getOpOperands())
-          if (!needs.contains(operand.get()))
-            operand.set(ub::PoisonOp::create(atStart, op->getLoc(),
-                                             operand.get().getType()));
-      });
+  SmallVector<Operation *> ops;
+  role.getBody()->walk<WalkOrder::PreOrder>(
+      [&](Operation *op) { ops.push_back(op); });
+  for (Operation *op : llvm::reverse(ops)) {
+    op->removeAttr(roleAttrName);
+    if (!op->hasTrait<OpTrait::IsTerminator>() && !needs.contains(op)) {
+      op->erase();
+      continue;
+    }
+    OpBuilder atStart(role.getRegion());
+    for (OpOperand &operand : op->getOpOperands())
+      if (!needs.contains(operand.get()))
+        operand.set(ub::PoisonOp::create(atStart, op->getLoc(),
+                                         operand.get().getType()));
+  }
 }
 
 /// The declarations, and the scalars that they are computed from.

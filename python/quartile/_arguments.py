@@ -48,8 +48,8 @@ class TensorDescriptor:
                 f"shape {self.shape}, strides {self.strides} and block_shape {self.block_shape} "
                 "must have the same length, of at least 1"
             )
-        if self.padding != "zero":
-            raise ArgumentError(f"padding={self.padding!r} is not supported; only 'zero' is")
+        if self.padding not in ("zero", "nan"):
+            raise ArgumentError(f"padding must be 'zero' or 'nan', not {self.padding!r}")
 
     @classmethod
     def from_tensor(

@@ -42,6 +42,7 @@ class Descriptor:
 
     view: View
     block_shape: tuple[int, ...]
+    padding: str = "zero"
 
 
 @dataclass(frozen=True)

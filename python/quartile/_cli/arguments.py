@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
 
 from .. import _arrays
 from .. import language as tl
@@ -102,26 +101,3 @@ def _scaled(
         (*[outer] * (rank - 1), inner),
         Scalar("float32") if scaled else None,
     )
-
-
-def flat_names(name: str, argument: Argument | None) -> Iterator[str]:
-    """A name for each parameter that `argument` gives the kernel."""
-
-    def each(label: str, items: tuple[Argument, ...]) -> Iterator[str]:
-        for index, item in enumerate(items):
-            yield from flat_names(f"{name}_{label}{index}", item)
-
-    match argument:
-        case Pointer() | Scalar(value=None):
-            yield name
-        case View():
-            yield name
-            yield from each("shape", argument.shape)
-            yield from each("stride", argument.strides)
-        case Scaled():
-            yield from flat_names(name, argument.values)
-            yield f"{name}_scales"
-            yield from each("scale_stride", argument.scale_strides)
-            yield from flat_names(f"{name}_global_scale", argument.global_scale)
-        case Group():
-            yield from each("", argument.items)

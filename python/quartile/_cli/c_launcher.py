@@ -116,7 +116,7 @@ def generate(name: str, manifest: Manifest, names: Sequence[str], cubin: bytes) 
         raise CompileError(f"a C launcher cannot provide the kernel's {', '.join(unknown)}")
     types = manifest["arguments"]
     # The prefix keeps a parameter apart from C's keywords and from our own variables.
-    names = [f"arg_{identifier(label)}" for label in names]
+    names = ["arg_" + identifier("_".join(re.findall(r"\w+", label))) for label in names]
     if len(set(names)) != len(types):
         names = [f"arg_{index}" for index in range(len(types))]
 

@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 from .. import _frontend
+from .._frontend.arguments import parameters
 from .._runtime import backend
 from .._runtime.compiled import CompiledKernel
 from .._runtime.jit import JITFunction, Launchable
@@ -32,7 +33,7 @@ _MAX_IR_BYTES = 64 * 2**20
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", type=Path, help="a Python file, which is imported, or tile IR")
-    add("-t", "--target", choices=backend.MULTIPROCESSORS, default=backend.DEFAULT_TARGET)
+    add("-t", "--target", choices=_frontend.TARGETS, default=backend.DEFAULT_TARGET)
     add("-o", "--output", type=Path, default=Path(), metavar="FOLDER")
     add("--name", help="of the output files and C functions (default: the kernel's)")
     add("--c-launcher", action="store_true", help="also write C that needs only the CUDA driver")
@@ -55,7 +56,7 @@ def run(options: argparse.Namespace) -> int:
     if options.name is not None and not options.name.isidentifier():
         raise ArgumentError(f"--name must be an identifier, not {options.name!r}")
     read = _read_ir if options.file.suffix == ".mlir" else _read_python
-    tile_ir, parameters = read(options)
+    tile_ir, names = read(options)
     compiled = CompiledKernel(options.file.name, tile_ir, options.target)
     manifest = json.loads(compiled.manifest)
     name = c_launcher.identifier(options.name or manifest["entry"])
@@ -64,7 +65,7 @@ def run(options: argparse.Namespace) -> int:
     if not options.no_cubin:
         files["cubin"] = compiled.asm["cubin"]
     if options.c_launcher:
-        files["h"], files["c"] = c_launcher.generate(name, manifest, parameters, files["cubin"])
+        files["h"], files["c"] = c_launcher.generate(name, manifest, names, files["cubin"])
 
     options.output.mkdir(parents=True, exist_ok=True)
     for suffix, contents in files.items():
@@ -99,7 +100,7 @@ def _read_python(options: argparse.Namespace) -> tuple[str, list[str]]:
     """The tile IR, and the names of its parameters."""
     kernel = _find_kernel(options.file, options.kernel)
     specs = _bind(kernel, options.args)
-    names = [flat for name, spec in specs.items() for flat in arguments.flat_names(name, spec)]
+    names = [flat for name, spec in specs.items() for flat, _ in parameters(name, spec)]
     return _frontend.generate(kernel, specs, _launch_options(options)), names
 
 
@@ -128,8 +129,8 @@ def _bind(kernel: JITFunction, given: list[str]) -> dict[str, Argument]:
     for item in given:
         name, equals, texts[name] = item.partition("=")
         if not equals or name not in kernel.arg_names:
-            parameters = ", ".join(kernel.arg_names)
-            raise ArgumentError(f"{item!r} must be NAME=TYPE, with NAME one of {parameters}")
+            known = ", ".join(kernel.arg_names)
+            raise ArgumentError(f"{item!r} must be NAME=TYPE, with NAME one of {known}")
 
     specs: dict[str, Argument] = {}
     for name in kernel.arg_names:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from .. import _arrays
 from .._arrays import HOST, Array
 from ..errors import ArgumentError
-from . import host, layouts
+from . import host, kernels, layouts
 from .formats import NVFP4, find_format, scales_shape
 from .tensor import ScaledTensor, check_device, check_global_scale, empty_scaled
 
@@ -56,15 +57,14 @@ def quantize(
         )
     check_device("out", _arrays.describe(out.data, "out"), layout.device)
 
-    if layout.device == HOST:
-        global_scale = _quantize_on_host(x, out, global_scale, scale_rule)
-    else:
-        from . import kernels
-
-        global_scale = kernels.quantize(x, out, global_scale, scale_rule)
-    out._global_scale, out._global_strides = check_global_scale(
-        global_scale, layout.shape, layout.device
-    )
+    on_host = layout.device == HOST
+    if global_scale is None and spec == NVFP4:
+        global_scale = _default_global_scale(x, on_host)
+    # `out` itself changes only once the conversion is under way.
+    result = copy.copy(out)
+    result._set_global_scale(global_scale)
+    (_quantize_on_host if on_host else kernels.quantize)(x, result, scale_rule)
+    out._set_global_scale(global_scale)
     return out
 
 
@@ -87,12 +87,7 @@ def dequantize(tensor: ScaledTensor, dtype: Any = None, *, out: Array | None = N
             f"not {layout.dtype} of shape {layout.shape}"
         )
 
-    if layout.device == HOST:
-        _dequantize_on_host(tensor, out)
-    else:
-        from . import kernels
-
-        kernels.dequantize(tensor, out)
+    (_dequantize_on_host if layout.device == HOST else kernels.dequantize)(tensor, out)
     return out
 
 
@@ -122,20 +117,28 @@ def _check_writable(*arrays: Array) -> None:
 
 
 @np.errstate(over="ignore")
-def _quantize_on_host(
-    x: Array, out: ScaledTensor, global_scale: float | Array | None, rule: str
-) -> float | Array | None:
+def _values(x: Array) -> host.Floats:
+    return _arrays.to_numpy(x).astype(np.float32, copy=False)
+
+
+def _default_global_scale(x: Array, on_host: bool) -> float | Array:
+    if on_host:
+        return float(host.default_global_scale(_values(x)))
+    if not _arrays.is_torch(x):
+        raise ArgumentError(
+            f"pass global_scale: the default cannot be allocated beside a {type(x).__name__}"
+        )
+    return kernels.default_global_scale(x)
+
+
+def _quantize_on_host(x: Array, out: ScaledTensor, rule: str) -> None:
     _check_writable(out.data, out.scales)
-    values = _arrays.to_numpy(x).astype(np.float32, copy=False)
-    if global_scale is None and out._format == NVFP4:
-        global_scale = float(host.default_global_scale(values))
-    data, scales = host.quantize(values, out._format, _floats(global_scale), rule)
+    data, scales = host.quantize(_values(x), out._format, _floats(out.global_scale), rule)
     _bytes(out.data)[...] = data
     if out.scale_layout == "blocked":
         layouts.as_blocked(_bytes(out.scales), scales.shape)[...] = layouts.block(scales)
     else:
         _bytes(out.scales)[...] = scales
-    return global_scale
 
 
 @np.errstate(over="ignore")

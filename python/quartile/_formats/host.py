@@ -67,16 +67,16 @@ def default_global_scale(x: Floats) -> np.float32:
 def quantize(x: Floats, format: Format, global_scale: Floats, rule: str) -> tuple[Bytes, Bytes]:
     """The data and the natural scales. `global_scale` broadcasts to `[..., rows, 1]`."""
     blocked_shape = (*x.shape[:-1], x.shape[-1] // format.block, format.block)
-    inverse = np.float32(1) / global_scale
     if format != NVFP4:
-        x = x * inverse
+        x = x / global_scale
     blocks = x.reshape(blocked_shape)
     amax = np.abs(blocks).max(axis=-1)
 
     if format == NVFP4:
         wanted = amax / _largest(format.value_dtype) / global_scale
         scales = _encode(np.maximum(wanted, _LEAST_NVFP4_SCALE), format.scale_dtype)
-        scaled = blocks * (inverse / _table(format.scale_dtype)[scales])[..., None]
+        inverse = np.float32(1) / global_scale / _table(format.scale_dtype)[scales]
+        scaled = blocks * inverse[..., None]
     else:
         scales = _mx_scales(amax, format, rule)
         scaled = blocks / _table(format.scale_dtype)[scales][..., None]

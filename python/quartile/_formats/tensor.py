@@ -46,9 +46,7 @@ class ScaledTensor(ScaledStorage):
         self._device = data_layout.device
         self._shape = _logical_shape(data_layout, self._format)
         self._scale_strides = self._check_scales(_arrays.describe(scales, "scales"))
-        self._global_scale, self._global_strides = check_global_scale(
-            global_scale, self._shape, self._device
-        )
+        self._set_global_scale(global_scale)
 
     def __repr__(self) -> str:
         return (
@@ -110,6 +108,10 @@ class ScaledTensor(ScaledStorage):
     @property
     def _natural_shape(self) -> tuple[int, ...]:
         return scales_shape(self._shape, self._format, "data")
+
+    def _set_global_scale(self, scale: float | Array | None) -> None:
+        checked = check_global_scale(scale, self._shape, self._device)
+        self._global_scale, self._global_strides = checked
 
     def _check_scales(self, scales: Layout) -> tuple[int, ...]:
         natural = self._natural_shape

@@ -62,7 +62,8 @@ class Binder:
             case spec.View():
                 return self._view(name, argument)
             case spec.Descriptor():
-                return tensor_descriptor(self._view(name, argument.view), argument.block_shape)
+                view = self._view(name, argument.view)
+                return tensor_descriptor(view, argument.block_shape, argument.padding == "nan")
             case spec.Scaled():
                 return self._scaled(name, argument)
             case spec.Group():

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+from .._frontend import TARGETS
 from .._native import runtime
 from ..errors import ArgumentError, Error, LaunchError, SimulationError
 from .compiled import CompiledKernel
@@ -47,13 +48,11 @@ class Backend(ABC):
 
 class Simulator(Backend):
     def __init__(self, target: str, seed: int = 0) -> None:
-        if target not in MULTIPROCESSORS:
-            raise ArgumentError(
-                f"cannot simulate {target!r}; the targets are {', '.join(MULTIPROCESSORS)}"
-            )
+        if target not in TARGETS:
+            raise ArgumentError(f"cannot simulate {target!r}; the targets are {', '.join(TARGETS)}")
         if not isinstance(seed, int) or not 0 <= seed < 2**64:
             raise ArgumentError(f"seed must be an integer in [0, 2^64), not {seed!r}")
-        key = ~list(MULTIPROCESSORS).index(target)
+        key = ~TARGETS.index(target)
         name = f"simulated {target}"
         super().__init__(name, target, MULTIPROCESSORS[target], key, SimulationError, seed)
 
@@ -74,10 +73,10 @@ class Gpu(Backend):
             raise LaunchError(f"an array is on GPU {ordinal}, but the driver has {len(gpus)}")
         gpu = gpus[ordinal]
         target = f"sm_{gpu.major}{gpu.minor}a"
-        if target not in MULTIPROCESSORS:
+        if target not in TARGETS:
             raise LaunchError(
                 f"the {gpu.name} (compute capability {gpu.major}.{gpu.minor}) is not supported; "
-                f"the targets are {', '.join(MULTIPROCESSORS)}, and qt.simulate runs any of them"
+                f"the targets are {', '.join(TARGETS)}, and qt.simulate runs any of them"
             )
         super().__init__(gpu.name, target, gpu.multiprocessors, ordinal, LaunchError)
         # A module is never unloaded, so each is loaded only once.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, overload
 
 from .. import _arrays, _frontend
 from .._native import runtime
-from .._signature import Constant, Group, Options
+from .._signature import Options
 from ..errors import CompileError, LaunchError
 from .backend import Backend
 from .compiled import CompiledKernel
@@ -59,7 +59,7 @@ class JITFunction(_frontend.KernelSource, Launchable):
     def __init__(self, fn: Callable[..., Any], unspecialized: Iterable[str | int] = ()) -> None:
         super().__init__(fn)
         functools.update_wrapper(self, fn, updated=())
-        parameters = inspect.signature(fn).parameters
+        parameters = self.signature.parameters
         self.arg_names = list(parameters)
         self._defaults = {
             name: parameter.default
@@ -114,8 +114,7 @@ class JITFunction(_frontend.KernelSource, Launchable):
 
         tile_ir = _frontend.generate(self, arguments, options)
         compiled = CompiledKernel(self.name, tile_ir, backend.target)
-        sources = [self, *_sources_in(signature)]
-        bindings = tuple(binding for source in sources for binding in source.bindings())
+        bindings = tuple(self.bindings())
         return _Variant(compiled, backend.prepare(compiled), bindings)
 
     def _option(self, name: str, value: object) -> Any:
@@ -138,19 +137,6 @@ def _annotated_dtype(annotation: object) -> str:
     if isinstance(annotation, str):
         annotation = annotation.rpartition(".")[2] if "." in annotation else None
     return _arrays.find_dtype_name(annotation) or ""
-
-
-def _sources_in(value: object) -> Iterable[_frontend.KernelSource]:
-    """The functions that are passed as arguments, whose globals count too."""
-    if isinstance(value, _frontend.KernelSource):
-        yield value
-    elif isinstance(value, (tuple, list)):
-        for item in value:
-            yield from _sources_in(item)
-    elif isinstance(value, Constant):
-        yield from _sources_in(value.value)
-    elif isinstance(value, Group):
-        yield from _sources_in(value.items)
 
 
 @overload

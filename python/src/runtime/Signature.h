@@ -33,7 +33,7 @@ public:
   void joinTuple(unsigned count) { nodes.push_back({Kind::Tuple, {}, count}); }
   void joinGroup() { nodes.push_back({Kind::Group, {}, 1}); }
   void joinView() { nodes.push_back({Kind::View, {}, 3}); }
-  void joinDescriptor() { nodes.push_back({Kind::Descriptor, {}, 2}); }
+  void joinDescriptor() { nodes.push_back({Kind::Descriptor, {}, 3}); }
   void joinScaled() { nodes.push_back({Kind::Scaled, {}, 7}); }
 
   /// Makes the key depend on `value`, without adding an entry.

@@ -256,6 +256,7 @@ void Specializer::addDescriptor(py::handle descriptor) {
   addStrided(base, readExtents(attribute<"shape">(descriptor)),
              readExtents(attribute<"strides">(descriptor)));
   signature.addField(py::tuple(attribute<"block_shape">(descriptor)));
+  signature.addField(attribute<"padding">(descriptor));
   signature.joinDescriptor();
 }
 

@@ -35,6 +35,9 @@ function(quartile_library name)
     target_precompile_headers(${name} REUSE_FROM ${ARG_PCH})
     add_dependencies(${name} QuartileTableGen)
   endif()
+  target_compile_features(${name} INTERFACE cxx_std_20)
+  install(TARGETS ${name} EXPORT QuartileTargets COMPONENT Development
+          INCLUDES DESTINATION include)
 endfunction()
 
 # quartile_tablegen(<file.td> [<output> "<mlir-tblgen flags>"]...)

@@ -4,3 +4,4 @@ configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 add_test(NAME lit COMMAND ${QUARTILE_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR})
 
 add_subdirectory(unit)
+include(package/Test.cmake)

@@ -68,7 +68,7 @@ def _memory(array: Bytes, layout: Layout) -> Bytes:
     return array.transpose(np.argsort([-stride for stride in layout.strides])).ravel()
 
 
-def _offsets(natural: Shape) -> np.ndarray[Shape, np.dtype[np.intp]]:
+def _offsets(natural: Shape) -> Array:
     """Where each scale belongs among the blocked bytes."""
     return layouts.unblock(np.arange(math.prod(layouts.blocked_shape(natural))), natural)
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -30,12 +29,12 @@ _NAN_CODES = {"float4_e2m1fn": 0x07, "float8_e4m3fn": 0x7F, "float8_e8m0fnu": 0x
 @functools.cache
 def _table(dtype: str) -> Floats:
     """The value of every code."""
-    codes = np.arange(2 ** ml_dtypes.finfo(dtype).bits, dtype=np.uint8)
+    codes = np.arange(16 if dtype == "float4_e2m1fn" else 256, dtype=np.uint8)
     return codes.view(_arrays.numpy_dtype(dtype)).astype(np.float32)
 
 
 def _largest(dtype: str) -> np.float32:
-    return np.float32(ml_dtypes.finfo(dtype).max)
+    return np.float32(np.nanmax(_table(dtype)))
 
 
 def _encode(values: Floats, dtype: str) -> Bytes:
@@ -60,7 +59,7 @@ def default_global_scale(x: Floats) -> np.float32:
     amax = np.float32(np.max(np.abs(x), initial=0, where=np.isfinite(x)))
     if amax == 0:
         return np.float32(1)
-    return np.float32(max(amax / np.float32(NVFP4_MAX), LEAST_GLOBAL_SCALE))
+    return np.float32(np.maximum(amax / np.float32(NVFP4_MAX), LEAST_GLOBAL_SCALE))
 
 
 @np.errstate(all="ignore")
@@ -83,7 +82,7 @@ def quantize(x: Floats, format: Format, global_scale: Floats, rule: str) -> tupl
 
     codes = _encode(scaled, format.value_dtype).reshape(x.shape)
     if format.packing == 2:
-        codes = codes[..., 0::2] | codes[..., 1::2] << 4
+        codes = codes[..., 0::2] | codes[..., 1::2] << np.uint8(4)
     return codes, scales
 
 

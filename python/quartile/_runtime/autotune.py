@@ -124,7 +124,7 @@ class Autotuner(_Wrapper):
         reset_to_zero: Sequence[str],
         restore_value: Sequence[str],
         do_bench: Callable[..., Any] | None,
-        budget: Mapping[str, float],
+        budget: Mapping[str, Any],
     ) -> None:
         super().__init__(fn)
         for name in (*reset_to_zero, *restore_value):

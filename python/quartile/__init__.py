@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from . import _unsupported, language, testing, tools, sim
+from . import _unsupported, language, sim, testing, tools
 from ._arguments import view
 from ._formats.check import check_scale_layout
 from ._formats.checkpoints import load_safetensors

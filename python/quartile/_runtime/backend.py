@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from .._frontend import TARGETS
-from .._native import runtime
+from .._native import runtime, simulator
 from ..errors import ArgumentError, Error, LaunchError, SimulationError
 from .compiled import CompiledKernel
 
@@ -60,8 +60,6 @@ class Simulator(Backend):
         return runtime.Launcher(compiled.manifest)
 
     def load(self, compiled: CompiledKernel, launcher: runtime.Launcher) -> None:
-        from .._native import simulator
-
         if message := launcher.load(simulator.device(), compiled.asm["ptx"]):
             raise SimulationError(message)
 

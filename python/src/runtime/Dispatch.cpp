@@ -147,10 +147,11 @@ static void launch(Launcher &launcher, py::handle backend,
     py::gil_scoped_release release;
     error = launcher.launch(specializer.arguments, stream, seed);
   }
-  if (error) {
-    py::set_error(backend.attr("error"), error->c_str());
+  // An interrupted simulator leaves its KeyboardInterrupt pending.
+  if (error && !PyErr_Occurred())
+    py::set_error(backend.attr("error"), toText(*error));
+  if (PyErr_Occurred())
     throw py::error_already_set();
-  }
 }
 
 py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,

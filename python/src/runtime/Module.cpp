@@ -67,8 +67,12 @@ static void bindLaunching(py::module_ &module) {
             PyCapsule_GetPointer(capsule.ptr(), Device::capsuleName));
         if (!device)
           throw py::error_already_set();
-        py::gil_scoped_release release;
-        return launcher.load(*device, image);
+        DeviceError error;
+        {
+          py::gil_scoped_release release;
+          error = launcher.load(*device, image);
+        }
+        return toText(error.value_or(""));
       });
 
   py::class_<Parameter>(module, "Parameter")

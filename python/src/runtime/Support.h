@@ -64,6 +64,12 @@ inline bool isInstance(py::handle object, py::handle type) {
                             reinterpret_cast<PyTypeObject *>(type.ptr()));
 }
 
+/// A message may quote a file, whose bytes need not be UTF-8.
+inline py::str toText(std::string_view message) {
+  return py::reinterpret_steal<py::str>(PyUnicode_DecodeUTF8(
+      message.data(), static_cast<Py_ssize_t>(message.size()), "replace"));
+}
+
 inline const char *typeName(py::handle object) {
   return Py_TYPE(object.ptr())->tp_name;
 }

@@ -230,6 +230,10 @@ void Schedule::lowerRoles() {
   SmallVector<RoleOp> all(roles.getOps<RoleOp>());
   kernel->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
                   e.getDenseI32ArrayAttr(threads));
+  // Left to guess, `ptxas` spills for the sake of CTAs that would not fit.
+  if (!rings.empty())
+    kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                    e.getI32IntegerAttr(1));
   // Roles trade the registers that the CTA starts with, so that must be fixed.
   if (llvm::any_of(all,
                    [](RoleOp role) { return role.getRegisters().has_value(); }))

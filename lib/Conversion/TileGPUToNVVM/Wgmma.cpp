@@ -49,6 +49,16 @@ static FailureOr<SharedMatrix> getWarpgroupPart(Emitter &e, WgmmaOp op,
   return SharedMatrix::getFactor(e, op, type, address, 1 - axis, extent);
 }
 
+/// `ptxas` wants each instruction to fit the registers that the kernel starts
+/// with, however many its role takes later.
+static int64_t getWidest(Emitter &e) {
+  constexpr int64_t otherRegisters = 30;
+  int64_t registers =
+      e.target.getRegistersPerThread(e.role.getParentOp().getNumThreads());
+  return std::min<int64_t>(
+      maxMmaColumns, 2 * llvm::bit_floor<uint64_t>(registers - otherRegisters));
+}
+
 static Lowered lowerWgmma(Emitter &e, WgmmaOp op, Operands<WgmmaOp> operands,
                           const Schedule &schedule) {
   Type lhsType = op.getLhs().getType();
@@ -65,7 +75,7 @@ static Lowered lowerWgmma(Emitter &e, WgmmaOp op, Operands<WgmmaOp> operands,
           step = mmaDepthBits / rhsType.getElementBits();
   // Four lanes share the columns of a row.
   int64_t width = std::min<int64_t>(
-      maxMmaColumns,
+      getWidest(e),
       4 * layout.shrink({1, layout.getShape()[1]}).getSize(Dim::Register));
   FailureOr<SharedMatrix> rhs = getWarpgroupPart(
       e, op, op.getRhs(), operands.getRhs().front(), 1, width, schedule);

@@ -115,6 +115,29 @@ static void selectWgmma(tile::DotOp dot, Stager &stager, bool lhsIsBound) {
   dot.erase();
 }
 
+/// Moves the arithmetic behind the wait for the slot. Each piece of the result
+/// can then be stored as soon as it exists, and need not stay in a register.
+static void computeIntoSlot(StoreSharedOp store) {
+  Value buffer = store.getBuffer();
+  if (auto slice = buffer.getDefiningOp<BufferSliceOp>())
+    buffer = slice.getSrc();
+  Operation *acquire = buffer.getDefiningOp<RingAcquireOp>();
+  if (!acquire || acquire->getBlock() != store->getBlock())
+    return;
+  DenseSet<Operation *> moved = {store};
+  auto earlier =
+      llvm::make_range(acquire->getBlock()->begin(), acquire->getIterator());
+  for (Operation *op : llvm::map_to_vector(llvm::reverse(earlier),
+                                           [](Operation &op) { return &op; })) {
+    bool onlyForStore = llvm::all_of(
+        op->getUsers(), [&](Operation *user) { return moved.contains(user); });
+    if (isPure(op) && op->getNumRegions() == 0 && onlyForStore) {
+      op->moveAfter(acquire);
+      moved.insert(op);
+    }
+  }
+}
+
 namespace {
 struct SelectMmaPass : tilegpu::impl::SelectMmaPassBase<SelectMmaPass> {
   void runOnOperation() override {
@@ -145,6 +168,7 @@ struct SelectMmaPass : tilegpu::impl::SelectMmaPassBase<SelectMmaPass> {
         selectWgmma(dot, stager, lhsIsBound);
     }
     eraseDeadOps(kernel);
+    kernel.walk(computeIntoSlot);
   }
 };
 } // namespace

@@ -24,41 +24,47 @@ using namespace mlir;
 using namespace quartile;
 using namespace quartile::tilegpu;
 
-/// Addresses, counters and operands need about this many beside accumulators.
-static constexpr int64_t workingRegisters = 24;
+/// Beside accumulators, addresses and operands need at least the first of these
+/// many registers, and seldom more than the second.
+static constexpr int64_t leastWorkingRegisters = 24;
+static constexpr int64_t ampleWorkingRegisters = 72;
 /// A role of less than a warpgroup only issues instructions.
 static constexpr unsigned issuerRegisters = 24;
 static constexpr unsigned leastHelperRegisters = 40;
-static constexpr unsigned mostHelperRegisters = 72;
 
-/// Takes registers from the helper roles for the role with the accumulators, if
+/// Takes registers from the other roles for the one with the accumulators, if
 /// an even share would be tight. Returns that role's registers per thread.
 static unsigned divideRegisters(RolesOp roles, RoleOp compute, int64_t needed,
                                 const Target &target) {
   unsigned even = target.getRegistersPerThread(roles.getNumWarps() * warpSize);
   unsigned computeGroups = compute.getWarps() / warpgroupWarps;
-  if (needed + 2 * workingRegisters + workingRegisters / 2 <= even ||
-      computeGroups == 0)
+  if (computeGroups == 0)
     return even;
-
   unsigned allGroups = llvm::divideCeil(roles.getNumWarps(), warpgroupWarps);
   unsigned helperGroups = 0;
   for (RoleOp role : roles.getOps<RoleOp>())
     helperGroups += role == compute ? 0 : role.getWarps() / warpgroupWarps;
-  unsigned issuerGroups = allGroups - computeGroups - helperGroups;
-  unsigned helper = even > mostHelperRegisters + issuerRegisters
-                        ? mostHelperRegisters
-                        : leastHelperRegisters;
-  unsigned rest =
-      even * allGroups - helper * helperGroups - issuerRegisters * issuerGroups;
-  unsigned share = llvm::alignDown(
-      std::min(rest / computeGroups, target.registersPerThread), 8);
-  if (share <= even)
+  unsigned pool = even * allGroups -
+                  issuerRegisters * (allGroups - computeGroups - helperGroups);
+
+  unsigned share =
+      std::min((pool - leastHelperRegisters * helperGroups) / computeGroups,
+               target.registersPerThread);
+  if (helperGroups)
+    share = std::min<int64_t>(share, needed + ampleWorkingRegisters);
+  share = llvm::alignDown(share, 8);
+  if (share <= even || needed + ampleWorkingRegisters <= even)
     return even;
-  for (RoleOp role : roles.getOps<RoleOp>())
-    role.setRegisters(role == compute                    ? share
-                      : role.getWarps() < warpgroupWarps ? issuerRegisters
-                                                         : helper);
+
+  for (RoleOp role : roles.getOps<RoleOp>()) {
+    if (role == compute)
+      role.setRegisters(share);
+    else if (role.getWarps() < warpgroupWarps)
+      role.setRegisters(issuerRegisters);
+    else
+      role.setRegisters(llvm::alignDown(
+          std::min(even, (pool - share * computeGroups) / helperGroups), 8));
+  }
   return share;
 }
 
@@ -106,7 +112,7 @@ struct AllocatePass : tilegpu::impl::AllocatePassBase<AllocatePass> {
           {"accumulator (" + tile::formatShape(type.getShape()) + "xf32)",
            uint64_t(getAccumulatorRegisters(type, compute.getWarps()))});
     registers.reservations.push_back(
-        {"addresses and operands, at least", workingRegisters});
+        {"addresses and operands, at least", leastWorkingRegisters});
 
     MemoryNeeds needs(roles);
     Report report;

@@ -44,6 +44,8 @@ public:
   unsigned lookUpLabel(llvm::StringRef name) const;
   llvm::SmallVector<unsigned> lookUpBranchTargets(llvm::StringRef name) const;
 
+  /// A register without a name.
+  Reg allocate(unsigned bits);
   Reg getConstant(uint64_t value, unsigned bits);
   /// A register to write what nobody reads.
   Reg getSink(unsigned bits) const { return {sink.slot, bits}; }
@@ -64,7 +66,6 @@ private:
     llvm::StringMap<std::pair<unsigned, const syntax::Label *>> labels;
   };
 
-  Reg allocate(unsigned bits);
   Reg addPreset(Preset preset, unsigned bits);
   Symbol place(const syntax::Variable &variable);
   uint64_t placeData(const syntax::Variable &variable);

@@ -17,8 +17,10 @@ static Action decodeWarpBarrier(Decoder &decoder) {
       members |= warp.regs.getDefined(mask, lane, "a lane mask");
     warp.atWarpBarrier |= lanes;
     warp.wait({[&warp, members, lanes] {
-                 if (!(members & warp.getLiveLanes() & ~warp.atWarpBarrier))
+                 if (!(members & warp.getLiveLanes() & ~warp.atWarpBarrier)) {
                    warp.atWarpBarrier &= ~members;
+                   warp.advanceEpoch();
+                 }
                  return !(warp.atWarpBarrier & lanes);
                },
                [] { return "the other lanes of the warp"; }});

@@ -123,6 +123,28 @@ Operands getPieces(Operands operands, unsigned index) {
   return operands;
 }
 
+/// In mixed precision, all sources but the last have 16 bits. Returns operands
+/// in f32, and the actions that fill them.
+std::pair<Operands, std::vector<Action>>
+widenOperands(Decoder &decoder, Type type, Type narrow, unsigned arity) {
+  decoder.require(Feature::Blackwell);
+  if (type != f32Type || narrow.bits != 16 || narrow.kind > Type::BFloat ||
+      !llvm::is_contained({"add", "sub", "fma"}, decoder.getName()))
+    decoder.failAsUnimplemented();
+  Operands operands{decoder.result(type)};
+  std::vector<Action> actions;
+  for (unsigned i = 0; i + 1 < arity; ++i) {
+    Reg wide = operands.sources.emplace_back(decoder.symbols.allocate(32));
+    actions.push_back(
+        lanewise({wide, {decoder.source(narrow)}}, [=](uint32_t a) {
+          return narrow.kind == Type::BFloat ? BFloat::decode(a)
+                                             : Half::decode(a);
+        }));
+  }
+  operands.sources.push_back(decoder.source(type));
+  return {operands, actions};
+}
+
 /// `function` takes floats or doubles; `onHalves`, unless it is null, takes
 /// 16-bit values as floats.
 template <size_t Arity, typename Function, typename OnHalves = std::nullptr_t>
@@ -133,6 +155,12 @@ Action decodeArithmetic(Decoder &decoder, Function function,
   Treatment treatment{decoder.accept("ftz"), decoder.accept("sat"),
                       decoder.accept("relu")};
   Type type = decoder.type();
+  if (std::optional<Type> narrow = decoder.acceptType()) {
+    auto [operands, actions] = widenOperands(decoder, type, *narrow, Arity);
+    actions.push_back(withRounding(
+        makeScalar<float>(operands, treatment, function, indices), rounding));
+    return runAll(std::move(actions));
+  }
   Operands operands = takeOperands(decoder, type, Arity);
 
   if constexpr (!std::is_null_pointer_v<OnHalves>) {
@@ -155,10 +183,7 @@ Action decodeArithmetic(Decoder &decoder, Function function,
   if (type.count == 1)
     return onPiece(0);
   decoder.require(Feature::Blackwell);
-  return [low = onPiece(0), high = onPiece(1)](Warp &warp, LaneMask lanes) {
-    low(warp, lanes);
-    high(warp, lanes);
-  };
+  return runAll({onPiece(0), onPiece(1)});
 }
 
 template <typename Operation>

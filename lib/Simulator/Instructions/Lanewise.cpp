@@ -34,6 +34,13 @@ Operands takeOperands(Decoder &decoder, Type type, unsigned sourceCount) {
                       llvm::SmallVector<Type>(sourceCount, type));
 }
 
+Action runAll(std::vector<Action> actions) {
+  return [actions = std::move(actions)](Warp &warp, LaneMask lanes) {
+    for (const Action &action : actions)
+      action(warp, lanes);
+  };
+}
+
 void PoisonUpdate::trace(const RegisterFile &regs, const Operands &operands,
                          const PoisonRule &rule) {
   bits.fill(allPoison);

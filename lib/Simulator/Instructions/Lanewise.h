@@ -34,6 +34,9 @@ Operands takeOperands(Decoder &decoder, Type result,
 /// All of one type.
 Operands takeOperands(Decoder &decoder, Type type, unsigned sourceCount);
 
+/// One action after another.
+Action runAll(std::vector<Action> actions);
+
 /// The poison of a result, found before the result overwrites any source.
 class PoisonUpdate {
 public:

@@ -85,6 +85,8 @@ static Action decodeByteCount(Decoder &decoder, int sign) {
     for (unsigned lane : EachLane(lanes)) {
       MBarrier &barrier = locateShared(warp, address, lane, 8).getMBarrier();
       barrier.touch(warp.getAccessor());
+      if (sign < 0)
+        barrier.publish(warp.release());
       barrier.addBytes(sign * static_cast<int64_t>(warp.regs.getDefined(
                                   count, lane, "a count")));
     }

@@ -30,13 +30,6 @@ static Action pack(Reg whole, llvm::ArrayRef<Reg> elements) {
                    });
 }
 
-static Action runAll(std::vector<Action> actions) {
-  return [actions = std::move(actions)](Warp &warp, LaneMask lanes) {
-    for (const Action &action : actions)
-      action(warp, lanes);
-  };
-}
-
 static Action copy(Reg to, Reg from) {
   return [=](Warp &warp, LaneMask lanes) { warp.regs.copy(to, from, lanes); };
 }

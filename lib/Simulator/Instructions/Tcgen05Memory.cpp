@@ -80,6 +80,8 @@ static Action decodeDealloc(Decoder &decoder) {
   Reg address = decoder.source(b32Type);
   Reg count = decoder.source(b32Type);
   return [=](Warp &warp, LaneMask lanes) {
+    // Whatever is still in the pipe races with this, and must be seen to.
+    warp.cluster.finishOperations(Cluster::getPipeStream(warp.cta), 0);
     warp.cta.getTensorMemory().free(
         warp.regs.getUniform(address, lanes, "a tensor memory address"),
         warp.regs.getUniform(count, lanes, "a column count"),

@@ -30,6 +30,11 @@ Lack AccessHistory::findLack(const PastAccess &earlier, Mode mode,
   if ((isPipelined ? known.issued : known.done) < earlier.time)
     return Lack::Order;
 
+  if (earlier.lane != Accessor::anyLane && later.lane != Accessor::anyLane &&
+      earlier.lane != later.lane && mode == Mode::Read &&
+      earlier.agent == later.agent && earlier.time == later.time)
+    return Lack::WarpBarrier;
+
   if (later.tensorClock)
     return isTensorFenced(earlier, later) ? Lack::Nothing : Lack::TensorFence;
 
@@ -46,6 +51,8 @@ std::optional<Race> AccessHistory::record(size_t cell, uint16_t units,
                                           Mode mode, const Accessor &accessor,
                                           bool changesNothing) {
   auto &history = cells[cell];
+  bool tracksLane = strict && mode == Mode::Write && !changesNothing;
+  uint8_t lane = tracksLane ? accessor.lane : Accessor::anyLane;
   bool isMerged = false;
   for (unsigned i = 0; i < history.size();) {
     PastAccess &past = history[i];
@@ -60,7 +67,7 @@ std::optional<Race> AccessHistory::record(size_t cell, uint16_t units,
 
     bool isSameKind = past.agent == accessor.agent && past.mode == mode;
     if (isSameKind && past.time == accessor.time &&
-        past.pc == accessor.site.pc) {
+        past.pc == accessor.site.pc && past.lane == lane) {
       past.units |= units;
       isMerged = true;
     } else if (isSameKind || mode == Mode::Write) {
@@ -76,8 +83,9 @@ std::optional<Race> AccessHistory::record(size_t cell, uint16_t units,
     }
   }
   if (!isMerged)
-    history.push_back({accessor.time, accessor.site.pc, accessor.site.warp,
-                       accessor.agent, units, accessor.engine, mode});
+    history.push_back({accessor.time, accessor.site.pc, lane,
+                       accessor.site.warp, accessor.agent, units,
+                       accessor.engine, mode});
   return std::nullopt;
 }
 
@@ -85,7 +93,8 @@ std::optional<std::pair<size_t, PastAccess>>
 AccessHistory::findUnordered(const VectorClock &clock) const {
   for (size_t cell = 0; cell < cells.size(); ++cell)
     for (const PastAccess &past : cells[cell])
-      if (clock.get(past.agent).done < past.time)
+      if (clock.get(past.agent).done < past.time &&
+          (strict || !usesGenericProxy(past.engine)))
         return std::pair(cell, past);
   return std::nullopt;
 }
@@ -117,6 +126,8 @@ const char *describeCompletion(Engine engine) {
 
 static const char *describeLack(const Race &race) {
   switch (race.lack) {
+  case Lack::WarpBarrier:
+    return "bar.warp.sync, since another lane of the warp made it";
   case Lack::ProxyFence:
     return "fence.proxy.async, since the two use different proxies";
   case Lack::TensorFence:
@@ -132,11 +143,13 @@ static const char *describeLack(const Race &race) {
 void reportRace(const Cluster &cluster, const std::string &place,
                 const Race &race, Mode mode) {
   auto noun = [](Mode mode) { return isWrite(mode) ? "write" : "read"; };
-  fail("race on {0}: a {1} is not ordered after a {2}\n"
-       "  the {2} needs {3}\n"
-       "  it was made by {4}",
-       place, noun(mode), noun(race.earlier.mode), describeLack(race),
-       cluster.describe(race.earlier.getSite()));
+  throw Fault{format("race on {0}: a {1} is not ordered after a {2}\n"
+                     "  the {2} needs {3}\n"
+                     "  it was made by {4}",
+                     place, noun(mode), noun(race.earlier.mode),
+                     describeLack(race),
+                     cluster.describe(race.earlier.getSite())),
+              Fault::Kind::Race};
 }
 
 } // namespace quartile::sim

@@ -38,6 +38,8 @@ constexpr bool isWrite(Mode mode) {
 
 /// Who is accessing memory, and what they know.
 struct Accessor {
+  static constexpr uint8_t anyLane = 0xFF;
+
   Site site;
   Engine engine = Engine::Thread;
   AgentId agent = 0;
@@ -46,6 +48,8 @@ struct Accessor {
   /// If the fences of tcgen05 are enforced on this access, the clock as of the
   /// last `tcgen05.fence::after_thread_sync`.
   const VectorClock *tensorClock = nullptr;
+  /// Clocks belong to warps. Only ordinary loads and stores name their lane.
+  uint8_t lane = anyLane;
 };
 
 /// An accessor with its own copy of the clocks, for an operation that is
@@ -73,7 +77,8 @@ private:
 
 struct PastAccess {
   uint32_t time;
-  uint32_t pc;
+  uint32_t pc : 24;
+  uint32_t lane : 8;
   uint16_t warp;
   AgentId agent;
   uint16_t units;
@@ -84,7 +89,13 @@ struct PastAccess {
 };
 
 /// What an earlier access lacks in order to precede a later one.
-enum class Lack : uint8_t { Nothing, Order, ProxyFence, TensorFence };
+enum class Lack : uint8_t {
+  Nothing,
+  Order,
+  WarpBarrier,
+  ProxyFence,
+  TensorFence
+};
 
 struct Race {
   PastAccess earlier;
@@ -105,7 +116,8 @@ public:
                              const Accessor &accessor,
                              bool changesNothing = false);
 
-  /// Finds an access that `clock` does not cover, and its cell.
+  /// Finds an access that `clock` does not cover, and its cell. Outside strict
+  /// mode only the asynchronous proxy counts.
   std::optional<std::pair<size_t, PastAccess>>
   findUnordered(const VectorClock &clock) const;
 

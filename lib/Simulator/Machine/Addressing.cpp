@@ -37,7 +37,7 @@ SharedLocation locateShared(Warp &warp, const Address &address, unsigned lane,
 
 Location::Location(Warp &warp, unsigned lane, Space space, uint64_t given,
                    unsigned size)
-    : warp(warp), address(given), size(size) {
+    : warp(warp), address(given), size(size), lane(lane) {
   checkAlignment(given, size);
   if (space == Space::Generic)
     space = classifyGeneric(given);
@@ -65,7 +65,7 @@ Location::Location(Warp &warp, unsigned lane, Space space, uint64_t given,
 
 Bytes Location::access(Mode mode) const {
   if (cta)
-    return cta->shared.access(address, size, mode, warp.getAccessor());
+    return cta->shared.access(address, size, mode, warp.getAccessor(lane));
   if (isLocal)
     return {&warp.local[address], &warp.localPoison[address]};
   return {warp.cluster.grid.memory.access(address, size, isWrite(mode))};
@@ -74,7 +74,8 @@ Bytes Location::access(Mode mode) const {
 void Location::write(const uint8_t *data, const uint8_t *poison,
                      Mode mode) const {
   if (cta && mode == Mode::Write)
-    return cta->shared.write(address, size, data, poison, warp.getAccessor());
+    return cta->shared.write(address, size, data, poison,
+                             warp.getAccessor(lane));
   Bytes bytes = access(mode);
   if (poison && !bytes.poison)
     failOnPoison(format("global memory at {0:x}", address));

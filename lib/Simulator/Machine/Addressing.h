@@ -83,6 +83,7 @@ private:
   /// An offset, in shared and local memory.
   uint64_t address;
   unsigned size;
+  uint8_t lane;
   bool isLocal = false;
 };
 

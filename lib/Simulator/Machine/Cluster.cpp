@@ -144,13 +144,26 @@ Cluster::Outcome Cluster::schedule() {
   return Outcome::Finished;
 }
 
+void Cluster::lookForRace() {
+  while (true) {
+    try {
+      schedule();
+      return;
+    } catch (const Fault &fault) {
+      if (fault.kind == Fault::Kind::Race)
+        throw;
+      if (fault.kind != Fault::Kind::Poison)
+        return;
+    }
+  }
+}
+
 Cluster::Outcome Cluster::run() {
   try {
     return schedule();
   } catch (const Fault &fault) {
-    // If a pending operation races with what went wrong, report the cause.
-    while (fault.mayHideRace && !pending.empty())
-      finish(pending.begin());
+    if (fault.kind == Fault::Kind::Poison)
+      lookForRace();
     throw;
   }
 }

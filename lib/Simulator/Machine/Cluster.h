@@ -85,6 +85,9 @@ public:
 
 private:
   Outcome schedule();
+  /// Poison often comes from reading too early. This lets all run on but the
+  /// paths that have met poison, so that the write is found and reported.
+  void lookForRace();
   void runSlice(Warp &warp);
   void finishRandomOperation();
   void finish(std::deque<PendingOperation>::iterator operation);

@@ -58,8 +58,6 @@ void Cta::checkAtEnd() const {
     tensorMemory->checkAllFreed();
   for (const auto &[offset, mbarrier] : mbarriers)
     mbarrier.checkBalanced();
-  if (!cluster.isStrict())
-    return;
   VectorClock atExit;
   for (const Warp &warp : warps)
     atExit.join(warp.clock);

@@ -84,8 +84,9 @@ public:
   void notePoll(uint64_t address, uint64_t value);
 
   /// The accessor for ordinary loads and stores.
-  Accessor getAccessor() const {
-    return {getSite(), Engine::Thread, agent, clock.get(agent).done, &clock};
+  Accessor getAccessor(uint8_t lane = Accessor::anyLane) const {
+    return {getSite(), Engine::Thread, agent, clock.get(agent).done,
+            &clock,    nullptr,        lane};
   }
   /// Returns what this warp has done and seen so far, for others to acquire.
   VectorClock release();

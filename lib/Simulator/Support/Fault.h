@@ -16,9 +16,10 @@
 namespace quartile::sim {
 
 struct Fault {
+  enum class Kind : uint8_t { Other, Race, Poison };
+
   std::string message;
-  /// The fault may be only the symptom of a race with a pending operation.
-  bool mayHideRace = false;
+  Kind kind = Kind::Other;
   /// The message already names the warp and the instruction.
   bool isLocated = false;
 };
@@ -40,7 +41,7 @@ failOnPoison(llvm::StringRef use) {
   throw Fault{format("poison reaches {0}: it comes from memory or a register "
                      "that nothing wrote, or from an undefined result",
                      use),
-              /*mayHideRace=*/true};
+              Fault::Kind::Poison};
 }
 
 } // namespace quartile::sim

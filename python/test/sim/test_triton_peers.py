@@ -67,8 +67,8 @@ def test_scaled_dot_through_pointers(rng, name, tile_n, specialize):
         (BLACKWELL, (64, 64, 16), "MK", 1, False),
         (BLACKWELL, (64, 16, 64), "MN", 1, False),
         (BLACKWELL, (256, 128, 64), "KN", 2, False),
-        (BLACKWELL, (256, 128, 64), "KK", 2, False),
-        (BLACKWELL, (128, 128, 64), "KN", 2, False),
+        (BLACKWELL, (256, 64, 32), "KN", 2, False),
+        (BLACKWELL, (256, 256, 64), "KN", 2, False),
         (HOPPER, (128, 128, 64), "KK", 1, False),
         (HOPPER, (64, 32, 32), "MN", 1, False),
         (HOPPER, (64, 16, 16), "KN", 1, False),
@@ -93,7 +93,7 @@ def test_half_dot_through_tma(rng, capability, tile, majors, ctas, specialize):
     grid = (-(-m // tile_m), -(-n // tile_n))
     ptx = run(kernels.dense_tma, capability, grid, arguments, constants, num_ctas=ctas)
     assert ("tcgen05.mma" if capability == BLACKWELL else "wgmma.mma_async") in ptx
-    if (ctas, majors) == (2, "KN"):
+    if ctas == 2:
         assert "tcgen05.mma.cta_group::2" in ptx
     np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32).T)
 

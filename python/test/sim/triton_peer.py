@@ -31,7 +31,7 @@ class Descriptor:
 
 def compile_kernel(kernel, capability, arguments, constants, **options):
     signature, attributes = {}, {}
-    for index, (name, value) in enumerate(zip(kernel.arg_names, arguments)):
+    for index, (name, value) in enumerate(zip(kernel.arg_names, arguments, strict=False)):
         if isinstance(value, Descriptor):
             block = ", ".join(map(str, value.block))
             signature[name] = f"tensordesc<{_TRITON_TYPES[value.array.dtype.name]}[{block}]>"

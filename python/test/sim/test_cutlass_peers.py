@@ -1,0 +1,82 @@
+"""CUTLASS's NVFP4 GEMM, the only outside evidence of where a pair of CTAs keeps its scales."""
+
+import ctypes
+import importlib.metadata
+import importlib.util
+from pathlib import Path
+
+import cuda_peer
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import as_strided
+from sim_support import aligned, block_scales, scaled_matrix
+
+import quartile as qt
+
+pytestmark = pytest.mark.slow
+
+_WIDE, _NARROW = ctypes.POINTER(ctypes.c_uint64), ctypes.POINTER(ctypes.c_uint32)
+_ADDRESS, _INT = ctypes.c_void_p, ctypes.c_int
+_DTYPES = {0: np.uint8, 1: np.uint16, 7: np.float32, 13: np.uint8}
+_PACKED_FP4 = 13
+
+
+@ctypes.CFUNCTYPE(None, _ADDRESS, _INT, _INT, _ADDRESS, _WIDE, _WIDE, _NARROW, _INT)
+def encode_tiled(destination, code, rank, address, extents, strides, box, swizzle):
+    """Stands in for the driver's cuTensorMapEncodeTiled."""
+    first = np.frombuffer((ctypes.c_uint8 * 16).from_address(address), _DTYPES[code])
+    shape = [extents[0] // 2 if code == _PACKED_FP4 else extents[0], *extents[1:rank]]
+    array = as_strided(first, shape[::-1], [first.itemsize, *strides[: rank - 1]][::-1])
+    fp4 = "packed" if code == _PACKED_FP4 else None
+    tensor_map = qt.sim.TensorMap(array, box[:rank][::-1], (0, 32, 64, 128)[swizzle], fp4=fp4)
+    ctypes.memmove(destination, bytes(tensor_map), 128)
+
+
+def build(tile, cluster):
+    package = importlib.util.find_spec("cutlass_library")
+    if package is None:
+        pytest.skip("needs the nvidia-cutlass package")
+    include = Path(package.submodule_search_locations[0]) / "source" / "include"
+    source = Path(__file__).with_name("cutlass_gemm.cu").read_text()
+    source += f"// CUTLASS {importlib.metadata.version('nvidia-cutlass')}\n"
+    names = ("TILE_M", "TILE_N", "CLUSTER_M", "CLUSTER_N")
+    flags = [f"-D{name}={value}" for name, value in zip(names, tile + cluster, strict=True)]
+    flags += [f"-I{include}", "-DNDEBUG", "--expt-relaxed-constexpr"]
+    folder = cuda_peer.build(source, "sm_100a", *flags, library=True)
+    return (folder / "kernel.ptx").read_text(), ctypes.CDLL(str(folder / "kernel.so"))
+
+
+@pytest.mark.parametrize(
+    ("tile", "cluster", "forms"),
+    [
+        ((128, 192), (1, 1), ["tcgen05.mma.cta_group::1.kind::mxf4nvf4"]),
+        ((256, 256), (2, 2), ["tcgen05.mma.cta_group::2.kind::mxf4nvf4", "multicast::cluster"]),
+    ],
+    ids=["one CTA", "pairs with multicast"],
+)
+def test_nvfp4_gemm(rng, tile, cluster, forms):
+    ptx, host = build(tile, cluster)
+    for form in forms:
+        assert form in ptx
+
+    m, n, k = 768, 768, 1280
+    a, b = scaled_matrix(rng, "nvfp4", m, k), scaled_matrix(rng, "nvfp4", n, k)
+    d = aligned(np.zeros((m, n), np.float32))
+    arrays = [a.data, block_scales(a.scales), b.data, block_scales(b.scales), d]
+    parameters, sizes = ctypes.create_string_buffer(8192), (ctypes.c_uint32 * 5)()
+    addresses = [_ADDRESS(array.ctypes.data) for array in arrays]
+    size = host.prepare(encode_tiled, m, n, k, *addresses, parameters, sizes)
+
+    for seed in range(3):
+        d[...] = np.nan
+        qt.sim.launch(
+            ptx,
+            sizes[:3],
+            sizes[3],
+            [parameters.raw[:size]],
+            shared_bytes=sizes[4],
+            cluster=cluster,
+            buffers=arrays,
+            seed=seed,
+        )
+        np.testing.assert_array_equal(d, a.values @ b.values.T)

@@ -163,8 +163,16 @@ static bool isBetterTransposed(const AccumulatorChain &chain,
   int64_t saved = getArea(shape[0], shape[1]) - getArea(shape[1], shape[0]);
   if (saved != 0 || target.mma != MmaFamily::Wgmma)
     return saved > 0;
-  auto [lhs, rhs] = DotOperands(chain.dots.front()).factors;
-  return isDecoded(rhs->get()) && !isDecoded(lhs->get());
+
+  // The left factor is decoded in the compute warps and skips shared memory, so
+  // it should be the one with more to decode.
+  DotOperands operands(chain.dots.front());
+  auto getDecodedRows = [&](unsigned side) {
+    return operands.scales[side] || isDecoded(operands.factors[side]->get())
+               ? shape[side]
+               : 0;
+  };
+  return getDecodedRows(1) > getDecodedRows(0);
 }
 
 namespace {

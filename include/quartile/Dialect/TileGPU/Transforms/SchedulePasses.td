@@ -27,7 +27,7 @@ def ShapeDotsPass : SchedulePass<"tilegpu-shape-dots"> {
   let summary = "Transpose and pad dots to shapes that the tensor cores take";
   let description = [{
     A product is computed transposed if that needs less padding or, with
-    `wgmma`, if it moves the only factor that needs decoding to the left, where
+    `wgmma`, if it moves the factor with more to decode to the left, where
     it can stay in registers. The accumulator is transposed and padded once,
     outside the loops that carry it.
   }];

@@ -17,6 +17,8 @@ from ._shapes import broadcast_to, reshape
 from ._tensor import handles, number_attribute, tensor, to_shape, to_tensor
 from ._types import block_type, float4e2m1, int32, int64, ir_type, pointer_type, storage_type, uint8
 
+_FAR_OUTSIDE = -(1 << 30)
+
 
 def _to_integer(value: Any, what: str) -> tensor:
     scalar = to_tensor(value)
@@ -32,7 +34,7 @@ def to_index(value: Any, what: str) -> tensor:
     if scalar.dtype.get_int_max_value() <= int32.get_int_max_value():
         return narrow
     fits = cast(narrow, int64) == cast(scalar, int64)
-    return where(fits, narrow, int32.get_int_min_value())
+    return where(fits, narrow, _FAR_OUTSIDE)
 
 
 def to_offsets(offsets: Any) -> list[tensor]:

@@ -1,11 +1,17 @@
 quartile_library(QuartileTileTransforms
   Accumulators.cpp
   DecomposeDots.cpp
+  DropDeadState.cpp
   ExpandScaledLoads.cpp
+  FoldViewLoads.cpp
   FormScaledDots.cpp
   FuseAccumulators.cpp
   HoistInvariants.cpp
+  IndexAnalysis.cpp
+  LaunchValues.cpp
   Pipeline.cpp
+  Polynomial.cpp
+  RaiseLoads.cpp
   SinkScales.cpp
   PCH MLIRHeaders
   LINK QuartileTileIR MLIRPass MLIRTransforms)

@@ -28,7 +28,13 @@ void buildOptimizationPipeline(OpPassManager &pipeline) {
   addCleanUp(pipeline);
   pipeline.addPass(createSinkScalesPass());
   pipeline.addPass(createDecomposeDotsPass());
+  pipeline.addPass(createRaiseLoadsPass());
   addCleanUp(pipeline);
+  pipeline.addPass(createFoldViewLoadsPass());
+  // A raised view may be larger than its array, so its loads must stay put.
+  pipeline.addPass(createLoopInvariantCodeMotionPass());
+  addCleanUp(pipeline);
+  pipeline.addPass(createDropDeadStatePass());
 }
 
 void registerTilePasses() {

@@ -51,4 +51,26 @@ def DecomposeDotsPass : Tile_Pass<"decompose-dots"> {
   let dependentDialects = ["::mlir::math::MathDialect"];
 }
 
+def RaiseLoadsPass : Tile_Pass<"raise-loads"> {
+  let summary = "Turn affine pointer tiles that feed a dot into view loads";
+  let description = [{
+    The view depends on arguments and the grid only, so the host can describe it
+    to TMA. What must hold for the two to read the same elements becomes
+    `tile.require_non_negative`. Nothing is raised under `tile.no_tma`. A remark
+    says of each such load what happened and why.
+  }];
+}
+
+def FoldViewLoadsPass : Tile_Pass<"fold-view-loads"> {
+  let summary = "Fold bitcasts, unpacking and scale reshapes into view loads";
+  let description = [{
+    Bytes that are unpacked are loaded as FP4. Scales that are unscrambled through
+    five axes are loaded from a blocked view.
+  }];
+}
+
+def DropDeadStatePass : Tile_Pass<"drop-dead-state"> {
+  let summary = "Remove dead loop-carried values and repeated launch conditions";
+}
+
 #endif // QUARTILE_DIALECT_TILE_TRANSFORMS_PASSES_TD

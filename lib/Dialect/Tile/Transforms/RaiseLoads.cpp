@@ -1,0 +1,364 @@
+//===- RaiseLoads.cpp - Turn affine pointer tiles into view loads ---------===//
+//
+// TMA needs a box of an array that the host can describe. This pass writes the
+// address of a dot's operand as a polynomial and sorts its terms:
+//
+//  - those in the element's position give the strides;
+//  - those that vary by program or trip give the offsets. A masked axis takes
+//    the offset that its mask compares. What fits no axis of the tile, such as
+//    a batch, gets a leading axis of its own;
+//  - the rest moves the base.
+//
+// A view reads nothing before its start or past its extents, though the
+// pointers would. So wherever the mask does not say so itself, launch
+// conditions establish that offsets are not negative, and the extent is the
+// furthest that any program reaches.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Accumulators.h"
+#include "BlockedScales.h"
+#include "IndexAnalysis.h"
+#include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/Tile/Transforms/Passes.h"
+
+#include "mlir/IR/Matchers.h"
+
+namespace quartile::tile {
+#define GEN_PASS_DEF_RAISELOADSPASS
+#include "quartile/Dialect/Tile/Transforms/Passes.h.inc"
+} // namespace quartile::tile
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tile;
+using Kind = IndexAnalysis::Kind;
+
+constexpr size_t kMaxViewRank = 5;
+constexpr int64_t kMaxExtent = (int64_t(1) << 31) - kMaxTileElements;
+
+namespace {
+struct Axis {
+  int64_t size = 1;
+  Position bits;
+  Polynomial stride;
+  Polynomial offset;
+  /// What the mask gives: the first position beyond the array, and whether
+  /// positions before it are masked too.
+  std::optional<Polynomial> limit;
+  bool masksNegative = false;
+  /// Whether the offset may still take terms of the address.
+  bool isFree = true;
+  Value extent;
+};
+
+/// The attempt to raise one load.
+class Raiser {
+public:
+  explicit Raiser(LoadOp load) : load(load), launch(load), analysis(launch) {}
+
+  void run();
+
+private:
+  LogicalResult refuse(StringRef why) {
+    reason = why;
+    return failure();
+  }
+  Polynomial getVarying(const Polynomial &p) {
+    return analysis.getTermsWith(p, {Kind::Trip, Kind::Varying});
+  }
+  bool isFixed(const Polynomial &p) {
+    return analysis.getTermsWith(
+               p, {Kind::Bit, Kind::Base, Kind::Trip, Kind::Varying}) == 0;
+  }
+
+  LogicalResult analyze();
+  LogicalResult chooseAxes();
+  LogicalResult findStrides();
+  LogicalResult applyBound(const Polynomial &slack);
+  LogicalResult distributeOffsets();
+  LogicalResult findExtent(Axis &axis);
+  void rewrite();
+
+  LoadOp load;
+  LaunchValues launch;
+  IndexAnalysis analysis;
+  Position position;
+  SmallVector<Axis> axes;
+  SmallVector<Axis> batches;
+  bool loadsAtoms = false;
+  /// The terms of the address that nothing accounts for yet.
+  Polynomial rest;
+  Value base;
+  TypedAttr fill;
+  StringRef reason;
+};
+} // namespace
+
+static Polynomial getIndex(const Axis &axis) {
+  Polynomial index;
+  for (auto [power, bit] : llvm::enumerate(axis.bits))
+    index = index + Polynomial({bit}, int64_t(1) << power);
+  return index;
+}
+
+LogicalResult Raiser::chooseAxes() {
+  SmallVector<int64_t> shape(getShape(load.getType()));
+  llvm::erase(shape, 1);
+  if (std::optional<UnscrambledAtoms> atoms = matchUnscrambling(load)) {
+    shape = {atoms->down, atoms->across, kAtomSize};
+    loadsAtoms = true;
+  } else if (shape.size() != 2) {
+    return refuse("the tile is not a matrix");
+  }
+  axes.resize(shape.size());
+  for (auto [axis, size] : llvm::reverse(llvm::zip(axes, shape))) {
+    axis.size = size;
+    axis.bits = analysis.createPosition(size);
+    position.append(axis.bits);
+  }
+  axes.back().isFree = !loadsAtoms;
+  return success();
+}
+
+LogicalResult Raiser::findStrides() {
+  for (Axis &axis : axes) {
+    axis.stride = axis.bits.empty() ? kAtomSize
+                                    : rest.getCoefficientOf(axis.bits.front());
+    if (loadsAtoms && &axis == &axes.back())
+      axis.stride = 1;
+    if (!isFixed(axis.stride))
+      return refuse("its strides are not the same in every program and trip");
+    rest = rest - getIndex(axis) * axis.stride;
+  }
+  // Strides within an atom are often arguments. Only one value makes sense.
+  for (SymbolId bit : position) {
+    Polynomial excess = rest.getCoefficientOf(bit);
+    if (excess != 0 &&
+        !(loadsAtoms && isFixed(excess) &&
+          launch.requireEqual(analysis.getBounds(excess).lower, 0)))
+      return refuse("its addresses are not evenly spaced along each axis");
+    rest = rest - excess * Polynomial({bit}, 1);
+  }
+  if (llvm::none_of(axes, [](const Axis &axis) { return axis.stride == 1; }))
+    return refuse("neither axis has a stride of 1");
+
+  Polynomial pointer = analysis.getTermsWith(rest, Kind::Base);
+  base = analysis.getValue(pointer.getTerms().begin()->first.front());
+  rest = rest - pointer;
+  return success();
+}
+
+/// Takes in one condition `slack >= 0` of the mask.
+LogicalResult Raiser::applyBound(const Polynomial &slack) {
+  Polynomial index = analysis.getTermsWith(slack, Kind::Bit);
+  for (Axis &axis : MutableArrayRef(axes).take_front(2)) {
+    bool isLower = index == getIndex(axis);
+    if (axis.bits.empty() || (!isLower && index != getIndex(axis) * -1))
+      continue;
+    // The condition is `index + shift >= 0`, or else `index + shift < 0`.
+    Polynomial shift = isLower ? slack - index : index - slack - 1;
+    if (axis.isFree)
+      axis.offset = getVarying(shift);
+    axis.isFree = false;
+    if (!isFixed(shift - axis.offset) ||
+        (isLower ? axis.masksNegative : axis.limit.has_value()))
+      return refuse("its mask bounds one axis in two ways");
+    if (!isLower) {
+      axis.limit = axis.offset - shift;
+      return success();
+    }
+    if (axis.limit)
+      axis.limit = *axis.limit + shift - axis.offset;
+    axis.offset = shift;
+    axis.masksNegative = true;
+    return success();
+  }
+  return refuse("its mask is not a bound on one axis");
+}
+
+LogicalResult Raiser::distributeOffsets() {
+  for (const Axis &axis : axes)
+    rest = rest - axis.offset * axis.stride;
+  Polynomial varying = getVarying(rest);
+  rest = rest - varying;
+  for (const auto &[monomial, coefficient] : varying.getTerms()) {
+    Monomial counter;
+    Monomial unit;
+    for (SymbolId symbol : monomial)
+      (analysis.is(symbol, Kind::Launch) ? unit : counter).push_back(symbol);
+
+    // The coarsest free axis that the term is a whole number of steps along.
+    Axis *chosen = nullptr;
+    int64_t step = 0;
+    for (Axis &axis : axes) {
+      const auto &terms = axis.stride.getTerms();
+      auto match = terms.find(unit);
+      if (axis.isFree && terms.size() == 1 && match != terms.end() &&
+          match->second > step && coefficient % match->second == 0) {
+        chosen = &axis;
+        step = match->second;
+      }
+    }
+    if (chosen) {
+      chosen->offset = chosen->offset + Polynomial(counter, coefficient / step);
+      continue;
+    }
+    Polynomial offset(counter, 1);
+    chosen = llvm::find_if(
+        batches, [&](const Axis &axis) { return axis.offset == offset; });
+    if (chosen == batches.end())
+      chosen = &batches.emplace_back(Axis{.offset = offset});
+    chosen->stride = chosen->stride + Polynomial(unit, coefficient);
+  }
+  if (!rest.isKnown() || batches.size() + axes.size() > kMaxViewRank)
+    return refuse("its address has too many independent terms");
+  return success();
+}
+
+LogicalResult Raiser::findExtent(Axis &axis) {
+  Bounds offset = analysis.getBounds(axis.offset);
+  if (!axis.masksNegative && !launch.requireAtLeast(offset.lower, 0))
+    return refuse(
+        "an offset may be negative: it depends on memory, counts down, or "
+        "changes irregularly in a loop");
+
+  ImplicitLocOpBuilder &b = launch.getBuilder();
+  Value largest = launch.getConstant(kMaxExtent);
+  Value reach =
+      launch.apply<arith::AddIOp>(offset.upper, launch.getConstant(axis.size));
+  // Narrow arithmetic that gave an offset beyond 32 bits would have overflowed.
+  bool needsCheck = analysis.hasSeenWideIntegers() || (reach && !axis.limit);
+  if (needsCheck &&
+      !launch.requireAtLeast(launch.apply<arith::SubIOp>(largest, reach), 0))
+    return refuse("an offset may exceed 32 bits");
+
+  if (axis.limit && !analysis.hasSeenWideIntegers()) {
+    axis.extent = analysis.emit(b, *axis.limit, b.getI32Type());
+    return success();
+  }
+  Value extent = reach ? reach : largest;
+  if (axis.limit) {
+    extent = launch.apply<arith::MinSIOp>(analysis.getBounds(*axis.limit).upper,
+                                          largest);
+    extent = launch.apply<arith::MaxSIOp>(extent, launch.getConstant(0));
+  }
+  axis.extent = b.createOrFold<arith::TruncIOp>(b.getI32Type(), extent);
+  return success();
+}
+
+LogicalResult Raiser::analyze() {
+  if (hasEffect<MemoryEffects::Write>(load))
+    return refuse("it is volatile");
+  if (Value other = load.getOther()) {
+    SplatElementsAttr constant;
+    if (!matchPattern(other, m_Constant(&constant)))
+      return refuse("`other` is not a constant");
+    if (!matchPattern(other, m_Zero()) &&
+        !matchPattern(other, m_PosZeroFloat()))
+      fill = constant.getSplatValue<TypedAttr>();
+  }
+  if (failed(chooseAxes()))
+    return failure();
+
+  rest = analysis.evaluate(load.getPtr(), position);
+  if (!rest.isKnown()) {
+    if (isa_and_present<LoadOp, ViewLoadOp, IntToPtrOp>(analysis.getObstacle()))
+      return refuse("its addresses come from memory");
+    return refuse(
+        "its addresses are not affine in the position and the loop counters");
+  }
+  if (failed(findStrides()))
+    return failure();
+
+  SmallVector<Polynomial> slacks;
+  if (load.getMask() &&
+      failed(analysis.evaluateMask(load.getMask(), position, slacks)))
+    return refuse("its mask is not a conjunction of affine bounds");
+  for (const Polynomial &slack : slacks)
+    if (failed(applyBound(slack)))
+      return failure();
+  if (failed(distributeOffsets()))
+    return failure();
+  for (Axis &axis : llvm::concat<Axis>(batches, axes))
+    if (failed(findExtent(axis)))
+      return failure();
+
+  for (const Polynomial &assumption : analysis.getAssumptions())
+    if (launch.isFallbackVariant() ||
+        !launch.requireAtLeast(analysis.getBounds(assumption).lower, 0))
+      return refuse(
+          "its offsets wrap around or are clamped; a mask would avoid that");
+  if (launch.isFallbackVariant())
+    return refuse(
+        "the extents, strides or grid of this launch do not suit TMA");
+  return launch.commit();
+}
+
+void Raiser::rewrite() {
+  // The contiguous axis goes last, where later folds and TMA look for it.
+  bool transposes = axes.back().stride != 1;
+  if (transposes)
+    std::swap(axes[0], axes[1]);
+
+  ImplicitLocOpBuilder &top = launch.getBuilder();
+  ImplicitLocOpBuilder b(load.getLoc(), load);
+  SmallVector<Value> extents;
+  SmallVector<Value> strides;
+  SmallVector<Value> offsets;
+  for (const Axis &axis : llvm::concat<Axis>(batches, axes)) {
+    extents.push_back(axis.extent);
+    strides.push_back(analysis.emit(top, axis.stride, b.getI64Type()));
+    offsets.push_back(analysis.emit(b, axis.offset, b.getI32Type()));
+  }
+  Value start = top.createOrFold<AddPtrOp>(
+      base, analysis.emit(top, rest, b.getI64Type()));
+  Value view = MakeViewOp::create(top, start, extents, strides);
+
+  // Reports on memory name a buffer after the argument that it holds.
+  if (auto name = dyn_cast<NameLoc>(base.getLoc()))
+    b.setLoc(NameLoc::get(name.getName(), load.getLoc()));
+  auto shape =
+      llvm::map_to_vector(axes, [](const Axis &axis) { return axis.size; });
+  Value tile = ViewLoadOp::create(b, view, offsets, shape, fill);
+  if (transposes)
+    tile = TransOp::create(b, tile, ArrayRef<int32_t>{1, 0});
+  load.replaceAllUsesWith(
+      b.createOrFold<ReshapeOp>(tile, getShape(load.getType())));
+  load.erase();
+}
+
+void Raiser::run() {
+  if (failed(analyze())) {
+    emitRemark(load.getLoc()) << "this load cannot use TMA: " << reason;
+    return;
+  }
+  emitRemark(load.getLoc())
+      << "this load is affine, and becomes a tile of a view";
+  rewrite();
+}
+
+/// Whether `tile` is a factor of a dot, after nothing but moves and
+/// conversions.
+static bool feedsDot(Value tile) {
+  return llvm::any_of(tile.getUses(), [](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (OpOperand *accumulator = getAccumulator(user))
+      return &use != accumulator;
+    return isa<TransOp, ReshapeOp, SliceOp, UnpackOp, ApplyScaleOp,
+               arith::BitcastOp, arith::ExtFOp, arith::TruncFOp,
+               arith::SIToFPOp, arith::UIToFPOp>(user) &&
+           feedsDot(user->getResult(0));
+  });
+}
+
+namespace {
+struct RaiseLoads : tile::impl::RaiseLoadsPassBase<RaiseLoads> {
+  void runOnOperation() override {
+    getOperation().walk([](LoadOp load) {
+      if (feedsDot(load))
+        Raiser(load).run();
+    });
+  }
+};
+} // namespace

@@ -84,8 +84,8 @@ private:
   LaunchValues launch;
   IndexAnalysis analysis;
   Position position;
-  SmallVector<Axis> axes;
-  SmallVector<Axis> batches;
+  SmallVector<Axis, 3> axes;
+  SmallVector<Axis, 3> batches;
   bool loadsAtoms = false;
   /// The terms of the address that nothing accounts for yet.
   Polynomial rest;

@@ -71,9 +71,9 @@ def _multiply(lhs: _Factor, rhs: _Factor, acc: tensor, precision: str) -> tensor
     attributes = {"precision": f"#tile.precision<{precision}>"}
     if len(lhs) == len(rhs):
         return emit("tile.dot", operands, float32, None, attributes)
-    sizes = [1, len(lhs) - 1, 1, len(rhs) - 1, 1]
+    sizes = [1, 1, len(lhs) - 1, 1, len(rhs) - 1]
     attributes["operandSegmentSizes"] = array_attribute("i32", sizes)
-    return emit("tile.dot_mixed", operands, float32, None, attributes)
+    return emit("tile.dot_mixed", [acc, *lhs, *rhs], float32, None, attributes)
 
 
 def _product(

@@ -7,10 +7,12 @@ from typing import Any
 
 from ..errors import CompileError
 from ._casts import cast, common_type, promote
-from ._operators import binary, true_divide
+from ._operators import binary, fastmath, true_divide
 from ._shapes import broadcast
 from ._tensor import emit, method, tensor, to_tensor
-from ._types import bfloat16, float32, integer_type, uint32, uint64
+from ._types import bfloat16, float32, float64, integer_type, uint32, uint64
+
+_FLOAT64_OPS = ("absf", "ceil", "floor", "fma", "rsqrt", "sqrt")
 
 
 class PropagateNan(enum.Enum):
@@ -20,7 +22,7 @@ class PropagateNan(enum.Enum):
     ALL = 1
 
 
-def _apply(op: str, *inputs: Any) -> tensor:
+def _apply(op: str, *inputs: Any, flags: str = "none") -> tensor:
     """A `math` op. Floats of under 32 bits are computed in float32 and rounded back."""
     values = broadcast(*inputs)
     result = values[0].dtype
@@ -29,7 +31,10 @@ def _apply(op: str, *inputs: Any) -> tensor:
     if not result.is_floating():
         raise CompileError(f"`{op}` takes floats, not {result}")
     computed = float32 if result.primitive_bitwidth < 32 else result
-    return cast(emit(f"math.{op}", [cast(value, computed) for value in values], computed), result)
+    if result == float64 and op not in _FLOAT64_OPS:
+        raise CompileError(f"`{op}` is not supported on float64; convert to tl.float32")
+    operands = [cast(value, computed) for value in values]
+    return cast(emit(f"math.{op}", operands, computed, None, fastmath(flags)), result)
 
 
 @method
@@ -82,14 +87,14 @@ def erf(x: Any) -> tensor:
 
 @method
 def sqrt(x: Any) -> tensor:
-    """The square root, correctly rounded."""
-    return _apply("sqrt", x)
+    """The square root, to within two units in the last place."""
+    return _apply("sqrt", x, flags="afn")
 
 
 @method
 def sqrt_rn(x: Any) -> tensor:
-    """The same as `sqrt`."""
-    return sqrt(x)
+    """The square root, correctly rounded."""
+    return _apply("sqrt", x)
 
 
 @method
@@ -116,13 +121,13 @@ def fma(x: Any, y: Any, z: Any) -> tensor:
 
 
 def div_rn(x: Any, y: Any) -> tensor:
-    """`x / y`, which is always correctly rounded."""
-    return true_divide(to_tensor(x), y)
+    """`x / y`, correctly rounded."""
+    return true_divide(to_tensor(x), y, is_exact=True)
 
 
 def fdiv(x: Any, y: Any, ieee_rounding: bool = False) -> tensor:
-    """The same as `div_rn`."""
-    return div_rn(x, y)
+    """`x / y`: to within two units in the last place, as the operator is, or correctly rounded."""
+    return true_divide(to_tensor(x), y, ieee_rounding)
 
 
 @method

@@ -33,7 +33,13 @@ _FOLDS: dict[str, Callable[[int, int], int | None]] = {
 }
 
 
-def binary(symbol: str, a: Any, b: Any, ops: str, result: dtype | None = None) -> tensor:
+def fastmath(flags: str) -> dict[str, str]:
+    return {"fastmath": f"#arith.fastmath<{flags}>"}
+
+
+def binary(
+    symbol: str, a: Any, b: Any, ops: str, result: dtype | None = None, flags: str = "none"
+) -> tensor:
     """Applies one of the `arith` ops in `ops`: for signed, unsigned and, if listed, floats."""
     result = result or common_type(a, b)
     signed_op, unsigned_op, *float_op = ops.split()
@@ -43,7 +49,7 @@ def binary(symbol: str, a: Any, b: Any, ops: str, result: dtype | None = None) -
     if is_narrow(result):
         return cast(binary(symbol, lhs, rhs, ops, float32), result)
     if result.is_floating():
-        return emit(f"arith.{float_op[0]}", [lhs, rhs], result)
+        return emit(f"arith.{float_op[0]}", [lhs, rhs], result, None, fastmath(flags))
     op = signed_op if result.is_int_signed() else unsigned_op
     x, y = known_integer(lhs), known_integer(rhs)
     folded = _FOLDS[op](x, y) if x is not None and y is not None and op in _FOLDS else None
@@ -71,7 +77,7 @@ def add(x: Any, y: Any, sanitize_overflow: bool = True) -> tensor:
         x, y = y, x
     if type_of(x).is_ptr():
         return _advance(x, _to_offset(y))
-    return binary("+", x, y, "addi addi addf")
+    return binary("+", x, y, "addi addi addf", flags="contract")
 
 
 @method
@@ -79,12 +85,17 @@ def sub(x: Any, y: Any, sanitize_overflow: bool = True) -> tensor:
     """`x - y`."""
     if type_of(x).is_ptr():
         return _advance(x, negative(_to_offset(y)))
-    return binary("-", x, y, "subi subi subf")
+    return binary("-", x, y, "subi subi subf", flags="contract")
 
 
 @method
 def mul(x: Any, y: Any, sanitize_overflow: bool = True) -> tensor:
     """`x * y`."""
+    return binary("*", x, y, "muli muli mulf", flags="contract")
+
+
+def multiply_exactly(x: Any, y: Any) -> tensor:
+    """A product that is rounded, whatever is added to it."""
     return binary("*", x, y, "muli muli mulf")
 
 
@@ -101,11 +112,11 @@ def _division_type(symbol: str, a: Any, b: Any) -> dtype:
 
 
 @method
-def true_divide(a: Any, b: Any) -> tensor:
+def true_divide(a: Any, b: Any, is_exact: bool = False) -> tensor:
     result = _division_type("/", a, b)
     if result.is_int():
         (a, b), result = unify(a, b, result), float32
-    return binary("/", a, b, "divf divf divf", result)
+    return binary("/", a, b, "divf divf divf", result, "none" if is_exact else "arcp")
 
 
 def _divide(symbol: str, a: Any, b: Any, ops: str) -> tensor:

@@ -9,8 +9,8 @@ from ..errors import CompileError
 from . import _types
 from ._casts import cast
 from ._emitter import choose
-from ._math import PropagateNan, abs, clamp, maximum, minimum
-from ._operators import where
+from ._math import PropagateNan, abs, clamp, div_rn, maximum, minimum
+from ._operators import multiply_exactly, where
 from ._reductions import reduce
 from ._shapes import broadcast_to, reshape, trans
 from ._tensor import Shape, emit, tensor, to_tensor
@@ -67,7 +67,7 @@ class ScaledTile:
         product = dtype if is_direct else float32
         result = emit("tile.apply_scale", [self.values, self.scales], product, self.shape)
         if self.global_scale is not None:
-            result = result * self.global_scale
+            result = multiply_exactly(result, self.global_scale)
         return cast(result, require_dtype(dtype))
 
 
@@ -129,15 +129,16 @@ def scaled(values: tensor, scales: tensor, format: str, global_scale: Any = None
 
 def _nvfp4_scales(amax: tensor, factor: tensor | None) -> tuple[tensor, tensor]:
     """The scales, and what each block is multiplied by."""
-    wanted = amax / 6.0 if factor is None else amax / 6.0 / factor
+    factor = to_tensor(1.0) if factor is None else factor
+    wanted = div_rn(div_rn(amax, 6.0), factor)
     scales = cast(clamp(wanted, 2.0**-6, 448.0, PropagateNan.ALL), float8e4nv)
-    return scales, (1.0 if factor is None else 1.0 / factor) / cast(scales, float32)
+    return scales, div_rn(div_rn(1.0, factor), cast(scales, float32))
 
 
 def _mx_scales(amax: tensor, largest: float, rounds_up: bool) -> tuple[tensor, tensor]:
     """The scales, and what each block is multiplied by."""
     if rounds_up:
-        bits = cast(amax / largest, int32, bitcast=True)
+        bits = cast(div_rn(amax, largest), int32, bitcast=True)
         # 2^-127, the scale with code zero, is a subnormal float32.
         code = where(bits <= 1 << 22, 0, (bits + (1 << 23) - 1) >> 23)
     else:
@@ -163,7 +164,7 @@ def quantize(
     per_block = scale_shape(real.shape, format)
     factor = _to_global_scale(global_scale, real.shape)
     if factor is not None and format != "nvfp4":
-        real = real / factor
+        real = real * div_rn(1.0, factor)
     blocks = reshape(real, *per_block, layout.block)
     amax = reduce(abs(blocks), -1, lambda a, b: maximum(a, b, PropagateNan.ALL))
     if format == "nvfp4":

@@ -112,9 +112,10 @@ def Tile_DotMixedOp : Tile_ProductOp<"dot_mixed", [AttrSizedOperandSegments]> {
              tensor<64x128xf4E2M1FN> scale tensor<2x128xf8E8M0FNU>
           -> tensor<16x128xf32>
   }];
-  let arguments = (ins Tile_MixedFactor:$lhs, Optional<Tile_FactorScales>:$lhs_scales,
+  let arguments = (ins Tile_Accumulator:$acc,
+                       Tile_MixedFactor:$lhs, Optional<Tile_FactorScales>:$lhs_scales,
                        Tile_MixedFactor:$rhs, Optional<Tile_FactorScales>:$rhs_scales,
-                       Tile_Accumulator:$acc, Tile_Precision:$precision);
+                       Tile_Precision:$precision);
   let assemblyFormat = [{
     $lhs (`scale` $lhs_scales^)? `,` $rhs (`scale` $rhs_scales^)? `,` $acc
     (`precision` `` $precision^)? attr-dict

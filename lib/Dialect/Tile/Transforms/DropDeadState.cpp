@@ -42,7 +42,7 @@ static LogicalResult freezeDeadValue(scf::ForOp loop,
                                      PatternRewriter &rewriter) {
   for (BlockArgument carried : loop.getRegionIterArgs()) {
     OpOperand *next = loop.getTiedLoopYieldedValue(carried);
-    if (next->get() == carried ||
+    if (carried.use_empty() || next->get() == carried ||
         !loop.getTiedLoopResult(carried).use_empty() ||
         !onlyFeedsItself(loop, carried))
       continue;

@@ -43,17 +43,14 @@ def Tile_HintOp : Tile_Op<"hint", [Pure, AllTypesMatch<["src", "result"]>]> {
     runs of `constancy` elements are equal, and each contiguous run starts at a
     multiple of `divisibility` (bytes, for pointers).
 
-        %i = tile.hint %x divisibility [16] contiguity [64] : tensor<64xi32>
+        %i = tile.hint %x {contiguity = array<i32: 64>} : tensor<64xi32>
   }];
   let arguments = (ins Tile_Value:$src,
                        OptionalAttr<DenseI32ArrayAttr>:$divisibility,
                        OptionalAttr<DenseI32ArrayAttr>:$contiguity,
                        OptionalAttr<DenseI32ArrayAttr>:$constancy);
   let results = (outs Tile_Value:$result);
-  let assemblyFormat = [{
-    $src oilist(`divisibility` $divisibility | `contiguity` $contiguity |
-                `constancy` $constancy) attr-dict `:` type($src)
-  }];
+  let assemblyFormat = "$src attr-dict `:` type($src)";
   let hasVerifier = 1;
 }
 

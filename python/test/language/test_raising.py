@@ -85,7 +85,7 @@ def read(
         (by_program, 32, 80, 3.0, "is affine"),
         (by_program, -32, 48, 0.0, "do not suit TMA"),
         (halo, 3, 70, 0.0, "is affine"),
-        (backwards, 0, 0, 0.0, "is affine"),
+        (backwards, 0, 0, 0.0, "do not suit TMA"),
         (wrapped, 64, 192, 0.0, "is affine"),
         (wrapped, 64, 176, 0.0, "wrap around"),
         (clamped, 64, 176, 0.0, "wrap around"),

@@ -18,9 +18,9 @@ func.func @nibbles(%p: !tile.ptr<f4E2M1FN>) {
 
 // -----
 
-func.func @offsets(%p: !tile.ptr<f32>, %i: tensor<4xi32>) {
-  // expected-error @below {{differ in shape: a scalar and 4}}
-  %0 = tile.addptr %p, %i : !tile.ptr<f32>, tensor<4xi32>
+func.func @offsets(%p: tensor<4x!tile.ptr<f32>>, %i: i32) {
+  // expected-error @below {{differ in shape: 4 and a scalar}}
+  %0 = tile.addptr %p, %i : tensor<4x!tile.ptr<f32>>, i32
   return
 }
 

@@ -50,7 +50,7 @@ func.func @asm_registers(%x: f32) {
 
 func.func @print(%x: i32) {
   // expected-error @below {{print has 1 operands but 0 signedness flags}}
-  tile.print "x" signed [] %x : i32
+  tile.print "x" signed [] (%x : i32)
   return
 }
 

@@ -34,7 +34,7 @@ func.func @program(%i: tensor<64xi32>) {
   %0 = tile.hint %i {contiguity = array<i32: 64>} : tensor<64xi32>
   %1 = tile.inline_asm "mov.b32 $0, $1;", "=r,r" pack 1 pure (%0)
      : (tensor<64xi32>) -> tensor<64xi32>
-  tile.print "i" hex signed [true] %1 : tensor<64xi32>
+  tile.print "i" hex signed [true] (%1 : tensor<64xi32>)
   tile.print "alone" signed []
   %2 = tile.program_id 0
   return

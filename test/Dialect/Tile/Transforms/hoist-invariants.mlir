@@ -10,7 +10,7 @@ func.func @read_only_loop(%v: !view, %p: !tile.ptr<f32>, %n: i32) {
   scf.for %i = %n to %n step %n : i32 {
     %0 = tile.view_load %v[%n] : !view -> tensor<4xf32>
     %1 = tile.load %p : !tile.ptr<f32>
-    tile.print "" signed [false, false] %0, %1 : tensor<4xf32>, f32
+    tile.print "" signed [false, false] (%0, %1 : tensor<4xf32>, f32)
   }
   return
 }

@@ -8,8 +8,8 @@
 // The masked axis takes its extent from the mask, the other from the grid.
 // CHECK-LABEL: @advancing_pointers
 // CHECK:       tile.num_programs 0
-// CHECK:       %[[VIEW:.*]] = tile.make_view %arg0 shape[%{{.*}}, %arg1] strides[%c16_i64, %c1_i64]
 // CHECK:       tile.require_non_negative
+// CHECK:       %[[VIEW:.*]] = tile.make_view %arg0 shape[%{{.*}}, %arg1] strides[%c16_i64, %c1_i64]
 // CHECK:       scf.for %[[K:.*]] = %c0
 // CHECK:         tile.view_load %[[VIEW]][%{{.*}}, %[[K]]]
 func.func @advancing_pointers(%base: !tile.ptr<f16>, %depth: i32, %c: !sum) -> !sum {

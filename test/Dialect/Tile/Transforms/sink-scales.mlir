@@ -52,7 +52,7 @@ func.func @loop_reads_the_sum(%a: !factor, %g: !sum, %n: i32, %end: i32) -> !sum
     %0 = tile.dot %a, %a, %zero : !factor, !factor -> !sum
     %1 = arith.mulf %0, %g : !sum
     %2 = arith.addf %acc, %1 : !sum
-    tile.print "" signed [false] %2 : !sum
+    tile.print "" signed [false] (%2 : !sum)
     scf.yield %2 : !sum
   }
   return %result : !sum

@@ -93,12 +93,13 @@ def Tile_PrintOp : Tile_Op<"print", [MemoryEffects<[MemWrite<Tile_Host>]>]> {
   let description = [{
     `is_signed` says of each operand whether its integers are signed.
 
-        tile.print "offset" signed [true] %i : tensor<64xi32>
+        tile.print "offset" signed [true] (%i : tensor<64xi32>)
   }];
   let arguments = (ins Variadic<Tile_Value>:$args, StrAttr:$prefix,
                        DenseBoolArrayAttr:$is_signed, UnitAttr:$hex);
   let assemblyFormat = [{
-    $prefix (`hex` $hex^)? `signed` $is_signed attr-dict ($args^ `:` type($args))?
+    $prefix (`hex` $hex^)? `signed` $is_signed attr-dict
+    (` ` `(` $args^ `:` type($args) `)`)?
   }];
   let hasVerifier = 1;
 }

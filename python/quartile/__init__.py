@@ -14,6 +14,7 @@ from ._runtime.backend import simulate
 from ._runtime.jit import JITFunction, jit, set_allocator
 from ._version import __version__
 from .errors import CompileError, Error, LaunchError, OutOfResources, SimulationError
+from .language import constexpr_function
 
 __all__ = [
     "CompileError",
@@ -28,6 +29,7 @@ __all__ = [
     "autotune",
     "cdiv",
     "check_scale_layout",
+    "constexpr_function",
     "dequantize",
     "empty_scaled",
     "heuristics",

@@ -45,6 +45,7 @@ from ._memory import (
 from ._operators import add, mul, sub, where
 from ._program import (
     assume,
+    constexpr_function,
     debug_barrier,
     device_assert,
     device_print,
@@ -149,6 +150,7 @@ __all__ = [
     "ceil",
     "clamp",
     "constexpr",
+    "constexpr_function",
     "cos",
     "cumprod",
     "cumsum",

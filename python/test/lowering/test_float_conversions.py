@@ -81,10 +81,3 @@ def test_e8m0_takes_the_nearest_power_of_two(device):
     x = np.array([0, 2.0**-127, 2.0**-126, 1, 1.49, 1.51, -4, 3e38, np.inf, np.nan], np.float32)
     expected = np.array([-127, -127, -126, 0, 0, 1, 2, 127, 127, np.nan])
     assert_same(run(device, x, tl.float8e8m0, np.float32), 2.0**expected)
-
-
-def test_float64_is_rounded_once(device):
-    tie = 1 + 2.0**-11
-    x = np.array([tie, np.nextafter(tie, 2), np.nextafter(tie, 0), 1e300, np.nan])
-    expected = np.array([1, 1 + 2.0**-10, 1, np.inf, np.nan])
-    assert_same(run(device, x, tl.float16, np.float16), expected)

@@ -127,6 +127,25 @@ static void compileModule(Module &module, TargetMachine &machine,
   codegen.reset(running);
 }
 
+/// `ptxas` ends a file's name at any quote, escaped or not. LLVM's other
+/// escapes are octal, so this spells quotes and backslashes that way too.
+static void writeWithOctalFileNames(StringRef ptx, raw_ostream &os) {
+  for (StringRef line : split(ptx.rtrim(), '\n')) {
+    bool namesFile = line.starts_with("\t.file");
+    while (namesFile && !line.empty()) {
+      if (line.consume_front(R"(\")"))
+        os << R"(\042)";
+      else if (line.consume_front(R"(\\)"))
+        os << R"(\134)";
+      else {
+        os << line.front();
+        line = line.drop_front();
+      }
+    }
+    os << line << '\n';
+  }
+}
+
 LogicalResult quartile::generatePTX(
     const Target &target,
     function_ref<std::unique_ptr<Module>(LLVMContext &)> makeModule,
@@ -155,6 +174,6 @@ LogicalResult quartile::generatePTX(
     reportError("cannot generate PTX: " + error);
   if (!error.empty() || !module)
     return failure();
-  os << ptx;
+  writeWithOctalFileNames(ptx, os);
   return success();
 }

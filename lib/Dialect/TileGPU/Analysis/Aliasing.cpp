@@ -51,6 +51,8 @@ tilegpu::getRoots(Value address) {
     } else if (!op &&
                isa<func::FuncOp>(value.getParentBlock()->getParentOp())) {
       roots.insert(cast<BlockArgument>(value).getArgNumber());
+    } else if (isa_and_present<tile::IntToPtrOp>(op)) {
+      sources.insert(op->getOperand(0));
     } else if (op && isPure(op) && llvm::any_of(op->getOperands(), isAddress)) {
       sources.insert_range(
           llvm::make_filter_range(op->getOperands(), isAddress));

@@ -68,6 +68,7 @@ private:
   void tie(MutableArrayRef<OpOperand> first, MutableArrayRef<OpOperand> second,
            ValueRange arguments, ValueRange results);
 
+  int64_t getReducedRun(const Node &access) const;
   LinearLayout chooseAlone(const Node &node) const;
   void decide(Node &node, function_ref<LinearLayout(OpOperand &)> inputLayout,
               function_ref<LinearLayout()> outputLayout);
@@ -233,11 +234,34 @@ void LayoutAssigner::flood() {
   }
 }
 
+/// The length of the short runs that the role reduces in tiles of this size, as
+/// a quantiser does. A thread that has whole runs needs no shuffles, and does
+/// not repeat another's work on their results.
+int64_t LayoutAssigner::getReducedRun(const Node &access) const {
+  ArrayRef<int64_t> shape = access.getShape();
+  const GlobalAccess &addresses = *access.access;
+  if (addresses.axis + 1 != shape.size())
+    return 1;
+  for (const Node &node : nodes) {
+    auto reduce = dyn_cast_if_present<tile::ReduceOp>(node.op);
+    if (!reduce)
+      continue;
+    ArrayRef<int64_t> reduced = node.getShape();
+    if (reduce.getAxis() + 1 == reduced.size() &&
+        llvm::product_of(reduced) == llvm::product_of(shape) &&
+        reduced.back() <=
+            std::min(shape.back(), 4 * int64_t{addresses.maxWidth}))
+      return reduced.back();
+  }
+  return 1;
+}
+
 /// The principal layout of a node that no flood has reached.
 LinearLayout LayoutAssigner::chooseAlone(const Node &node) const {
   ArrayRef<int64_t> shape = node.getShape();
   if (node.access)
-    return chooseLayout(*node.access, shape, numWarps, node.refused);
+    return chooseLayout(*node.access, shape, numWarps, node.refused,
+                        getReducedRun(node));
   LinearLayout layout =
       makeCoalescedLayout(shape, shape.size() - 1, 4, numWarps);
   if (auto store = dyn_cast_if_present<StoreSharedOp>(node.op);
@@ -329,6 +353,21 @@ void LayoutAssigner::rewrite() {
     original.getDefiningOp()->erase();
 }
 
+/// Code grows with a thread's share of a tile, and so does the time to compile
+/// it.
+static LogicalResult checkSize(Operation *op, RankedTensorType type) {
+  constexpr int64_t maxShare = 1024;
+  unsigned numWarps = getRole(op).getWarps();
+  int64_t share = type.getNumElements() / (int64_t{numWarps} * warpSize);
+  if (share <= maxShare)
+    return success();
+  return emitError(op->getLoc())
+         << "out of resources: a tile of " << tile::formatShape(type.getShape())
+         << " on " << numWarps << " warps gives each thread " << share
+         << " elements, and " << maxShare
+         << " is the most; use a smaller tile or more warps";
+}
+
 static LogicalResult checkTiles(func::FuncOp function) {
   if (llvm::any_of(function.getArguments(), isTensor))
     return function.emitError("a kernel cannot take a tile as an argument");
@@ -341,6 +380,9 @@ static LogicalResult checkTiles(func::FuncOp function) {
         return op->emitOpError("must lie in a role and give a tile with no "
                                "layout yet, but gives ")
                << type;
+      if (isTensor(result) &&
+          failed(checkSize(op, cast<RankedTensorType>(type))))
+        return failure();
     }
     return success();
   });

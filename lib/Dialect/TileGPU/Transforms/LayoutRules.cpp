@@ -221,12 +221,15 @@ bool tilegpu::suits(const LinearLayout &layout, const GlobalAccess &access) {
 
 LinearLayout tilegpu::chooseLayout(const GlobalAccess &access,
                                    ArrayRef<int64_t> shape, unsigned numWarps,
-                                   const std::optional<LinearLayout> &nearby) {
+                                   const std::optional<LinearLayout> &nearby,
+                                   int64_t leastRun) {
   if (nearby) {
     LinearLayout widened = moveToRegisters(
         *nearby, nearby->getElement(access.axis, access.maxWidth - 1));
     if (staysWithinWarps(*nearby, widened) && suits(widened, access))
       return sortRegisters(widened, access.axis);
   }
-  return makeCoalescedLayout(shape, access.axis, access.maxWidth, numWarps);
+  return makeCoalescedLayout(shape, access.axis,
+                             std::max<int64_t>(access.maxWidth, leastRun),
+                             numWarps);
 }

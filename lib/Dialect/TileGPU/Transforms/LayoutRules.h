@@ -40,9 +40,11 @@ LinearLayout makeCoalescedLayout(llvm::ArrayRef<int64_t> shape, unsigned axis,
 bool suits(const LinearLayout &layout, const GlobalAccess &access);
 
 /// The layout for `access`. If shuffles make `nearby` fit, it is that one.
+/// Otherwise a thread gets at least `leastRun` neighbours.
 LinearLayout chooseLayout(const GlobalAccess &access,
                           llvm::ArrayRef<int64_t> shape, unsigned numWarps,
-                          const std::optional<LinearLayout> &nearby);
+                          const std::optional<LinearLayout> &nearby,
+                          int64_t leastRun);
 
 /// Whether `access` moves at most one vector for each thread.
 bool isSmall(const GlobalAccess &access, llvm::ArrayRef<int64_t> shape,

@@ -1,0 +1,142 @@
+// RUN: quartile-opt %s --tilegpu-expand-views --tilegpu-assign-layouts --split-input-file --verify-diagnostics --mlir-print-local-scope | FileCheck %s
+
+// One layout, with 16 bytes a thread, serves the load, the loop and the store.
+// CHECK-LABEL: @floods_through_a_loop
+// CHECK:       tile.load {{.*}} : tensor<1024x!tile.ptr<f16>, #tilegpu.layout<[[L:1024, register = \[\[1\], \[2\], \[4\]\], lane = \[\[8\][^>]*]]>>
+// CHECK-NOT:   convert_layout
+// CHECK:       scf.for {{.*}} -> (tensor<1024xf16, #tilegpu.layout<[[L]]>>)
+// CHECK-NOT:   convert_layout
+// CHECK:       tile.store
+func.func @floods_through_a_loop(%base: !tile.ptr<f16> {tile.divisibility = 16 : i32}, %n: i32) {
+  tilegpu.roles {
+    tilegpu.role "compute" warps 4 {
+      %i = tile.arange 0 : tensor<1024xi32>
+      %s = tile.splat %base : tensor<1024x!tile.ptr<f16>>
+      %p = tile.addptr %s, %i : tensor<1024x!tile.ptr<f16>>, tensor<1024xi32>
+      %x = tile.load %p : tensor<1024x!tile.ptr<f16>>
+      %y = scf.for %k = %n to %n step %n iter_args(%a = %x) -> tensor<1024xf16> : i32 {
+        %b = arith.mulf %a, %x : tensor<1024xf16>
+        scf.yield %b : tensor<1024xf16>
+      }
+      tile.store %p, %y : tensor<1024x!tile.ptr<f16>>
+    }
+  }
+  return
+}
+
+// -----
+
+// Both stores want the same other layout. Indices are made again for it.
+// CHECK-LABEL:   @converts_once
+// CHECK:         tile.load
+// CHECK:         tilegpu.convert_layout {{.*}} : tensor<128x128xf16
+// CHECK-NOT:     convert_layout
+func.func @converts_once(%base: !tile.ptr<f16> {tile.divisibility = 16 : i32},
+                         %n: i32 {tile.divisibility = 16 : i32},
+                         %pitch: i64 {tile.divisibility = 16 : i32}) {
+  %one = arith.constant 1 : i64
+  %view = tile.make_view %base shape [%n, %n] strides [%pitch, %one] : !tile.view<2 x f16>
+  tilegpu.roles {
+    tilegpu.role "compute" warps 4 {
+      %x = tile.view_load %view[%n, %n] : !tile.view<2 x f16> -> tensor<128x128xf16>
+      %t = tile.trans %x [1, 0] : tensor<128x128xf16> -> tensor<128x128xf16>
+      tile.view_store %view[%n, %n], %t : !tile.view<2 x f16>, tensor<128x128xf16>
+      tile.view_store %view[%n, %n], %t : !tile.view<2 x f16>, tensor<128x128xf16>
+    }
+  }
+  return
+}
+
+// -----
+
+// The accumulator's layout reaches the bias. The store's differs in lanes only.
+// CHECK-LABEL: @epilogue
+// CHECK:       tile.load {{.*}} : tensor<64x!tile.ptr<f32>, #tilegpu.layout<64, register = {{\[\[}}1], [8], [16], [32]], lane = {{\[\[}}2], [4], [0]
+// CHECK-NOT:   convert_layout
+// CHECK:       arith.truncf
+// CHECK-NEXT:  tilegpu.convert_layout {{.*}} -> tensor<64x64xf16, #tilegpu.layout<64x64, register = {{\[\[}}0, 1], [0, 2], [0, 4], [0, 32], [8, 0]], lane = {{\[\[}}0, 8], [0, 16], [1, 0], [2, 0], [4, 0]], warp = {{\[\[}}16, 0], [32, 0]]>>
+func.func @epilogue(%base: !tile.ptr<f16> {tile.divisibility = 16 : i32}, %bias: !tile.ptr<f32>,
+                    %n: i32 {tile.divisibility = 16 : i32},
+                    %pitch: i64 {tile.divisibility = 16 : i32}) {
+  %one = arith.constant 1 : i64
+  %out = tile.make_view %base shape [%n, %n] strides [%pitch, %one] : !tile.view<2 x f16>
+  %biases = tile.make_view %bias shape [%n] strides [%one] : !tile.view<1 x f32>
+  tilegpu.roles {
+    tilegpu.role "compute" warps 4 {
+      %zero = arith.constant dense<0.0> : tensor<64x64xf32>
+      %acc = tilegpu.wgmma_wait %zero pending 0 : tensor<64x64xf32>
+      %b = tile.view_load %biases[%n] : !tile.view<1 x f32> -> tensor<64xf32>
+      %row = tile.reshape %b : tensor<64xf32> -> tensor<1x64xf32>
+      %all = tile.broadcast %row : tensor<1x64xf32> -> tensor<64x64xf32>
+      %sum = arith.addf %acc, %all : tensor<64x64xf32>
+      %half = arith.truncf %sum : tensor<64x64xf32> to tensor<64x64xf16>
+      tile.view_store %out[%n, %n], %half : !tile.view<2 x f16>, tensor<64x64xf16>
+    }
+  }
+  return
+}
+
+// -----
+
+// A thread loads all 16 values of a block, though 8 fill a vector.
+// CHECK-LABEL: @short_reductions_stay_in_a_thread
+// CHECK:       tile.load {{.*}}#tilegpu.layout<4096, register = {{\[\[}}1], [2], [4], [8], [2048]]
+func.func @short_reductions_stay_in_a_thread(%base: !tile.ptr<f16> {tile.divisibility = 16 : i32},
+                                             %n: i32 {tile.divisibility = 16 : i32}) {
+  %one = arith.constant 1 : i64
+  %view = tile.make_view %base shape [%n] strides [%one] : !tile.view<1 x f16>
+  tilegpu.roles {
+    tilegpu.role "compute" warps 4 {
+      %x = tile.view_load %view[%n] : !tile.view<1 x f16> -> tensor<4096xf16>
+      %blocks = tile.reshape %x : tensor<4096xf16> -> tensor<256x16xf16>
+      %most = tile.reduce %blocks axis 1 : (tensor<256x16xf16>) -> tensor<256xf16> {
+      ^bb0(%a: f16, %b: f16):
+        %c = arith.maximumf %a, %b : f16
+        tile.yield %c : f16
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @too_large() {
+  tilegpu.roles {
+    tilegpu.role "compute" warps 4 {
+      // expected-error @below {{gives each thread 2048 elements, and 1024 is the most}}
+      %i = tile.arange 0 : tensor<262144xi32>
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @outside_the_roles() {
+  // expected-error @below {{must lie in a role and give a tile with no layout yet}}
+  %i = tile.arange 0 : tensor<64xi32>
+  return
+}
+
+// -----
+
+// expected-error @below {{a kernel cannot take a tile as an argument}}
+func.func @tile_argument(%x: tensor<64xi32>) {
+  return
+}
+
+// -----
+
+func.func @unscheduled_dot() {
+  tilegpu.roles {
+    tilegpu.role "compute" warps 4 {
+      %a = arith.constant dense<0.0> : tensor<64x64xf16>
+      %b = arith.constant dense<0.0> : tensor<64x32xf16>
+      %c = arith.constant dense<0.0> : tensor<64x32xf32>
+      // expected-error @below {{has no rule for its layouts}}
+      %d = tile.dot %a, %b, %c : tensor<64x64xf16>, tensor<64x32xf16> -> tensor<64x32xf32>
+    }
+  }
+  return
+}

@@ -1,0 +1,1 @@
+quartile_unit_test(ExchangeTest ExchangeTest.cpp LINK QuartileTileGPUAnalysis)

@@ -22,8 +22,7 @@ static Type getRegisterType(Emitter &e, StringRef letter) {
 
 /// How many elements of `type` share a register, given `pack` of them.
 static unsigned getElementsPerRegister(Type type, unsigned pack) {
-  unsigned bits = tile::getElementBitWidth(type);
-  return bits == 1 ? 1 : std::clamp(32 / bits, 1u, pack);
+  return std::clamp(32 / tile::getElementBitWidth(type), 1u, pack);
 }
 
 static Value toRegister(Emitter &e, const Fragment &elements, Type type) {
@@ -44,26 +43,11 @@ static Fragment fromRegister(Emitter &e, Value value, Type type,
 /// The types of the registers that the constraints list, results first.
 static FailureOr<SmallVector<Type>> parseConstraints(Emitter &e,
                                                      tile::InlineAsmOp op) {
-  auto countRegisters = [&](TypeRange types) {
-    size_t count = 0;
-    for (Type type : types)
-      count += llvm::divideCeil(op.getPack(),
-                                getElementsPerRegister(type, op.getPack()));
-    return count;
-  };
-  size_t numResults = countRegisters(op.getResultTypes());
-  size_t numOperands = countRegisters(op.getOperandTypes());
-
-  SmallVector<StringRef> constraints;
-  op.getConstraints().split(constraints, ',', /*MaxSplit=*/-1,
-                            /*KeepEmpty=*/false);
-  while (!constraints.empty() && constraints.back().trim() == "~{memory}")
+  SmallVector<StringRef> constraints(llvm::split(op.getConstraints(), ','));
+  while (constraints.back().trim() == "~{memory}")
     constraints.pop_back();
-  if (constraints.size() != numResults + numOperands)
-    return op.emitError() << "the assembly needs constraints for " << numResults
-                          << " result and " << numOperands
-                          << " operand registers, but has "
-                          << constraints.size();
+  auto numResults = static_cast<size_t>(llvm::count_if(
+      constraints, [](StringRef each) { return each.starts_with("="); }));
   SmallVector<Type> types;
   for (StringRef constraint : constraints) {
     StringRef letter = constraint.trim();
@@ -76,7 +60,7 @@ static FailureOr<SmallVector<Type>> parseConstraints(Emitter &e,
     if (!type || isResult != (types.size() < numResults))
       return op.emitError()
              << "constraint '" << constraint << "' must be one of b, c, h, r, "
-             << "l, f and d, with '=' in front for a result only";
+             << "l, f and d, and results must come first";
     types.push_back(type);
   }
   return types;
@@ -84,6 +68,12 @@ static FailureOr<SmallVector<Type>> parseConstraints(Emitter &e,
 
 static Lowered lowerInlineAsm(Emitter &e, tile::InlineAsmOp op,
                               Operands<tile::InlineAsmOp> operands) {
+  auto isBoolean = [](Type type) {
+    return tile::getElementBitWidth(type) == 1;
+  };
+  if (op.getPack() > 1 && (llvm::any_of(op.getOperandTypes(), isBoolean) ||
+                           llvm::any_of(op.getResultTypes(), isBoolean)))
+    return op.emitError("inline assembly cannot pack booleans");
   FailureOr<SmallVector<Type>> types = parseConstraints(e, op);
   if (failed(types))
     return failure();

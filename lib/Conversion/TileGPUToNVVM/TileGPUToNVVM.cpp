@@ -94,10 +94,9 @@ static LogicalResult checkType(Operation *op, Type type) {
 /// Reports what earlier passes should have settled, as the IR may be edited.
 static LogicalResult checkScheduled(func::FuncOp kernel) {
   auto isTensor = llvm::IsaPred<TensorType>;
-  if (!kernel.getBody().hasOneBlock() || kernel.getNumResults() != 0 ||
+  if (kernel.getNumResults() != 0 ||
       llvm::any_of(kernel.getArgumentTypes(), isTensor))
-    return kernel.emitError(
-        "a kernel has one block, takes only scalars and returns nothing");
+    return kernel.emitError("a kernel takes only scalars and returns nothing");
   for (Type type : kernel.getArgumentTypes())
     if (failed(checkType(kernel, type)))
       return failure();
@@ -124,6 +123,13 @@ static void declareSharedMemory(ModuleOp module) {
 
 static LogicalResult convert(ModuleOp module, const ConversionTarget &legal,
                              RewritePatternSet &&patterns) {
+  // After a pattern's own error, the driver's report on the op adds nothing.
+  bool hasError = false;
+  ScopedDiagnosticHandler dropRepeats(
+      module.getContext(), [&](Diagnostic &diagnostic) {
+        return success(diagnostic.getSeverity() == DiagnosticSeverity::Error &&
+                       std::exchange(hasError, true));
+      });
   ConversionConfig config;
   config.allowPatternRollback = false;
   config.foldingMode = DialectConversionFoldingMode::Never;

@@ -100,7 +100,7 @@ func.func @debugging(%holds: i1) {
   tilegpu.roles {
     tilegpu.role "compute" warps 1 {
       tile.assert %holds, "100% sure" : i1
-      tile.print "holds" signed [false] %holds : i1
+      tile.print "holds" signed [false] (%holds : i1)
     }
   }
   return

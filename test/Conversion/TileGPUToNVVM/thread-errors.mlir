@@ -1,6 +1,6 @@
 // RUN: quartile-opt %s --tilegpu-set-target=target=sm_90a --convert-tilegpu-to-nvvm --split-input-file --verify-diagnostics
 
-// expected-error @below {{a kernel has one block, takes only scalars and returns nothing}}
+// expected-error @below {{a kernel takes only scalars and returns nothing}}
 func.func @result(%x: i32) -> i32 {
   tilegpu.roles {
     tilegpu.role "compute" warps 1 {}

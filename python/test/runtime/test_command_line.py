@@ -100,7 +100,7 @@ def test_the_c_launcher_runs_a_gemm(tmp_path, rng):
         (["y=int32"], "NAME one of x, int, DTYPE, N"),
         (["x=float16:natural"], "'natural' has no meaning"),
         (["x=quaternion"], "not an argument type"),
-        (["N=3"], "power of two"),
+        (["N=3"], "powers of two"),
         (["--kernel", "other"], "choose one of größe"),
     ],
 )

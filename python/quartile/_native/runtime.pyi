@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 def describe_array(
@@ -26,10 +26,7 @@ class Launcher:
 class Parameter:
     def __init__(self, name: str, is_constexpr: bool, specialize: bool, dtype: str, /) -> None: ...
 
-class Dispatcher:
-    def __init__(
-        self, name: str, parameters: Sequence[Parameter], options: Sequence[str], /
-    ) -> None: ...
-    def call(
-        self, kernel: object, grid: object, compile_only: bool, /, *args: Any, **kwargs: Any
-    ) -> Any: ...
+def make_dispatcher(
+    name: str, parameters: Sequence[Parameter], options: Sequence[str], /
+) -> Callable[..., Any]:
+    """Gives `dispatch(kernel, grid, compile_only, /, *args, **kwargs)`."""

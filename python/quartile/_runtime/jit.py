@@ -80,7 +80,7 @@ class JITFunction(_frontend.KernelSource, Launchable):
             )
             for index, (name, parameter) in enumerate(parameters.items())
         ]
-        self._dispatch = runtime.Dispatcher(self.name, described, OPTIONS).call
+        self._dispatch = runtime.make_dispatcher(self.name, described, OPTIONS)
 
     def __repr__(self) -> str:
         return f"<JITFunction {self.name}>"

@@ -94,7 +94,7 @@ def assemble(ptx: str, target: str, name: str) -> Cubin:
         return Cubin(entry["image"], entry["report"].decode())
 
     # Pipes rather than files, so that a full or read-only disk does not matter.
-    command = [ptxas.path, *_FLAGS, f"--gpu-name={target}", "-", "-o", "/dev/stdout"]
+    command = [ptxas.path, *_FLAGS, f"--gpu-name={target}", "/dev/stdin", "-o", "/dev/stdout"]
     try:
         done = subprocess.run(command, input=os.fsencode(ptx), capture_output=True, check=False)
     except OSError as error:

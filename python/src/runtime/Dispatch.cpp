@@ -32,8 +32,9 @@ static std::optional<size_t> findKeyword(Range &&names, py::handle keyword) {
   return std::nullopt;
 }
 
-Dispatcher::Values Dispatcher::bind(py::handle kernel, const py::args &args,
-                                    const py::kwargs &kwargs) const {
+Dispatcher::Values Dispatcher::bind(py::handle kernel,
+                                    const CallArguments &arguments) const {
+  auto [args, keywords, keywordValues] = arguments;
   size_t count = parameters.size();
   if (args.size() > count)
     throw LaunchError("expected at most " + llvm::Twine(count) +
@@ -45,7 +46,7 @@ Dispatcher::Values Dispatcher::bind(py::handle kernel, const py::args &args,
   auto names = llvm::map_range(parameters, [](const Parameter &parameter) {
     return py::handle(parameter.name);
   });
-  for (auto [keyword, value] : kwargs) {
+  for (auto [keyword, value] : llvm::zip_equal(keywords, keywordValues)) {
     // As in Triton, a parameter that is named after an option sets it too.
     std::optional<size_t> parameter = findKeyword(names, keyword);
     std::optional<size_t> option = findKeyword(options, keyword);
@@ -98,7 +99,7 @@ GridSize Dispatcher::readGrid(py::handle grid, const Values &values) const {
   if (!PyTuple_Check(extents.ptr()) && !PyList_Check(extents.ptr()))
     throw refuse();
   size_t rank = 0;
-  for (py::handle extent : extents) {
+  for (py::handle extent : py::tuple(extents)) {
     Py_ssize_t programs = PyNumber_AsSsize_t(extent.ptr(), /*exc=*/nullptr);
     if (programs < 0 || rank == result.size()) {
       PyErr_Clear();
@@ -113,8 +114,8 @@ GridSize Dispatcher::readGrid(py::handle grid, const Values &values) const {
 
 /// Whether the globals that a variant was compiled with still have the values
 /// that they had. A binding is (dictionary or object, name, value).
-static bool areCurrent(const py::tuple &bindings) {
-  return llvm::all_of(bindings, [](py::handle binding) {
+static bool areCurrent(py::handle bindings) {
+  return llvm::all_of(getItems(bindings), [](py::handle binding) {
     py::handle holder = PyTuple_GET_ITEM(binding.ptr(), 0);
     py::handle name = PyTuple_GET_ITEM(binding.ptr(), 1);
     py::handle value = PyTuple_GET_ITEM(binding.ptr(), 2);
@@ -131,6 +132,17 @@ static py::object lookUp(py::handle variants, py::handle key) {
   if (!variant || !areCurrent(attribute<"bindings">(variant)))
     return {};
   return py::reinterpret_borrow<py::object>(variant);
+}
+
+static py::object selectBackend(std::optional<int> device, bool compileOnly) {
+  py::object ordinal = py::cast(device);
+  PyObject *arguments[] = {ordinal.ptr(), compileOnly ? Py_True : Py_False};
+  PyObject *backend = PyObject_Vectorcall(
+      imported<"quartile._runtime.backend", "select">().ptr(), arguments,
+      std::size(arguments), /*kwnames=*/nullptr);
+  if (!backend)
+    throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(backend);
 }
 
 static void launch(Launcher &launcher, py::handle backend,
@@ -167,8 +179,7 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
   for (py::handle option : llvm::drop_begin(values, parameters.size()))
     signature.addField(option);
 
-  py::object backend = imported<"quartile._runtime.backend", "select">()(
-      specializer.device, compileOnly);
+  py::object backend = selectBackend(specializer.device, compileOnly);
   signature.addToKey(attribute<"key">(backend));
   // A variant is dumped when it is made, so a new folder needs a new variant.
   if (const char *folder = std::getenv("QUARTILE_DUMP_DIR"))
@@ -212,10 +223,10 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
 }
 
 py::object Dispatcher::call(py::handle kernel, py::handle grid,
-                            bool compileOnly, const py::args &args,
-                            const py::kwargs &kwargs) const {
+                            bool compileOnly,
+                            const CallArguments &arguments) const {
   try {
-    return run(kernel, grid, compileOnly, bind(kernel, args, kwargs));
+    return run(kernel, grid, compileOnly, bind(kernel, arguments));
   } catch (const LaunchError &error) {
     throw LaunchError(name + ": " + error.what());
   }

@@ -7,6 +7,13 @@
 
 namespace quartile::python {
 
+/// The arguments of a Python call, as the vectorcall protocol passes them.
+struct CallArguments {
+  llvm::ArrayRef<PyObject *> positional;
+  llvm::ArrayRef<PyObject *> keywords;
+  llvm::ArrayRef<PyObject *> keywordValues;
+};
+
 /// Calls one kernel. It refers to nothing that refers back to the kernel, so
 /// the garbage collector need not know about it.
 class Dispatcher {
@@ -19,14 +26,13 @@ public:
   /// Finds or compiles the variant of `kernel` for these arguments, launches
   /// it unless `compileOnly`, and returns it as a `CompiledKernel`.
   py::object call(py::handle kernel, py::handle grid, bool compileOnly,
-                  const py::args &args, const py::kwargs &kwargs) const;
+                  const CallArguments &arguments) const;
 
 private:
   /// A value for each parameter, then one for each option (None if absent).
   using Values = llvm::SmallVector<py::handle, 32>;
 
-  Values bind(py::handle kernel, const py::args &args,
-              const py::kwargs &kwargs) const;
+  Values bind(py::handle kernel, const CallArguments &arguments) const;
   GridSize readGrid(py::handle grid, const Values &values) const;
   py::object run(py::handle kernel, py::handle grid, bool compileOnly,
                  const Values &values) const;

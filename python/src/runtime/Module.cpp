@@ -6,6 +6,8 @@
 
 #include <pybind11/stl.h>
 
+#include <bit>
+
 using namespace quartile;
 using namespace quartile::python;
 
@@ -14,6 +16,11 @@ static T unwrap(llvm::Expected<T> value) {
   if (!value)
     throw LaunchError(llvm::toString(value.takeError()));
   return std::move(*value);
+}
+
+static void setPythonError(const LaunchError &error) {
+  py::set_error(imported<"quartile.errors", "LaunchError">(),
+                toText(error.what()));
 }
 
 static py::str intern(const std::string &name) {
@@ -56,6 +63,51 @@ static void bindGpus(py::module_ &module) {
   });
 }
 
+/// `dispatch(kernel, grid, compile_only, /, *args, **kwargs)`. Going around
+/// pybind11 saves building a tuple and a dictionary at every launch.
+static PyObject *dispatch(PyObject *capsule, PyObject *const *values,
+                          Py_ssize_t count, PyObject *keywords) {
+  constexpr Py_ssize_t leading = 3;
+  try {
+    if (count < leading)
+      throw py::type_error("expected a kernel, a grid and compile_only");
+    CallArguments arguments{.positional = {values + leading, values + count}};
+    if (keywords) {
+      arguments.keywords = getItems(keywords);
+      arguments.keywordValues = {values + count, arguments.keywords.size()};
+    }
+    const auto *dispatcher =
+        static_cast<const Dispatcher *>(PyCapsule_GetPointer(capsule, nullptr));
+    return dispatcher
+        ->call(values[0], values[1], values[2] == Py_True, arguments)
+        .release()
+        .ptr();
+  } catch (const LaunchError &error) {
+    setPythonError(error);
+  } catch (py::error_already_set &error) {
+    error.restore();
+  } catch (const py::builtin_exception &error) {
+    error.set_error();
+  } catch (const std::exception &error) {
+    py::set_error(PyExc_RuntimeError, error.what());
+  }
+  return nullptr;
+}
+
+static py::object makeDispatcher(std::string name,
+                                 std::vector<Parameter> parameters,
+                                 const std::vector<std::string> &options) {
+  static PyMethodDef method = {"dispatch",
+                               std::bit_cast<PyCFunction>(&dispatch),
+                               METH_FASTCALL | METH_KEYWORDS, nullptr};
+  py::capsule capsule(
+      new Dispatcher(std::move(name), std::move(parameters),
+                     llvm::to_vector(llvm::map_range(options, intern))),
+      [](void *dispatcher) { delete static_cast<Dispatcher *>(dispatcher); });
+  return py::reinterpret_steal<py::object>(
+      PyCFunction_New(&method, capsule.ptr()));
+}
+
 static void bindLaunching(py::module_ &module) {
   py::class_<Launcher>(module, "Launcher")
       .def(py::init([](std::string_view manifest) {
@@ -82,13 +134,7 @@ static void bindLaunching(py::module_ &module) {
                          parseDType(dtype)};
       }));
 
-  py::class_<Dispatcher>(module, "Dispatcher")
-      .def(py::init([](std::string name, std::vector<Parameter> parameters,
-                       const std::vector<std::string> &options) {
-        return Dispatcher(std::move(name), std::move(parameters),
-                          llvm::to_vector(llvm::map_range(options, intern)));
-      }))
-      .def("call", &Dispatcher::call);
+  module.def("make_dispatcher", makeDispatcher);
 }
 
 PYBIND11_MODULE(runtime, module) {
@@ -96,7 +142,7 @@ PYBIND11_MODULE(runtime, module) {
     try {
       std::rethrow_exception(std::move(exception));
     } catch (const LaunchError &error) {
-      py::set_error(imported<"quartile.errors", "LaunchError">(), error.what());
+      setPythonError(error);
     }
   });
   bindArrays(module);

@@ -47,14 +47,14 @@ static DType getPlainType(const Array &array) {
 }
 
 static DType readDType(py::handle name) {
-  if (std::optional<DType> dtype = parseDType(name.cast<std::string_view>()))
+  if (std::optional<DType> dtype = parseDType(asStringRef(name)))
     return *dtype;
   throw LaunchError("unknown dtype " + std::string(py::repr(name)));
 }
 
-static Extents readExtents(py::handle sequence) {
+static Extents readExtents(py::object sequence) {
   Extents extents;
-  for (py::handle item : sequence) {
+  for (py::handle item : py::tuple(std::move(sequence))) {
     extents.push_back(PyLong_AsLongLong(item.ptr()));
     if (extents.back() == -1 && PyErr_Occurred()) {
       PyErr_Clear();
@@ -335,7 +335,7 @@ void Specializer::addScaled(py::handle tensor) {
   scaleShape.back() /= block;
   DType scaleType = readDType(attribute<"scale_dtype">(format));
   addPointer(scales, scaleType, vectorBytes);
-  if (layout.cast<std::string_view>() == "blocked") {
+  if (asStringRef(layout) == "blocked") {
     scaleShape.end()[-2] = llvm::divideCeilSigned(rows, int64_t(atomRows));
     scaleShape.back() =
         llvm::divideCeilSigned(scaleShape.back(), int64_t(atomColumns));

@@ -3,6 +3,7 @@
 #ifndef QUARTILE_PYTHON_RUNTIME_SUPPORT_H
 #define QUARTILE_PYTHON_RUNTIME_SUPPORT_H
 
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/Twine.h"
 
 #include <pybind11/pybind11.h>
@@ -62,6 +63,21 @@ py::object attribute(py::handle object) {
 inline bool isInstance(py::handle object, py::handle type) {
   return PyObject_TypeCheck(object.ptr(),
                             reinterpret_cast<PyTypeObject *>(type.ptr()));
+}
+
+/// Valid while `string` lives. Unlike pybind11's cast, this allocates nothing.
+inline llvm::StringRef asStringRef(py::handle string) {
+  Py_ssize_t size = 0;
+  const char *text = PyUnicode_AsUTF8AndSize(string.ptr(), &size);
+  if (!text)
+    throw py::error_already_set();
+  return {text, static_cast<size_t>(size)};
+}
+
+/// The items of a tuple or list, valid until Python code next runs.
+inline llvm::ArrayRef<PyObject *> getItems(py::handle sequence) {
+  return {PySequence_Fast_ITEMS(sequence.ptr()),
+          static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence.ptr()))};
 }
 
 /// A message may quote a file, whose bytes need not be UTF-8.

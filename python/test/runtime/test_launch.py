@@ -45,7 +45,7 @@ def test_arrays_and_a_callable_grid(device, dtype):
     x = np.arange(100).astype(dtype)
     out = device.put(np.full(101, 7, dtype))
     add[lambda meta: (qt.cdiv(meta["n"], meta["BLOCK"]),)](device.put(x), out, 3, n=100)
-    np.testing.assert_array_equal(device.get(out), np.append(x + 3, 7).astype(dtype))
+    np.testing.assert_array_equal(device.get(out), np.append(np.arange(3, 103), 7).astype(dtype))
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from . import _unsupported, language, sim, testing, tools
+from . import _unsupported, language, ops, sim, testing, tools
 from ._arguments import view
 from ._formats.check import check_scale_layout
 from ._formats.checkpoints import load_safetensors
@@ -37,6 +37,7 @@ __all__ = [
     "language",
     "load_safetensors",
     "next_power_of_2",
+    "ops",
     "quantize",
     "set_allocator",
     "sim",

@@ -1,0 +1,6 @@
+"""Matrix products of block-scaled and 16-bit operands, by kernels written in the language."""
+
+from ._dense import dual_gemm_silu, gemm, gemv
+from ._grouped import grouped_gemm, moe_gemm
+
+__all__ = ["dual_gemm_silu", "gemm", "gemv", "grouped_gemm", "moe_gemm"]

@@ -1,0 +1,119 @@
+"""The library's kernels. Each program computes one BM x BN tile of `a @ b.T`."""
+
+# Kernels are compiled, not run, so Python's types do not describe them.
+# mypy: ignore-errors
+
+from __future__ import annotations
+
+from .. import language as tl
+from .._runtime.jit import jit
+
+BAND = 8
+"""Tiles are numbered down bands this many high, so that neighbours share operands in L2."""
+
+
+@jit
+def count_tiles(c, BM: tl.constexpr, BN: tl.constexpr):
+    count = tl.cdiv(c.shape[-2], BM) * tl.cdiv(c.shape[-1], BN)
+    for extent in c.shape[:-2]:
+        count *= extent
+    return count
+
+
+@jit
+def locate(tile, c, BM: tl.constexpr, BN: tl.constexpr):
+    """The batch, first row and first column of the tile of `c` with this number."""
+    down, across = tl.cdiv(c.shape[-2], BM), tl.cdiv(c.shape[-1], BN)
+    i, j = tl.swizzle2d(tile // across % down, tile % across, down, across, BAND)
+    batch, rest = (), tile // across // down
+    for extent in c.shape[:-2][::-1]:
+        batch, rest = (rest % extent, *batch), rest // extent
+    return batch, i * BM, j * BN
+
+
+@jit
+def load(x, batch, row, k, ROWS: tl.constexpr, BK: tl.constexpr):
+    """A tile of an operand. Batch axes that it lacks, or has one of, broadcast."""
+    own = [tl.minimum(batch[axis + 2], x.shape[axis] - 1) for axis in range(-len(x.shape), -2)]
+    return x.load((*own, row, k), (ROWS, BK))
+
+
+@jit
+def multiply(a, b, batch, m, n, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    acc = tl.zeros((BM, BN), tl.float32)
+    for k in range(0, a.shape[-1], BK):
+        acc = tl.dot(load(a, batch, m, k, BM, BK), load(b, batch, n, k, BN, BK).T, acc)
+    return acc
+
+
+@jit
+def store(c, offsets, tile):
+    """Rounds or quantises a float32 tile, as `c` requires."""
+    if hasattr(c, "format"):
+        c.store(offsets, tl.quantize(tile, c.format, c.load_global_scale(offsets, tile.shape)))
+    else:
+        c.store(offsets, tile)
+
+
+@jit
+def gemm(a, b, bias, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    batch, m, n = locate(tl.program_id(0), c, BM, BN)
+    acc = multiply(a, b, batch, m, n, BM, BN, BK)
+    if bias is not None:
+        acc += bias.load((n,), (BN,)).to(tl.float32)[None, :]
+    store(c, (*batch, m, n), acc)
+
+
+@jit
+def dual_gemm_silu(a, b1, b2, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    batch, m, n = locate(tl.program_id(0), c, BM, BN)
+    gate = tl.zeros((BM, BN), tl.float32)
+    up = tl.zeros((BM, BN), tl.float32)
+    for k in range(0, a.shape[-1], BK):
+        x = load(a, batch, m, k, BM, BK)
+        gate = tl.dot(x, load(b1, batch, n, k, BN, BK).T, gate)
+        up = tl.dot(x, load(b2, batch, n, k, BN, BK).T, up)
+    store(c, (*batch, m, n), gate * tl.sigmoid(gate) * up)
+
+
+@jit
+def grouped_gemm(a, b, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    """`a`, `b` and `c` are lists. Tiles are numbered through one group after another."""
+    group, first, end = 0, 0, 0
+    for earlier in c[:-1]:
+        end += count_tiles(earlier, BM, BN)
+        if tl.program_id(0) >= end:
+            group, first = group + 1, end
+    batch, m, n = locate(tl.program_id(0) - first, c[group], BM, BN)
+    store(c[group], (*batch, m, n), multiply(a[group], b[group], batch, m, n, BM, BN, BK))
+
+
+@jit
+def find_visit(visit, counts, rows, BM: tl.constexpr):
+    """Each expert in turn visits the tiles of BM rows that hold some of its own.
+
+    Returns the expert of this visit, the range of its rows, and the tile's first row.
+    The rows that are left over belong to one more expert, past the last.
+    """
+    owner, start, stop, m = 0, 0, 0, 0
+    end = 0
+    for expert in range(counts.shape[0] + 1):
+        count = tl.where(expert < counts.shape[0], counts.load((expert,), ()), rows)
+        begin = end
+        end += tl.minimum(tl.maximum(count, 0), rows - begin).to(tl.int32)
+        if visit >= 0:
+            owner, start, stop, m = expert, begin, end, begin // BM + visit
+        visit -= tl.where(end > begin, tl.cdiv(end, BM) - begin // BM, 0)
+    return owner, start, stop, m * BM
+
+
+@jit
+def moe_gemm(a, b, counts, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    """Tiles start at multiples of BM whatever the counts, which keeps scale atoms whole."""
+    across = tl.cdiv(c.shape[1], BN)
+    expert, start, stop, m = find_visit(tl.program_id(0) // across, counts, c.shape[0], BM)
+    n = tl.program_id(0) % across * BN
+    acc = tl.zeros((BM, BN), tl.float32)
+    for k in range(0, tl.where(expert < b.shape[0], a.shape[1], 0), BK):
+        acc = tl.dot(a.load((m, k), (BM, BK)), b.load((expert, n, k), (BN, BK)).T, acc)
+    store(c.rows(start, stop - start), (m - start, n), acc)

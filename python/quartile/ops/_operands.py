@@ -1,0 +1,170 @@
+"""Checking the library's arguments, and making its results."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .. import _arrays
+from .._arguments import view
+from .._arrays import Array
+from .._formats.tensor import ScaledTensor
+from ..errors import ArgumentError
+
+Shape = tuple[int, ...]
+Matrix = ScaledTensor | Array
+
+_HALVES = ("float16", "bfloat16")
+_FLOATS = (*_HALVES, "float32")
+
+
+class Operand(NamedTuple):
+    """An argument, and the facts about it that are checked."""
+
+    name: str
+    value: Matrix
+    shape: Shape
+    kind: str
+    """A format, or a dtype."""
+    device: str
+
+    @property
+    def is_scaled(self) -> bool:
+        return isinstance(self.value, ScaledTensor)
+
+    @property
+    def bits(self) -> int:
+        """Of an element of a factor."""
+        return 8 // self.value._format.packing if self.is_scaled else 16
+
+    @property
+    def block(self) -> int:
+        """The elements along a row that share a scale."""
+        return self.value._format.block if self.is_scaled else 1
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return (self.value.data, self.value.scales) if self.is_scaled else (self.value,)
+
+    @property
+    def argument(self) -> object:
+        """What a kernel takes."""
+        return self.value if self.is_scaled else view(self.value)
+
+
+def _inspect(name: str, value: Matrix) -> Operand:
+    if isinstance(value, ScaledTensor):
+        return Operand(name, value, value.shape, value.format, value._device)
+    layout = _arrays.describe(value, name)
+    return Operand(name, value, layout.shape, layout.dtype, layout.device)
+
+
+def check_same_device(operand: Operand, first: Operand) -> None:
+    if operand.device != first.device:
+        raise ArgumentError(
+            f"{operand.name} must be on {first.device} with {first.name}, not on {operand.device}"
+        )
+
+
+def factor(name: str, value: Matrix) -> Operand:
+    operand = _inspect(name, value)
+    if not operand.is_scaled and operand.kind not in _HALVES:
+        raise ArgumentError(
+            f"{name} must be a ScaledTensor, or a float16 or bfloat16 array, not {operand.kind}"
+        )
+    if len(operand.shape) < 2:
+        raise ArgumentError(f"{name} must have axes [..., rows, K], but has shape {operand.shape}")
+    return operand
+
+
+def vector(name: str, value: Array, length: int, dtypes: Sequence[str], a: Operand) -> Operand:
+    operand = _inspect(name, value)
+    if operand.kind not in dtypes:
+        raise ArgumentError(f"{name} must be {' or '.join(dtypes)}, not {operand.kind}")
+    if operand.shape != (length,):
+        raise ArgumentError(f"{name} must have shape {(length,)}, not {operand.shape}")
+    check_same_device(operand, a)
+    return operand
+
+
+def bias(value: Array, columns: int, a: Operand) -> Operand:
+    return vector("bias", value, columns, _FLOATS, a)
+
+
+def check_factors(a: Operand, b: Operand) -> None:
+    check_same_device(b, a)
+    if b.shape[-1] != a.shape[-1]:
+        raise ArgumentError(
+            f"{b.name} must be [..., N, K] with K = {a.shape[-1]} as in {a.name}, "
+            f"but has shape {b.shape}"
+        )
+    if a.is_scaled and b.is_scaled and a.block != b.block:
+        raise ArgumentError(
+            f"{b.name} must have blocks of {a.block} like {a.name}, which is {a.kind}, "
+            f"but is {b.kind}; dequantize one of them"
+        )
+    if not a.is_scaled and not b.is_scaled and a.kind != b.kind:
+        raise ArgumentError(f"{b.name} must be {a.kind} like {a.name}, or scaled, not {b.kind}")
+
+
+def product_shape(a: Operand, b: Operand) -> Shape:
+    """The shape of `a @ b.T`, whose batch axes broadcast."""
+    check_factors(a, b)
+    shape = (a.shape[-2], b.shape[-2])
+    for left, right in itertools.zip_longest(a.shape[:-2][::-1], b.shape[:-2][::-1], fillvalue=1):
+        if left != right and left != 1 and right != 1:
+            raise ArgumentError(
+                f"the batch axes of {b.name}, {b.shape[:-2]}, must broadcast with those of "
+                f"{a.name}, {a.shape[:-2]}"
+            )
+        shape = (right if left == 1 else left, *shape)
+    return shape
+
+
+def dual_shape(a: Operand, b1: Operand, b2: Operand) -> Shape:
+    shape = product_shape(a, b1)
+    check_factors(a, b2)
+    if b2.shape != b1.shape:
+        raise ArgumentError(f"b2 must have the shape of b1, {b1.shape}, not {b2.shape}")
+    return shape
+
+
+def moe_shape(a: Operand, b: Operand) -> Shape:
+    if len(a.shape) != 2:
+        raise ArgumentError(f"a must have axes [rows, K], but has shape {a.shape}")
+    if len(b.shape) != 3:
+        raise ArgumentError(f"b must have axes [experts, N, K], but has shape {b.shape}")
+    check_factors(a, b)
+    return a.shape[0], b.shape[1]
+
+
+def result_dtype(out_dtype: Any, factors: Sequence[Operand]) -> str:
+    if out_dtype is None:
+        return "bfloat16" if any(each.kind == "bfloat16" for each in factors) else "float16"
+    dtype = _arrays.find_dtype_name(out_dtype)
+    if dtype is None or dtype not in _FLOATS:
+        raise ArgumentError(f"out_dtype must be {' or '.join(_FLOATS)}, not {out_dtype!r}")
+    return dtype
+
+
+def result(
+    name: str, out: Matrix | None, out_dtype: Any, shape: Shape, factors: Sequence[Operand]
+) -> Operand:
+    """`out` if it suits, or else a new array of the kind of the first factor."""
+    first, dtype = factors[0], result_dtype(out_dtype, factors)
+    if out is None:
+        return Operand(
+            name, _arrays.empty(shape, dtype, first.arrays[0]), shape, dtype, first.device
+        )
+    operand = _inspect(name, out)
+    if out_dtype is not None and operand.kind != dtype:
+        raise ArgumentError(f"{name} must be {dtype}, as out_dtype says, not {operand.kind}")
+    if not operand.is_scaled and operand.kind not in _FLOATS:
+        raise ArgumentError(
+            f"{name} must be {' or '.join(_FLOATS)}, or a ScaledTensor, not {operand.kind}"
+        )
+    if operand.shape != shape:
+        raise ArgumentError(f"{name} must have shape {shape}, not {operand.shape}")
+    check_same_device(operand, first)
+    return operand

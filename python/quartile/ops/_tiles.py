@@ -1,0 +1,101 @@
+"""Choosing a tile, by an estimate and with no tuning run.
+
+A launch takes as many waves as its tiles need on the GPU's SMs. Each step of K
+costs a tile its area in multiply-adds, and its edges in fetching and decoding.
+Large tiles have less edge, and small ones fill the last wave better.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from typing import NamedTuple
+
+from .._math import cdiv, next_power_of_2
+
+
+class Tile(NamedTuple):
+    rows: int
+    columns: int
+    depth: int
+
+
+class Extent(NamedTuple):
+    """`count` results of the same size."""
+
+    count: int
+    rows: int
+    columns: int
+
+
+class Work(NamedTuple):
+    extents: tuple[Extent, ...]
+    bits: tuple[int, ...]
+    """Of an element of `a`, then of each `b`. Every `b` has an accumulator."""
+    least_columns: int = 1
+
+
+class _TensorCore(NamedTuple):
+    least_side: int
+    """The compiler pads a tile's longer side to this."""
+    edge_cost: int
+    """Multiply-adds in the time that it takes to deliver an element of a factor."""
+    decodes: bool
+    """Whether the smaller factor also lies in shared memory as 16-bit floats."""
+
+
+_TENSOR_CORES = {
+    "sm_90a": _TensorCore(least_side=64, edge_cost=32, decodes=True),
+    "sm_100a": _TensorCore(least_side=128, edge_cost=192, decodes=False),
+}
+_SIDES = (32, 64, 128, 256)
+_LEAST_SIDE = 16
+_ACCUMULATOR_ELEMENTS = 128 * 256
+_STAGE_BYTES = 48 * 1024
+"""Four stages of this size fit in shared memory."""
+
+
+def count_tiles(extents: tuple[Extent, ...], rows: int, columns: int) -> int:
+    return sum(each.count * cdiv(each.rows, rows) * cdiv(each.columns, columns) for each in extents)
+
+
+def _sides(extent: int, least: int) -> set[int]:
+    """A single row stays one, so that the compiler sees a product with a vector."""
+    whole = 1 if extent == 1 else max(next_power_of_2(extent), _LEAST_SIDE)
+    return {max(min(side, whole), least) for side in _SIDES}
+
+
+def _depth(work: Work, core: _TensorCore, rows: int, columns: int) -> int:
+    """The deepest tile that leaves room for a pipeline, but never part of a scale atom."""
+    is_scaled = min(work.bits) < 16
+    step_bits = rows * work.bits[0] + columns * sum(work.bits[1:])
+    if core.decodes and is_scaled:
+        step_bits += 16 * min(rows, columns) * (len(work.bits) - 1)
+    depth = 256 if is_scaled else 128
+    return depth if depth * step_bits <= 8 * _STAGE_BYTES else depth // 2
+
+
+@functools.lru_cache(maxsize=4096)
+def choose(work: Work, target: str, multiprocessors: int) -> Tile:
+    core, accumulators = _TENSOR_CORES[target], len(work.bits) - 1
+
+    def pad(sides: tuple[int, int]) -> tuple[int, int]:
+        rows, columns = sides
+        if rows >= columns:
+            return max(rows, core.least_side), columns
+        return rows, max(columns, core.least_side)
+
+    def estimate(sides: tuple[int, int]) -> tuple[int, int, int]:
+        rows, columns = pad(sides)
+        step = accumulators * rows * columns + core.edge_cost * (rows + accumulators * columns)
+        tiles = count_tiles(work.extents, *sides)
+        return cdiv(tiles, multiprocessors) * step, tiles, -rows
+
+    heights = _sides(max(each.rows for each in work.extents), 1)
+    widths = _sides(max(each.columns for each in work.extents), work.least_columns)
+    candidates = itertools.product(sorted(heights), sorted(widths))
+    fitting = (
+        each for each in candidates if accumulators * each[0] * each[1] <= _ACCUMULATOR_ELEMENTS
+    )
+    sides = min(fitting, key=estimate)
+    return Tile(*sides, _depth(work, core, *pad(sides)))

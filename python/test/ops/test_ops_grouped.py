@@ -1,0 +1,64 @@
+"""`grouped_gemm` and `moe_gemm`."""
+
+import numpy as np
+import pytest
+from ops_support import Framed, make
+
+import quartile as qt
+
+
+def test_groups_of_differing_and_empty_extents(device, rng):
+    shapes = [(0, 40, 64), (70, 33, 464), (5, 0, 32), (9, 17, 0), (1, 140, 96), (130, 8, 320)]
+    a = [make(device, rng, (M, K), global_scale=2.0**-M if M < 9 else 1.0) for M, _, K in shapes]
+    b = [make(device, rng, (N, K), layout="natural") for _, N, K in shapes]
+    c = [Framed(device, shape[:2]) for shape in shapes]
+    qt.ops.grouped_gemm([t for t, _ in a], [t for t, _ in b], out=[each.array for each in c])
+    for (_, x), (_, y), each in zip(a, b, c, strict=True):
+        np.testing.assert_array_equal(each.read(), x @ y.T)
+
+
+def test_groups_may_share_an_operand(device, rng):
+    a, x = make(device, rng, (20, 64), "bfloat16")
+    b, y = zip(*(make(device, rng, (N, 64), "mxfp4") for N in (24, 72)), strict=True)
+    for found, each in zip(qt.ops.grouped_gemm([a, a], b, out_dtype="float32"), y, strict=True):
+        np.testing.assert_array_equal(device.get(found), x @ each.T)
+
+
+def test_no_groups():
+    assert qt.ops.grouped_gemm([], []) == []
+
+
+def by_expert(x, y, counts):
+    expected, start = np.zeros((len(x), y.shape[1])), 0
+    for weights, count in zip(y, np.maximum(counts, 0).tolist(), strict=True):
+        expected[start : start + count] = x[start : start + count] @ weights.T
+        start += count
+    return expected
+
+
+@pytest.mark.parametrize(
+    ("kinds", "dtype"), [(("nvfp4", "nvfp4"), np.int32), (("bfloat16", "mxfp4"), np.int64)], ids=str
+)
+def test_experts(device, rng, kinds, dtype):
+    by_expert_scale = np.array([1, 2, 0.5, 4, 0.25], np.float32).reshape(5, 1, 1)
+    a, x = make(device, rng, (150, 96), kinds[0])
+    b, y = make(device, rng, (5, 40, 96), kinds[1], global_scale=by_expert_scale)
+    most = np.iinfo(dtype).max
+    for counts in [
+        (30, 30, 30, 30, 30),
+        (0, 131, 0, 1, 18),
+        (1, 1, 1, 1, 1),
+        (0, 0, 0, 0, 0),
+        (64, -7, most, most, 3),
+    ]:
+        c = Framed(device, (150, 40))
+        qt.ops.moe_gemm(a, b, device.put(np.array(counts, dtype)), out=c.array)
+        np.testing.assert_array_equal(c.read(), by_expert(x, y, counts))
+
+
+def test_a_nan_stays_with_its_expert_and_its_row(device, rng):
+    x, y = (rng.integers(-4, 5, shape).astype(np.float16) for shape in [(12, 64), (3, 16, 64)])
+    x[[4, 11]], y[2] = np.nan, np.nan
+    counts = np.array([5, 3, 2], np.int32)
+    found = qt.ops.moe_gemm(*map(device.put, (x, y, counts)))
+    np.testing.assert_array_equal(device.get(found), by_expert(x, y, counts))

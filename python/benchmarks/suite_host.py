@@ -6,6 +6,7 @@ import statistics
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 from unittest import mock
 
@@ -58,18 +59,18 @@ def time_compiling(name, kernels):
     yield Result("later cold compile", name, statistics.median(times[1:]) * 1e6)
 
 
-def time_launching(name, kernels, launches=500):
+def time_launching(name, launch, count=500):
+    times = timeit.repeat(launch, setup=torch.cuda.synchronize, repeat=21, number=count)
+    return Result("launch, ten arguments", name, statistics.median(times) / count * 1e6)
+
+
+def time_library(name, library):
+    kernels = importlib.import_module(f"in_{library}")
+    yield from time_compiling(name, kernels)
     a, b, c = torch.empty(3, 64, device="cuda")
-
-    def launch_many():
-        for _ in range(launches):
-            kernels.nothing[(1,)](a, b, c, 128, 4096, 4096, 4096, 4096, 4096, 64)
-
-    times = []
-    for _ in range(21):
-        torch.cuda.synchronize()
-        times.append(seconds(launch_many))
-    yield Result("launch, ten arguments", name, statistics.median(times) / launches * 1e6)
+    yield time_launching(
+        name, lambda: kernels.nothing[(1,)](a, b, c, 128, 4096, 4096, 4096, 4096, 4096, 64)
+    )
 
 
 def run():
@@ -80,6 +81,5 @@ def run():
             for library in LIBRARIES.values():
                 Path(folder, f"in_{library}.py").write_text(SOURCE.format(library=library))
             for name, library in LIBRARIES.items():
-                kernels = importlib.import_module(f"in_{library}")
-                yield from time_compiling(name, kernels)
-                yield from time_launching(name, kernels)
+                yield from time_library(name, library)
+    yield time_launching("for scale: Tensor.neg_", torch.zeros(8, device="cuda").neg_)

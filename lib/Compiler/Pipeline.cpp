@@ -17,6 +17,7 @@ void quartile::buildTileToTileGPUPipeline(OpPassManager &pipeline,
   OpPassManager &kernel = pipeline.nest<func::FuncOp>();
   tile::buildOptimizationPipeline(kernel);
 
+  kernel.addPass(tilegpu::createExpandVectorDotsPass());
   kernel.addPass(tilegpu::createShapeDotsPass());
   kernel.addPass(tilegpu::createDecodeDotsPass());
   kernel.addPass(createCSEPass());
@@ -33,6 +34,7 @@ void quartile::buildTileToTileGPUPipeline(OpPassManager &pipeline,
   kernel.addPass(createCSEPass());
 
   kernel.addPass(tilegpu::createAssignLayoutsPass());
+  kernel.addPass(tilegpu::createCopyAsyncPass());
   kernel.addPass(createCSEPass());
 
   kernel.addPass(tilegpu::createSizeRingsPass());

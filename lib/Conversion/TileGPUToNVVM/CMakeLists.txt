@@ -1,8 +1,10 @@
 quartile_library(QuartileTileGPUToNVVM
   ApplyScale.cpp
+  BlockDot.cpp
   Buffers.cpp
   Casts.cpp
   ConvertLayout.cpp
+  CopyAsync.cpp
   Debug.cpp
   Elementwise.cpp
   Emitter.cpp

@@ -70,6 +70,8 @@ void populateProgramPatterns(Patterns &patterns);
 void populateElementwisePatterns(Patterns &patterns);
 void populateCastPatterns(Patterns &patterns);
 void populateApplyScalePatterns(Patterns &patterns);
+void populateBlockDotPatterns(Patterns &patterns);
+void populateCopyAsyncPatterns(Patterns &patterns);
 void populateMathPatterns(Patterns &patterns);
 void populateShapePatterns(Patterns &patterns);
 void populateSharedPatterns(Patterns &patterns);

@@ -26,6 +26,15 @@ static bool isTcgen05(Emitter &e, Agent agent) {
   return agent == Agent::Mma && e.target.mma == MmaFamily::Tcgen05;
 }
 
+/// The tensor core reads through the async proxy, which threads' writes reach
+/// only by a fence.
+static void showToTensorCore(Emitter &e) {
+  NVVM::FenceProxyOp::create(
+      e, NVVM::ProxyKind::async_shared,
+      NVVM::SharedSpaceAttr::get(e.getContext(),
+                                 NVVM::SharedSpace::shared_cta));
+}
+
 static void waitForPhase(Emitter &e, Value barrier, Value parity) {
   Value pointer = e.toSharedPointer(barrier);
   auto loop = scf::WhileOp::create(e, TypeRange(), ValueRange());
@@ -53,6 +62,9 @@ static Lowered lowerOpen(Emitter &e, Op op, Operands<Op>,
   auto wait = [&] {
     if (!isProducer || ring.releases)
       waitForPhase(e, e.add(slot, isProducer ? barrierBytes : 0), parity);
+    // Those who start a copy do not see it end, so they cannot fence it.
+    if (ring.producer == Agent::Copy && op.getAgent() == Agent::Mma)
+      showToTensorCore(e);
     if (isTcgen05(e, op.getAgent()) || holdsTensorMemory(ring))
       NVVM::Tcgen05FenceOp::create(e,
                                    NVVM::Tcgen05FenceKind::AFTER_THREAD_SYNC);
@@ -85,6 +97,10 @@ static void arrive(Emitter &e, Value barrier, Agent agent, const RingInfo &ring,
   if (isTcgen05(e, agent))
     return schedule.inIssuingThread(
         e, [&] { NVVM::Tcgen05CommitOp::create(e, pointer, Value()); });
+  if (agent == Agent::Copy) {
+    NVVM::CpAsyncMBarrierArriveOp::create(e, pointer, /*noinc=*/true);
+    return;
+  }
   if (agent == Agent::Tma) {
     uint32_t bytes = 0;
     for (BufferType type : ring.type.getBuffers())
@@ -107,12 +123,8 @@ static void arrive(Emitter &e, Value barrier, Agent agent, const RingInfo &ring,
 static Lowered lowerCommit(Emitter &e, RingCommitOp op,
                            Operands<RingCommitOp> operands,
                            const Schedule &schedule) {
-  // The tensor core reads through the async proxy.
   if (op.getAgent() == Agent::Threads)
-    NVVM::FenceProxyOp::create(
-        e, NVVM::ProxyKind::async_shared,
-        NVVM::SharedSpaceAttr::get(e.getContext(),
-                                   NVVM::SharedSpace::shared_cta));
+    showToTensorCore(e);
   arrive(e, operands.getSlot().front(), op.getAgent(), schedule.getRing(op),
          schedule);
   return {};

@@ -20,6 +20,8 @@ using namespace quartile::tilegpu;
 
 /// How often a role arrives on a barrier when `agent` is done with a slot.
 static unsigned getArrivals(Agent agent, RoleOp role, const Target &target) {
+  if (agent == Agent::Copy)
+    return role.getWarps() * warpSize;
   bool isEveryWarp = agent == Agent::Threads ||
                      (agent == Agent::Mma && target.mma == MmaFamily::Wgmma);
   return isEveryWarp ? role.getWarps() : 1;
@@ -67,6 +69,8 @@ LogicalResult Schedule::gatherRing(Emitter &e, RingOp ring) {
       (acquire ? info.commits : info.releases) +=
           getArrivals(agent, role, target);
       producers += acquire != nullptr;
+      if (acquire)
+        info.producer = agent;
     }
     cursors[user] = cursor;
   }
@@ -82,6 +86,17 @@ static bool onlyIssues(RoleOp role) {
     hasTiles |= llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>);
   });
   return role.getWarps() == 1 && issues && !hasTiles;
+}
+
+/// Keeps threads from leaving while their copies are under way.
+static void drainCopies(RoleOp role) {
+  if (!role.walk([](CopyAsyncOp) { return WalkResult::interrupt(); })
+           .wasInterrupted())
+    return;
+  auto builder =
+      ImplicitLocOpBuilder::atBlockEnd(role.getLoc(), role.getBody());
+  NVVM::CpAsyncCommitGroupOp::create(builder);
+  NVVM::CpAsyncWaitGroupOp::create(builder, 0);
 }
 
 std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
@@ -106,6 +121,8 @@ std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
   });
   if (walk.wasInterrupted())
     return nullptr;
+  for (RoleOp role : roles.getOps<RoleOp>())
+    drainCopies(role);
   schedule->setUp(e);
   return schedule;
 }

@@ -16,6 +16,7 @@ struct RingInfo {
   /// The arrivals that make a slot full, and those that make it empty again.
   unsigned commits = 0;
   unsigned releases = 0;
+  tilegpu::Agent producer = tilegpu::Agent::Threads;
 };
 
 /// Where a producer or consumer is in its ring: two variables of each thread.

@@ -154,6 +154,8 @@ static LogicalResult lowerOps(ModuleOp module, const Target &target,
   populateGlobalPatterns(patterns, module);
 
   populateApplyScalePatterns(patterns);
+  populateBlockDotPatterns(patterns);
+  populateCopyAsyncPatterns(patterns);
   populateRingPatterns(patterns, schedule);
   populateBufferPatterns(patterns, schedule);
   if (target.mma == MmaFamily::Tcgen05)

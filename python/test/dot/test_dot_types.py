@@ -6,6 +6,9 @@ import pytest
 from gemm_kernels import run, wide_gemm
 from reference import random_scaled, relative_error
 
+import quartile as qt
+import quartile.language as tl
+
 PLAIN = [np.float16, ml_dtypes.bfloat16, np.float32, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
 SCALED = [("nvfp4", "nvfp4"), ("mxfp4", "mxfp4"), ("mxfp8", "mxfp8"), ("mxfp8", "mxfp4")]
 
@@ -71,3 +74,36 @@ def test_16_bit_activations_against_scaled_weights(device, rng, dtype, format):
     b, y = random_scaled(rng, (200, 320), format)
     found, _ = run(device, wide_gemm, (a, b), (20, 200), (32, 128, 128))
     assert relative_error(found, exact_product(a, y)) < 1e-5
+
+
+@pytest.mark.parametrize("tile", [(8, 1, 1024), (1, 32, 256), (1, 1, 32)], ids=str)
+@pytest.mark.parametrize("layout", ["blocked", "natural"])
+@pytest.mark.parametrize("format", ["nvfp4", "mxfp4"])
+def test_a_dot_with_one_row_stays_off_the_tensor_cores(device, rng, format, layout, tile):
+    shape = (tile[0] + 2, tile[1] + 1)
+    (a, x), (b, y) = (random_scaled(rng, (n, 1120), format, layout, exact=True) for n in shape)
+    found, compiled = run(device, wide_gemm, (a, b), shape, tile)
+    np.testing.assert_array_equal(found, x @ y.T)
+    assert "dp4a" in compiled.asm["ptx"]
+
+
+@qt.jit
+def gathering(a, b, order, c, BM: tl.constexpr, BN: tl.constexpr, K: tl.constexpr):
+    rows, columns, k = tl.load(order + tl.arange(0, BM)), tl.arange(0, BN) % 48, tl.arange(0, 32)
+    acc = tl.zeros((BM, BN), tl.float32)
+    for start in range(0, K, 32):
+        inside = start + k[None, :] < K
+        x = tl.load(a + rows[:, None] * K + start + k[None, :], inside, 0.0)
+        y = tl.load(b + columns[:, None] * K + start + k[None, :], inside, 0.0)
+        acc = tl.dot(x, y.T, acc)
+    c.store((0, 0), acc)
+
+
+@pytest.mark.parametrize("depth", [400, 36])
+def test_gathered_and_wrapped_factors_are_pipelined(device, rng, depth):
+    a, b = (small_integers(rng, (rows, depth), np.float16) for rows in (300, 48))
+    order = rng.permutation(300)[:128].astype(np.int32)
+    c = device.put(np.full((128, 64), np.nan, np.float32))
+    compiled = gathering[(1,)](*map(device.put, (a, b, order)), qt.view(c), 128, 64, depth)
+    np.testing.assert_array_equal(device.get(c), exact_product(a[order], b[np.arange(64) % 48]))
+    assert "cp.async.mbarrier.arrive" in compiled.asm["ptx"]

@@ -73,6 +73,12 @@ static std::optional<AccumulatorChain> follow(OpOperand &use) {
   return chain;
 }
 
+SmallVector<OpOperand *> AccumulatorChain::retype(Type type) {
+  for (Value value : values)
+    value.setType(type);
+  return SmallVector<OpOperand *>(llvm::make_pointer_range(result.getUses()));
+}
+
 std::vector<AccumulatorChain> AccumulatorChain::findAll(Operation *kernel) {
   std::vector<AccumulatorChain> chains;
   DenseSet<Value> covered;

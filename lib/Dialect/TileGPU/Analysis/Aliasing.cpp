@@ -20,7 +20,7 @@ static bool isAddress(Value value) {
 
 Value tilegpu::getAddress(Operation *op) {
   if (isa<tile::LoadOp, tile::StoreOp, tile::AtomicRMWOp, tile::AtomicCASOp,
-          tile::ViewLoadOp, tile::ViewStoreOp, TmaLoadOp>(op))
+          tile::ViewLoadOp, tile::ViewStoreOp, TmaLoadOp, CopyAsyncOp>(op))
     return op->getOperand(0);
   return {};
 }

@@ -1,5 +1,6 @@
 //===- BufferOps.cpp - Buffers and registers ------------------------------===//
 
+#include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 #include "quartile/Layout/NamedLayouts.h"
 
@@ -79,6 +80,24 @@ LogicalResult LoadSharedOp::verify() {
 
 LogicalResult StoreSharedOp::verify() {
   return verifySameTile(*this, getValue().getType(), getBuffer().getType());
+}
+
+LogicalResult CopyAsyncOp::verify() {
+  RankedTensorType pointers = getPtr().getType();
+  BufferType buffer = getBuffer().getType();
+  auto pointer = dyn_cast<tile::PointerType>(pointers.getElementType());
+  if (!pointer || pointer.getPointeeType() != buffer.getElementType() ||
+      pointers.getShape() != buffer.getMap().getShape() ||
+      (getMask() && getMask().getType() != tile::getMaskType(pointers)))
+    return emitOpError("needs a pointer, and any mask bit, for each element of "
+                       "a whole buffer");
+  if (getAxis() >= pointers.getRank() ||
+      !llvm::is_contained({32u, 64u, 128u},
+                          getWidth() * buffer.getElementBits()) ||
+      getWidth() > buffer.getMap().getContiguity(Dim::Offset, getAxis()))
+    return emitOpError(
+        "must move 4, 8 or 16 bytes that are contiguous in the buffer");
+  return success();
 }
 
 LogicalResult LoadTensorOp::verify() {

@@ -9,5 +9,6 @@ quartile_library(QuartileTileGPUIR
   Types.cpp
 
   PCH MLIRHeaders
-  LINK QuartileLayout QuartileTarget MLIRFuncDialect MLIRInferTypeOpInterface
+  LINK QuartileLayout QuartileTarget QuartileTileIR
+       MLIRFuncDialect MLIRInferTypeOpInterface
        MLIRSideEffectInterfaces)

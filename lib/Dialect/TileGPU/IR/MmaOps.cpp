@@ -8,6 +8,16 @@ using namespace mlir;
 using namespace quartile;
 using namespace quartile::tilegpu;
 
+LogicalResult BlockDotOp::verify() {
+  ArrayRef<int64_t> factors = getLhs().getType().getShape(),
+                    sums = getType().getShape();
+  if (!getType().hasStaticShape() || factors[0] != sums[0] ||
+      (factors[1] != 16 * sums[1] && factors[1] != 32 * sums[1]))
+    return emitOpError() << "needs a sum for each 16 or 32 columns, but makes ["
+                         << sums << "] of [" << factors << "]";
+  return success();
+}
+
 static bool holdsWholeAtoms(BufferType type) {
   ArrayRef<int64_t> shape = type.getShape();
   return shape.size() == 2 && shape[0] >= scaleAtomRows &&

@@ -27,7 +27,8 @@ static LogicalResult verifySlotBuffers(OpT op) {
 LogicalResult RingAcquireOp::verify() { return verifySlotBuffers(*this); }
 
 LogicalResult RingWaitOp::verify() {
-  if (getAgent() == Agent::Tma)
-    return emitOpError("cannot be by tma, which only fills rings");
+  if (getAgent() == Agent::Tma || getAgent() == Agent::Copy)
+    return emitOpError() << "cannot be by " << stringifyEnum(getAgent())
+                         << ", which only fills rings";
   return verifySlotBuffers(*this);
 }

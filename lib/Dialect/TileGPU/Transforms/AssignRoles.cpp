@@ -74,6 +74,10 @@ struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
 
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
+    if (auto ctas = kernel->getAttrOfType<IntegerAttr>(tile::kNumCTAsAttr);
+        ctas && ctas.getInt() > 1)
+      emitRemark(kernel.getLoc(),
+                 "each program runs on one CTA: pairs are not supported");
     warps.clear();
     warps.set(computeRoleName,
               Builder(kernel).getI32IntegerAttr(chooseComputeWarps(kernel)));
@@ -85,6 +89,7 @@ struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
       kernel.walk([&](RingAcquireOp acquire) {
         switch (acquire.getAgent()) {
         case Agent::Threads:
+        case Agent::Copy:
           return assign(getProducers(acquire), "transform", warpgroupWarps);
         case Agent::Tma:
           return assign(getProducers(acquire), "load", 1);

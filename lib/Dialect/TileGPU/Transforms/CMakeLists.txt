@@ -2,10 +2,12 @@ quartile_library(QuartileTileGPUTransforms
   Allocate.cpp
   AssignLayouts.cpp
   AssignRoles.cpp
+  CopyAsync.cpp
   DecodeDots.cpp
+  ExpandVectorDots.cpp
   ExpandViews.cpp
-  InsertBarriers.cpp
   Factors.cpp
+  InsertBarriers.cpp
   LayoutRules.cpp
   OverlapWgmma.cpp
   PrefetchLoads.cpp

@@ -91,6 +91,8 @@ static uint32_t getRegisterBits(Operation *op, const LinearLayout &principal) {
                                     [](int64_t extent) { return extent - 1; });
     return ~principal.getElement(last);
   }
+  if (auto dot = dyn_cast<BlockDotOp>(op))
+    return dot.getBlockSize() - 1;
   // Two threads cannot write one byte.
   if (auto store = dyn_cast<StoreSharedOp>(op)) {
     BufferType buffer = store.getBuffer().getType();
@@ -104,7 +106,7 @@ static uint32_t getRegisterBits(Operation *op, const LinearLayout &principal) {
 
 bool tilegpu::hasLayoutRule(Operation *op) {
   if (isa<BroadcastOp, ReshapeOp, TransOp, JoinOp, SplitOp, SliceOp, UnpackOp,
-          PackOp, ReduceOp, ApplyScaleOp>(op))
+          PackOp, ReduceOp, ApplyScaleOp, BlockDotOp>(op))
     return true;
   ArrayRef<int64_t> shape = shapeOf(getPrincipalTile(op));
   auto fits = [&](Type type) {
@@ -118,7 +120,7 @@ Value tilegpu::getPrincipalTile(Operation *op) {
   auto isTensor = [](Value value) { return isa<TensorType>(value.getType()); };
   auto result = llvm::find_if(op->getResults(), isTensor);
   if (result != op->result_end() &&
-      !isa<SplitOp, SliceOp, PackOp, ReduceOp>(op))
+      !isa<SplitOp, SliceOp, PackOp, ReduceOp, BlockDotOp>(op))
     return *result;
   return *llvm::find_if(op->getOperands(), isTensor);
 }
@@ -153,6 +155,8 @@ LinearLayout tilegpu::getResultLayout(Operation *op,
     return mergePairs(principal, shape);
   if (isa<SliceOp>(op))
     return principal.shrink(shape);
+  if (auto dot = dyn_cast<BlockDotOp>(op))
+    return principal.coarsen(1, dot.getBlockSize());
   if (auto reduce = dyn_cast<ReduceOp>(op)) {
     unsigned axis = reduce.getAxis();
     return principal.coarsen(axis, principal.getShape()[axis]).reshape(shape);

@@ -47,10 +47,7 @@ static Value placeAccumulator(AccumulatorChain &chain) {
   OpBuilder builder(first);
   auto acquire = RingAcquireOp::create(builder, loc, ring, Agent::Mma);
   chain.init->set(arith::ConstantIntOp::create(builder, loc, 0, 1));
-  SmallVector<OpOperand *> uses(
-      llvm::make_pointer_range(chain.result.getUses()));
-  for (Value value : chain.values)
-    value.setType(builder.getI1Type());
+  SmallVector<OpOperand *> uses = chain.retype(builder.getI1Type());
 
   builder.setInsertionPointAfterValue(chain.result);
   RingCommitOp::create(builder, loc, ring, acquire.getSlot(), Agent::Mma);

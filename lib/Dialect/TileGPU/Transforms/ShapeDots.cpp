@@ -105,10 +105,8 @@ static void reshapeChain(AccumulatorChain &chain, ArrayRef<int64_t> shape,
                          function_ref<Value(OpBuilder &, Value)> leave) {
   OpBuilder builder(chain.init->getOwner());
   chain.init->set(enter(builder, chain.init->get()));
-  SmallVector<OpOperand *> uses(
-      llvm::make_pointer_range(chain.result.getUses()));
-  for (Value value : chain.values)
-    value.setType(tile::withShape(value.getType(), shape));
+  SmallVector<OpOperand *> uses =
+      chain.retype(tile::withShape(chain.result.getType(), shape));
   builder.setInsertionPointAfterValue(chain.result);
   Value restored = leave(builder, chain.result);
   for (OpOperand *use : uses)

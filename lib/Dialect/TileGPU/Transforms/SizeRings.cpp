@@ -40,6 +40,7 @@ struct Depths {
 static unsigned getUsefulDepth(Agent agent) {
   switch (agent) {
   case Agent::Tma:
+  case Agent::Copy:
     return 8;
   case Agent::Threads:
     return 4;
@@ -62,8 +63,8 @@ static Depths getDepths(RingOp ring, const Target &target, unsigned numStages) {
     return {ring};
   // An overlapped wgmma holds its slot while it waits for the next.
   unsigned least = target.mma == MmaFamily::Wgmma ? 2 : 1;
-  unsigned wanted =
-      std::min(uses, std::max(2u, producer == Agent::Tma ? numStages : 0));
+  bool isStage = producer == Agent::Tma || producer == Agent::Copy;
+  unsigned wanted = std::min(uses, std::max(2u, isStage ? numStages : 0));
   return {ring, least, wanted,
           std::min(uses, std::max(wanted, getUsefulDepth(producer)))};
 }
@@ -76,9 +77,13 @@ struct SizeRingsPass : tilegpu::impl::SizeRingsPassBase<SizeRingsPass> {
     RolesOp roles = getRoles(kernel);
     if (!target || !roles)
       return signalPassFailure();
-    auto stages = kernel->getAttrOfType<IntegerAttr>(tile::kNumStagesAttr);
-    unsigned numStages =
-        stages ? stages.getValue().getLimitedValue(deepest) : 0;
+    // The kernel may ask for stages, and so may its loops.
+    unsigned numStages = 0;
+    kernel.walk([&](Operation *op) {
+      if (auto stages = op->getAttrOfType<IntegerAttr>(tile::kNumStagesAttr))
+        numStages = std::max<unsigned>(
+            numStages, stages.getValue().getLimitedValue(deepest));
+    });
 
     SmallVector<Depths> rings;
     for (RingOp ring : kernel.getOps<RingOp>()) {

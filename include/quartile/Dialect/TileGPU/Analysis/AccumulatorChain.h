@@ -19,6 +19,10 @@ struct AccumulatorChain {
   /// Every result and loop argument that holds the accumulator.
   llvm::SmallVector<mlir::Value> values;
 
+  /// Gives `values` another type. Returns the uses of `result`, which still
+  /// expect the old one.
+  llvm::SmallVector<mlir::OpOperand *> retype(mlir::Type type);
+
   /// The chains in `kernel`. Each dot is in exactly one.
   static std::vector<AccumulatorChain> findAll(mlir::Operation *kernel);
 };

@@ -116,6 +116,29 @@ def TileGPU_StoreSharedOp : TileGPU_Op<"store_shared"> {
   let hasVerifier = 1;
 }
 
+def TileGPU_CopyAsyncOp : TileGPU_Op<"copy_async"> {
+  let summary = "Start copying a tile from global to shared memory";
+  let description = [{
+    Each instruction moves `width` neighbours along `axis`, which must be in
+    one thread, contiguous, aligned and masked alike. Masked elements become
+    zero bits. Only a commit `by copy` shows that the op has finished.
+
+    ```mlir
+    tilegpu.copy_async %p if %mask : tensor<64x64xi1, #r> into %b axis 1 width 8
+        : tensor<64x64x!tile.ptr<f16>, #r>, !tilegpu.buffer<64x64xf16, #shared>
+    ```
+  }];
+  let arguments = (ins Arg<AnyStaticShapeTensor, "", [MemRead]>:$ptr,
+                       Optional<StaticShapeTensorOf<[I1]>>:$mask,
+                       Arg<TileGPU_SharedBuffer, "", [MemWrite]>:$buffer,
+                       I32Attr:$axis, I32Attr:$width);
+  let assemblyFormat = [{
+    $ptr (`if` $mask^ `:` type($mask))? `into` $buffer `axis` $axis `width` $width
+    attr-dict `:` type($ptr) `,` qualified(type($buffer))
+  }];
+  let hasVerifier = 1;
+}
+
 def TileGPU_LoadTensorOp : TileGPU_Op<"load_tensor", [
     DeclareOpInterfaceMethods<TileGPU_LayoutAnchor>]> {
   let summary = "Read an accumulator from tensor memory";

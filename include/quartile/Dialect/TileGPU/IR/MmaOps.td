@@ -6,6 +6,28 @@
 include "mlir/Interfaces/SideEffectInterfaces.td"
 include "quartile/Dialect/TileGPU/IR/TileGPUBase.td"
 
+def TileGPU_BlockDotOp : TileGPU_Op<"block_dot", [
+    Pure, AllTypesMatch<["lhs", "rhs"]>]> {
+  let summary = "Multiply FP4 elementwise and sum each block of a row";
+  let description = [{
+    Threads compute this, exactly. The shapes give the block, 16 or 32. Work on
+    `rhs` is shared where it repeats, so a broadcast should go there.
+
+    ```mlir
+    %sums = tilegpu.block_dot %a, %b : tensor<8x512xf4E2M1FN> -> tensor<8x32xf32>
+    ```
+  }];
+  let arguments = (ins 2DTensorOf<[F4E2M1FN]>:$lhs, 2DTensorOf<[F4E2M1FN]>:$rhs);
+  let results = (outs 2DTensorOf<[F32]>:$result);
+  let assemblyFormat = "$lhs `,` $rhs attr-dict `:` type($lhs) `->` type($result)";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    int64_t getBlockSize() {
+      return getLhs().getType().getDimSize(1) / getType().getDimSize(1);
+    }
+  }];
+}
+
 def TileGPU_CopyScalesOp : TileGPU_Op<"copy_scales"> {
   let summary = "Start copying atoms of scales to tensor memory";
   let description = [{

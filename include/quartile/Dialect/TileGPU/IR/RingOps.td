@@ -12,8 +12,8 @@ def TileGPU_RingOp : TileGPU_Op<"ring"> {
     One producer takes slots in turn with `ring.acquire`, fills them and hands
     them on with `ring.commit`. Every consumer sees every slot, in that order,
     with `ring.wait`, and gives it back with `ring.release`. A producer or
-    consumer is an agent within a role: all of its threads, or the TMA unit or
-    tensor core as driven by one of them.
+    consumer is an agent within a role: all of its threads, their asynchronous
+    copies, or the TMA unit or tensor core as driven by one of them.
 
     `offsets` places the first slot of each buffer, with the other slots behind
     it. `barriers` places the ring's mbarriers.

@@ -54,7 +54,8 @@ def TileGPU_LayoutAttr : AttrDef<TileGPU_Dialect, "Layout"> {
 def TileGPU_Agent : I32Enum<"Agent", "what fills or reads a slot", [
     I32EnumCase<"Threads", 0, "threads">,
     I32EnumCase<"Tma", 1, "tma">,
-    I32EnumCase<"Mma", 2, "mma">]> {
+    I32EnumCase<"Mma", 2, "mma">,
+    I32EnumCase<"Copy", 3, "copy">]> {
   let cppNamespace = "::quartile::tilegpu";
 }
 

@@ -7,6 +7,7 @@ include "mlir/Pass/PassBase.td"
 
 defvar ScheduleDialects = [
   "::mlir::arith::ArithDialect",
+  "::mlir::math::MathDialect",
   "::quartile::tile::TileDialect",
   "::quartile::tilegpu::TileGPUDialect"
 ];
@@ -21,6 +22,14 @@ def SetTargetPass : Pass<"tilegpu-set-target", "::mlir::ModuleOp"> {
     Option<"target", "target", "std::string", "", "The GPU, such as sm_100a">
   ];
   let dependentDialects = ["::quartile::tilegpu::TileGPUDialect"];
+}
+
+def ExpandVectorDotsPass : SchedulePass<"tilegpu-expand-vector-dots"> {
+  let summary = "Take FP4 dots with one row off the tensor cores";
+  let description = [{
+    Such a dot becomes a `tilegpu.block_dot` and arithmetic on the scales, with
+    one reduction after the loops that carry its accumulator.
+  }];
 }
 
 def ShapeDotsPass : SchedulePass<"tilegpu-shape-dots"> {
@@ -103,6 +112,14 @@ def OverlapWgmmaPass : SchedulePass<"tilegpu-overlap-wgmma"> {
     Where a result only feeds the next `wgmma`, the wait for it moves behind
     that one, across loop trips too, and takes the releases of its factors
     along.
+  }];
+}
+
+def CopyAsyncPass : SchedulePass<"tilegpu-copy-async"> {
+  let summary = "Fill rings by cp.async where threads only pass data through";
+  let description = [{
+    Applies to the loads that TMA cannot make, such as gathers and wrapped
+    offsets, if at least four bytes at a time are contiguous and aligned.
   }];
 }
 

@@ -21,6 +21,9 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_link_options(-fuse-ld=lld)
   # Without timestamps a precompiled header is reproducible, so ccache can hit.
   add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
+  # CMake would also name the header's source, in a form that ccache cannot
+  # make relative; no other checkout would then find the result.
+  set(CMAKE_CXX_COMPILE_OPTIONS_USE_PCH -Xclang -include-pch -Xclang <PCH_FILE>)
 endif()
 
 # quartile_library(<name> <source>... [PCH <target>] [LINK <library>...])
@@ -56,14 +59,21 @@ function(quartile_tablegen definitions)
   add_dependencies(QuartileTableGen ${target})
 endfunction()
 
-# quartile_precompiled_header(<name> <header>...)
-function(quartile_precompiled_header name)
-  set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
-  file(CONFIGURE OUTPUT ${source} CONTENT "")
-  add_library(${name} OBJECT ${source})
+# quartile_precompile(<target> <header>...)
+function(quartile_precompile name)
   target_precompile_headers(${name} PRIVATE ${ARGN})
   # ccache hashes this file in place of the header, whose bytes depend on
   # where the tree is.
   file(CONFIGURE CONTENT "${LLVM_VERSION};${ARGN}" OUTPUT
        ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${name}.dir/cmake_pch.hxx.pch.sum)
+endfunction()
+
+# quartile_precompiled_header(<name> <header>...)
+#
+# A precompiled header for several libraries to reuse.
+function(quartile_precompiled_header name)
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+  file(CONFIGURE OUTPUT ${source} CONTENT "")
+  add_library(${name} OBJECT ${source})
+  quartile_precompile(${name} ${ARGN})
 endfunction()

@@ -57,7 +57,7 @@ target_compile_options(QuartileSimulator PRIVATE
   -O2 -fno-math-errno -fno-trapping-math -ffp-contract=off)
 set_source_files_properties(Numerics/MatrixProduct.cpp PROPERTIES
   COMPILE_OPTIONS -ffp-contract=fast)
-target_precompile_headers(QuartileSimulator PRIVATE
+quartile_precompile(QuartileSimulator
   <llvm/ADT/STLExtras.h> <llvm/ADT/StringMap.h> <llvm/Support/Error.h>
   <llvm/Support/FormatVariadic.h> <deque> <functional> <map> <mutex> <random>)
 set_source_files_properties(Numerics/MatrixProduct.cpp PROPERTIES

@@ -177,7 +177,8 @@ class Program:
         b = self.partner(a).name
         value = f"(w.to(tl.int32) * 3 + {b}.to(tl.int32) + i) & 7"
         if a.shape and self.random.random() < 0.5:
-            value += f" ^ tl.max(w, {self.random.randrange(len(a.shape))}, keep_dims=True).to(tl.int32) & 3"
+            axis = self.random.randrange(len(a.shape))
+            value += f" ^ tl.max(w, {axis}, keep_dims=True).to(tl.int32) & 3"
         return f"w = ({value}).to(tl.{a.dtype})"
 
     def branch(self):

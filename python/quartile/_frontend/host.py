@@ -79,6 +79,8 @@ def apply_binary(op: ast.AST, a: Any, b: Any) -> Any:
         raise CompileError("`@` is not supported; use tl.dot")
     if isinstance(op, ast.Pow) and (isinstance(a, tl.tensor) or isinstance(b, tl.tensor)):
         raise CompileError("`**` takes compile-time values; multiply, or use tl.exp and tl.log")
+    if isinstance(op, ast.Eq | ast.NotEq) and (a is None or b is None):
+        return (a is b) == isinstance(op, ast.Eq)
     # Refuse what would take Python hours or gigabytes, before it starts.
     if isinstance(op, ast.LShift | ast.Pow) and isinstance(a, int) and isinstance(b, int):
         check_size(b if isinstance(op, ast.LShift) else b * (_size(a) - 1))

@@ -122,7 +122,10 @@ def true_divide(a: Any, b: Any, is_exact: bool = False) -> tensor:
 def _divide(symbol: str, a: Any, b: Any, ops: str) -> tensor:
     result = _division_type(symbol, a, b)
     if result.is_int() and known_integer(to_tensor(b)) == 0:
-        raise CompileError("integer division by zero")
+        if not isinstance(b, tensor):
+            raise CompileError("integer division by zero")
+        # Only this specialisation divides by zero, and it may well discard the result.
+        b = constant(1, b.dtype)
     return binary(symbol, a, b, ops, result)
 
 

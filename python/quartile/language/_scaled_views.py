@@ -9,7 +9,6 @@ from typing import Any
 from ..errors import CompileError
 from ._casts import cast
 from ._emitter import current
-from ._math import cdiv
 from ._memory import store
 from ._operators import where
 from ._program import device_assert
@@ -34,8 +33,8 @@ def _positions(offsets: list[tensor], shape: Shape) -> list[tensor]:
 def _store_blocked(scales: View, positions: list[tensor], codes: Any, mask: tensor) -> None:
     """Writes to blocked scales, their padding too: `mask` guards the last two axes."""
     *batches, row, column = positions
-    offset = row % 32 * 16 + row % _ATOM_ROWS // 32 * _ATOM_COLUMNS + column % _ATOM_COLUMNS
-    steps = [*batches, row // _ATOM_ROWS, column // _ATOM_COLUMNS]
+    offset = (row & 31) * 16 + (row >> 5 & 3) * 4 + (column & 3)
+    steps = [*batches, row >> 7, column >> 2]
     pointers = cast(scales.base, pointer_type(uint8)) + offset
     for step, stride in zip(steps, scales.strides, strict=True):
         pointers = pointers + cast(step, int64) * stride
@@ -102,7 +101,7 @@ class ScaledView:
         if (known := known_integer(offsets[-1])) is not None and known % block:
             raise CompileError(f"the K offset {known} {problem}")
         device_assert(offsets[-1] & (block - 1) == 0, f"the K offset {problem}")
-        return [*offsets[:-1], offsets[-1] // block]
+        return [*offsets[:-1], offsets[-1] >> block.bit_length() - 1]
 
     def load_global_scale(self, offsets: Any, shape: Any) -> tensor | None:
         """The global scale of the tile of `shape` at `offsets`, as `tl.quantize` takes it."""
@@ -145,10 +144,10 @@ class ScaledView:
         # The tile that holds the last row or column owns the padding beyond it.
         below = height + arange(0, _ATOM_ROWS)[:, None]
         owns_below = has_rows & (top < height) & (height - top <= shape[-2])
-        below_exists = owns_below & (below < cdiv(height, _ATOM_ROWS) * _ATOM_ROWS)
+        below_exists = owns_below & (below <= (height - 1 | _ATOM_ROWS - 1))
         beside = width + arange(0, _ATOM_COLUMNS)
         owns_beside = (left < width) & (width - left <= shape[-1])
-        beside_exists = owns_beside & (beside < cdiv(width, _ATOM_COLUMNS) * _ATOM_COLUMNS)
+        beside_exists = owns_beside & (beside <= (width - 1 | _ATOM_COLUMNS - 1))
 
         write = functools.partial(_store_blocked, self._scales)
         write(

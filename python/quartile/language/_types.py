@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import enum
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -153,14 +155,29 @@ def ir_type(element: dtype, shape: tuple[int, ...] = ()) -> str:
     return f"tensor<{'x'.join(map(str, shape))}x{element._ir}>"
 
 
-@dataclass(frozen=True)
+def _on_values(apply: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
+    def operate(*operands: Any) -> Any:
+        values = [each.value if isinstance(each, constexpr) else each for each in operands]
+        return apply(*values[:: -1 if reflected else 1])
+
+    return operate
+
+
+@dataclass(frozen=True, eq=False)
 class constexpr:
     """Marks a parameter or variable as known at compile time, or wraps a global constant."""
 
     value: Any
 
-    def __index__(self) -> int:
-        return int(self.value.__index__())
-
-    def __bool__(self) -> bool:
-        return bool(self.value)
+    # On the host a constant stands in for its value, as when a grid is computed from it.
+    __bool__, __float__, __hash__ = _on_values(bool), _on_values(float), _on_values(hash)
+    __index__, __neg__ = _on_values(operator.index), _on_values(operator.neg)
+    __eq__ = _on_values(operator.eq)
+    __lt__, __le__ = _on_values(operator.lt), _on_values(operator.le)
+    __gt__, __ge__ = _on_values(operator.gt), _on_values(operator.ge)
+    __add__, __radd__ = _on_values(operator.add), _on_values(operator.add, True)
+    __sub__, __rsub__ = _on_values(operator.sub), _on_values(operator.sub, True)
+    __mul__, __rmul__ = _on_values(operator.mul), _on_values(operator.mul, True)
+    __truediv__, __rtruediv__ = _on_values(operator.truediv), _on_values(operator.truediv, True)
+    __floordiv__, __rfloordiv__ = _on_values(operator.floordiv), _on_values(operator.floordiv, True)
+    __mod__, __rmod__ = _on_values(operator.mod), _on_values(operator.mod, True)

@@ -1,12 +1,17 @@
 """Raising a pointer load to a view must not change which elements are read."""
 
+import os
+import random
+
 import numpy as np
 import pytest
-from launching import launch, poisoned, small_integers
+from kernel_text import define
+from launching import launch, poisoned, product, small_integers
 
 import quartile as qt
 import quartile.language as tl
 
+SEEDS = int(os.environ.get("QUARTILE_TEST_SEEDS", "12"))
 SIZE = tl.constexpr(64)
 
 
@@ -104,3 +109,69 @@ def test_same_elements(device, rng, index, shift, bound, other, remark):
     np.testing.assert_array_equal(raised, direct)
     assert not np.isnan(direct).any()
     assert any(remark in line and "test_raising.py:" in line for line in compiled.remarks)
+
+
+@qt.jit
+def per_batch(x, out, height):
+    own = x + tl.program_id(0) // 2 * height * SIZE
+    tile = tl.make_tensor_descriptor(own, [height, SIZE], [SIZE, 1], [SIZE, SIZE]).load([0, 0])
+    span = tl.arange(0, SIZE)
+    tl.store(out + (tl.program_id(0) * SIZE + span[:, None]) * SIZE + span, tl.dot(tile, tile.T))
+
+
+def test_descriptor_of_one_batch(device, rng):
+    x, out = small_integers(rng, (3, 50, 64)), poisoned((6, 64, 64))
+    compiled = launch(device, per_batch, (6,), x, out, 50)
+    padded = np.pad(x, ((0, 0), (0, 14), (0, 0))).repeat(2, 0)
+    np.testing.assert_array_equal(out, product(padded, padded.mT))
+    assert "cp.async.bulk.tensor" in compiled.asm["ptx"]
+
+
+def random_walk(choose):
+    """The body of a kernel that sums tiles along some affine path through an array."""
+
+    def term():
+        counters = ["p", "q", "p // 2", "(p + q) % 2", "min(p, 1)", "2 - p", "p.to(tl.int64)", "1"]
+        return f"({choose(counters)}) * {choose(['0', '16', '16', '32', '-16', 'a', 'b'])}"
+
+    def bounds(index):
+        upper = [f"({index} < a + 40)", f"({index} <= 47)", f"(b + 50 > {index})"]
+        return choose([[], [], [choose(upper)], [choose(upper), f"({index} >= {choose('0ab')})"]])
+
+    row_step, column_step = choose([("16", "0"), ("0", "32"), ("0", "a"), ("b", "16")])
+    strides = choose([("ld", "1"), ("1", "ld"), ("512", "1")])
+
+    def address(row, column):
+        return f"({row}) * {strides[0]} + ({column}) * {strides[1]}"
+
+    tests = bounds("r") + bounds("c")
+    mask = f", {' & '.join(tests)}, {choose(['0.0', '0.0', '1.0'])}" if tests else ""
+    loop = f"""
+for _ in range({choose(["2", "0", "q + 1", "p, 3", "3, 0, -2", "b, 20, 16"])}):
+    r, c = rows + trips * {row_step}, columns + trips * {column_step}
+    tile = tl.load({choose(["moving", f"x + {address('r', 'c')}"])}{mask})
+    acc += tl.dot(tile, identity) if THROUGH_DOT else tile.to(tl.float32)
+    moving += {address(row_step, column_step)}
+    trips += 1"""
+    return f"""
+p, q, trips = tl.program_id(0), tl.program_id(1), 0
+span = tl.arange(0, 32)
+identity = (span[:, None] == span).to(tl.float16)
+x += 512 * 513 + {term()}
+rows, columns = {term()} + span[:, None], {term()} + span[None, :]
+moving = x + {address("rows", "columns")}
+acc = tl.zeros((32, 32), tl.float32){loop * choose([1, 1, 2])}
+tl.store(out + ((p * 2 + q) * 32 + span[:, None]) * 32 + span, acc)"""
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_random_walk(device, rng, tmp_path, seed):
+    choose = random.Random(seed).choice
+    parameters = "x, out, ld, a, b, THROUGH_DOT: tl.constexpr"
+    kernel = define(tmp_path / "walk.py", parameters, random_walk(choose))
+    x = rng.integers(-4, 5, 1024 * 1024, np.int8).astype(np.float16)
+    scalars = choose([512, 256]), choose([16, 32, -16, 5]), choose([0, 16, 16, -16])
+    direct, raised = poisoned((2, 6, 32, 32))
+    launch(device, kernel, (3, 2), x, direct, *scalars, False)
+    launch(device, kernel, (3, 2), x, raised, *scalars, True)
+    np.testing.assert_array_equal(raised, direct)

@@ -1,6 +1,6 @@
 quartile_library(QuartileTileTransforms
-  Accumulators.cpp
   DecomposeDots.cpp
+  Dots.cpp
   DropDeadState.cpp
   ExpandScaledLoads.cpp
   FoldViewLoads.cpp
@@ -12,6 +12,7 @@ quartile_library(QuartileTileTransforms
   Pipeline.cpp
   Polynomial.cpp
   RaiseLoads.cpp
+  RaiseViewBases.cpp
   SinkScales.cpp
   PCH MLIRHeaders
   LINK QuartileTileIR MLIRPass MLIRTransforms)

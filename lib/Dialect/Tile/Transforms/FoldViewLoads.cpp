@@ -64,10 +64,8 @@ static Value scale(RewriterBase &rewriter, Value value, int64_t factor) {
 /// Requires that `extent` still fits in 32 bits when multiplied by `factor`.
 static bool requireScalable(LaunchValues &launch, Value extent,
                             int64_t factor) {
-  Value largest =
-      launch.getConstant(std::numeric_limits<int32_t>::max() / factor);
-  return launch.requireAtLeast(
-      launch.apply<arith::SubIOp>(largest, launch.getBounds(extent).upper), 0);
+  return launch.requireAtMost(launch.getBounds(extent).upper,
+                              std::numeric_limits<int32_t>::max() / factor);
 }
 
 static bool requireEqual(LaunchValues &launch, Value value, int64_t constant) {

@@ -13,6 +13,13 @@ using namespace quartile::tile;
 /// Bounds the work on expressions that share subexpressions, and the recursion.
 constexpr unsigned kMaxSteps = 600;
 
+/// Narrower integers wrap around in earnest.
+static bool isAddressType(Type type) {
+  Type element = getElementTypeOrSelf(type);
+  return isa<PointerType>(element) || element.isInteger(32) ||
+         element.isInteger(64);
+}
+
 /// Cuts a position into the bits of each axis.
 static SmallVector<ArrayRef<SymbolId>> splitByAxis(ArrayRef<SymbolId> position,
                                                    ArrayRef<int64_t> shape) {
@@ -66,9 +73,13 @@ Polynomial IndexAnalysis::evaluate(Value value, const Position &position) {
   sawWideIntegers |= getElementTypeOrSelf(value).isInteger(64);
   Operation *op = value.getDefiningOp();
   Operation *earlierObstacle = obstacle;
-  Polynomial result =
-      op ? evaluateOp(op, position)
-         : evaluateArgument(cast<BlockArgument>(value), position);
+  Polynomial result;
+  if (!op)
+    result = evaluateArgument(cast<BlockArgument>(value), position);
+  else if (isa<scf::ForOp>(op))
+    result = evaluateLoopResult(cast<OpResult>(value), position);
+  else
+    result = evaluateOp(op, position);
   if (result.isKnown())
     return result;
   if (value.getType().isInteger(32) || value.getType().isInteger(64)) {
@@ -82,10 +93,7 @@ Polynomial IndexAnalysis::evaluate(Value value, const Position &position) {
 }
 
 Polynomial IndexAnalysis::evaluateOp(Operation *op, const Position &position) {
-  // Narrower integers wrap around in earnest.
-  if (op->getNumResults() != 1 ||
-      !isa<IntegerType, PointerType>(getElementTypeOrSelf(op->getResult(0))) ||
-      getElementBitWidth(op->getResult(0).getType()) < 32)
+  if (op->getNumResults() != 1 || !isAddressType(op->getResult(0).getType()))
     return Polynomial::getUnknown();
   APInt constant;
   if (matchPattern(op, m_ConstantInt(&constant)))
@@ -136,29 +144,58 @@ Polynomial IndexAnalysis::evaluateArgument(BlockArgument argument,
   if (isa<func::FuncOp>(owner) && isa<PointerType>(argument.getType()))
     return getSymbol({Kind::Base, argument});
   auto loop = dyn_cast<scf::ForOp>(owner);
-  if (!loop || loop.getUnsignedCmp() ||
-      getElementBitWidth(argument.getType()) < 32)
+  if (!loop || loop.getUnsignedCmp() || !isAddressType(argument.getType()))
     return Polynomial::getUnknown();
   Polynomial trip = getSymbol({Kind::Trip, loop.getInductionVar()});
   if (argument == loop.getInductionVar())
     return evaluate(loop.getLowerBound(), {}) +
            trip * evaluate(loop.getStep(), {});
 
-  Polynomial self = getSymbol({Kind::Carried, argument, position});
   if (llvm::is_contained(solving, argument))
-    return self;
-  solving.push_back(argument);
-  Polynomial step =
-      evaluate(loop.getTiedLoopYieldedValue(argument)->get(), position) - self;
+    return getSymbol({Kind::Carried, argument, position});
+  Polynomial step = findStep(loop, argument, position);
+  return evaluate(loop.getTiedLoopInit(argument)->get(), position) +
+         trip * step;
+}
+
+Polynomial IndexAnalysis::evaluateLoopResult(OpResult result,
+                                             const Position &position) {
+  auto loop = cast<scf::ForOp>(result.getOwner());
+  if (loop.getUnsignedCmp() || !isAddressType(result.getType()))
+    return Polynomial::getUnknown();
+  Polynomial step = findStep(
+      loop, loop.getTiedLoopRegionIterArg(loop.getTiedLoopInit(result)),
+      position);
+  if (!step.isKnown())
+    return step;
+  Value &trips = tripCounts[loop];
+  if (!trips) {
+    ImplicitLocOpBuilder b(loop.getLoc(), loop);
+    Value one = arith::ConstantIntOp::create(b, loop.getStep().getType(), 1);
+    Value end =
+        arith::MaxSIOp::create(b, loop.getUpperBound(), loop.getLowerBound());
+    Value distance = arith::SubIOp::create(b, end, loop.getLowerBound());
+    Value slack = arith::SubIOp::create(b, loop.getStep(), one);
+    trips = arith::DivSIOp::create(b, arith::AddIOp::create(b, distance, slack),
+                                   loop.getStep());
+  }
+  Polynomial advance = evaluate(trips, {}) * step;
+  return evaluate(loop.getTiedLoopInit(result)->get(), position) + advance;
+}
+
+/// What each trip adds to `carried`, if that is always the same.
+Polynomial IndexAnalysis::findStep(scf::ForOp loop, BlockArgument carried,
+                                   const Position &position) {
+  solving.push_back(carried);
+  Polynomial next =
+      evaluate(loop.getTiedLoopYieldedValue(carried)->get(), position);
   solving.pop_back();
+  Polynomial step = next - getSymbol({Kind::Carried, carried, position});
   Polynomial changing = step.getTermsWith([&](SymbolId symbol) {
     return !is(symbol, {Kind::Bit, Kind::Launch}) &&
            !loop.isDefinedOutsideOfLoop(getValue(symbol));
   });
-  if (changing != 0)
-    return Polynomial::getUnknown();
-  return evaluate(loop.getTiedLoopInit(argument)->get(), position) +
-         trip * step;
+  return changing == 0 ? step : Polynomial::getUnknown();
 }
 
 LogicalResult IndexAnalysis::evaluateMask(Value mask, const Position &position,
@@ -187,6 +224,21 @@ LogicalResult IndexAnalysis::evaluateMask(Value mask, const Position &position,
       llvm::is_contained({slt, sgt}, comparison.getPredicate()) ? 1 : 0;
   slacks.push_back(greater - lesser - gap);
   return success(slacks.back().isKnown());
+}
+
+SmallVector<std::pair<Polynomial, Polynomial>>
+IndexAnalysis::groupByCounter(const Polynomial &p) const {
+  std::map<Monomial, Polynomial> strides;
+  for (const auto &[monomial, coefficient] : p.getTerms()) {
+    Monomial counter;
+    Monomial unit;
+    for (SymbolId symbol : monomial)
+      (is(symbol, Kind::Launch) ? unit : counter).push_back(symbol);
+    strides[counter] = strides[counter] + Polynomial(unit, coefficient);
+  }
+  return llvm::map_to_vector(strides, [](const auto &entry) {
+    return std::pair(Polynomial(entry.first, 1), entry.second);
+  });
 }
 
 Bounds IndexAnalysis::getBounds(SymbolId symbol) {
@@ -261,4 +313,12 @@ Value IndexAnalysis::emit(ImplicitLocOpBuilder &b, const Polynomial &p,
     sum = b.createOrFold<arith::AddIOp>(product, sum);
   }
   return sum;
+}
+
+Value IndexAnalysis::emitPointer(const Polynomial &p) {
+  ImplicitLocOpBuilder &b = launch.getBuilder();
+  Polynomial base = getTermsWith(p, Kind::Base);
+  return b.createOrFold<AddPtrOp>(
+      getValue(base.getTerms().begin()->first.front()),
+      emit(b, p - base, b.getI64Type()));
 }

@@ -14,8 +14,14 @@
 
 #include "LaunchValues.h"
 #include "Polynomial.h"
+#include "quartile/Dialect/Tile/IR/Tile.h"
 
 namespace quartile::tile {
+
+/// The largest view that raising makes. A tile at its edge still has 32-bit
+/// positions.
+constexpr size_t kMaxViewRank = 5;
+constexpr int64_t kMaxExtent = (int64_t(1) << 31) - kMaxTileElements;
 
 /// The bits of an element's row-major position, the least significant first.
 using Position = llvm::SmallVector<SymbolId>;
@@ -62,12 +68,20 @@ public:
   /// Whether 64-bit arithmetic has been evaluated.
   bool hasSeenWideIntegers() const { return sawWideIntegers; }
 
+  /// Writes `p` as a sum of products: of a counter, which varies by program or
+  /// trip, and a stride made of launch values.
+  llvm::SmallVector<std::pair<Polynomial, Polynomial>>
+  groupByCounter(const Polynomial &p) const;
+
   Bounds getBounds(const Polynomial &p);
 
   /// Computes `p`, which has neither bits nor pointers, as an integer of
   /// `type`.
   mlir::Value emit(mlir::ImplicitLocOpBuilder &b, const Polynomial &p,
                    mlir::Type type);
+
+  /// Computes `p`, a pointer argument plus launch values, before all else.
+  mlir::Value emitPointer(const Polynomial &p);
 
 private:
   struct Symbol {
@@ -82,12 +96,17 @@ private:
   Polynomial evaluateClamp(mlir::Operation *op, const Position &position);
   Polynomial evaluateArgument(mlir::BlockArgument argument,
                               const Position &position);
+  Polynomial evaluateLoopResult(mlir::OpResult result,
+                                const Position &position);
+  Polynomial findStep(mlir::scf::ForOp loop, mlir::BlockArgument carried,
+                      const Position &position);
   Bounds getBounds(SymbolId symbol);
 
   LaunchValues &launch;
   llvm::SmallVector<Symbol> symbols;
   llvm::SmallVector<Polynomial> assumptions;
   llvm::SmallVector<mlir::Value> solving;
+  llvm::DenseMap<mlir::Operation *, mlir::Value> tripCounts;
   mlir::Operation *obstacle = nullptr;
   unsigned steps = 0;
   bool sawWideIntegers = false;

@@ -150,9 +150,12 @@ bool LaunchValues::requireAtLeast(Value value, int64_t least) {
   return true;
 }
 
+bool LaunchValues::requireAtMost(Value value, int64_t most) {
+  return requireAtLeast(apply<arith::SubIOp>(getConstant(most), value), 0);
+}
+
 bool LaunchValues::requireEqual(Value value, int64_t constant) {
-  return requireAtLeast(value, constant) &&
-         requireAtLeast(apply<arith::SubIOp>(getConstant(constant), value), 0);
+  return requireAtLeast(value, constant) && requireAtMost(value, constant);
 }
 
 bool LaunchValues::isFallbackVariant() { return function->hasAttr(kNoTMAAttr); }

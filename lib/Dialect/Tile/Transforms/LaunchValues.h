@@ -53,6 +53,7 @@ public:
   /// Adds the condition `value >= least`. Fails if that can never be checked,
   /// or never holds.
   bool requireAtLeast(mlir::Value value, int64_t least);
+  bool requireAtMost(mlir::Value value, int64_t most);
   bool requireEqual(mlir::Value value, int64_t constant);
 
   /// Has the launcher check the conditions. Fails, changing nothing, if there

@@ -28,6 +28,7 @@ void buildOptimizationPipeline(OpPassManager &pipeline) {
   addCleanUp(pipeline);
   pipeline.addPass(createSinkScalesPass());
   pipeline.addPass(createDecomposeDotsPass());
+  pipeline.addPass(createRaiseViewBasesPass());
   pipeline.addPass(createRaiseLoadsPass());
   addCleanUp(pipeline);
   pipeline.addPass(createFoldViewLoadsPass());

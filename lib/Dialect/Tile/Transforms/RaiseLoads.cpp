@@ -16,8 +16,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Accumulators.h"
 #include "BlockedScales.h"
+#include "Dots.h"
 #include "IndexAnalysis.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/Tile/Transforms/Passes.h"
@@ -33,9 +33,6 @@ using namespace mlir;
 using namespace quartile;
 using namespace quartile::tile;
 using Kind = IndexAnalysis::Kind;
-
-constexpr size_t kMaxViewRank = 5;
-constexpr int64_t kMaxExtent = (int64_t(1) << 31) - kMaxTileElements;
 
 namespace {
 struct Axis {
@@ -89,7 +86,6 @@ private:
   bool loadsAtoms = false;
   /// The terms of the address that nothing accounts for yet.
   Polynomial rest;
-  Value base;
   TypedAttr fill;
   StringRef reason;
 };
@@ -142,10 +138,6 @@ LogicalResult Raiser::findStrides() {
   }
   if (llvm::none_of(axes, [](const Axis &axis) { return axis.stride == 1; }))
     return refuse("neither axis has a stride of 1");
-
-  Polynomial pointer = analysis.getTermsWith(rest, Kind::Base);
-  base = analysis.getValue(pointer.getTerms().begin()->first.front());
-  rest = rest - pointer;
   return success();
 }
 
@@ -177,39 +169,41 @@ LogicalResult Raiser::applyBound(const Polynomial &slack) {
   return refuse("its mask is not a bound on one axis");
 }
 
+/// The coarsest free axis along which `coefficient * unit` is a whole number of
+/// steps, and that number.
+static std::pair<Axis *, int64_t> findAxisFor(MutableArrayRef<Axis> axes,
+                                              const Monomial &unit,
+                                              int64_t coefficient) {
+  Axis *chosen = nullptr;
+  int64_t step = 0;
+  for (Axis &axis : axes) {
+    const auto &terms = axis.stride.getTerms();
+    auto match = terms.find(unit);
+    if (axis.isFree && terms.size() == 1 && match != terms.end() &&
+        match->second > step && coefficient % match->second == 0) {
+      chosen = &axis;
+      step = match->second;
+    }
+  }
+  return {chosen, chosen ? coefficient / step : 0};
+}
+
 LogicalResult Raiser::distributeOffsets() {
   for (const Axis &axis : axes)
     rest = rest - axis.offset * axis.stride;
   Polynomial varying = getVarying(rest);
   rest = rest - varying;
-  for (const auto &[monomial, coefficient] : varying.getTerms()) {
-    Monomial counter;
-    Monomial unit;
-    for (SymbolId symbol : monomial)
-      (analysis.is(symbol, Kind::Launch) ? unit : counter).push_back(symbol);
-
-    // The coarsest free axis that the term is a whole number of steps along.
-    Axis *chosen = nullptr;
-    int64_t step = 0;
-    for (Axis &axis : axes) {
-      const auto &terms = axis.stride.getTerms();
-      auto match = terms.find(unit);
-      if (axis.isFree && terms.size() == 1 && match != terms.end() &&
-          match->second > step && coefficient % match->second == 0) {
-        chosen = &axis;
-        step = match->second;
-      }
+  for (auto &[counter, stride] : analysis.groupByCounter(varying)) {
+    Polynomial unplaced;
+    for (const auto &[unit, coefficient] : stride.getTerms()) {
+      auto [axis, steps] = findAxisFor(axes, unit, coefficient);
+      if (axis)
+        axis->offset = axis->offset + counter * steps;
+      else
+        unplaced = unplaced + Polynomial(unit, coefficient);
     }
-    if (chosen) {
-      chosen->offset = chosen->offset + Polynomial(counter, coefficient / step);
-      continue;
-    }
-    Polynomial offset(counter, 1);
-    chosen = llvm::find_if(
-        batches, [&](const Axis &axis) { return axis.offset == offset; });
-    if (chosen == batches.end())
-      chosen = &batches.emplace_back(Axis{.offset = offset});
-    chosen->stride = chosen->stride + Polynomial(unit, coefficient);
+    if (unplaced != 0)
+      batches.push_back({.stride = unplaced, .offset = counter});
   }
   if (!rest.isKnown() || batches.size() + axes.size() > kMaxViewRank)
     return refuse("its address has too many independent terms");
@@ -229,8 +223,7 @@ LogicalResult Raiser::findExtent(Axis &axis) {
       launch.apply<arith::AddIOp>(offset.upper, launch.getConstant(axis.size));
   // Narrow arithmetic that gave an offset beyond 32 bits would have overflowed.
   bool needsCheck = analysis.hasSeenWideIntegers() || (reach && !axis.limit);
-  if (needsCheck &&
-      !launch.requireAtLeast(launch.apply<arith::SubIOp>(largest, reach), 0))
+  if (needsCheck && !launch.requireAtMost(reach, kMaxExtent))
     return refuse("an offset may exceed 32 bits");
 
   if (axis.limit && !analysis.hasSeenWideIntegers()) {
@@ -311,11 +304,13 @@ void Raiser::rewrite() {
     strides.push_back(analysis.emit(top, axis.stride, b.getI64Type()));
     offsets.push_back(analysis.emit(b, axis.offset, b.getI32Type()));
   }
-  Value start = top.createOrFold<AddPtrOp>(
-      base, analysis.emit(top, rest, b.getI64Type()));
+  Value start = analysis.emitPointer(rest);
   Value view = MakeViewOp::create(top, start, extents, strides);
 
   // Reports on memory name a buffer after the argument that it holds.
+  Value base = start;
+  if (auto moved = start.getDefiningOp<AddPtrOp>())
+    base = moved.getPtr();
   if (auto name = dyn_cast<NameLoc>(base.getLoc()))
     b.setLoc(NameLoc::get(name.getName(), load.getLoc()));
   auto shape =
@@ -336,20 +331,6 @@ void Raiser::run() {
   emitRemark(load.getLoc())
       << "this load is affine, and becomes a tile of a view";
   rewrite();
-}
-
-/// Whether `tile` is a factor of a dot, after nothing but moves and
-/// conversions.
-static bool feedsDot(Value tile) {
-  return llvm::any_of(tile.getUses(), [](OpOperand &use) {
-    Operation *user = use.getOwner();
-    if (OpOperand *accumulator = getAccumulator(user))
-      return &use != accumulator;
-    return isa<TransOp, ReshapeOp, SliceOp, UnpackOp, ApplyScaleOp,
-               arith::BitcastOp, arith::ExtFOp, arith::TruncFOp,
-               arith::SIToFPOp, arith::UIToFPOp>(user) &&
-           feedsDot(user->getResult(0));
-  });
 }
 
 namespace {

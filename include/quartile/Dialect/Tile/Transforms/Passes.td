@@ -61,6 +61,13 @@ def RaiseLoadsPass : Tile_Pass<"raise-loads"> {
   }];
 }
 
+def RaiseViewBasesPass : Tile_Pass<"raise-view-bases"> {
+  let summary = "Move what varies by program from a view's base to its offsets";
+  let description = [{
+    Each counter in the base of a dot's operand becomes a leading axis.
+  }];
+}
+
 def FoldViewLoadsPass : Tile_Pass<"fold-view-loads"> {
   let summary = "Fold bitcasts, unpacking and scale reshapes into view loads";
   let description = [{

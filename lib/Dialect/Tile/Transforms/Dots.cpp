@@ -1,6 +1,6 @@
-//===- Accumulators.cpp - What all kinds of dot have in common ------------===//
+//===- Dots.cpp - What all kinds of dot have in common --------------------===//
 
-#include "Accumulators.h"
+#include "Dots.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 
@@ -26,6 +26,18 @@ Operation *matchBareProduct(Value value, Block *block) {
       matchPattern(acc->get(), m_AnyZeroFloat()))
     return acc->getOwner();
   return nullptr;
+}
+
+bool feedsDot(Value tile) {
+  return llvm::any_of(tile.getUses(), [](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (OpOperand *accumulator = getAccumulator(user))
+      return &use != accumulator;
+    return isa<TransOp, ReshapeOp, SliceOp, UnpackOp, ApplyScaleOp,
+               arith::BitcastOp, arith::ExtFOp, arith::TruncFOp,
+               arith::SIToFPOp, arith::UIToFPOp>(user) &&
+           feedsDot(user->getResult(0));
+  });
 }
 
 } // namespace quartile::tile

@@ -1,7 +1,7 @@
-//===- Accumulators.h - What all kinds of dot have in common ----*- C++ -*-===//
+//===- Dots.h - What all kinds of dot have in common ------------*- C++ -*-===//
 
-#ifndef QUARTILE_LIB_DIALECT_TILE_TRANSFORMS_ACCUMULATORS_H
-#define QUARTILE_LIB_DIALECT_TILE_TRANSFORMS_ACCUMULATORS_H
+#ifndef QUARTILE_LIB_DIALECT_TILE_TRANSFORMS_DOTS_H
+#define QUARTILE_LIB_DIALECT_TILE_TRANSFORMS_DOTS_H
 
 #include "mlir/IR/Operation.h"
 
@@ -14,6 +14,9 @@ mlir::OpOperand *getAccumulator(mlir::Operation *op);
 /// second use: such a dot is free to accumulate onto something else.
 mlir::Operation *matchBareProduct(mlir::Value value, mlir::Block *block);
 
+/// Whether `tile` is a factor of a dot, after only moves and conversions.
+bool feedsDot(mlir::Value tile);
+
 } // namespace quartile::tile
 
-#endif // QUARTILE_LIB_DIALECT_TILE_TRANSFORMS_ACCUMULATORS_H
+#endif // QUARTILE_LIB_DIALECT_TILE_TRANSFORMS_DOTS_H

@@ -68,10 +68,10 @@ static const Target &initializeNVPTX() {
 static std::unique_ptr<TargetMachine>
 createMachine(const quartile::Target &target) {
   static const Target &nvptx = initializeNVPTX();
-  TargetOptions options;
-  options.TrapUnreachable = true;
-  return std::unique_ptr<TargetMachine>(nvptx.createTargetMachine(
-      Triple(triple), target.name, target.ptxFeature, options, std::nullopt));
+
+  return std::unique_ptr<TargetMachine>(
+      nvptx.createTargetMachine(Triple(triple), target.name, target.ptxFeature,
+                                TargetOptions(), std::nullopt));
 }
 
 /// The order of a phi's inputs comes from MLIR's use lists, which printing does

@@ -1,4 +1,4 @@
-"""Kernels that memory bounds, in Triton's language. `suite_rows.py` gives them to both compilers."""
+"""Kernels that memory bounds, in Triton's language. The suite gives them to both compilers."""
 
 import triton
 import triton.language as tl

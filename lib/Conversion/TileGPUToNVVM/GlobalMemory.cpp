@@ -331,10 +331,11 @@ static void add(Patterns &patterns, const std::shared_ptr<AccessPlans> &plans,
                                  const AccessPlan &)) {
   patterns.addCallable<Op>(
       [=](Emitter &e, Op op, Operands<Op> operands) -> Lowered {
-        auto plan = plans->find(op);
-        if (plan == plans->end())
+        // An op without a plan is a copy, which only combiners have.
+        auto plan = plans->extract(op);
+        if (!plan)
           return op.emitError("a combiner cannot access memory");
-        return lower(e, op, operands, plan->second);
+        return lower(e, op, operands, plan.mapped());
       });
 }
 

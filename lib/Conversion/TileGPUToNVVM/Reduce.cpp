@@ -168,10 +168,9 @@ static Lowered lowerScan(Emitter &e, tile::ScanOp op,
     LinearLayout joined = tilegpu::dropWithinWarps(sides.to, bit);
     Tuple pairs = exchange(e, totals, sides);
     auto getGroup = [&](bool side, const LinearLayout &to) {
-      LinearLayout group = joined;
       return map(pairs, [&](const Fragment &pair) {
         unsigned size = pair.size() / 2;
-        return reorder(pair.slice(side ? size : 0, size), group, to);
+        return reorder(pair.slice(side ? size : 0, size), joined, to);
       });
     };
     bool earlier = op.getReverse();

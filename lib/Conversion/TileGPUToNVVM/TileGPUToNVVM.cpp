@@ -32,7 +32,36 @@ using namespace mlir;
 using namespace quartile;
 using namespace quartile::lowering;
 
+/// Removes an op after an error. Without rollback, MLIR ends the process if an
+/// op that a pattern made, such as a copy of a combiner's, stays behind.
+static void abandon(Operation *op, const TypeConverter &converter,
+                    ConversionPatternRewriter &rewriter) {
+  SmallVector<SmallVector<Value>> results;
+  for (Type type : op->getResultTypes()) {
+    SmallVector<Type> parts;
+    (void)converter.convertType(type, parts);
+    results.push_back(llvm::map_to_vector(parts, [&](Type part) -> Value {
+      return LLVM::PoisonOp::create(rewriter, op->getLoc(), part);
+    }));
+  }
+  rewriter.replaceOpWithMultiple(op, std::move(results));
+}
+
 namespace {
+struct UnknownOpPattern : ConversionPattern {
+  UnknownOpPattern(const TypeConverter &converter, MLIRContext *context)
+      : ConversionPattern(converter, MatchAnyOpTypeTag(), /*benefit=*/0,
+                          context) {}
+
+  LogicalResult
+  matchAndRewrite(Operation *op, ArrayRef<ValueRange>,
+                  ConversionPatternRewriter &rewriter) const override {
+    op->emitOpError("has no lowering for this target");
+    abandon(op, *typeConverter, rewriter);
+    return success();
+  }
+};
+
 struct FunctionPattern : ConversionPattern {
   FunctionPattern(const Patterns &patterns, StringRef opName,
                   Patterns::Function lower)
@@ -46,8 +75,9 @@ struct FunctionPattern : ConversionPattern {
     Emitter e(rewriter, op, target);
     Lowered lowered = lower(e, op, operands);
     if (lowered.isFailure)
-      return failure();
-    rewriter.replaceOpWithMultiple(op, std::move(lowered.results));
+      abandon(op, *typeConverter, rewriter);
+    else
+      rewriter.replaceOpWithMultiple(op, std::move(lowered.results));
     return success();
   }
 
@@ -123,7 +153,7 @@ static void declareSharedMemory(ModuleOp module) {
 
 static LogicalResult convert(ModuleOp module, const ConversionTarget &legal,
                              RewritePatternSet &&patterns) {
-  // After a pattern's own error, the driver's report on the op adds nothing.
+  // Patterns carry on after an error, but only the first is worth reporting.
   bool hasError = false;
   ScopedDiagnosticHandler dropRepeats(
       module.getContext(), [&](Diagnostic &diagnostic) {
@@ -133,7 +163,9 @@ static LogicalResult convert(ModuleOp module, const ConversionTarget &legal,
   ConversionConfig config;
   config.allowPatternRollback = false;
   config.foldingMode = DialectConversionFoldingMode::Never;
-  return applyFullConversion(module, legal, std::move(patterns), config);
+  LogicalResult status =
+      applyFullConversion(module, legal, std::move(patterns), config);
+  return failure(failed(status) || hasError);
 }
 
 static LogicalResult lowerOps(ModuleOp module, const Target &target,
@@ -162,6 +194,8 @@ static LogicalResult lowerOps(ModuleOp module, const Target &target,
     populateTcgen05Patterns(patterns, schedule);
   else
     populateWgmmaPatterns(patterns, schedule);
+
+  set.add<UnknownOpPattern>(converter, module.getContext());
 
   ConversionTarget legal(*module.getContext());
   legal.addLegalDialect<LLVM::LLVMDialect, NVVM::NVVMDialect>();

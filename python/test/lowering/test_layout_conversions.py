@@ -1,5 +1,7 @@
 """Random layouts, written as IR, through conversions, reductions and scans."""
 
+import itertools
+
 import numpy as np
 import pytest
 from ir_programs import Layout, run
@@ -88,6 +90,6 @@ def test_scan_keeps_its_order(seed):
 
     expected = values.reshape(-1, columns).copy()
     lines = np.moveaxis(expected, axis, 0)[:: -1 if reverse else 1]
-    for before, line in zip(lines, lines[1:], strict=False):
+    for before, line in itertools.pairwise(lines):
         line[line == 0] = before[line == 0]
     np.testing.assert_array_equal(out, expected.ravel())

@@ -176,7 +176,7 @@ class Indices:
             kind, (right, y) = "+", self.draw(depth - 1)
         if self.rng.random() < 0.3:
             left, x, right, y = right, y, left, x
-        names = dict(zip("+-*&|^", "add sub mul and_ or_ xor".split(), strict=True))
+        names = dict(zip("+-*&|^", ["add", "sub", "mul", "and_", "or_", "xor"], strict=True))
         return f"({left} {kind} {right})", getattr(operator, names[kind])(x, y)
 
     def condition(self):

@@ -114,7 +114,7 @@ def test_copies_share_one_atomic(device, block):
     counters, tickets = (device.put(np.zeros(shape, np.int32)) for shape in (block, (5, block)))
     take_tickets[(5,)](counters, tickets, block)
     assert (device.get(counters) == 5).all()
-    assert (np.sort(device.get(tickets), axis=0).T == np.arange(5)).all()
+    assert np.sort(device.get(tickets), axis=0).T.tolist() == [[0, 1, 2, 3, 4]] * block
 
 
 @qt.jit

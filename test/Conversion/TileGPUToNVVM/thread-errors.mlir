@@ -103,3 +103,61 @@ func.func @constraint_letter(%x: f32) {
   }
   return
 }
+
+// -----
+
+func.func @packed_booleans(%x: i1) {
+  tilegpu.roles {
+    tilegpu.role "compute" warps 1 {
+      // expected-error @below {{inline assembly cannot pack booleans}}
+      %y = tile.inline_asm "mov.b32 $0, $1;", "=r,r" pack 2 (%x) : (i1) -> i16
+    }
+  }
+  return
+}
+
+// -----
+
+#pair = #tilegpu.layout<2, register = [[1]], lane = [[0], [0], [0], [0], [0]], warp = []>
+func.func @unknown_op_in_a_combiner() {
+  tilegpu.roles {
+    tilegpu.role "compute" warps 1 {
+      %x = arith.constant dense<1.0> : tensor<2xf32, #pair>
+      %y = tile.reduce %x axis 0 : (tensor<2xf32, #pair>) -> f32 {
+      ^bb0(%a: f32, %b: f32):
+        // expected-error @below {{'math.atan2' op has no lowering for this target}}
+        %c = math.atan2 %a, %b : f32
+        tile.yield %c : f32
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+#pair = #tilegpu.layout<2, register = [[1]], lane = [[0], [0], [0], [0], [0]], warp = []>
+func.func @varying_constant() {
+  tilegpu.roles {
+    tilegpu.role "compute" warps 1 {
+      // expected-error @below {{a constant tile must be the same everywhere}}
+      %x = arith.constant dense<[1, 2]> : tensor<2xi32, #pair>
+    }
+  }
+  return
+}
+
+// -----
+
+#apart = #tilegpu.layout<2, register = [], lane = [[1], [0], [0], [0], [0]], warp = []>
+!byte = !tilegpu.buffer<2xf4E2M1FN, #tilegpu.layout<2, offset = [[1]]>>
+func.func @two_threads_write_a_byte(%buffer: !byte) {
+  tilegpu.roles {
+    tilegpu.role "compute" warps 1 {
+      %x = tilegpu.load_shared %buffer : !byte -> tensor<2xf4E2M1FN, #apart>
+      // expected-error @below {{needs both halves of each byte in one thread}}
+      tilegpu.store_shared %x, %buffer : tensor<2xf4E2M1FN, #apart>, !byte
+    }
+  }
+  return
+}

@@ -22,7 +22,3 @@ def opt() -> NoReturn:
 
 def translate() -> NoReturn:
     _run("quartile-translate")
-
-
-def lsp_server() -> NoReturn:
-    _run("quartile-lsp-server")

@@ -15,14 +15,14 @@ from .. import language as tl
 from ..errors import CompileError
 from ..language._emitter import Location, current
 from ..language._operators import logical_and, logical_or
+from ..language._program import unroll
 from ..language._tensor import to_tensor
 from . import host
 from .regions import Branches
 from .source import KernelSource, Slot, read_slot
 from .values import AGGREGATES, Mismatch, unwrap
 
-MAX_STEPS = 2_000_000
-MAX_UNROLL = 4096
+MAX_STEPS = 250_000
 
 _SYNTAX_NAMES = {
     "AsyncFunctionDef": "a nested function",
@@ -66,16 +66,6 @@ def unsupported(node: ast.AST) -> CompileError:
     return CompileError(
         f"{_SYNTAX_NAMES.get(kind, f'`{kind.lower()}`')} is not supported in a kernel"
     )
-
-
-def unroll(iterable: Any) -> list[Any]:
-    """The items of a compile-time loop."""
-    if isinstance(iterable, tl.range):
-        iterable = range(iterable.start, iterable.end, iterable.step)
-    items = [item for _, item in zip(range(MAX_UNROLL + 1), iterable, strict=False)]
-    if len(items) > MAX_UNROLL:
-        raise CompileError(f"a loop is unrolled at most {MAX_UNROLL} times; use `range`")
-    return items
 
 
 class Evaluator:

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 from .. import language as tl
 from ..errors import CompileError
 from ..language._emitter import current
+from ..language._program import unroll
 from . import host
-from .expressions import Budget, Evaluator, Unbound, unroll, unsupported
+from .expressions import Budget, Evaluator, Unbound, unsupported
 from .regions import Branches, emit_for, emit_while
 from .source import KernelSource, is_constexpr
 from .values import Mismatch, flatten, materialize, merge, unwrap

@@ -13,7 +13,7 @@ from ..errors import CompileError
 
 Result = TypeVar("Result")
 
-MAX_OPERATIONS = 200_000
+MAX_OPERATIONS = 50_000
 MAX_NESTING = 48
 
 

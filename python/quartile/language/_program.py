@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import itertools
 import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -16,6 +17,8 @@ from ._tensor import emit, handles, known_integer, tensor, to_tensor
 from ._types import int1, int32, ir_type, require_dtype
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+MAX_UNROLL = 4096
 
 
 def program_id(axis: int) -> tensor:
@@ -54,10 +57,19 @@ class range:
         self.num_stages = num_stages
 
 
-def static_range(arg1: int, arg2: int | None = None, step: int | None = None) -> builtins.range:
+def unroll(iterable: Any) -> list[Any]:
+    """The items of a compile-time loop."""
+    if isinstance(iterable, range):
+        iterable = builtins.range(iterable.start, iterable.end, iterable.step)
+    items = list(itertools.islice(iterable, MAX_UNROLL + 1))
+    if len(items) > MAX_UNROLL:
+        raise CompileError(f"a loop is unrolled at most {MAX_UNROLL} times; use `range`")
+    return items
+
+
+def static_range(arg1: int, arg2: int | None = None, step: int | None = None) -> list[int]:
     """A loop that is unrolled, so that its variable is a compile-time constant."""
-    bounds = range(arg1, arg2, step)
-    return builtins.range(bounds.start, bounds.end, bounds.step)
+    return unroll(range(arg1, arg2, step))
 
 
 def _hint(kind: str, input: Any, values: Any) -> Any:

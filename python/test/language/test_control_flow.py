@@ -54,18 +54,13 @@ def apply(out, FUNCTION: tl.constexpr):
     tl.store(out + tl.program_id(0), FUNCTION(tl.program_id(0) + (FUNCTION is ranges)))
 
 
-@pytest.mark.parametrize("function", [collatz, early_returns, ranges], ids=lambda each: each.name)
+@pytest.mark.parametrize(
+    "function", [collatz, early_returns, ranges, conditions], ids=lambda each: each.name
+)
 def test_as_python(device, function):
     out = poisoned(14, np.int32)
     launch(device, apply, (14,), out, function)
     assert out.tolist() == [function.fn(x + (function is ranges)) for x in range(14)]
-
-
-def test_conditions(device):
-    out = poisoned(14, np.int32)
-    launch(device, apply, (14,), out, conditions)
-    # A remainder has the sign of its dividend, but a negative index counts from the end.
-    assert out.tolist() == [conditions.fn(x) for x in range(14)]
 
 
 @qt.jit

@@ -13,6 +13,8 @@
 
 #include <pybind11/numpy.h>
 
+#include <bit>
+
 using namespace quartile;
 using namespace quartile::python;
 
@@ -177,7 +179,7 @@ static const dlpack::ExchangeApi *findExchangeApi(py::handle object) {
 }
 
 static Array borrow(py::handle object, const dlpack::ExchangeApi &api) {
-  dlpack::Tensor tensor{};
+  dlpack::Tensor tensor{.deviceType = dlpack::Cpu};
   if (api.borrow(object.ptr(), &tensor) != 0) {
     auto reason = std::string(py::str(py::error_already_set().value()));
     throw LaunchError("cannot reach the array's memory: " +

@@ -6,8 +6,6 @@
 
 #include <pybind11/stl.h>
 
-#include <bit>
-
 using namespace quartile;
 using namespace quartile::python;
 
@@ -97,9 +95,10 @@ static PyObject *dispatch(PyObject *capsule, PyObject *const *values,
 static py::object makeDispatcher(std::string name,
                                  std::vector<Parameter> parameters,
                                  const std::vector<std::string> &options) {
-  static PyMethodDef method = {"dispatch",
-                               std::bit_cast<PyCFunction>(&dispatch),
-                               METH_FASTCALL | METH_KEYWORDS, nullptr};
+  static PyMethodDef method = {
+      "dispatch",
+      reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(dispatch)),
+      METH_FASTCALL | METH_KEYWORDS, nullptr};
   py::capsule capsule(
       new Dispatcher(std::move(name), std::move(parameters),
                      llvm::to_vector(llvm::map_range(options, intern))),

@@ -22,16 +22,51 @@ static constexpr int64_t unitBits = 128;
 static constexpr int64_t patternRows = 8;
 /// An atom is described as words, as a box cannot be 512 elements wide.
 static constexpr int64_t atomWords = scaleAtomRows * scaleAtomColumns / 4;
+/// Each alternative's map takes 128 of the 32764 bytes of a kernel's
+/// parameters.
+static constexpr unsigned maxAlternatives = 32;
+
+/// The first of a view's operands that the launcher cannot compute, or null.
+static Value findUnknown(ArrayRef<Value> operands) {
+  auto unknown = llvm::find_if_not(
+      operands, [](Value value) { return getHostExpr(value).has_value(); });
+  return unknown == operands.end() ? nullptr : *unknown;
+}
+
+/// What `operands` are if `condition` has the value `holds`.
+static SmallVector<Value> assume(ArrayRef<Value> operands, Value condition,
+                                 bool holds) {
+  return llvm::map_to_vector(operands, [&](Value value) -> Value {
+    auto select = value.getDefiningOp<arith::SelectOp>();
+    if (!select || select.getCondition() != condition)
+      return value;
+    return holds ? select.getTrueValue() : select.getFalseValue();
+  });
+}
+
+/// Whether a view with these operands is known at launch, or is picked at run
+/// time from views that are, as the entry of a list is. `count` counts those.
+static bool isKnownAtLaunch(ArrayRef<Value> operands, unsigned &count) {
+  Value unknown = findUnknown(operands);
+  if (!unknown)
+    return ++count <= maxAlternatives;
+  auto select = unknown.getDefiningOp<arith::SelectOp>();
+  return select &&
+         isKnownAtLaunch(assume(operands, select.getCondition(), true),
+                         count) &&
+         isKnownAtLaunch(assume(operands, select.getCondition(), false), count);
+}
 
 llvm::Expected<TmaCopy> TmaCopy::plan(tile::ViewLoadOp load,
                                       AxisAnalysis &axes) {
   TmaCopy copy(load);
   auto view = copy.view = load.getView().getDefiningOp<tile::MakeViewOp>();
-  if (!view || !llvm::all_of(view->getOperands(), [](Value v) {
-        return getHostExpr(v).has_value();
-      }))
+  unsigned alternatives = 0;
+  if (!view || !isKnownAtLaunch(copy.getOperands(), alternatives))
     return llvm::createStringError(
-        "its address, shape or strides are not known at launch");
+        alternatives > maxAlternatives
+            ? "it is picked from too many views"
+            : "its address, shape or strides are not known at launch");
   unsigned rank = view.getShape().size();
   if (rank + copy.isBlocked() > maxMapRank)
     return llvm::createStringError("it has too many axes");
@@ -136,7 +171,7 @@ static Value recompute(OpBuilder &builder, Value value, IRMapping &copies) {
   return copies.lookupOrDefault(value);
 }
 
-Value TmaCopy::declareMap() {
+Value TmaCopy::declareMap(ArrayRef<Value> operands) {
   OpBuilder builder = getDeclarationBuilder(load);
   Location loc = load.getLoc();
   IRMapping copies;
@@ -145,7 +180,7 @@ Value TmaCopy::declareMap() {
   unsigned rank = view.getShape().size();
 
   SmallVector<Value> strides;
-  for (auto [axis, stride] : llvm::enumerate(view.getStrides())) {
+  for (auto [axis, stride] : llvm::enumerate(operands.take_back(rank))) {
     if (!isBlocked() && axis == rank - 2 + innerAxis)
       continue;
     Value factor = arith::ConstantIntOp::create(
@@ -155,8 +190,9 @@ Value TmaCopy::declareMap() {
             ? builder.createOrFold<arith::DivSIOp>(loc, hoist(stride), factor)
             : builder.createOrFold<arith::MulIOp>(loc, hoist(stride), factor));
   }
-  SmallVector<Value> extents = toMapAxes(
-      builder, llvm::map_to_vector(view.getShape(), hoist), /*roundUp=*/true);
+  SmallVector<Value> extents =
+      toMapAxes(builder, llvm::map_to_vector(operands.slice(1, rank), hoist),
+                /*roundUp=*/true);
 
   SmallVector<int64_t> shape = getBoxShape();
   SmallVector<int32_t> box(rank - 2, 1);
@@ -170,13 +206,24 @@ Value TmaCopy::declareMap() {
     swizzle = width > unitBits / 8 ? width : 0;
     llvm::append_values(box, shape[1 - innerAxis], width / elementBytes);
   }
-  return TensorMapOp::create(builder, loc, hoist(view.getBase()), extents,
+  return TensorMapOp::create(builder, loc, hoist(operands.front()), extents,
                              strides, box, elementBytes, swizzle);
+}
+
+Value TmaCopy::pickMap(OpBuilder &builder, ArrayRef<Value> operands) {
+  Value unknown = findUnknown(operands);
+  if (!unknown)
+    return declareMap(operands);
+  Value condition = unknown.getDefiningOp<arith::SelectOp>().getCondition();
+  Value ifTrue = pickMap(builder, assume(operands, condition, true));
+  Value ifFalse = pickMap(builder, assume(operands, condition, false));
+  return arith::SelectOp::create(builder, load.getLoc(), condition, ifTrue,
+                                 ifFalse);
 }
 
 void TmaCopy::fill(OpBuilder &builder, Value buffer, Value slot) {
   Location loc = load.getLoc();
-  Value map = declareMap();
+  Value map = pickMap(builder, getOperands());
   ArrayRef<int64_t> shape = bufferType.getShape();
   SmallVector<int64_t> box = getBoxShape();
   auto getStart = [&](unsigned axis, int64_t within) {

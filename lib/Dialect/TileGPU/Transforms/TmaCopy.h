@@ -43,7 +43,13 @@ private:
   }
   /// The part of the buffer that one instruction fills.
   llvm::SmallVector<int64_t> getBoxShape();
-  mlir::Value declareMap();
+  /// The view's base, extents and strides.
+  llvm::SmallVector<mlir::Value> getOperands() { return view->getOperands(); }
+  mlir::Value declareMap(llvm::ArrayRef<mlir::Value> operands);
+  /// Declares a map for each view that `operands` may describe, and selects
+  /// among the maps as they do.
+  mlir::Value pickMap(mlir::OpBuilder &builder,
+                      llvm::ArrayRef<mlir::Value> operands);
   /// Puts per-axis `values` of the view in the order and units of the map.
   /// `roundUp` is for extents, which must cover a last, partial atom.
   llvm::SmallVector<mlir::Value>

@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import _arrays
 from .._arrays import HOST, Array
+from .._tracing import traceable
 from ..errors import ArgumentError
 from . import host, kernels, layouts
 from .formats import NVFP4, find_format, scales_shape
@@ -18,6 +19,7 @@ _REAL_DTYPES = ("float16", "bfloat16", "float32", "float64")
 _SCALE_RULES = ("floor", "rceil")
 
 
+@traceable
 def quantize(
     x: Array,
     format: str,
@@ -68,6 +70,7 @@ def quantize(
     return out
 
 
+@traceable
 def dequantize(tensor: ScaledTensor, dtype: Any = None, *, out: Array | None = None) -> Array:
     """The real values of `tensor`: multiplied in float32, then rounded to `dtype`.
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from .._arrays import Array
 from .._runtime import backend
+from .._tracing import traceable
 from ..errors import ArgumentError
 from . import _kernels, _operands, _tiles
 from ._operands import Matrix, Operand
@@ -21,7 +22,9 @@ def choose_tile(
     extents: tuple[_tiles.Extent, ...], factors: tuple[Operand, ...], c: Operand
 ) -> _tiles.Tile:
     place = backend.for_device(c.device)
-    work = _tiles.Work(extents, tuple(each.bits for each in factors), c.block)
+    kinds = {each.kind for each in factors}
+    has_partial_sums = "float16" in kinds and not kinds.isdisjoint(("mxfp4", "mxfp8"))
+    work = _tiles.Work(extents, tuple(each.bits for each in factors), c.block, has_partial_sums)
     return _tiles.choose(work, place.target, place.multiprocessors)
 
 
@@ -31,6 +34,7 @@ def _plan(factors: tuple[Operand, ...], c: Operand) -> tuple[tuple[int], _tiles.
     return (_tiles.count_tiles(extents, tile.rows, tile.columns),), tile
 
 
+@traceable
 def gemm(
     a: Matrix,
     b: Matrix,
@@ -63,6 +67,7 @@ def gemm(
     return c.value
 
 
+@traceable
 def gemv(a: Matrix, b: Matrix, *, out: Array | None = None, out_dtype: Any = None) -> Array:
     """`a @ b.T` for a `b` of one row, `[..., 1, K]`. The result is `[..., M, 1]`.
 
@@ -74,6 +79,7 @@ def gemv(a: Matrix, b: Matrix, *, out: Array | None = None, out_dtype: Any = Non
     return gemm(a, b, out=out, out_dtype=out_dtype)
 
 
+@traceable
 def dual_gemm_silu(
     a: Matrix, b1: Matrix, b2: Matrix, *, out: Matrix | None = None, out_dtype: Any = None
 ) -> Matrix:

@@ -6,48 +6,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._arrays import Array
-from .._math import cdiv
-from ..errors import ArgumentError
+from .._math import cdiv, next_power_of_2
+from .._tracing import traceable
 from . import _kernels, _operands, _tiles
 from ._dense import choose_tile, extent_of
-from ._operands import Matrix, Operand
+from ._operands import Matrix
 from ._overlap import check_disjoint
 
 
-def _check_list(name: str, values: object, length: int | None = None) -> None:
-    if not isinstance(values, (list, tuple)):
-        raise ArgumentError(
-            f"{name} must be a list with an entry for each group, not a {type(values).__name__}; "
-            "for stacked weights, use moe_gemm"
-        )
-    if length is not None and len(values) != length:
-        raise ArgumentError(f"{name} must have {length} entries like a_list, not {len(values)}")
-
-
-def _type_of(operand: Operand) -> str:
-    """What a kernel must know of a list's entries before it picks one."""
-    text = f"{operand.kind} of rank {len(operand.shape)}"
-    if not operand.is_scaled:
-        return text
-    tensor = operand.value
-    if tensor.global_scale is None:
-        factor = "no global scale"
-    else:
-        factor = "global scales by row" if any(tensor._global_strides) else "one global scale"
-    return f"{text} with {tensor.scale_layout} scales and {factor}"
-
-
-def _check_alike(operands: Sequence[Operand]) -> None:
-    first = operands[0]
-    expected = _type_of(first)
-    for operand in operands[1:]:
-        _operands.check_same_device(operand, first)
-        if (found := _type_of(operand)) != expected:
-            raise ArgumentError(
-                f"{operand.name} must be like {first.name}, {expected}, not {found}"
-            )
-
-
+@traceable
 def grouped_gemm(
     a_list: Sequence[Matrix],
     b_list: Sequence[Matrix],
@@ -61,20 +28,12 @@ def grouped_gemm(
     The entries of a list agree in format or dtype, scale layout and rank.
     `out` is a list too.
     """
-    _check_list("a_list", a_list)
-    _check_list("b_list", b_list, len(a_list))
-    if out is not None:
-        _check_list("out", out, len(a_list))
-    if not a_list:
-        return []
-    lefts = [_operands.factor(f"a_list[{i}]", a) for i, a in enumerate(a_list)]
-    rights = [_operands.factor(f"b_list[{i}]", b) for i, b in enumerate(b_list)]
+    lefts, rights = _operands.factor_lists(a_list, b_list, out)
     results = []
     for i, pair in enumerate(zip(lefts, rights, strict=True)):
         shape, given = _operands.product_shape(*pair), None if out is None else out[i]
         results.append(_operands.result(f"out[{i}]", given, out_dtype, shape, pair))
-    for operands in (lefts, rights, results):
-        _check_alike(operands)
+    _operands.check_alike(results)
     if out is not None:
         check_disjoint(results, lefts + rights)
 
@@ -89,6 +48,7 @@ def grouped_gemm(
     return [c.value for c in results]
 
 
+@traceable
 def moe_gemm(
     a: Matrix, b: Matrix, counts: Array, *, out: Matrix | None = None, out_dtype: Any = None
 ) -> Matrix:
@@ -117,5 +77,6 @@ def moe_gemm(
         # Each boundary between experts may put one more visit on a tile.
         visits = min(cdiv(rows, tile.rows) + experts, rows)
         grid = (visits * cdiv(columns, tile.columns),)
-        _kernels.moe_gemm[grid](left.argument, right.argument, sizes.argument, c.argument, *tile)
+        arguments = (each.argument for each in (left, right, sizes, c))
+        _kernels.moe_gemm[grid](*arguments, next_power_of_2(experts + 1), *tile)
     return c.value

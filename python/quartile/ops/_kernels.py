@@ -89,31 +89,38 @@ def grouped_gemm(a, b, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
 
 
 @jit
-def find_visit(visit, counts, rows, BM: tl.constexpr):
+def find_visit(visit, counts, rows, EXPERTS: tl.constexpr, BM: tl.constexpr):
     """Each expert in turn visits the tiles of BM rows that hold some of its own.
 
     Returns the expert of this visit, the range of its rows, and the tile's first row.
     The rows that are left over belong to one more expert, past the last.
+    EXPERTS is a power of two that has room for it.
     """
-    owner, start, stop, m = 0, 0, 0, 0
-    end = 0
-    for expert in range(counts.shape[0] + 1):
-        count = tl.where(expert < counts.shape[0], counts.load((expert,), ()), rows)
-        begin = end
-        end += tl.minimum(tl.maximum(count, 0), rows - begin).to(tl.int32)
-        if visit >= 0:
-            owner, start, stop, m = expert, begin, end, begin // BM + visit
-        visit -= tl.where(end > begin, tl.cdiv(end, BM) - begin // BM, 0)
-    return owner, start, stop, m * BM
+    experts = tl.arange(0, EXPERTS)
+    count = tl.where(experts < counts.shape[0], counts.load((0,), (EXPERTS,)), rows)
+    count = tl.minimum(tl.maximum(count, 0), rows).to(tl.int64)
+    total = tl.cumsum(count)
+    start, stop = tl.minimum(total - count, rows).to(tl.int32), tl.minimum(total, rows).to(tl.int32)
+    visits = tl.where(stop > start, tl.cdiv(stop, BM) - start // BM, 0)
+    own = visit - (tl.cumsum(visits) - visits)
+    # A visit that nobody makes gets no rows.
+    is_owner = (own >= 0) & (own < visits)
+    expert, start, stop, tile = [
+        tl.sum(tl.where(is_owner, each, 0)) for each in (experts, start, stop, start // BM + own)
+    ]
+    return expert, start, stop, tile * BM
 
 
 @jit
-def moe_gemm(a, b, counts, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+def moe_gemm(
+    a, b, counts, c, EXPERTS: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr
+):
     """Tiles start at multiples of BM whatever the counts, which keeps scale atoms whole."""
     across = tl.cdiv(c.shape[1], BN)
-    expert, start, stop, m = find_visit(tl.program_id(0) // across, counts, c.shape[0], BM)
+    expert, start, stop, m = find_visit(tl.program_id(0) // across, counts, c.shape[0], EXPERTS, BM)
     n = tl.program_id(0) % across * BN
     acc = tl.zeros((BM, BN), tl.float32)
-    for k in range(0, tl.where(expert < b.shape[0], a.shape[1], 0), BK):
+    has_weights = (expert < b.shape[0]) & (stop > start)
+    for k in range(0, tl.where(has_weights, a.shape[1], 0), BK):
         acc = tl.dot(a.load((m, k), (BM, BK)), b.load((expert, n, k), (BN, BK)).T, acc)
     store(c.rows(start, stop - start), (m - start, n), acc)

@@ -168,3 +168,51 @@ def result(
         raise ArgumentError(f"{name} must have shape {shape}, not {operand.shape}")
     check_same_device(operand, first)
     return operand
+
+
+def _check_list(name: str, values: object, length: int | None = None) -> None:
+    if not isinstance(values, (list, tuple)):
+        raise ArgumentError(
+            f"{name} must be a list with an entry for each group, not a {type(values).__name__}; "
+            "for stacked weights, use moe_gemm"
+        )
+    if length is not None and len(values) != length:
+        raise ArgumentError(f"{name} must have {length} entries like a_list, not {len(values)}")
+
+
+def _type_of(operand: Operand) -> str:
+    """What a kernel must know of a list's entries before it picks one."""
+    text = f"{operand.kind} of rank {len(operand.shape)}"
+    if not operand.is_scaled:
+        return text
+    tensor = operand.value
+    if tensor.global_scale is None:
+        factor = "no global scale"
+    else:
+        factor = "global scales by row" if any(tensor._global_strides) else "one global scale"
+    return f"{text} with {tensor.scale_layout} scales and {factor}"
+
+
+def check_alike(operands: Sequence[Operand]) -> None:
+    for operand in operands[1:]:
+        first = operands[0]
+        check_same_device(operand, first)
+        found, expected = _type_of(operand), _type_of(first)
+        if found != expected:
+            raise ArgumentError(
+                f"{operand.name} must be like {first.name}, {expected}, not {found}"
+            )
+
+
+def factor_lists(
+    a_list: Sequence[Matrix], b_list: Sequence[Matrix], out: Sequence[Matrix] | None
+) -> tuple[list[Operand], list[Operand]]:
+    _check_list("a_list", a_list)
+    _check_list("b_list", b_list, len(a_list))
+    if out is not None:
+        _check_list("out", out, len(a_list))
+    lefts = [factor(f"a_list[{i}]", a) for i, a in enumerate(a_list)]
+    rights = [factor(f"b_list[{i}]", b) for i, b in enumerate(b_list)]
+    check_alike(lefts)
+    check_alike(rights)
+    return lefts, rights

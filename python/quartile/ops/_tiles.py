@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from typing import NamedTuple
 
 from .._math import cdiv, next_power_of_2
@@ -32,7 +33,9 @@ class Work(NamedTuple):
     extents: tuple[Extent, ...]
     bits: tuple[int, ...]
     """Of an element of `a`, then of each `b`. Every `b` has an accumulator."""
-    least_columns: int = 1
+    least_columns: int
+    has_partial_sums: bool
+    """Whether scales apply to the sum over each block, which then has its own accumulator."""
 
 
 class _TensorCore(NamedTuple):
@@ -51,6 +54,7 @@ _TENSOR_CORES = {
 _SIDES = (32, 64, 128, 256)
 _LEAST_SIDE = 16
 _ACCUMULATOR_ELEMENTS = 128 * 256
+_MX_BLOCK, _PARTIAL_SUMS = 32, 4
 _STAGE_BYTES = 48 * 1024
 """Four stages of this size fit in shared memory."""
 
@@ -67,6 +71,8 @@ def _sides(extent: int, least: int) -> set[int]:
 
 def _depth(work: Work, core: _TensorCore, rows: int, columns: int) -> int:
     """The deepest tile that leaves room for a pipeline, but never part of a scale atom."""
+    if work.has_partial_sums:
+        return _PARTIAL_SUMS * _MX_BLOCK
     is_scaled = min(work.bits) < 16
     step_bits = rows * work.bits[0] + columns * sum(work.bits[1:])
     if core.decodes and is_scaled:
@@ -94,8 +100,8 @@ def choose(work: Work, target: str, multiprocessors: int) -> Tile:
     heights = _sides(max(each.rows for each in work.extents), 1)
     widths = _sides(max(each.columns for each in work.extents), work.least_columns)
     candidates = itertools.product(sorted(heights), sorted(widths))
-    fitting = (
-        each for each in candidates if accumulators * each[0] * each[1] <= _ACCUMULATOR_ELEMENTS
-    )
-    sides = min(fitting, key=estimate)
+    largest = _ACCUMULATOR_ELEMENTS // accumulators
+    if work.has_partial_sums:
+        largest //= _PARTIAL_SUMS
+    sides = min((each for each in candidates if math.prod(pad(each)) <= largest), key=estimate)
     return Tile(*sides, _depth(work, core, *pad(sides)))

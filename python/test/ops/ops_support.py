@@ -5,6 +5,7 @@ import numpy as np
 from reference import BLOCK, random_scaled
 
 HALVES = {"float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
+LEAST_NORMAL_HALF = 2.0**-14
 
 
 def make(device, rng, shape, kind="nvfp4", layout="blocked", **settings):
@@ -40,4 +41,4 @@ def assert_product(found, x, y, rounding=0.0):
     expected, size = x @ y.mT, abs(x) @ abs(y).mT
     assert found.shape == expected.shape
     error = abs(found.astype(np.float64) - expected)
-    assert (error <= 2e-6 * size + rounding * abs(expected)).all()
+    assert (error <= 2e-6 * size + rounding * np.maximum(abs(expected), LEAST_NORMAL_HALF)).all()

@@ -1,0 +1,143 @@
+"""The library as `torch.library` operators, which tracing treats as opaque.
+
+An operator takes only tensors and plain values, so a matrix crosses as five
+arguments: data, scales, global scale, format and scale layout. For a 16-bit
+matrix all but the first are None. For a list, the first three are lists.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from .. import ops
+from .._formats import convert, layouts
+from .._formats.formats import find_format, scales_shape
+from .._formats.tensor import ScaledTensor
+from ..ops import _operands
+from ..ops._operands import Matrix
+
+_MATRIX = (
+    "Tensor {0}, Tensor? {0}_scales, Tensor? {0}_global_scale, str? {0}_format, str? {0}_layout"
+)
+_LIST = _MATRIX.replace("Tensor ", "Tensor[] ").replace("Tensor? ", "Tensor?[] ")
+_PARTS = 5
+
+
+def scale_tensor(scale: Any, like: torch.Tensor) -> torch.Tensor | None:
+    if isinstance(scale, float):
+        return torch.full((), scale, dtype=torch.float32, device=like.device)
+    return scale
+
+
+def split(matrix: Matrix) -> tuple[Any, ...]:
+    if not isinstance(matrix, ScaledTensor):
+        return matrix, None, None, None, None
+    scale = scale_tensor(matrix.global_scale, matrix.data)
+    return matrix.data, matrix.scales, scale, matrix.format, matrix.scale_layout
+
+
+def split_list(matrices: Sequence[Matrix]) -> tuple[Any, ...]:
+    data, scales, global_scales, formats, layouts = zip(*map(split, matrices), strict=True)
+    return list(data), list(scales), list(global_scales), formats[0], layouts[0]
+
+
+def _join(data: Any, scales: Any, global_scale: Any, format: Any, layout: Any) -> Any:
+    if isinstance(data, (list, tuple)):
+        entries = zip(data, scales, global_scale, strict=True)
+        return [_join(*entry, format, layout) for entry in entries]
+    if format is None:
+        return data
+    return ScaledTensor(data, scales, format, scale_layout=layout, global_scale=global_scale)
+
+
+def _define(name: str, schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> None:
+    """`run` and `fake` get the matrices, with which `schema` starts, put together again."""
+    end = _PARTS * schema.count("_format")
+
+    def joining(function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            matrices = [_join(*args[start : start + _PARTS]) for start in range(0, end, _PARTS)]
+            return function(*matrices, *args[end:], **kwargs)
+
+        return call
+
+    operator = torch.library.custom_op(
+        f"quartile::{name}",
+        joining(inspect.unwrap(run)),
+        mutates_args=(),
+        schema=schema,
+        tags=[torch.Tag.needs_exact_strides],  # The six-axis view is known by its strides.
+    )
+    operator.register_fake(joining(fake))
+
+
+def _empty_product(shape_of: Callable[..., Any], out_dtype: Any, **matrices: Matrix) -> Any:
+    factors = [_operands.factor(name, matrix) for name, matrix in matrices.items()]
+    return _operands.result("out", None, out_dtype, shape_of(*factors), factors).value
+
+
+def _fake_gemm(a: Matrix, b: Matrix, bias: Any = None, *, out_dtype: Any) -> Any:
+    return _empty_product(_operands.product_shape, out_dtype, a=a, b=b)
+
+
+def _fake_dual(a: Matrix, b1: Matrix, b2: Matrix, *, out_dtype: Any) -> Any:
+    return _empty_product(_operands.dual_shape, out_dtype, a=a, b1=b1, b2=b2)
+
+
+def _fake_grouped(a_list: Any, b_list: Any, *, out_dtype: Any) -> Any:
+    return [_fake_gemm(a, b, out_dtype=out_dtype) for a, b in zip(a_list, b_list, strict=True)]
+
+
+def _fake_moe(a: Matrix, b: Matrix, counts: Any, *, out_dtype: Any) -> Any:
+    return _empty_product(_operands.moe_shape, out_dtype, a=a, b=b)
+
+
+def _quantize(x: Any, format: str, global_scale: Any, layout: str, rule: str) -> Any:
+    """Data, scales, and the global scale that was chosen, or else 1."""
+    result = inspect.unwrap(convert.quantize)(
+        x, format, global_scale=global_scale, scale_layout=layout, scale_rule=rule
+    )
+    is_chosen = global_scale is None and result.global_scale is not None
+    return result.data, result.scales, scale_tensor(result.global_scale if is_chosen else 1.0, x)
+
+
+def _fake_quantize(x: Any, format: str, global_scale: Any, layout: str, rule: str) -> Any:
+    spec = find_format(format)
+    stored = scales_shape(tuple(x.shape), spec, "x")
+    if layouts.check_layout_name(layout) == "blocked":
+        stored = layouts.blocked_shape(stored)
+    data = x.new_empty((*x.shape[:-1], x.shape[-1] // spec.packing), dtype=torch.uint8)
+    return data, data.new_empty(stored), x.new_empty((), dtype=torch.float32)
+
+
+def _fake_dequantize(x: ScaledTensor, dtype: torch.dtype) -> Any:
+    return x.data.new_empty(x.shape, dtype=dtype)
+
+
+_A, _B, _B1, _B2, _X = map(_MATRIX.format, ("a", "b", "b1", "b2", "x"))
+_DTYPE = "*, ScalarType? out_dtype"
+
+_define("gemm", f"({_A}, {_B}, Tensor? bias, {_DTYPE}) -> Tensor", ops.gemm, _fake_gemm)
+_define("gemv", f"({_A}, {_B}, {_DTYPE}) -> Tensor", ops.gemv, _fake_gemm)
+_define(
+    "dual_gemm_silu", f"({_A}, {_B1}, {_B2}, {_DTYPE}) -> Tensor", ops.dual_gemm_silu, _fake_dual
+)
+_define(
+    "grouped_gemm",
+    f"({_LIST.format('a')}, {_LIST.format('b')}, {_DTYPE}) -> Tensor[]",
+    ops.grouped_gemm,
+    _fake_grouped,
+)
+_define("moe_gemm", f"({_A}, {_B}, Tensor counts, {_DTYPE}) -> Tensor", ops.moe_gemm, _fake_moe)
+_define(
+    "quantize",
+    "(Tensor x, str format, Tensor? global_scale, str layout, str rule)"
+    " -> (Tensor, Tensor, Tensor)",
+    _quantize,
+    _fake_quantize,
+)
+_define("dequantize", f"({_X}, ScalarType dtype) -> Tensor", convert.dequantize, _fake_dequantize)

@@ -1,0 +1,113 @@
+"""What stands in for the library while PyTorch traces: the same functions, by operators.
+
+Operators make their results, so here `out=` costs a copy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .._formats.tensor import ScaledTensor
+from ..errors import ArgumentError
+from ..ops import _operands
+from ..ops._operands import Matrix
+from ._operators import scale_tensor, split, split_list
+
+_operators = torch.ops.quartile
+
+
+def _dtype(dtype: Any, out: Matrix | None) -> Any:
+    """The dtype to ask an operator for."""
+    if dtype is not None and not isinstance(dtype, torch.dtype):
+        dtype = getattr(torch, dtype if isinstance(dtype, str) else dtype.__name__)
+    if out is None:
+        return dtype
+    if isinstance(out, ScaledTensor) and dtype is None:
+        return torch.float32
+    if isinstance(out, ScaledTensor) or dtype not in (None, out.dtype):
+        raise ArgumentError(f"out must be an array of {dtype}, the dtype that was asked for")
+    return out.dtype
+
+
+def _copy(result: ScaledTensor, out: ScaledTensor) -> None:
+    scales = out.scales.view(torch.uint8)
+    is_six_axis = out.scale_layout == "blocked" and not scales.is_contiguous()
+    scales.copy_(result.six_axis_scales() if is_six_axis else result.scales.reshape(scales.shape))
+    out.data.view(torch.uint8).copy_(result.data)
+
+
+def _deliver(result: torch.Tensor, out: Matrix | None) -> Matrix:
+    if out is None:
+        return result
+    if tuple(out.shape) != tuple(result.shape):
+        raise ArgumentError(f"out must have shape {tuple(result.shape)}, not {tuple(out.shape)}")
+    if not isinstance(out, ScaledTensor):
+        return out.copy_(result)
+    scale = 1.0 if out.global_scale is None else out.global_scale
+    _copy(quantize(result, out.format, global_scale=scale, scale_layout=out.scale_layout), out)
+    return out
+
+
+def gemm(a: Matrix, b: Matrix, bias: Any = None, *, out: Any = None, out_dtype: Any = None) -> Any:
+    result = _operators.gemm(*split(a), *split(b), bias, out_dtype=_dtype(out_dtype, out))
+    return _deliver(result, out)
+
+
+def gemv(a: Matrix, b: Matrix, *, out: Any = None, out_dtype: Any = None) -> Any:
+    return _deliver(_operators.gemv(*split(a), *split(b), out_dtype=_dtype(out_dtype, out)), out)
+
+
+def dual_gemm_silu(
+    a: Matrix, b1: Matrix, b2: Matrix, *, out: Any = None, out_dtype: Any = None
+) -> Any:
+    parts = (*split(a), *split(b1), *split(b2))
+    return _deliver(_operators.dual_gemm_silu(*parts, out_dtype=_dtype(out_dtype, out)), out)
+
+
+def grouped_gemm(
+    a_list: Sequence[Matrix], b_list: Sequence[Matrix], *, out: Any = None, out_dtype: Any = None
+) -> list[Any]:
+    lefts, _ = _operands.factor_lists(a_list, b_list, out)
+    if not lefts:
+        return []
+    outs = [None] * len(lefts) if out is None else out
+    parts = (*split_list(a_list), *split_list(b_list))
+    results = _operators.grouped_gemm(*parts, out_dtype=_dtype(out_dtype, outs[0]))
+    return [_deliver(result, each) for result, each in zip(results, outs, strict=True)]
+
+
+def moe_gemm(a: Matrix, b: Matrix, counts: Any, *, out: Any = None, out_dtype: Any = None) -> Any:
+    result = _operators.moe_gemm(*split(a), *split(b), counts, out_dtype=_dtype(out_dtype, out))
+    return _deliver(result, out)
+
+
+def quantize(
+    x: torch.Tensor,
+    format: str,
+    *,
+    global_scale: Any = None,
+    scale_layout: str = "blocked",
+    scale_rule: str = "floor",
+    out: ScaledTensor | None = None,
+) -> ScaledTensor:
+    layout = scale_layout if out is None else out.scale_layout
+    given = scale_tensor(float(global_scale) if isinstance(global_scale, int) else global_scale, x)
+    data, scales, chosen = _operators.quantize(x, format, given, layout, scale_rule)
+    scale = chosen if global_scale is None and format == "nvfp4" else global_scale
+    result = ScaledTensor(data, scales, format, scale_layout=layout, global_scale=scale)
+    if out is None:
+        return result
+    if (out.shape, out.format) != (result.shape, format):
+        raise ArgumentError(f"out must be a ScaledTensor of shape {result.shape} in {format}")
+    _copy(result, out)
+    out._set_global_scale(scale)
+    return out
+
+
+def dequantize(tensor: ScaledTensor, dtype: Any = None, *, out: Any = None) -> Any:
+    wanted = _dtype(dtype, out)
+    result = _operators.dequantize(*split(tensor), torch.float32 if wanted is None else wanted)
+    return _deliver(result, out)

@@ -1,0 +1,164 @@
+"""The library under `torch.compile` and CUDA graphs, `scaled_mm` and the linear layer."""
+
+import copy
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from reference import random_scaled
+
+import quartile as qt
+
+torch = pytest.importorskip("torch")
+qt_torch = pytest.importorskip("quartile.torch")
+
+NARROW = {
+    "nvfp4": (torch.float4_e2m1fn_x2, torch.float8_e4m3fn),
+    "mxfp4": (torch.float4_e2m1fn_x2, torch.float8_e8m0fnu),
+    "mxfp8": (torch.float8_e4m3fn, torch.float8_e8m0fnu),
+}
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def place(request):
+    """Nothing here depends on the target, so one simulated target is enough."""
+    torch.manual_seed(0)
+    if request.param == "cuda":
+        yield "cuda"
+    else:
+        with qt.simulate("sm_100a"):
+            yield "cpu"
+
+
+def compiled(function, place, **options):
+    """On the host Inductor would spend most of a minute in the C++ compiler."""
+    backend = "inductor" if place == "cuda" else "aot_eager"
+    return torch.compile(function, fullgraph=True, backend=backend, **options)
+
+
+def narrow_operand(rng, place, shape, format):
+    tensor, values = random_scaled(rng, shape, format, exact=True)
+    parts = zip((tensor.data, tensor.scales), NARROW[format], strict=True)
+    data, scales = (torch.from_numpy(array).to(place).view(dtype) for array, dtype in parts)
+    return data, scales, torch.from_numpy(values).to(place)
+
+
+def test_quartile_does_not_import_pytorch():
+    check = "import sys, quartile; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_the_whole_library_traces(place):
+    def model(x, w, experts, counts, bias, out):
+        a, b = qt.quantize(x, "nvfp4"), qt.quantize(w, "nvfp4", global_scale=0.01)
+        qt.ops.gemm(a, b, bias, out=out)
+        hidden = qt.empty_scaled((x.shape[0], w.shape[0]), "mxfp4", like=x)
+        return [
+            qt.ops.dual_gemm_silu(a, b, b, out=hidden).dequantize(),
+            qt.ops.gemv(b, x[:1], out_dtype="float32"),
+            qt.ops.moe_gemm(x, qt.quantize(experts, "mxfp8"), counts),
+            *qt.ops.grouped_gemm([x, x[:5]], [b, b]),
+        ]
+
+    shapes = [(20, 64), (32, 64), (2, 32, 64)]
+    inputs = [torch.randn(shape, device=place).bfloat16() for shape in shapes]
+    inputs += [torch.tensor([13, 7], device=place), torch.randn(32, device=place)]
+    eager, traced = torch.full((2, 20, 32), np.nan, device=place)
+    expected, found = model(*inputs, eager), compiled(model, place)(*inputs, traced)
+    torch.testing.assert_close([*found, traced], [*expected, eager], rtol=0, atol=0)
+
+
+def test_packed_depth_is_not_logical_depth_under_tracing(place):
+    def square(data, scales):
+        a = qt.ScaledTensor(data, scales, "mxfp4")
+        return qt.ops.gemm(a, a)
+
+    data = torch.full((128, 128), 0x22, dtype=torch.uint8, device=place)
+    scales = torch.full((128, 8), 127, dtype=torch.uint8, device=place)
+    assert (square(data, scales) == 256).all()
+    assert (compiled(square, place)(data, scales) == 256).all()
+    for function in (square, torch.compile(square, backend="eager")):
+        with pytest.raises(qt.LaunchError, match=r"shape \(128, 8\)"):
+            function(data, scales[:, :4])
+
+
+@pytest.mark.parametrize("format", NARROW)
+def test_scaled_mm(place, rng, format):
+    a, scale_a, x = narrow_operand(rng, place, (20, 96), format)
+    b, scale_b, y = narrow_operand(rng, place, (48, 96), format)
+    bias = torch.arange(48, device=place).bfloat16()
+    arguments = (a, b.t(), scale_a.flatten(), scale_b.view(32, -1), bias)
+    found = qt_torch.scaled_mm(*arguments, out_dtype=torch.float32)
+    torch.testing.assert_close(found.double(), x @ y.T + bias, rtol=1e-4, atol=0.5)
+    traced = compiled(qt_torch.scaled_mm, place)(*arguments, out_dtype=torch.float32)
+    assert torch.equal(traced, found)
+
+
+def test_scaled_mm_refuses_what_is_not_block_scaled(rng):
+    a, scales, _ = narrow_operand(rng, "cpu", (16, 64), "mxfp8")
+    half = {"out_dtype": torch.float16}
+    for message, arguments, options in [
+        ("input and scale_a must be NVFP4", (a, a.t(), torch.ones(()), scales), half),
+        ("scale_b must be 512 contiguous", (a, a.t(), scales, scales.flatten()[:32]), half),
+        ("scale_result must be None", (a, a.t(), scales, scales, None, torch.ones(())), half),
+        ("out_dtype must be given", (a, a.t(), scales, scales), {}),
+    ]:
+        with pytest.raises(qt.LaunchError, match=message):
+            qt_torch.scaled_mm(*arguments, **options)
+
+
+@pytest.mark.parametrize("activations", [None, "nvfp4"])
+def test_linear(place, activations):
+    linear = torch.nn.Linear(64, 40, device=place)
+    layer = qt_torch.QuantizedLinear.from_linear(linear, "nvfp4", activation_format=activations)
+    traced = compiled(layer, place, dynamic=True)
+    for length in (3, 5):
+        x = torch.randn(2, length, 64, device=place)
+        seen = qt.quantize(x, activations).dequantize() if activations else x.bfloat16()
+        expected = seen.double() @ layer.weight.dequantize().double().T + linear.bias
+        torch.testing.assert_close(layer(x), expected.float(), rtol=1e-4, atol=1e-4)
+        assert torch.equal(traced(x), layer(x))
+    assert layer(x[:0]).shape == (0, 5, 40)
+    with pytest.raises(RuntimeError, match="no autograd formula"):
+        (layer(x.requires_grad_()).sum() + x.sum()).backward()
+
+
+def test_linear_weights_survive_casts_and_state_dicts():
+    first, second = (
+        qt_torch.QuantizedLinear.from_linear(torch.nn.Linear(64, 40), "nvfp4") for _ in range(2)
+    )
+    second.load_state_dict(copy.deepcopy(first).half().state_dict())
+    assert torch.equal(second.weight.dequantize(), first.weight.dequantize())
+    with pytest.raises(qt.LaunchError, match=r"x must be \[..., 64\]"):
+        first(torch.ones(3, 32))
+
+
+@pytest.mark.gpu
+def test_a_graph_replays_with_new_scales_and_counts():
+    def ones(*shape):
+        data = torch.full((*shape, 32), 0x22, dtype=torch.uint8, device="cuda")
+        return qt.ScaledTensor(data, torch.full_like(data[..., :4], 0x38), "nvfp4")
+
+    a, b, experts = ones(16), ones(32), ones(2, 32)
+    counts = torch.tensor([8, 8], device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=torch.cuda.Stream()):
+        dense = qt.ops.gemm(a, b)
+        (grouped,) = qt.ops.grouped_gemm([a], [b])
+        routed = qt.ops.moe_gemm(a, experts, counts)
+    a.scales.fill_(0x40)
+    counts.fill_(3)
+    graph.replay()
+    assert (dense == 128).all() and (grouped == 128).all()
+    assert (routed[:6] == 128).all() and (routed[6:] == 0).all()
+
+
+@pytest.mark.gpu
+def test_linear_under_compiled_graphs():
+    linear = torch.nn.Linear(256, 128, device="cuda", dtype=torch.bfloat16)
+    layer = qt_torch.QuantizedLinear.from_linear(linear, "nvfp4", activation_format="nvfp4")
+    graphed = torch.compile(layer, fullgraph=True, mode="reduce-overhead")
+    for _ in range(4):
+        x = torch.randn(8, 256, device="cuda", dtype=torch.bfloat16)
+        assert torch.equal(graphed(x), layer(x))

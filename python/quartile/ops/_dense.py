@@ -2,36 +2,52 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from .._arrays import Array
-from .._runtime import backend
+from .._runtime.jit import JITFunction
 from .._tracing import traceable
 from ..errors import ArgumentError
-from . import _kernels, _operands, _tiles
-from ._operands import Matrix, Operand
+from . import _kernels, _operands
+from ._operands import Matrix
 from ._overlap import check_disjoint
+from ._plans import Plan, argument, make_plan, remembered
 
 
-def extent_of(c: Operand) -> _tiles.Extent:
-    return _tiles.Extent(math.prod(c.shape[:-2]), *c.shape[-2:])
+@remembered
+def _plan_gemm(a: Matrix, b: Matrix, bias: Array | None, out: Matrix | None, dtype: Any) -> Plan:
+    factors = left, right = _operands.factor("a", a), _operands.factor("b", b)
+    shape = _operands.product_shape(left, right)
+    added = [] if bias is None else [_operands.bias(bias, shape[-1], left)]
+    c = _operands.result("out", out, dtype, shape, factors)
+    if out is not None:
+        check_disjoint([c], [*factors, *added])
+    return make_plan(factors, [c])
 
 
-def choose_tile(
-    extents: tuple[_tiles.Extent, ...], factors: tuple[Operand, ...], c: Operand
-) -> _tiles.Tile:
-    place = backend.for_device(c.device)
-    kinds = {each.kind for each in factors}
-    has_partial_sums = "float16" in kinds and not kinds.isdisjoint(("mxfp4", "mxfp8"))
-    work = _tiles.Work(extents, tuple(each.bits for each in factors), c.block, has_partial_sums)
-    return _tiles.choose(work, place.target, place.multiprocessors)
+@remembered
+def _plan_gemv(a: Matrix, b: Matrix, out: Array | None, dtype: Any) -> Plan:
+    shape = _operands.factor("b", b).shape
+    if shape[-2] != 1:
+        raise ArgumentError(f"b must have one row, but has shape {shape}; use gemm for more")
+    return _plan_gemm(a, b, None, out, dtype)
 
 
-def _plan(factors: tuple[Operand, ...], c: Operand) -> tuple[tuple[int], _tiles.Tile]:
-    extents = (extent_of(c),)
-    tile = choose_tile(extents, factors, c)
-    return (_tiles.count_tiles(extents, tile.rows, tile.columns),), tile
+@remembered
+def _plan_dual(a: Matrix, b1: Matrix, b2: Matrix, out: Matrix | None, dtype: Any) -> Plan:
+    factors = _operands.factor("a", a), _operands.factor("b1", b1), _operands.factor("b2", b2)
+    c = _operands.result("out", out, dtype, _operands.dual_shape(*factors), factors)
+    if out is not None:
+        check_disjoint([c], factors)
+    return make_plan(factors, [c])
+
+
+def _run(kernel: JITFunction, plan: Plan, inputs: tuple[Any, ...], out: Matrix | None) -> Matrix:
+    c = plan.results[0].provide(out, like=inputs[0])
+    if plan.work.extents:
+        tile = plan.choose_tile()
+        kernel[(tile.copies,)](*map(argument, (*inputs, c)), *tile.sides, num_warps=tile.warps)
+    return c
 
 
 @traceable
@@ -54,17 +70,7 @@ def gemm(
         out_dtype: float16, bfloat16 or float32. By default that of `out`, or else
             float16 unless an operand is bfloat16.
     """
-    factors = left, right = _operands.factor("a", a), _operands.factor("b", b)
-    shape = _operands.product_shape(left, right)
-    added = [] if bias is None else [_operands.bias(bias, shape[-1], left)]
-    c = _operands.result("out", out, out_dtype, shape, factors)
-    if out is not None:
-        check_disjoint([c], [*factors, *added])
-    if 0 not in shape:
-        grid, tile = _plan(factors, c)
-        addend = added[0].argument if added else None
-        _kernels.gemm[grid](left.argument, right.argument, addend, c.argument, *tile)
-    return c.value
+    return _run(_kernels.gemm, _plan_gemm(a, b, bias, out, out_dtype), (a, b, bias), out)
 
 
 @traceable
@@ -73,10 +79,7 @@ def gemv(a: Matrix, b: Matrix, *, out: Array | None = None, out_dtype: Any = Non
 
     The arguments are those of `gemm`.
     """
-    shape = _operands.factor("b", b).shape
-    if shape[-2] != 1:
-        raise ArgumentError(f"b must have one row, but has shape {shape}; use gemm for more")
-    return gemm(a, b, out=out, out_dtype=out_dtype)
+    return _run(_kernels.gemm, _plan_gemv(a, b, out, out_dtype), (a, b, None), out)
 
 
 @traceable
@@ -87,12 +90,4 @@ def dual_gemm_silu(
 
     `b1` and `b2` have the same shape. Otherwise the arguments are those of `gemm`.
     """
-    factors = _operands.factor("a", a), _operands.factor("b1", b1), _operands.factor("b2", b2)
-    shape = _operands.dual_shape(*factors)
-    c = _operands.result("out", out, out_dtype, shape, factors)
-    if out is not None:
-        check_disjoint([c], factors)
-    if 0 not in shape:
-        grid, tile = _plan(factors, c)
-        _kernels.dual_gemm_silu[grid](*(each.argument for each in factors), c.argument, *tile)
-    return c.value
+    return _run(_kernels.dual_gemm_silu, _plan_dual(a, b1, b2, out, out_dtype), (a, b1, b2), out)

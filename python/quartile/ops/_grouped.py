@@ -5,13 +5,42 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from .. import _arrays
 from .._arrays import Array
 from .._math import cdiv, next_power_of_2
 from .._tracing import traceable
 from . import _kernels, _operands, _tiles
-from ._dense import choose_tile, extent_of
 from ._operands import Matrix
 from ._overlap import check_disjoint
+from ._plans import Plan, argument, make_plan, remembered
+
+
+@remembered
+def _plan_groups(a_list: Any, b_list: Any, out: Any, dtype: Any) -> Plan:
+    lefts, rights = _operands.factor_lists(a_list, b_list)
+    pairs = list(zip(lefts, rights, strict=True))
+    results = []
+    for i, pair in enumerate(pairs):
+        shape, given = _operands.product_shape(*pair), None if out is None else out[i]
+        results.append(_operands.result(f"out[{i}]", given, dtype, shape, pair))
+    _operands.check_alike(results)
+    if out is not None:
+        check_disjoint(results, lefts + rights)
+    return make_plan(max(pairs, key=lambda pair: pair[0].shape[-1]), results)
+
+
+@remembered
+def _plan_experts(a: Matrix, b: Matrix, counts: Array, out: Matrix | None, dtype: Any) -> Plan:
+    factors = left, right = _operands.factor("a", a), _operands.factor("b", b)
+    shape = rows, columns = _operands.moe_shape(left, right)
+    experts = right.shape[0]
+    sizes = _operands.vector("counts", counts, experts, ("int32", "int64"), left)
+    c = _operands.result("out", out, dtype, shape, factors)
+    if out is not None:
+        check_disjoint([c], [*factors, sizes])
+    # The counts are unknown here, so the tile is chosen as if they were even.
+    busy = max(min(experts, rows), 1)
+    return make_plan(factors, [c], [_tiles.Extent(busy, cdiv(rows, busy), columns)])
 
 
 @traceable
@@ -28,24 +57,18 @@ def grouped_gemm(
     The entries of a list agree in format or dtype, scale layout and rank.
     `out` is a list too.
     """
-    lefts, rights = _operands.factor_lists(a_list, b_list, out)
-    results = []
-    for i, pair in enumerate(zip(lefts, rights, strict=True)):
-        shape, given = _operands.product_shape(*pair), None if out is None else out[i]
-        results.append(_operands.result(f"out[{i}]", given, out_dtype, shape, pair))
-    _operands.check_alike(results)
-    if out is not None:
-        check_disjoint(results, lefts + rights)
-
-    # An empty operand has no tensor map, and would cost the other groups theirs.
-    live = [i for i, c in enumerate(results) if 0 not in c.shape]
-    if live:
-        extents = tuple(extent_of(results[i]) for i in live)
-        tile = choose_tile(extents, (lefts[0], rights[0]), results[0])
-        grid = (_tiles.count_tiles(extents, tile.rows, tile.columns),)
-        lists = ([operands[i].argument for i in live] for operands in (lefts, rights, results))
-        _kernels.grouped_gemm[grid](*lists, *tile)
-    return [c.value for c in results]
+    if _operands.count_groups(a_list, b_list, out) == 0:
+        return []
+    plan = _plan_groups(a_list, b_list, out, out_dtype)
+    outs = zip(plan.results, out or [None] * len(a_list), a_list, strict=True)
+    c_list = [result.provide(given, like=a) for result, given, a in outs]
+    if plan.work.extents:
+        # An empty operand has no tensor map, and would cost the other groups theirs.
+        live = [i for i, result in enumerate(plan.results) if 0 not in result.shape]
+        lists = ([argument(each[i]) for i in live] for each in (a_list, b_list, c_list))
+        tile = plan.choose_tile()
+        _kernels.grouped_gemm[(tile.copies,)](*lists, *tile.sides, num_warps=tile.warps)
+    return c_list
 
 
 @traceable
@@ -63,20 +86,17 @@ def moe_gemm(
         out: As for `gemm`, of shape `[rows, N]`.
         out_dtype: As for `gemm`.
     """
-    factors = left, right = _operands.factor("a", a), _operands.factor("b", b)
-    shape = rows, columns = _operands.moe_shape(left, right)
-    experts = right.shape[0]
-    sizes = _operands.vector("counts", counts, experts, ("int32", "int64"), left)
-    c = _operands.result("out", out, out_dtype, shape, factors)
-    if out is not None:
-        check_disjoint([c], [*factors, sizes])
-    if 0 not in shape:
-        # The counts are unknown here, so the tile is chosen as if they were even.
-        busy = max(min(experts, rows), 1)
-        tile = choose_tile((_tiles.Extent(busy, cdiv(rows, busy), columns),), factors, c)
+    plan = _plan_experts(a, b, counts, out, out_dtype)
+    c = plan.results[0].provide(out, like=a)
+    if plan.work.extents:
+        rows, columns = plan.results[0].shape
+        experts, tile = _arrays.describe(counts, "counts").shape[0], plan.choose_tile()
         # Each boundary between experts may put one more visit on a tile.
         visits = min(cdiv(rows, tile.rows) + experts, rows)
-        grid = (visits * cdiv(columns, tile.columns),)
-        arguments = (each.argument for each in (left, right, sizes, c))
-        _kernels.moe_gemm[grid](*arguments, next_power_of_2(experts + 1), *tile)
-    return c.value
+        _kernels.moe_gemm[(visits * cdiv(columns, tile.columns),)](
+            *map(argument, (a, b, counts, c)),
+            next_power_of_2(experts + 1),
+            *tile.sides,
+            num_warps=tile.warps,
+        )
+    return c

@@ -1,4 +1,4 @@
-"""Checking the library's arguments, and making its results."""
+"""Checking the library's arguments."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .. import _arrays
-from .._arguments import view
 from .._arrays import Array
 from .._formats.tensor import ScaledTensor
 from ..errors import ArgumentError
 
 Shape = tuple[int, ...]
-Matrix = ScaledTensor | Array
+Matrix = Any
+"""An array or a `ScaledTensor`."""
 
 _HALVES = ("float16", "bfloat16")
 _FLOATS = (*_HALVES, "float32")
@@ -46,11 +46,6 @@ class Operand(NamedTuple):
     @property
     def arrays(self) -> tuple[Array, ...]:
         return (self.value.data, self.value.scales) if self.is_scaled else (self.value,)
-
-    @property
-    def argument(self) -> object:
-        """What a kernel takes."""
-        return self.value if self.is_scaled else view(self.value)
 
 
 def _inspect(name: str, value: Matrix) -> Operand:
@@ -111,7 +106,7 @@ def check_factors(a: Operand, b: Operand) -> None:
 def product_shape(a: Operand, b: Operand) -> Shape:
     """The shape of `a @ b.T`, whose batch axes broadcast."""
     check_factors(a, b)
-    shape = (a.shape[-2], b.shape[-2])
+    shape: Shape = (a.shape[-2], b.shape[-2])
     for left, right in itertools.zip_longest(a.shape[:-2][::-1], b.shape[:-2][::-1], fillvalue=1):
         if left != right and left != 1 and right != 1:
             raise ArgumentError(
@@ -151,12 +146,10 @@ def result_dtype(out_dtype: Any, factors: Sequence[Operand]) -> str:
 def result(
     name: str, out: Matrix | None, out_dtype: Any, shape: Shape, factors: Sequence[Operand]
 ) -> Operand:
-    """`out` if it suits, or else a new array of the kind of the first factor."""
+    """`out` if it suits. Without one, the array that is needed, with no value yet."""
     first, dtype = factors[0], result_dtype(out_dtype, factors)
     if out is None:
-        return Operand(
-            name, _arrays.empty(shape, dtype, first.arrays[0]), shape, dtype, first.device
-        )
+        return Operand(name, None, shape, dtype, first.device)
     operand = _inspect(name, out)
     if out_dtype is not None and operand.kind != dtype:
         raise ArgumentError(f"{name} must be {dtype}, as out_dtype says, not {operand.kind}")
@@ -204,13 +197,17 @@ def check_alike(operands: Sequence[Operand]) -> None:
             )
 
 
-def factor_lists(
-    a_list: Sequence[Matrix], b_list: Sequence[Matrix], out: Sequence[Matrix] | None
-) -> tuple[list[Operand], list[Operand]]:
+def count_groups(a_list: Any, b_list: Any, out: Any) -> int:
     _check_list("a_list", a_list)
     _check_list("b_list", b_list, len(a_list))
     if out is not None:
         _check_list("out", out, len(a_list))
+    return len(a_list)
+
+
+def factor_lists(
+    a_list: Sequence[Matrix], b_list: Sequence[Matrix]
+) -> tuple[list[Operand], list[Operand]]:
     lefts = [factor(f"a_list[{i}]", a) for i, a in enumerate(a_list)]
     rights = [factor(f"b_list[{i}]", b) for i, b in enumerate(b_list)]
     check_alike(lefts)

@@ -58,7 +58,8 @@ class QuantizedLinear(torch.nn.Module):  # type: ignore[misc]
         self.register_buffer(
             "weight_global_scale", None if scale is None else scale.detach().view(torch.int32)
         )
-        self.register_buffer("bias", None if bias is None else bias.detach())
+        # A copy, since a bias that is mapped from a checkpoint may be misaligned.
+        self.register_buffer("bias", None if bias is None else bias.detach().clone())
 
     @classmethod
     def from_linear(

@@ -77,7 +77,8 @@ def _define(name: str, schema: str, run: Callable[..., Any], fake: Callable[...,
 
 def _empty_product(shape_of: Callable[..., Any], out_dtype: Any, **matrices: Matrix) -> Any:
     factors = [_operands.factor(name, matrix) for name, matrix in matrices.items()]
-    return _operands.result("out", None, out_dtype, shape_of(*factors), factors).value
+    dtype = getattr(torch, _operands.result_dtype(out_dtype, factors))
+    return factors[0].arrays[0].new_empty(shape_of(*factors), dtype=dtype)
 
 
 def _fake_gemm(a: Matrix, b: Matrix, bias: Any = None, *, out_dtype: Any) -> Any:

@@ -70,10 +70,10 @@ def dual_gemm_silu(
 def grouped_gemm(
     a_list: Sequence[Matrix], b_list: Sequence[Matrix], *, out: Any = None, out_dtype: Any = None
 ) -> list[Any]:
-    lefts, _ = _operands.factor_lists(a_list, b_list, out)
-    if not lefts:
+    if _operands.count_groups(a_list, b_list, out) == 0:
         return []
-    outs = [None] * len(lefts) if out is None else out
+    _operands.factor_lists(a_list, b_list)  # The operator hears only of the first one's format.
+    outs = [None] * len(a_list) if out is None else out
     parts = (*split_list(a_list), *split_list(b_list))
     results = _operators.grouped_gemm(*parts, out_dtype=_dtype(out_dtype, outs[0]))
     return [_deliver(result, each) for result, each in zip(results, outs, strict=True)]

@@ -1,10 +1,13 @@
 """`grouped_gemm` and `moe_gemm`."""
 
+import json
+
 import numpy as np
 import pytest
 from ops_support import Framed, make
 
 import quartile as qt
+import quartile.language as tl
 
 
 def test_groups_of_differing_and_empty_extents(device, rng):
@@ -62,3 +65,21 @@ def test_a_nan_stays_with_its_expert_and_its_row(device, rng):
     counts = np.array([5, 3, 2], np.int32)
     found = qt.ops.moe_gemm(*map(device.put, (x, y, counts)))
     np.testing.assert_array_equal(device.get(found), by_expert(x, y, counts))
+
+
+@qt.jit(do_not_specialize=["index"])
+def picking(a_list, b, c, index):
+    product = tl.dot(a_list[index].load((0, 0), (64, 64)), b.load((0, 0), (64, 64)).T)
+    c.store((0, 0), product)
+
+
+@pytest.mark.parametrize(("length", "by_tma"), [(32, True), (33, False)])
+def test_an_entry_of_a_list_is_loaded_by_tma_while_the_maps_fit(device, rng, length, by_tma):
+    a, x = zip(*(make(device, rng, (30 + i, 64), "float16") for i in range(length)), strict=True)
+    b, y = make(device, rng, (64, 64), "float16")
+    for index in (0, 17, length - 1):
+        c = Framed(device, (64, 64))
+        compiled = picking[(1,)](list(map(qt.view, a)), qt.view(b), qt.view(c.array), index)
+        np.testing.assert_array_equal(c.read(), np.pad(x[index] @ y.T, ((0, 34 - index), (0, 0))))
+    assert any("too many views" in remark for remark in compiled.remarks) != by_tma
+    assert len(json.loads(compiled.manifest)["tensor_maps"]) == 1 + by_tma * length

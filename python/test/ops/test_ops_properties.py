@@ -10,7 +10,7 @@ from ops_support import HALVES, Framed, assert_product
 from reference import BLOCK
 
 import quartile as qt
-from quartile.ops import _dense, _kernels, _operands, _tiles
+from quartile.ops import _dense, _kernels, _plans, _tiles
 
 KINDS = [*BLOCK, *HALVES]
 PAIRS = [
@@ -149,8 +149,8 @@ def test_moe_gemm(device, seed):
 def test_tiles_fill_the_gpu_before_they_grow():
     def tiles(rows, columns):
         extents = (_tiles.Extent(1, rows, columns),)
-        tile = _tiles.choose(_tiles.Work(extents, (4, 4), 1, False), "sm_90a", 132)
-        return tile.rows * tile.columns, _tiles.count_tiles(extents, tile.rows, tile.columns)
+        tile = _tiles.choose(_tiles.Work(extents, 4096, (4, 4), 1, False), "sm_90a", 132)
+        return tile.rows * tile.columns, tile.copies
 
     assert tiles(8192, 8192)[0] == 128 * 256
     for rows, columns in [(16, 7168), (128, 4096), (7168, 128), (1000, 1000)]:
@@ -159,9 +159,8 @@ def test_tiles_fill_the_gpu_before_they_grow():
 
 def unwritten(kind, layout, *shape):
     if kind in HALVES:
-        return _operands.factor(kind, np.empty(shape, HALVES[kind]))
-    tensor = qt.empty_scaled(shape, kind, like=np.empty(0), scale_layout=layout, global_scale=1.0)
-    return _operands.factor(kind, tensor)
+        return np.empty(shape, HALVES[kind])
+    return qt.empty_scaled(shape, kind, like=np.empty(0), scale_layout=layout, global_scale=1.0)
 
 
 @pytest.mark.slow
@@ -172,10 +171,11 @@ def test_the_largest_tiles_fit(target, kinds, weights, layout):
     """Problems that are too large to simulate are only compiled."""
     for M, N in [(8200, 8200), (100, 33000), (33000, 16), (1, 33000)]:
         a, b = unwritten(kinds[0], layout, M, 2880), unwritten(kinds[1], layout, N, 2880)
-        factors = (a, *[b] * weights)
-        c = _operands.result("out", None, None, (M, N), factors)
-        tile = _dense.choose_tile((_dense.extent_of(c),), factors, c)
-        kernel, third = (
-            (_kernels.gemm, None) if weights == 1 else (_kernels.dual_gemm_silu, b.argument)
-        )
-        assert kernel.warmup(a.argument, b.argument, third, c.argument, *tile).asm["cubin"]
+        c = np.empty((M, N), np.float16)
+        if weights == 1:
+            kernel, plan, inputs = _kernels.gemm, _dense._plan_gemm, (a, b, None)
+        else:
+            kernel, plan, inputs = _kernels.dual_gemm_silu, _dense._plan_dual, (a, b, b)
+        tile = plan(*inputs, c, None).choose_tile()
+        arguments = map(_plans.argument, (*inputs, c))
+        assert kernel.warmup(*arguments, *tile.sides, num_warps=tile.warps).asm["cubin"]

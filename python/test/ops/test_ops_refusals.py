@@ -80,3 +80,17 @@ def test_refusals(message):
 def test_operands_on_different_devices(device):
     with pytest.raises(qt.LaunchError, match="b must be on cuda:0 with a, not on cpu"):
         gemm(device.put(A), B)
+
+
+def test_a_good_call_does_not_vouch_for_a_bad_one():
+    x, c = plain(32, 32), plain(32, 32)
+    with qt.simulate():
+        gemm(x, x, out=c)
+        for message, call in [
+            ("share memory", lambda: gemm(x, x, out=x)),
+            ("writable", lambda: gemm(x, x, out=read_only(c))),
+            ("bias", lambda: gemm(x, x, 1.0, out=c)),
+            ("out_dtype", lambda: gemm(x, x, out=c, out_dtype=float)),
+        ]:
+            with pytest.raises(qt.LaunchError, match=message):
+                call()

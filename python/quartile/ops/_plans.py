@@ -1,0 +1,111 @@
+"""What a call's checks conclude, remembered for the next call on the same memory.
+
+The checks take longer than a small product does, and a model makes the same
+calls over and over.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+from .. import _arrays
+from .._arguments import View
+from .._formats.tensor import ScaledTensor
+from .._native import runtime
+from .._runtime import backend
+from ..errors import LaunchError
+from . import _tiles
+from ._operands import Matrix, Operand, Shape
+
+_CAPACITY = 4096
+
+
+class Result(NamedTuple):
+    shape: Shape
+    kind: str
+
+    def provide(self, out: Matrix | None, like: Matrix) -> Matrix:
+        """`out`, or else a new array beside `like`."""
+        if out is not None:
+            return out
+        return _arrays.empty(self.shape, self.kind, like.data if _is_scaled(like) else like)
+
+
+class Plan(NamedTuple):
+    """It refers to no array, and so keeps none alive."""
+
+    results: tuple[Result, ...]
+    device: str
+    work: _tiles.Work
+    """Of the results that are not empty."""
+
+    def choose_tile(self) -> _tiles.Tile:
+        place = backend.for_device(self.device)
+        return _tiles.choose(self.work, place.target, place.multiprocessors)
+
+
+def make_plan(
+    factors: Sequence[Operand],
+    results: Sequence[Operand],
+    extents: Sequence[_tiles.Extent] | None = None,
+) -> Plan:
+    """`factors` are those of the deepest product. By default `extents` are the results'."""
+    if extents is None:
+        extents = [_tiles.Extent(math.prod(c.shape[:-2]), *c.shape[-2:]) for c in results]
+    kinds = {each.kind for each in factors}
+    work = _tiles.Work(
+        extents=tuple(each for each in extents if 0 not in each),
+        depth=factors[0].shape[-1],
+        bits=tuple(each.bits for each in factors),
+        least_columns=results[0].block,
+        has_partial_sums="float16" in kinds and not kinds.isdisjoint(("mxfp4", "mxfp8")),
+    )
+    return Plan(tuple(Result(c.shape, c.kind) for c in results), factors[0].device, work)
+
+
+def _is_scaled(value: object) -> bool:
+    return isinstance(value, ScaledTensor)
+
+
+def argument(value: Matrix | None) -> object:
+    """What a kernel takes."""
+    return value if value is None or _is_scaled(value) else View(value, None)
+
+
+def _identify(value: Any) -> Hashable:
+    """All that the checks look at, addresses included."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, ScaledTensor):
+        return (
+            value._format.name,
+            value._scale_layout,
+            value._global_scale is None,
+            value._global_strides,
+            runtime.describe_array(value._data),
+            runtime.describe_array(value._scales),
+        )
+    if isinstance(value, (list, tuple)):
+        return (list, *map(_identify, value))
+    return runtime.describe_array(value) or _arrays.find_dtype_name(value) or (type(value),)
+
+
+def remembered(check: Callable[..., Plan]) -> Callable[..., Plan]:
+    plans: dict[Hashable, Plan] = {}
+
+    @functools.wraps(check)
+    def find(*arguments: Any) -> Plan:
+        try:
+            key = tuple(map(_identify, arguments))
+        except (LaunchError, RecursionError):
+            return check(*arguments)  # It says which argument is at fault.
+        if (plan := plans.get(key)) is None:
+            if len(plans) >= _CAPACITY:
+                plans.clear()
+            plan = plans[key] = check(*arguments)
+        return plan
+
+    return find

@@ -23,7 +23,8 @@ void Polynomial::add(const Monomial &monomial, int64_t coefficient) {
     *this = getUnknown();
     return;
   }
-  if ((terms[monomial] += coefficient) == 0)
+  terms[monomial] += coefficient;
+  if (terms[monomial] == 0)
     terms.erase(monomial);
 }
 

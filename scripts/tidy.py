@@ -47,11 +47,10 @@ def check(build: Path, source: Path, record: Path) -> bool:
         [TIDY, "--quiet", "-p", build, source], capture_output=True, text=True, check=False
     )
     passed = done.returncode == 0
-    print(f"{'ok  ' if passed else 'FAIL'} {source.relative_to(ROOT)}", flush=True)
     if passed:
         record.touch()
-    else:
-        print(done.stdout + done.stderr, flush=True)
+    verdict = "ok\n" if passed else f"FAILED\n{done.stdout}{done.stderr}"
+    print(f"{source.relative_to(ROOT)}: {verdict}", end="", flush=True)
     return passed
 
 

@@ -13,7 +13,7 @@ from ..language._casts import cast
 from ..language._memory import load
 from ..language._scaled_tiles import FORMATS
 from ..language._scaled_views import ScaledView
-from ..language._tensor import constant, known_integer
+from ..language._tensor import constant
 from ..language._types import BY_NAME
 from ..language._views import View
 from .values import unwrap
@@ -46,6 +46,12 @@ def divisibility(leaf: Leaf) -> int:
     return leaf.alignment if isinstance(leaf, spec.Pointer) else leaf.divisibility
 
 
+def _scales_by_row(argument: spec.Argument) -> bool:
+    return isinstance(argument, spec.Scaled) and any(
+        stride.value != 0 for stride in argument.global_strides
+    )
+
+
 class Binder:
     """Takes the function's parameters in order, and builds what the kernel sees."""
 
@@ -55,7 +61,7 @@ class Binder:
     def bind_all(self, arguments: Mapping[str, spec.Argument]) -> dict[str, Any]:
         return {name: self._bind(name, argument) for name, argument in arguments.items()}
 
-    def _bind(self, name: str, argument: spec.Argument) -> Any:
+    def _bind(self, name: str, argument: spec.Argument, by_row: bool = False) -> Any:
         match argument:
             case spec.Scalar() | spec.Pointer():
                 return self._leaf(argument)
@@ -65,9 +71,11 @@ class Binder:
                 view = self._view(name, argument.view)
                 return tensor_descriptor(view, argument.block_shape, argument.padding == "nan")
             case spec.Scaled():
-                return self._scaled(name, argument)
+                return self._scaled(name, argument, by_row or _scales_by_row(argument))
             case spec.Group():
-                return tuple(self._bind(name, item) for item in argument.items)
+                # An item of one row must have the type of the others, to be picked among them.
+                by_row = any(map(_scales_by_row, argument.items))
+                return tuple(self._bind(name, item, by_row) for item in argument.items)
             case spec.Constant():
                 return unwrap(argument.value)
 
@@ -84,7 +92,7 @@ class Binder:
             self._leaf(view.base), self._leaves(view.shape), self._leaves(view.strides), name
         )
 
-    def _scaled(self, name: str, scaled: spec.Scaled) -> ScaledView:
+    def _scaled(self, name: str, scaled: spec.Scaled, by_row: bool) -> ScaledView:
         layout = FORMATS[scaled.format]
         values = self._view(name, scaled.values)
         *rows, depth = values.shape
@@ -99,7 +107,7 @@ class Binder:
         strides = self._leaves(scaled.global_strides)
         if factor is None or not factor.dtype.is_ptr():
             return ScaledView(scaled.format, values, scales, factor)
-        if all(known_integer(stride) == 0 for stride in strides):
+        if not by_row:
             exists = functools.reduce(operator.and_, (extent > 0 for extent in rows))
             return ScaledView(scaled.format, values, scales, load(factor, exists))
         per_row = View(factor, tuple(rows), strides, f"{name}.global_scale")

@@ -8,12 +8,14 @@ import functools
 import operator
 import types
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from .. import language as tl
 from ..errors import CompileError
 from ..language._casts import cast
 from ..language._operators import where
+from ..language._scaled_views import ScaledView
 from ..language._tensor import known_integer
 from .values import Mismatch, flatten, merge
 
@@ -94,6 +96,18 @@ def negate(value: Any) -> Any:
     return ~cast(value, tl.int1) if is_dynamic(value) else not value
 
 
+def _fill_global_scales(items: Any) -> Any:
+    """Scaled tensors without a global scale get 1, if others among them have a number."""
+    if not all(isinstance(each, ScaledView) for each in items):
+        return items
+    if not any(isinstance(each.global_scale, tl.tensor) for each in items):
+        return items
+    one = cast(1.0, tl.float32)
+    return [
+        replace(each, global_scale=one) if each.global_scale is None else each for each in items
+    ]
+
+
 def select_item(items: Any, index: tl.tensor) -> Any:
     """`items[index]` for an index that is known only at run time."""
     if index.shape or not index.dtype.is_int():
@@ -103,6 +117,7 @@ def select_item(items: Any, index: tl.tensor) -> Any:
     if index.dtype.is_int_signed():
         index = where(index < 0, index + len(items), index)
     tl.device_assert((index >= 0) & (index < len(items)), "list index out of range")
+    items = _fill_global_scales(items)
     chosen = items[0]
     for position, item in enumerate(items[1:], start=1):
         try:

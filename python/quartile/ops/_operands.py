@@ -176,25 +176,25 @@ def _check_list(name: str, values: object, length: int | None = None) -> None:
 def _type_of(operand: Operand) -> str:
     """What a kernel must know of a list's entries before it picks one."""
     text = f"{operand.kind} of rank {len(operand.shape)}"
-    if not operand.is_scaled:
-        return text
-    tensor = operand.value
-    if tensor.global_scale is None:
-        factor = "no global scale"
-    else:
-        factor = "global scales by row" if any(tensor._global_strides) else "one global scale"
-    return f"{text} with {tensor.scale_layout} scales and {factor}"
+    return f"{text} with {operand.value.scale_layout} scales" if operand.is_scaled else text
 
 
 def check_alike(operands: Sequence[Operand]) -> None:
+    first = operands[0]
     for operand in operands[1:]:
-        first = operands[0]
         check_same_device(operand, first)
         found, expected = _type_of(operand), _type_of(first)
         if found != expected:
             raise ArgumentError(
                 f"{operand.name} must be like {first.name}, {expected}, not {found}"
             )
+    if first.is_scaled and any(any(each.value._global_strides) for each in operands):
+        for operand in operands:
+            if not operand.value._global_strides:
+                raise ArgumentError(
+                    f"{operand.name} must have an array as its global scale, since others in "
+                    f"its list have one for each row, but has {operand.value.global_scale}"
+                )
 
 
 def count_groups(a_list: Any, b_list: Any, out: Any) -> int:

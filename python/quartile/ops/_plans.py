@@ -75,7 +75,7 @@ def argument(value: Matrix | None) -> object:
     return value if value is None or _is_scaled(value) else View(value, None)
 
 
-def _identify(value: Any) -> Hashable:
+def _identify(value: Any) -> object:
     """All that the checks look at, addresses included."""
     if value is None or isinstance(value, str):
         return value
@@ -83,14 +83,13 @@ def _identify(value: Any) -> Hashable:
         return (
             value._format.name,
             value._scale_layout,
-            value._global_scale is None,
             value._global_strides,
             runtime.describe_array(value._data),
             runtime.describe_array(value._scales),
         )
     if isinstance(value, (list, tuple)):
         return (list, *map(_identify, value))
-    return runtime.describe_array(value) or _arrays.find_dtype_name(value) or (type(value),)
+    return runtime.describe_array(value) or _arrays.find_dtype_name(value) or type(value)
 
 
 def remembered(check: Callable[..., Plan]) -> Callable[..., Plan]:

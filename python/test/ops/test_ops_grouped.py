@@ -12,8 +12,12 @@ import quartile.language as tl
 
 def test_groups_of_differing_and_empty_extents(device, rng):
     shapes = [(0, 40, 64), (70, 33, 464), (5, 0, 32), (9, 17, 0), (1, 140, 96), (130, 8, 320)]
-    a = [make(device, rng, (M, K), global_scale=2.0**-M if M < 9 else 1.0) for M, _, K in shapes]
-    b = [make(device, rng, (N, K), layout="natural") for _, N, K in shapes]
+    a = [make(device, rng, (M, K), global_scale=2.0**-M if M < 9 else None) for M, _, K in shapes]
+    by_row = (2.0 ** rng.integers(-2, 2, (140, 1))).astype(np.float32)
+    b = [
+        make(device, rng, (N, K), layout="natural", global_scale=by_row[: N if N % 2 else 1])
+        for _, N, K in shapes
+    ]
     c = [Framed(device, shape[:2]) for shape in shapes]
     qt.ops.grouped_gemm([t for t, _ in a], [t for t, _ in b], out=[each.array for each in c])
     for (_, x), (_, y), each in zip(a, b, c, strict=True):

@@ -59,6 +59,9 @@ REFUSALS = {
     r"b_list\[1\] must be like b_list\[0\], .* blocked .* natural": lambda c: grouped_gemm(
         [A, A], [B, B.with_scale_layout("natural")], out=[c, plain(8, 32)]
     ),
+    r"a_list\[0\] must have an array as its global scale": lambda c: grouped_gemm(
+        [A, scaled(8, 64, global_scale=plain(8, 1, dtype=np.float32))], [B, B], out=[c, c]
+    ),
     r"a must have axes \[rows, K\]": lambda c: moe_gemm(EXPERTS, EXPERTS, COUNTS, out=c),
     r"b must have axes \[experts, N, K\]": lambda c: moe_gemm(A, B, COUNTS, out=c),
     r"counts must have shape \(2,\)": lambda c: moe_gemm(A, EXPERTS, COUNTS[:1], out=c),

@@ -23,6 +23,13 @@ std::string describe(Dim3 extents) {
   return format("({0}, {1}, {2})", extents[0], extents[1], extents[2]);
 }
 
+llvm::Error makeError(const Program &program, const std::string &message) {
+  // A mangled name can fill a screen.
+  llvm::StringRef name = llvm::StringRef(program.name).take_front(80);
+  return llvm::createStringError(
+      name + (name == program.name ? ": " : "...: ") + message);
+}
+
 Dim3 getClusterShape(const Program &program, const LaunchOptions &options) {
   return options.cluster.value_or(
       program.requiredCluster.value_or(Dim3{1, 1, 1}));
@@ -178,7 +185,7 @@ llvm::Error Launch::run() {
     return llvm::createStringError("the simulation was interrupted");
   flushOutput();
   if (failure)
-    return llvm::createStringError(grid.program.name + ": " + failure->second);
+    return makeError(grid.program, failure->second);
   return llvm::Error::success();
 }
 
@@ -202,7 +209,7 @@ llvm::Error Kernel::checkGeometry(const LaunchOptions &options) const {
   try {
     verifyGeometry(*program, options);
   } catch (const Fault &fault) {
-    return llvm::createStringError(program->name + ": " + fault.message);
+    return makeError(*program, fault.message);
   }
   return llvm::Error::success();
 }

@@ -19,7 +19,7 @@ static Action decodeWarpBarrier(Decoder &decoder) {
     warp.wait({[&warp, members, lanes] {
                  if (!(members & warp.getLiveLanes() & ~warp.atWarpBarrier)) {
                    warp.atWarpBarrier &= ~members;
-                   warp.advanceEpoch();
+                   warp.noteLanesMet();
                  }
                  return !(warp.atWarpBarrier & lanes);
                },

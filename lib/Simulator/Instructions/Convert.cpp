@@ -183,13 +183,13 @@ Action convertFloats(const Conversion &c, const Operands &operands) {
     return lanewise(
         operands, [=](uint32_t a) { return pack(a >> 16, a & 0xFFFF); }, rule);
 
-  auto table = std::make_shared<std::array<uint32_t, 256>>();
+  std::array<uint16_t, 256> table;
   for (unsigned code = 0; code < 256; ++code)
-    (*table)[code] = c.write(c.read(code));
+    table[code] = c.write(c.read(code));
   return lanewise(
       operands,
       [=](uint32_t a) {
-        return (*table)[(a >> from) & 0xFF] << to | (*table)[a & 0xFF];
+        return uint32_t(table[(a >> from) & 0xFF]) << to | table[a & 0xFF];
       },
       rule);
 }

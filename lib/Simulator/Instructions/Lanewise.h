@@ -72,7 +72,7 @@ using Indices =
     std::make_index_sequence<llvm::function_traits<Function>::num_args>;
 
 template <typename Function, typename... Inputs>
-auto mapLanes(Function function, const Inputs &...inputs) {
+auto mapLanes(const Function &function, const Inputs &...inputs) {
   Lanes<decltype(function(inputs[0]...))> results;
   for (unsigned lane = 0; lane < warpSize; ++lane)
     results[lane] = function(inputs[lane]...);

@@ -65,6 +65,13 @@ static void takeCachePolicy(Decoder &decoder, bool hasPolicy) {
     decoder.source(b64Type);
 }
 
+/// Lets the host fetch the histories of all lanes at once.
+static void prefetchShared(const Warp &warp, const Address &address) {
+  if (address.space == Space::Shared)
+    for (uint32_t base : warp.regs.read<uint32_t>(address.base))
+      warp.cta.shared.prefetch(base + address.offset);
+}
+
 static Action decodeLoad(Decoder &decoder) {
   Ordering ordering(decoder, /*isAtomic=*/false);
   bool hasPolicy = acceptCacheHints(decoder);
@@ -80,6 +87,7 @@ static Action decodeLoad(Decoder &decoder) {
 
   if (ordering.isWeak())
     return [=](Warp &warp, LaneMask lanes) {
+      prefetchShared(warp, address);
       for (unsigned lane : EachLane(lanes))
         payload.fromMemory(
             warp.regs, lane,
@@ -114,6 +122,7 @@ static Action decodeStore(Decoder &decoder) {
 
   return [=](Warp &warp, LaneMask lanes) {
     auto lock = ordering.lock(warp, address.space);
+    prefetchShared(warp, address);
     Payload::Buffer data;
     Payload::Buffer poison;
     for (unsigned lane : EachLane(lanes)) {

@@ -98,7 +98,6 @@ void MatrixOperand::gatherMNMajor(SharedMemory &memory,
                                   const MatrixDescriptor &descriptor,
                                   unsigned first, unsigned count,
                                   const Accessor &accessor) {
-  unsigned depth = getDepth(format);
   unsigned size = rowBytes / depth;
   for (unsigned k = 0; k < depth; ++k) {
     for (unsigned row = 0; row < count; row += 16 / size) {
@@ -230,19 +229,19 @@ static void decodeRow(ElementFormat format, const uint8_t *__restrict from,
 }
 
 void MatrixOperand::decode(bool negate) {
-  unsigned depth = getDepth(format);
   extremeScales.clear();
   for (unsigned row = 0; row < rowCount; ++row) {
-    decodeRow(format, bytes[row], values[row]);
+    decodeRow(format, bytes[row], &values[row * depth]);
     for (unsigned k = 0; negate && k < depth; ++k)
-      values[row][k] = -values[row][k];
+      values[(row * depth) + k] = -values[(row * depth) + k];
   }
 }
 
 void MatrixOperand::applyScale(unsigned row, unsigned block,
                                unsigned blockCount, float scale) {
-  unsigned length = getDepth(format) / blockCount;
-  std::span<float> run(&values[row][size_t(block) * length], length);
+  unsigned length = depth / blockCount;
+  std::span<float> run(&values[(row * depth) + (size_t(block) * length)],
+                       length);
   bool isExtreme = scale > 0x1p40F || (scale < 0x1p-40F && scale > 0);
   if (isExtreme && llvm::any_of(run, [](float x) { return x != 0; })) {
     extremeScales.resize(maxRows, {1, 1, 1, 1});
@@ -259,17 +258,17 @@ void MatrixOperand::applyScale(unsigned row, unsigned block,
 //===----------------------------------------------------------------------===//
 
 double MatrixOperand::getExactValue(unsigned row, unsigned k) const {
-  return double(values[row][k]) *
+  return double(values[(row * depth) + k]) *
          (extremeScales.empty() ? 1 : extremeScales[row][k / 16]);
 }
 
 void multiply(const MatrixOperand &a, unsigned firstRow, const MatrixOperand &b,
               unsigned firstColumn, unsigned columns, uint32_t *d,
               size_t stride, bool accumulate) {
-  unsigned depth = getDepth(a.format);
+  size_t depth = a.depth;
   if (a.extremeScales.empty() && b.extremeScales.empty())
-    return multiplyStrip(Strip(&a.values[firstRow], depth),
-                         &b.values[firstColumn], columns, d, stride,
+    return multiplyStrip(Strip(&a.values[firstRow * depth], depth),
+                         &b.values[firstColumn * depth], columns, d, stride,
                          accumulate);
 
   for (unsigned n = 0; n < columns; ++n) {
@@ -292,6 +291,35 @@ static unsigned locateInStrip(unsigned i, unsigned lane) {
   return (column * stripRows) + row;
 }
 
+/// Transposes 4 x 4 words. The strides are those between rows.
+static void transpose(const uint32_t *from, size_t fromStride, uint32_t *to,
+                      size_t toStride) {
+  using Row [[gnu::vector_size(16)]] = uint32_t;
+  std::array<Row, 4> rows;
+  for (size_t i = 0; i < 4; ++i)
+    std::memcpy(&rows[i], from + (i * fromStride), sizeof(Row));
+  for (unsigned round = 0; round < 2; ++round)
+    rows = {__builtin_shufflevector(rows[0], rows[2], 0, 4, 1, 5),
+            __builtin_shufflevector(rows[0], rows[2], 2, 6, 3, 7),
+            __builtin_shufflevector(rows[1], rows[3], 0, 4, 1, 5),
+            __builtin_shufflevector(rows[1], rows[3], 2, 6, 3, 7)};
+  for (size_t i = 0; i < 4; ++i)
+    std::memcpy(to + (i * toStride), &rows[i], sizeof(Row));
+}
+
+/// Puts each lane's word at `corner[locateInStrip(0, lane)]`.
+static void scatter(const Lanes<uint32_t> &words, uint32_t *corner) {
+  transpose(words.data(), 4, corner, locateInStrip(0, 1));
+  transpose(&words[16], 4, corner + 4, locateInStrip(0, 1));
+}
+
+static Lanes<uint32_t> gather(const uint32_t *corner) {
+  Lanes<uint32_t> words;
+  transpose(corner, locateInStrip(0, 1), words.data(), 4);
+  transpose(corner + 4, locateInStrip(0, 1), &words[16], 4);
+  return words;
+}
+
 void multiplyFragments(RegisterFile &regs, const MatrixOperand &a,
                        const MatrixOperand &b, llvm::ArrayRef<Reg> c,
                        llvm::ArrayRef<Reg> d) {
@@ -308,10 +336,7 @@ void multiplyFragments(RegisterFile &regs, const MatrixOperand &a,
     for (unsigned lane = 0; isPacked && lane < warpSize; ++lane)
       words[lane] =
           std::bit_cast<uint32_t>(Half::decode(words[lane] >> (16 * (i % 2))));
-    uint32_t *corner = &strip[locateInStrip(i, 0)];
-#pragma GCC unroll 32
-    for (unsigned lane = 0; lane < warpSize; ++lane)
-      corner[locateInStrip(0, lane)] = words[lane];
+    scatter(words, &strip[locateInStrip(i, 0)]);
     poisoned[i] = regs.getPoisoned(reg);
   }
 
@@ -327,14 +352,7 @@ void multiplyFragments(RegisterFile &regs, const MatrixOperand &a,
     }
   }
 
-  auto read = [&](unsigned i) {
-    Lanes<uint32_t> words;
-    const uint32_t *corner = &strip[locateInStrip(i, 0)];
-#pragma GCC unroll 32
-    for (unsigned lane = 0; lane < warpSize; ++lane)
-      words[lane] = corner[locateInStrip(0, lane)];
-    return words;
-  };
+  auto read = [&](unsigned i) { return gather(&strip[locateInStrip(i, 0)]); };
   for (auto [i, reg] : llvm::enumerate(d)) {
     if (d.size() == elements) {
       regs.write(reg, allLanes, read(i));

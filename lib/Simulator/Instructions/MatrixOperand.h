@@ -56,7 +56,8 @@ public:
   static constexpr unsigned maxRows = 256;
   static constexpr unsigned rowBytes = 32;
 
-  explicit MatrixOperand(ElementFormat format) : format(format) {}
+  explicit MatrixOperand(ElementFormat format)
+      : format(format), depth(getDepth(format)) {}
 
   // Each of these appends rows.
 
@@ -94,9 +95,10 @@ private:
   double getExactValue(unsigned row, unsigned k) const;
 
   ElementFormat format;
+  size_t depth;
   unsigned rowCount = 0;
   alignas(64) uint8_t bytes[maxRows][rowBytes];
-  alignas(64) float values[maxRows][maxDepth];
+  alignas(64) float values[maxRows * maxDepth];
   /// Scales that would take `values` out of range, for each 16 along K. Empty
   /// while there are none.
   std::vector<std::array<float, maxDepth / 16>> extremeScales;

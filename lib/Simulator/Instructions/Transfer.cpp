@@ -112,10 +112,10 @@ void Transfer::load(const GlobalMemory &memory, SharedLocation to,
   }
 }
 
-static void reduceInto(uint8_t *to, const uint8_t *from, unsigned size,
+static void reduceInto(uint8_t *to, const uint8_t *from,
                        const Reduction &reduction) {
   unsigned step = reduction.type.getBytes();
-  for (unsigned i = 0; i < size; i += step) {
+  for (unsigned i = 0; i < chunkBytes; i += step) {
     uint64_t old = 0;
     uint64_t operand = 0;
     std::memcpy(&old, to + i, step);
@@ -137,6 +137,8 @@ void Transfer::store(Grid &grid, SharedLocation from, const Accessor &accessor,
 
   for (uint32_t index = 0; index < rowCount; ++index) {
     Row row = getRow(index);
+    // Hopper writes whole chunks, even past the end of a row.
+    row.end = llvm::alignTo(row.end, chunkBytes);
     uint8_t *target =
         row.end ? grid.memory.access(row.address, row.end, true) : nullptr;
     for (uint32_t start = 0; start < rowBytes; start += chunkBytes) {
@@ -145,13 +147,12 @@ void Transfer::store(Grid &grid, SharedLocation from, const Accessor &accessor,
           Mode::Read, accessor);
       if (start >= row.end)
         continue;
-      unsigned size = std::min(row.end - start, chunkBytes);
-      if (bytes.hasPoison(size))
+      if (bytes.hasPoison(chunkBytes))
         failOnPoison(format("global memory at {0:x}", row.address + start));
       if (reduction)
-        reduceInto(target + start, bytes.data, size, *reduction);
+        reduceInto(target + start, bytes.data, *reduction);
       else
-        std::memcpy(target + start, bytes.data, size);
+        std::memcpy(target + start, bytes.data, chunkBytes);
     }
   }
 }

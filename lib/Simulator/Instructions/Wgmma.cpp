@@ -64,6 +64,8 @@ void claim(Warp &warp, llvm::ArrayRef<Reg> regs, bool isAccumulator,
 struct Wgmma {
   explicit Wgmma(Decoder &decoder);
   void operator()(Warp &warp, LaneMask lanes) const;
+  std::shared_ptr<const MatrixOperand> readB(Warp &warp,
+                                             const Accessor &accessor) const;
 
   unsigned columns = 0;
   std::array<ElementFormat, 2> formats;
@@ -106,6 +108,23 @@ Wgmma::Wgmma(Decoder &decoder) {
   }
 }
 
+/// Every warp of every warpgroup reads the same B.
+std::shared_ptr<const MatrixOperand>
+Wgmma::readB(Warp &warp, const Accessor &accessor) const {
+  uint64_t bits =
+      warp.regs.getUniform(descriptors[1], allLanes, "a descriptor");
+  uint64_t form = columns << 16 | static_cast<unsigned>(formats[1]) << 8 |
+                  unsigned(isMNMajor[1]);
+  return warp.cta.shared.readCached<MatrixOperand>(
+      {bits, form}, accessor, [&](const Accessor &reader) {
+        auto b = std::make_shared<MatrixOperand>(formats[1]);
+        b->gatherShared(warp.cta.shared, MatrixDescriptor::decodeForWgmma(bits),
+                        isMNMajor[1], 0, columns, reader);
+        b->decode(/*negate=*/false);
+        return b;
+      });
+}
+
 void Wgmma::operator()(Warp &warp, LaneMask lanes) const {
   if ((warp.index | 3) >= warp.cta.warps.size() || lanes != allLanes)
     fail("wgmma needs a whole warpgroup of 128 threads");
@@ -113,27 +132,21 @@ void Wgmma::operator()(Warp &warp, LaneMask lanes) const {
   claim(warp, fragment, /*isAccumulator=*/false, accessor.time);
   claim(warp, accumulator, /*isAccumulator=*/true, accessor.time);
 
-  auto gather = [&](MatrixOperand &operand, unsigned side, unsigned first,
-                    unsigned count) {
-    uint64_t bits =
-        warp.regs.getUniform(descriptors[side], lanes, "a descriptor");
-    operand.gatherShared(warp.cta.shared,
-                         MatrixDescriptor::decodeForWgmma(bits),
-                         isMNMajor[side], first, count, accessor);
-  };
   MatrixOperand a(formats[0]);
-  MatrixOperand b(formats[1]);
   if (fragment.empty())
-    gather(a, 0, stripRows * (warp.index % 4), stripRows);
+    a.gatherShared(warp.cta.shared,
+                   MatrixDescriptor::decodeForWgmma(warp.regs.getUniform(
+                       descriptors[0], lanes, "a descriptor")),
+                   isMNMajor[0], stripRows * (warp.index % 4), stripRows,
+                   accessor);
   else
     a.gatherFragment(warp.regs, fragment, stripRows);
-  gather(b, 1, 0, columns);
-  a.decode(negates[0]);
-  b.decode(negates[1]);
+  a.decode(negates[0] != negates[1]);
+  std::shared_ptr<const MatrixOperand> b = readB(warp, accessor);
 
   bool adds = warp.regs.getUniform(accumulates.reg, lanes, "scale-d") !=
               accumulates.negated;
-  multiplyFragments(warp.regs, a, b,
+  multiplyFragments(warp.regs, a, *b,
                     adds ? llvm::ArrayRef(accumulator) : llvm::ArrayRef<Reg>(),
                     accumulator);
 }

@@ -6,6 +6,9 @@
 
 namespace quartile::sim {
 
+/// Marks an entry that stands for the readers of region number `time`.
+static constexpr AgentId regionAgent = std::numeric_limits<AgentId>::max();
+
 static bool conflict(Mode a, Mode b) {
   bool bothAtomic = a >= Mode::AtomicRead && b >= Mode::AtomicRead;
   return (isWrite(a) || isWrite(b)) && !bothAtomic;
@@ -22,8 +25,9 @@ static bool isTensorFenced(const PastAccess &earlier, const Accessor &later) {
   return later.engine == Engine::TensorPipe && seen.fenced >= earlier.time;
 }
 
-Lack AccessHistory::findLack(const PastAccess &earlier, Mode mode,
-                             const Accessor &later) const {
+[[gnu::always_inline]] inline Lack
+AccessHistory::findLack(const PastAccess &earlier, Mode mode,
+                        const Accessor &later) const {
   Stamp known = later.clock->get(earlier.agent);
   bool isPipelined = earlier.engine == Engine::TensorPipe &&
                      later.engine == Engine::TensorPipe;
@@ -33,6 +37,9 @@ Lack AccessHistory::findLack(const PastAccess &earlier, Mode mode,
   if (earlier.lane != Accessor::anyLane && later.lane != Accessor::anyLane &&
       earlier.lane != later.lane && mode == Mode::Read &&
       earlier.agent == later.agent && earlier.time == later.time)
+    return Lack::WarpBarrier;
+  if (earlier.isJoint && earlier.agent != later.agent &&
+      known.issued < earlier.time)
     return Lack::WarpBarrier;
 
   if (later.tensorClock)
@@ -47,30 +54,91 @@ Lack AccessHistory::findLack(const PastAccess &earlier, Mode mode,
   return Lack::Nothing;
 }
 
+PastAccess AccessHistory::remember(const Accessor &accessor, uint16_t units,
+                                   Mode mode, bool changesNothing) const {
+  bool tracksLane = strict && mode == Mode::Write && !changesNothing;
+  return {.time = accessor.time,
+          .pc = accessor.site.pc,
+          .isJoint = strict && accessor.isJoint,
+          .lane = tracksLane ? accessor.lane : Accessor::anyLane,
+          .warp = accessor.site.warp,
+          .agent = accessor.agent,
+          .units = units,
+          .engine = accessor.engine,
+          .mode = mode};
+}
+
+llvm::ArrayRef<PastAccess>
+AccessHistory::expand(const PastAccess &entry) const {
+  if (entry.agent == regionAgent)
+    return regions[entry.time].readers;
+  return entry;
+}
+
+/// Keeps the latest access of each agent, which the others precede.
+static void keepLatest(llvm::SmallVectorImpl<PastAccess> &accesses,
+                       const PastAccess &access) {
+  auto *known = llvm::find_if(accesses, [&](const PastAccess &other) {
+    return other.agent == access.agent && other.isJoint == access.isJoint;
+  });
+  if (known == accesses.end())
+    accesses.push_back(access);
+  else if (known->time < access.time)
+    *known = access;
+}
+
+uint32_t AccessHistory::addRegion() {
+  regions.emplace_back();
+  return regions.size() - 1;
+}
+
+bool AccessHistory::rereadRegion(uint32_t id, const Accessor &accessor) {
+  Region &region = regions[id];
+  keepLatest(region.readers, remember(accessor, wholeCell, Mode::Read, false));
+  auto precedes = [&](const PastAccess &write) {
+    return findLack(write, Mode::Read, accessor) == Lack::Nothing;
+  };
+  if (region.isIntact && llvm::all_of(region.writers, precedes))
+    return true;
+  region.isIntact = true;
+  region.writers.clear();
+  return false;
+}
+
 std::optional<Race> AccessHistory::record(size_t cell, uint16_t units,
                                           Mode mode, const Accessor &accessor,
                                           bool changesNothing) {
+  PastAccess fresh = remember(accessor, units, mode, changesNothing);
+  bool isRegion = accessor.region != Accessor::noRegion;
+  if (isRegion)
+    fresh = {.time = accessor.region,
+             .agent = regionAgent,
+             .units = units,
+             .mode = mode};
+
   auto &history = cells[cell];
-  bool tracksLane = strict && mode == Mode::Write && !changesNothing;
-  uint8_t lane = tracksLane ? accessor.lane : Accessor::anyLane;
   bool isMerged = false;
   for (unsigned i = 0; i < history.size();) {
     PastAccess &past = history[i];
-    bool overlaps = past.units & units;
-    if (overlaps && conflict(past.mode, mode)) {
-      Lack lack = findLack(past, mode, accessor);
+    if (past.units & units && conflict(past.mode, mode)) {
       bool isBenign = changesNothing && past.mode == Mode::Write &&
                       usesGenericProxy(past.engine);
-      if (lack != Lack::Nothing && !isBenign)
-        return Race{past, lack};
+      for (const PastAccess &earlier : expand(past))
+        if (Lack lack = findLack(earlier, mode, accessor);
+            lack != Lack::Nothing && !isBenign)
+          return Race{earlier, lack};
+      if (isRegion)
+        keepLatest(regions[accessor.region].writers, past);
+      else if (past.agent == regionAgent)
+        regions[past.time].isIntact = false;
     }
 
-    bool isSameKind = past.agent == accessor.agent && past.mode == mode;
-    if (isSameKind && past.time == accessor.time &&
-        past.pc == accessor.site.pc && past.lane == lane) {
+    bool isSameKind = past.agent == fresh.agent && past.mode == mode;
+    if (isSameKind && past.time == fresh.time && past.pc == fresh.pc &&
+        past.lane == fresh.lane) {
       past.units |= units;
       isMerged = true;
-    } else if (isSameKind || mode == Mode::Write) {
+    } else if ((isSameKind && !isRegion) || mode == Mode::Write) {
       // Whatever would race with the old access races with the new one too.
       past.units &= ~units;
     }
@@ -83,19 +151,18 @@ std::optional<Race> AccessHistory::record(size_t cell, uint16_t units,
     }
   }
   if (!isMerged)
-    history.push_back({accessor.time, accessor.site.pc, lane,
-                       accessor.site.warp, accessor.agent, units,
-                       accessor.engine, mode});
+    history.push_back(fresh);
   return std::nullopt;
 }
 
 std::optional<std::pair<size_t, PastAccess>>
 AccessHistory::findUnordered(const VectorClock &clock) const {
   for (size_t cell = 0; cell < cells.size(); ++cell)
-    for (const PastAccess &past : cells[cell])
-      if (clock.get(past.agent).done < past.time &&
-          (strict || !usesGenericProxy(past.engine)))
-        return std::pair(cell, past);
+    for (const PastAccess &entry : cells[cell])
+      for (const PastAccess &past : expand(entry))
+        if (clock.get(past.agent).done < past.time &&
+            (strict || !usesGenericProxy(past.engine)))
+          return std::pair(cell, past);
   return std::nullopt;
 }
 

@@ -14,6 +14,7 @@
 
 #include "Machine/VectorClock.h"
 
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/SmallVector.h"
 
 #include <optional>
@@ -38,6 +39,7 @@ constexpr bool isWrite(Mode mode) {
 
 /// Who is accessing memory, and what they know.
 struct Accessor {
+  static constexpr uint32_t noRegion = ~0U;
   static constexpr uint8_t anyLane = 0xFF;
 
   Site site;
@@ -50,6 +52,10 @@ struct Accessor {
   const VectorClock *tensorClock = nullptr;
   /// Clocks belong to warps. Only ordinary loads and stores name their lane.
   uint8_t lane = anyLane;
+  /// Other lanes make the access too, so that no lane alone can release it.
+  bool isJoint = false;
+  /// The region of which this read is a part; see `AccessHistory::addRegion`.
+  uint32_t region = noRegion;
 };
 
 /// An accessor with its own copy of the clocks, for an operation that is
@@ -77,7 +83,8 @@ private:
 
 struct PastAccess {
   uint32_t time;
-  uint32_t pc : 24;
+  uint32_t pc : 23;
+  uint32_t isJoint : 1;
   uint32_t lane : 8;
   uint16_t warp;
   AgentId agent;
@@ -116,18 +123,44 @@ public:
                              const Accessor &accessor,
                              bool changesNothing = false);
 
+  /// A region is a fixed set of cells that many agents read as a whole, such as
+  /// the B operand of a wgmma. Its cells point to one list of readers.
+  uint32_t addRegion();
+  /// Records a read of a whole region. If this returns false, the region has
+  /// changed or the read may race, and the caller must `record` every cell.
+  bool rereadRegion(uint32_t id, const Accessor &accessor);
+
   /// Finds an access that `clock` does not cover, and its cell. Outside strict
   /// mode only the asynchronous proxy counts.
   std::optional<std::pair<size_t, PastAccess>>
   findUnordered(const VectorClock &clock) const;
 
+  void prefetch(size_t cell) const {
+    if (cell < cells.size())
+      __builtin_prefetch(&cells[cell]);
+  }
   void forget(size_t cell) { cells[cell].clear(); }
 
 private:
-  Lack findLack(const PastAccess &earlier, Mode mode,
-                const Accessor &later) const;
+  /// One cache line.
+  struct alignas(64) Cell : llvm::SmallVector<PastAccess, 3> {};
 
-  std::vector<llvm::SmallVector<PastAccess, 3>> cells;
+  struct Region {
+    /// No cell has been written since `writers` was collected.
+    bool isIntact = false;
+    llvm::SmallVector<PastAccess, 4> writers;
+    llvm::SmallVector<PastAccess, 8> readers;
+  };
+
+  PastAccess remember(const Accessor &accessor, uint16_t units, Mode mode,
+                      bool changesNothing) const;
+  /// The accesses that an entry of a cell stands for.
+  llvm::ArrayRef<PastAccess> expand(const PastAccess &entry) const;
+  inline Lack findLack(const PastAccess &earlier, Mode mode,
+                       const Accessor &later) const;
+
+  std::vector<Cell> cells;
+  std::vector<Region> regions;
   bool strict;
 };
 

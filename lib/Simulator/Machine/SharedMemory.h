@@ -12,6 +12,8 @@
 
 #include <array>
 #include <cstring>
+#include <map>
+#include <memory>
 
 namespace quartile::sim {
 
@@ -60,6 +62,31 @@ public:
   void write(uint32_t offset, unsigned size, const uint8_t *newData,
              const uint8_t *newPoison, const Accessor &accessor);
 
+  /// Reads a region that many warps read alike. `read` makes a `T` of it, with
+  /// the accessor that it is given, and the result is kept until a byte of the
+  /// region changes. `key` must determine both the region and the result.
+  template <typename T, typename Read>
+  std::shared_ptr<const T> readCached(std::pair<uint64_t, uint64_t> key,
+                                      Accessor accessor, Read read) {
+    if (cache.size() == maxCachedRegions && !cache.contains(key))
+      return read(accessor);
+    auto [entry, isNew] = cache.try_emplace(key);
+    auto &[region, result] = entry->second;
+    if (isNew)
+      region = history.addRegion();
+    accessor.region = region;
+    if (!history.rereadRegion(region, accessor)) {
+      result.reset();
+      result = read(accessor);
+    }
+    return std::static_pointer_cast<const T>(result);
+  }
+
+  /// Warms the host's cache for an access, which need not be legal.
+  void prefetch(uint32_t address) const {
+    history.prefetch((address & offsetMask) / chunkBytes);
+  }
+
   /// Looks at bytes without accessing them.
   Bytes peek(uint32_t offset, unsigned size) {
     checkBounds(offset, size);
@@ -72,6 +99,8 @@ public:
   std::string describe(uint32_t offset) const;
 
 private:
+  static constexpr size_t maxCachedRegions = 128;
+
   void checkBounds(uint32_t offset, unsigned size) const {
     if (offset < first || uint64_t(offset) + size > data.size())
       reportOutOfBounds(offset, size);
@@ -84,6 +113,9 @@ private:
   std::vector<uint8_t> data;
   std::vector<uint8_t> poison;
   AccessHistory history;
+  std::map<std::pair<uint64_t, uint64_t>,
+           std::pair<uint32_t, std::shared_ptr<const void>>>
+      cache;
 };
 
 /// Where byte `offset` of a tile lies under a swizzle `width` bytes wide.

@@ -42,7 +42,8 @@ constexpr bool usesGenericProxy(Engine engine) {
 struct Stamp {
   /// Accesses up to here are complete.
   uint32_t done = 0;
-  /// Accesses up to here have entered the tensor pipe.
+  /// Accesses up to here have entered the tensor pipe. For a warp: its lanes
+  /// have met since making them.
   uint32_t issued = 0;
   /// Accesses up to here have passed their fence: a proxy fence, or for tensor
   /// memory `tcgen05.fence::before_thread_sync`.

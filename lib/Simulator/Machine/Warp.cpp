@@ -144,7 +144,7 @@ void Warp::notePoll(uint64_t address, uint64_t value) {
 // Execution
 //===----------------------------------------------------------------------===//
 
-bool Warp::hasConverged(const Instruction &instruction, LaneMask active) const {
+bool Warp::hasConverged(const Instruction &instruction) const {
   if (instruction.convergence == Instruction::Convergence::Warp) {
     if (current.lanes == live && active != live)
       fail("the whole warp must execute this instruction, but only lanes "
@@ -166,13 +166,15 @@ bool Warp::hasConverged(const Instruction &instruction, LaneMask active) const {
 void Warp::step() {
   pc = current.pc;
   const Instruction &instruction = program.instructions[pc];
-  LaneMask active = current.lanes;
+  active = current.lanes;
   if (instruction.guard)
     active = regs.test(*instruction.guard, active);
-  if (active && instruction.convergence != Instruction::Convergence::None &&
-      !hasConverged(instruction, active)) {
-    current.isConverging = mustRepick = true;
-    return;
+  if (active && instruction.convergence != Instruction::Convergence::None) {
+    if (!hasConverged(instruction)) {
+      current.isConverging = mustRepick = true;
+      return;
+    }
+    noteLanesMet();
   }
   ++current.pc;
   if (active)
@@ -210,6 +212,8 @@ void Warp::run(unsigned budget) {
 //===----------------------------------------------------------------------===//
 
 VectorClock Warp::release() {
+  if (isJoint())
+    clock[agent].issued = clock[agent].done;
   VectorClock released = clock;
   advanceEpoch();
   return released;

@@ -85,13 +85,21 @@ public:
 
   /// The accessor for ordinary loads and stores.
   Accessor getAccessor(uint8_t lane = Accessor::anyLane) const {
-    return {getSite(), Engine::Thread, agent, clock.get(agent).done,
-            &clock,    nullptr,        lane};
+    return {getSite(), Engine::Thread,
+            agent,     clock.get(agent).done,
+            &clock,    nullptr,
+            lane,      lane != Accessor::anyLane && isJoint()};
   }
   /// Returns what this warp has done and seen so far, for others to acquire.
   VectorClock release();
   /// Sets later accesses apart from those that a copy of the clock covers.
   void advanceEpoch() { ++clock[agent].done; }
+
+  /// Lets any lane vouch for what the others have done so far.
+  void noteLanesMet() {
+    Stamp &own = clock[agent];
+    own.issued = own.done++;
+  }
 
   /// The queue of one lane, or with no lane that of the whole warp.
   OperationQueue &getQueue(Engine engine, unsigned lane = 0);
@@ -139,16 +147,18 @@ private:
     bool canRun() const { return !wait && !isConverging; }
   };
 
+  bool isJoint() const { return active & (active - 1); }
   bool pickPath();
   void park(Path path);
-  bool hasConverged(const Instruction &instruction, LaneMask active) const;
+  bool hasConverged(const Instruction &instruction) const;
   void step();
 
   const Program &program;
   const uint16_t clusterIndex;
   LaneMask live;
-  /// The instruction being executed.
+  /// The instruction being executed, and by which lanes.
   unsigned pc = 0;
+  LaneMask active = 0;
   Path current;
   llvm::SmallVector<Path, 2> parked;
   bool mustRepick = false;

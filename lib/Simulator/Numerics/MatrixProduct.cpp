@@ -7,10 +7,10 @@
 
 namespace quartile::sim {
 
-Strip::Strip(OperandRows rows, unsigned depth) : depth(depth) {
+Strip::Strip(const float *rows, unsigned depth) : depth(depth) {
   for (unsigned k = 0; k < depth; ++k)
     for (unsigned row = 0; row < stripRows; ++row)
-      values[k][row] = rows[row][k];
+      values[k][row] = rows[(row * depth) + k];
 }
 
 namespace {
@@ -25,7 +25,7 @@ struct Vectors {
 
 /// Keeps eight vectors of sums in registers, which hides the latency of FMA.
 template <unsigned Width>
-[[gnu::always_inline]] inline void multiply(const Strip &a, OperandRows b,
+[[gnu::always_inline]] inline void multiply(const Strip &a, const float *b,
                                             unsigned columns, void *d,
                                             size_t stride, bool accumulate) {
   using Floats = Vectors<Width>::Floats;
@@ -40,7 +40,8 @@ template <unsigned Width>
       for (unsigned i = 0; i < 8; ++i) {
         Floats left;
         std::memcpy(&left, &a.values[k][i % parts * Width], sizeof(left));
-        sums[i / parts][i % parts] += left * b[n + (i / parts)][k];
+        sums[i / parts][i % parts] +=
+            left * b[((n + size_t(i / parts)) * a.depth) + k];
       }
     }
 #pragma GCC unroll 8
@@ -62,22 +63,21 @@ template <unsigned Width>
 
 #ifdef __x86_64__
 [[gnu::target("avx512f")]] void
-multiplyWithAVX512(const Strip &a, OperandRows b, unsigned columns, void *d,
+multiplyWithAVX512(const Strip &a, const float *b, unsigned columns, void *d,
                    size_t stride, bool accumulate) {
   multiply<16>(a, b, columns, d, stride, accumulate);
 }
 
-[[gnu::target("avx2,fma")]] void multiplyWithAVX2(const Strip &a, OperandRows b,
-                                                  unsigned columns, void *d,
-                                                  size_t stride,
-                                                  bool accumulate) {
+[[gnu::target("avx2,fma")]] void
+multiplyWithAVX2(const Strip &a, const float *b, unsigned columns, void *d,
+                 size_t stride, bool accumulate) {
   multiply<8>(a, b, columns, d, stride, accumulate);
 }
 #endif
 
 } // namespace
 
-void multiplyStrip(const Strip &a, OperandRows b, unsigned columns, void *d,
+void multiplyStrip(const Strip &a, const float *b, unsigned columns, void *d,
                    size_t stride, bool accumulate) {
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx512f"))

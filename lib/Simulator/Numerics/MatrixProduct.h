@@ -17,12 +17,10 @@ constexpr unsigned stripRows = 16;
 /// The most of K that one instruction covers.
 constexpr unsigned maxDepth = 64;
 
-/// One operand: each row is a run of `maxDepth` floats along K.
-using OperandRows = const float (*)[maxDepth];
-
 /// The left operand of a strip, with K outermost.
 struct alignas(64) Strip {
-  Strip(OperandRows rows, unsigned depth);
+  /// Operands come as rows of `depth` floats along K.
+  Strip(const float *rows, unsigned depth);
 
   unsigned depth;
   alignas(64) float values[maxDepth][stripRows];
@@ -31,7 +29,7 @@ struct alignas(64) Strip {
 /// Sets `d[n * stride + m]` to the dot product of row m of `a` and row n of
 /// `b`, plus its old value if `accumulate`. `columns` is a multiple of 8. `d`
 /// holds the bits of floats.
-void multiplyStrip(const Strip &a, OperandRows b, unsigned columns, void *d,
+void multiplyStrip(const Strip &a, const float *b, unsigned columns, void *d,
                    size_t stride, bool accumulate);
 
 } // namespace quartile::sim

@@ -29,7 +29,7 @@ using EpilogueSchedule =
                        cutlass::epilogue::TmaWarpSpecialized1Sm>;
 using Epilogue = cutlass::epilogue::collective::CollectiveBuilder<
     Sm100, OpClassBlockScaledTensorOp, Tile, Cluster,
-    cute::Shape<Int<128>, Int<32>>, float, float, void, RowMajor, 4, float,
+    cute::Shape<Int<128>, Int<64>>, float, float, void, RowMajor, 4, float,
     RowMajor, 4, EpilogueSchedule>::CollectiveOp;
 
 using Schedule = std::conditional_t<TILE_M == 256,

@@ -1,4 +1,4 @@
-"""Instructions that an H100 cannot confirm: those of Blackwell, and the approximate ones."""
+"""Instructions that a Hopper card cannot confirm: those of Blackwell, and the approximate ones."""
 
 import conformance_scalar
 import ml_dtypes

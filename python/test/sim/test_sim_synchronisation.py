@@ -79,6 +79,17 @@ def test_lanes_exchange_through_shared_memory():
         run(edit(text, sync=""), strict=True)
 
 
+def test_one_lane_cannot_release_what_the_others_read():
+    text = f"""@%first mbarrier.init.shared::cta.b64 [{FULL}], 1; bar.sync 0;
+        setp.eq.u32 %p1, %warp, 1; @%p1 bra write;
+        mad.lo.u32 %r1, %t, 4, %s; ld.shared.b32 %r2, [%r1]; <sync: bar.warp.sync -1;>
+        @%first mbarrier.arrive.shared::cta.b64 _, [{FULL}]; ret;
+        write: {wait(FULL)} st.shared.b32 [%s + 20], 0;"""
+    run(edit(text), 64, strict=True)
+    with pytest.raises(qt.SimulationError, match=r"needs bar\.warp\.sync"):
+        run(edit(text, sync=""), 64, strict=True)
+
+
 def test_neighbouring_bytes_and_equal_values_do_not_race():
     run("add.u32 %r1, %s, %warp; st.shared.u8 [%r1], %warp; st.shared.b32 [%s + 8], 7;", 128)
     with pytest.raises(qt.SimulationError, match="a write is not ordered after a write"):

@@ -1,0 +1,48 @@
+"""The same sm_90a PTX gives the same bits in the simulator and on a Hopper card.
+
+hopper_outputs.json holds a digest of what an H200 gave for each case, so the comparison also
+runs without one. After adding a case, run this file as a script on a card to rewrite it.
+"""
+
+import json
+from pathlib import Path
+
+import conformance_scalar
+import conformance_units
+import numpy as np
+import pytest
+from conformance_case import Card
+
+RECORD = Path(__file__).with_name("hopper_outputs.json")
+CASES = [*conformance_scalar.all_cases(), *conformance_units.all_cases()]
+each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+
+
+@pytest.fixture(scope="module")
+def recorded():
+    return json.loads(RECORD.read_text())
+
+
+@pytest.fixture(scope="module")
+def card():
+    card = Card()
+    if card.capability() != (9, 0):
+        pytest.skip("needs a Hopper GPU")
+    return card
+
+
+@each_case
+def test_simulator_gives_the_recorded_output(case, recorded):
+    assert case.digest(case.simulate()) == recorded[case.name]
+
+
+@pytest.mark.gpu
+@each_case
+def test_simulator_agrees_with_the_card(case, card):
+    np.testing.assert_array_equal(case.normalize(case.simulate()), case.normalize(card.run(case)))
+
+
+if __name__ == "__main__":
+    hopper = Card()
+    digests = {case.name: case.digest(hopper.run(case)) for case in CASES}
+    RECORD.write_text(json.dumps(digests, indent=0) + "\n")

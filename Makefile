@@ -1,5 +1,7 @@
 # make demo     Install what is missing, build, and run an NVFP4 GEMM.
 # make test     The same set-up, then every test.
+# make test-slow  Run CUTLASS's kernels in the simulator. Needs nvcc.
+# make fuzz     Fuzz the simulator's PTX parser, for FUZZ_RUNS inputs.
 # make lint     Check formatting, and run clang-tidy, ruff and mypy.
 # make format   Format the sources in place.
 # make wheel    Build a wheel in dist/.
@@ -9,6 +11,7 @@
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
+FUZZ_RUNS ?= 20000
 BUILD := build/release
 VENV := .venv
 PIP := $(VENV)/bin/python -m pip --disable-pip-version-check
@@ -25,7 +28,7 @@ HAS_PTXAS := $(shell ptxas --version 2>/dev/null | grep -E 'release (12\.9|1[3-9
 BUILD_SETTINGS := --verbose --no-build-isolation --no-deps -Cbuild-dir=$(BUILD) \
   -Ccmake.define.QUARTILE_BUILD_TESTS=ON
 
-.PHONY: demo build test test-native test-python lint format wheel clean system-packages
+.PHONY: demo build test test-native test-python test-slow fuzz lint format wheel clean system-packages
 .NOTPARALLEL:
 
 demo: build
@@ -43,6 +46,20 @@ test-native: build $(VENV)/.group-test
 test-python: build $(VENV)/.group-test
 	@echo "==> Running the Python tests"
 	$(VENV)/bin/pytest --numprocesses=$(JOBS) --maxprocesses=8 --durations=10
+
+test-slow: build $(VENV)/.group-test
+	@echo "==> Running the slow tests"
+	$(PIP) install --no-compile --no-deps --group cutlass
+	$(VENV)/bin/pytest -m slow
+
+fuzz: build $(VENV)/.group-test
+	@scripts/install-system-packages fuzz
+	@echo "==> Fuzzing the simulator"
+	cmake --build $(BUILD) --target quartile-fuzz-ptx
+	rm -rf $(BUILD)/corpus
+	$(VENV)/bin/python python/test/sim/write_fuzz_corpus.py $(BUILD)/corpus
+	$(BUILD)/bin/quartile-fuzz-ptx -seed=1 -runs=$(FUZZ_RUNS) -timeout=60 -verbosity=0 \
+	  -artifact_prefix=$(BUILD)/ $(BUILD)/corpus
 
 lint: build $(VENV)/.group-lint
 	@scripts/install-system-packages lint

@@ -11,7 +11,14 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/formats.md", "docs/language.md", "docs/launching.md", "docs/library.md"],
+    [
+        "README.md",
+        "docs/formats.md",
+        "docs/language.md",
+        "docs/launching.md",
+        "docs/simulator.md",
+        "docs/library.md",
+    ],
 )
 def test_examples(page, tmp_path):
     blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)

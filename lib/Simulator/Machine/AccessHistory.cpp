@@ -31,6 +31,9 @@ AccessHistory::findLack(const PastAccess &earlier, Mode mode,
   Stamp known = later.clock->get(earlier.agent);
   bool isPipelined = earlier.engine == Engine::TensorPipe &&
                      later.engine == Engine::TensorPipe;
+  // CUTLASS frees tensor memory after using its last loads, but without a wait.
+  isPipelined |= !strict && earlier.engine == Engine::TensorLoad &&
+                 later.engine == Engine::Thread;
   if ((isPipelined ? known.issued : known.done) < earlier.time)
     return Lack::Order;
 
@@ -161,7 +164,7 @@ AccessHistory::findUnordered(const VectorClock &clock) const {
     for (const PastAccess &entry : cells[cell])
       for (const PastAccess &past : expand(entry))
         if (clock.get(past.agent).done < past.time &&
-            (strict || !usesGenericProxy(past.engine)))
+            (strict || past.engine == Engine::BulkLoad))
           return std::pair(cell, past);
   return std::nullopt;
 }

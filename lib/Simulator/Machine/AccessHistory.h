@@ -131,7 +131,7 @@ public:
   bool rereadRegion(uint32_t id, const Accessor &accessor);
 
   /// Finds an access that `clock` does not cover, and its cell. Outside strict
-  /// mode only the asynchronous proxy counts.
+  /// mode only bulk loads count: CUTLASS exits with stores in flight.
   std::optional<std::pair<size_t, PastAccess>>
   findUnordered(const VectorClock &clock) const;
 

@@ -141,12 +141,18 @@ def test_bulk_copies():
         ({"staged": ""}, "race on shared"),
         ({"commit": ""}, "race on shared"),
         ({"drained": "cp.async.bulk.wait_group.read 1;"}, "race on shared"),
-        ({"drained": "", "reuse": ""}, "a CTA exits while shared address .* in use"),
     ],
     ids=str,
 )
 def test_broken_bulk_copies(changes, message):
     expect_under_every_seed(launch_copies, COPIES, changes, message)
+
+
+def test_only_strict_mode_needs_stores_to_drain_before_exit():
+    text = edit(COPIES, drained="", reuse="")
+    assert run(text, 64)[256] == 1
+    with pytest.raises(qt.SimulationError, match=r"a CTA exits while shared address .* in use"):
+        run(text, 64, strict=True)
 
 
 def descriptor(register, offset, version):

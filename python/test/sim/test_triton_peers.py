@@ -121,6 +121,15 @@ def test_dot_through_pointers(rng, capability, rows, double_a, instruction, dtyp
     np.testing.assert_array_equal(c, expected * (1 + double_a))
 
 
+def test_fp8_times_padded_fp4(rng):
+    a, b = scaled_matrix(rng, "mxfp8", 128, 512), scaled_matrix(rng, "mxfp4", 128, 512)
+    c = unwritten(128, 128)
+    arguments = [Descriptor(a.data, (128, 128)), a.scales, Descriptor(b.data, (128, 64)), b.scales]
+    ptx = run(kernels.scaled_mixed, BLACKWELL, (1,), [*arguments, c], {"K": 512})
+    assert "kind::mxf8f6f4" in ptx
+    np.testing.assert_array_equal(c, a.values @ b.values.T)
+
+
 def test_tensor_maps_built_on_the_device(rng):
     m, n, k = 144, 80, 208
     a, b = small_integers(rng, (m, k), np.float16), small_integers(rng, (n, k), np.float16)

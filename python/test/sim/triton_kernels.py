@@ -138,3 +138,16 @@ def softmax_and_totals(x, y, prefix, totals, N, BLOCK: tl.constexpr):
     tl.store(y + offsets, weights, mask=columns < N)
     tl.store(prefix + offsets, tl.cumsum(weights), mask=columns < N)
     tl.atomic_add(totals + columns, weights, mask=columns < N)
+
+
+@triton.jit
+def scaled_mixed(a, a_scales, b, b_scales, c, K: tl.constexpr):
+    """MXFP8 times MXFP4, which pads the FP4 operand in shared memory."""
+    rows = tl.arange(0, 128)[:, None]
+    acc = tl.zeros((128, 128), tl.float32)
+    for k in range(0, K, 128):
+        blocks = rows * (K // 32) + k // 32 + tl.arange(0, 4)[None, :]
+        x, y = a.load([0, k]), b.load([0, k // 2])
+        xs, ys = tl.load(a_scales + blocks), tl.load(b_scales + blocks)
+        acc = tl.dot_scaled(x, xs, "e4m3", y.T, ys, "e2m1", acc)
+    tl.store(c + rows * 128 + rows.T, acc)

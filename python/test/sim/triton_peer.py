@@ -47,9 +47,10 @@ def compile_kernel(kernel, capability, arguments, constants, **options):
 
 def _expand(descriptor, metadata):
     array = descriptor.array
-    tensor_map = qt.sim.TensorMap(
-        array, metadata["block_size"], swizzle=_SWIZZLE_BYTES[metadata["swizzle"]]
-    )
+    box, fp4 = list(metadata["block_size"]), None
+    if metadata["fp4_padded"]:
+        box[-1], fp4 = 128, "padded"
+    tensor_map = qt.sim.TensorMap(array, box, _SWIZZLE_BYTES[metadata["swizzle"]], fp4=fp4)
     return [tensor_map, *array.shape, *(stride // array.itemsize for stride in array.strides)]
 
 

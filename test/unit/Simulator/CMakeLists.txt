@@ -1,0 +1,6 @@
+quartile_unit_test(SimulatorTests
+  DescriptorTest.cpp
+  FormatsTest.cpp
+  LINK QuartileSimulator)
+target_include_directories(SimulatorTests PRIVATE
+  ${PROJECT_SOURCE_DIR}/lib/Simulator)

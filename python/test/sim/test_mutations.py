@@ -1,0 +1,97 @@
+"""Deletes or weakens each wait, fence, commit, arrival and barrier of our own GEMMs in turn.
+
+Either the simulator reports the mutant, or the instruction is needless: then the result is
+right under every seed, and the tables below say why. A wrong result with no report fails.
+"""
+
+import collections
+import re
+
+import pytest
+from own_kernels import prepare
+
+import quartile as qt
+
+SYNCHRONISES = re.compile(r"^\s*(@\S+\s+)?(\S*(?:wait|fence|commit|arrive)\S*|bar(?:rier)?\.\S*)")
+
+# These may always be needless: they are emitted by rule, and cost next to nothing.
+BY_RULE = {
+    "tcgen05.fence": "stands at every synchronisation, but only the one nearest an access counts",
+    "fence.mbarrier_init": "only another CTA of the cluster needs it",
+    "bar.warp.sync": "the lanes have just met in tcgen05.wait, or meet again before it matters",
+}
+
+# Of the others, how many instructions are needless, and why.
+EDGES = {"bar.sync": (2, "one has nothing to follow, and the last one only what mbarriers cover")}
+CHAINED = {
+    "mbarrier.try_wait": (3, "a wait on another ring implies it"),
+    "tcgen05.commit": (1, "the writer also waits for a later commit on another ring"),
+    "fence.proxy.async": (1, "the MMA also waits for a later fence of the same warp"),
+}
+SINGLE_ROLE = {"mbarrier.try_wait": (1, "the warp itself has released the accumulator")}
+
+CONFIGURATIONS = {
+    "sm_100a": ({"target": "sm_100a", "depth": 1280, "columns": 128}, EDGES),
+    "sm_100a, ragged K": ({"target": "sm_100a"}, EDGES | CHAINED),
+    "sm_100a, natural scales": ({"target": "sm_100a", "layout": "natural"}, EDGES | CHAINED),
+    "sm_100a, float16, one role": (
+        {"target": "sm_100a", "format": "float16", "warp_specialize": False},
+        EDGES | SINGLE_ROLE,
+    ),
+    "sm_90a": ({"target": "sm_90a"}, EDGES),
+    "sm_90a, float16": ({"target": "sm_90a", "format": "float16"}, EDGES),
+}
+
+WEAKENINGS = [
+    (r"mbarrier\.try_wait\S*\s+([%\w]+),.*?;", r"mov.pred \1, 1;"),
+    (r"(wait_group\S*\s+)(\d+)", lambda match: f"{match[1]}{int(match[2]) + 1}"),
+    (r"fence\.proxy\.async\S*;", "fence.proxy.async.global;"),
+    (r"bar\.sync", "bar.arrive"),
+    (r"(mbarrier\.arrive)\.expect_tx(.*\]),.*;", r"\1\2;"),
+    (r"tcgen05\.commit\S*\s+(\[[^]]*\]);", r"mbarrier.arrive.shared.b64 _, \1;"),
+]
+
+
+def mutants(line):
+    """A wait cannot just go, since its loop reads its result."""
+    if "try_wait" not in line:
+        yield ""
+    for pattern, replacement in WEAKENINGS:
+        if re.search(pattern, line):
+            yield re.sub(pattern, replacement, line)
+
+
+def is_caught(problem, ptx):
+    try:
+        for seed in range(3):
+            problem.run(ptx, seed)
+    except qt.SimulationError:
+        return True
+    return False
+
+
+@pytest.mark.parametrize("name", CONFIGURATIONS)
+def test_every_mutant_is_caught_or_needless(name):
+    arguments, allowances = CONFIGURATIONS[name]
+    problem = prepare(**arguments)
+    assert not is_caught(problem, problem.ptx)
+
+    lines = problem.ptx.splitlines()
+    caught, survivors = set(), collections.defaultdict(set)
+    for index, line in enumerate(lines):
+        if not (match := SYNCHRONISES.match(line)) or match[2].endswith(":"):
+            continue
+        opcode = match[2].rstrip(";")
+        for mutant in mutants(line):
+            if is_caught(problem, "\n".join([*lines[:index], mutant, *lines[index + 1 :]])):
+                caught.add(opcode)
+            elif not opcode.startswith(tuple(BY_RULE)):
+                kind = next((key for key in allowances if opcode.startswith(key)), opcode)
+                survivors[kind].add(f"line {index + 1}: {' '.join(line.split())}")
+
+    for kind, found in survivors.items():
+        allowed, _ = allowances.get(kind, (0, None))
+        assert len(found) <= allowed, f"needless, or missed by the simulator: {sorted(found)}"
+    for opcode in ("tcgen05.fence::before_thread_sync", "tcgen05.fence::after_thread_sync"):
+        assert (opcode in caught) == (opcode in problem.ptx)
+    assert any("try_wait" in opcode for opcode in caught)

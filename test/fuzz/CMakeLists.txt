@@ -1,0 +1,16 @@
+# libFuzzer over its own copy of the simulator, under ASan and UBSan. It is built
+# only on request, and needs Clang with its runtime libraries.
+get_target_property(sources QuartileSimulator SOURCES)
+get_target_property(folder QuartileSimulator SOURCE_DIR)
+get_target_property(headers QuartileSimulator PRECOMPILE_HEADERS)
+list(TRANSFORM sources PREPEND ${folder}/)
+
+add_executable(quartile-fuzz-ptx EXCLUDE_FROM_ALL FuzzPTX.cpp ${sources})
+set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+target_compile_options(quartile-fuzz-ptx PRIVATE
+  ${sanitizers} -O0 -gline-tables-only)
+target_link_options(quartile-fuzz-ptx PRIVATE ${sanitizers})
+target_include_directories(quartile-fuzz-ptx PRIVATE ${folder})
+target_precompile_headers(quartile-fuzz-ptx PRIVATE ${headers})
+target_link_libraries(quartile-fuzz-ptx PRIVATE LLVMSupport)
+set_target_properties(quartile-fuzz-ptx PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -132,16 +132,19 @@ void Launch::work() {
   // There is more than one only while they all spin.
   std::list<std::pair<uint64_t, std::optional<Cluster>>> resident;
   while (true) {
+    std::optional<uint64_t> index;
     if (resident.size() < maxResident)
-      if (std::optional<uint64_t> index = grid.claimCluster())
-        resident.emplace_back().first = *index;
-    if (resident.empty())
+      index = grid.claimCluster();
+    if (index)
+      resident.emplace_back().first = *index;
+    else if (resident.empty())
       break;
+    else if (threadCount > 1)
+      // Waiting for another thread must not use up the step limit.
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
     for (auto entry = resident.begin(); entry != resident.end();)
       entry = runCluster(entry->second, entry->first) ? std::next(entry)
                                                       : resident.erase(entry);
-    if (!resident.empty())
-      std::this_thread::yield();
   }
 
   std::scoped_lock lock(mutex);

@@ -11,6 +11,6 @@ target_compile_options(quartile-fuzz-ptx PRIVATE
   ${sanitizers} -O0 -gline-tables-only)
 target_link_options(quartile-fuzz-ptx PRIVATE ${sanitizers})
 target_include_directories(quartile-fuzz-ptx PRIVATE ${folder})
-target_precompile_headers(quartile-fuzz-ptx PRIVATE ${headers})
+quartile_precompile(quartile-fuzz-ptx ${headers})
 target_link_libraries(quartile-fuzz-ptx PRIVATE LLVMSupport)
 set_target_properties(quartile-fuzz-ptx PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

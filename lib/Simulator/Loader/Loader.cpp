@@ -215,7 +215,7 @@ void Loader::addInstruction(const syntax::Instruction &statement) {
 void Loader::addBlock(const syntax::Block &block) {
   statementCount += block.statements.size() + 1;
   if (statementCount > maxStatements)
-    fail("the kernel is too large");
+    fail("the PTX is too large");
 
   symbols.pushScope(/*isFunction=*/false);
   for (const syntax::Statement &statement : block.statements)

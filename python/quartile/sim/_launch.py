@@ -50,7 +50,7 @@ def _pack_number(value: numbers.Real, name: str, kind: str, size: int) -> bytes:
         return (number % limit).to_bytes(size, "little")
     if kind not in ("float", "bits") or size not in (2, 4, 8):
         raise ArgumentError(f"{name} is not floating-point, but is given {value!r}")
-    return np.array(float(value), f"<f{size}").tobytes()
+    return bytes(np.array(float(value), f"<f{size}").data)
 
 
 def _pack(value: object, name: str, kind: str, size: int, buffers: list[Buffer]) -> bytes:

@@ -20,7 +20,7 @@ static ArrayRef<int64_t> shapeOf(Value tile) {
 }
 
 /// Puts `bits` of an element's index into registers. A lane or warp that held
-/// one takes a register's bit in its place, from the same axis if it can.
+/// one takes a register's bit in its place: the next one up, or else down.
 static LinearLayout moveToRegisters(LinearLayout layout, uint32_t bits) {
   SmallVector<uint32_t> registers(layout.getBases(Dim::Register));
   for (Dim dim : {Dim::Lane, Dim::Warp}) {
@@ -29,7 +29,8 @@ static LinearLayout moveToRegisters(LinearLayout layout, uint32_t bits) {
       if (!(basis & bits))
         continue;
       auto getRank = [&](uint32_t other) {
-        return std::tuple((other & bits) != 0, other < basis, other);
+        return std::tuple((other & bits) != 0, other < basis,
+                          std::max(other, basis) - std::min(other, basis));
       };
       registers.push_back(0);
       auto *best = std::min_element(registers.begin(), registers.end() - 1,

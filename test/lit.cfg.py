@@ -11,3 +11,7 @@ config.suffixes = [".mlir"]
 config.excludes = ["Inputs", "unit"]
 config.test_source_root = os.path.dirname(__file__)
 config.environment["PATH"] = os.pathsep.join([*config.tool_directories, os.environ["PATH"]])
+
+# Prints a test with the layouts of the tensor cores declared in each of its parts.
+layouts = os.path.join(config.test_source_root, "Inputs", "layouts.mlir")
+config.substitutions.append(("%with-layouts", f"sed -e '1r {layouts}' -e '/^.. -----/r {layouts}'"))

@@ -1,0 +1,80 @@
+// RUN: %with-layouts %s | quartile-opt --split-input-file --verify-diagnostics
+
+func.func @convert_without_layout(%x: tensor<128x16xf32>) {
+  // expected-error @below {{needs a layout on both sides}}
+  %0 = tilegpu.convert_layout %x : tensor<128x16xf32> -> !rows
+  return
+}
+
+// -----
+
+func.func @convert_shape(%x: !sums) {
+  // expected-error @below {{cannot change the shape or element type}}
+  %0 = tilegpu.convert_layout %x : !sums -> !rows
+  return
+}
+
+// -----
+
+func.func @larger_slice(%a: !lhs64, %i: i32) {
+  // expected-error @below {{is no part of}}
+  %0 = tilegpu.buffer.slice %a[%i, %i] : !lhs64 -> !lhs
+  return
+}
+
+// -----
+
+func.func @slice_offsets(%a: !lhs, %i: i32) {
+  // expected-error @below {{needs 2 offsets, but has 1}}
+  %0 = tilegpu.buffer.slice %a[%i] : !lhs -> !lhs64
+  return
+}
+
+// -----
+
+func.func @transpose_keeps_layout(%a: !lhs64) {
+  // expected-error @below {{is not the transpose of}}
+  %0 = tilegpu.buffer.trans %a : !lhs64 -> !lhs64
+  return
+}
+
+// -----
+
+func.func @load_type(%a: !lhs) {
+  // expected-error @below {{cannot change the shape or element type}}
+  %0 = tilegpu.load_shared %a : !lhs -> tensor<128x64xbf16>
+  return
+}
+
+// -----
+
+func.func @store_shape(%x: !fragments, %a: !lhs) {
+  // expected-error @below {{cannot change the shape or element type}}
+  tilegpu.store_shared %x, %a : !fragments, !lhs
+  return
+}
+
+// -----
+
+func.func @load_from_tensor_memory(%acc: !acc) {
+  // expected-error @below {{must be a buffer in shared memory}}
+  %0 = tilegpu.load_shared %acc : !acc -> !rows
+  return
+}
+
+// -----
+
+func.func @load_from_shared_memory(%a: !lhs) {
+  // expected-error @below {{must be a buffer in tensor memory}}
+  %0 = tilegpu.load_tensor %a : !lhs -> !rows
+  return
+}
+
+// -----
+
+!half = !tilegpu.buffer<64x16xf32, #acc>
+func.func @half_the_lanes(%acc: !half) {
+  // expected-error @below {{reads only accumulators of 128 rows or more}}
+  %0 = tilegpu.load_tensor %acc : !half -> tensor<64x16xf32>
+  return
+}

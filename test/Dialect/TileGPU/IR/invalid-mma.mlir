@@ -1,0 +1,84 @@
+// RUN: %with-layouts %s | quartile-opt --split-input-file --verify-diagnostics
+
+func.func @part_of_an_atom(%from: !atoms, %to: !rhs_scales) {
+  // expected-error @below {{needs two buffers of the same whole atoms of scales}}
+  tilegpu.copy_scales %from, %to : !atoms, !rhs_scales
+  return
+}
+
+// -----
+
+!natural = !tilegpu.buffer<128x16xf8E4M3FN, #halves>
+func.func @natural_scales(%from: !natural, %to: !lhs_scales) {
+  // expected-error @below {{needs both buffers in the layouts of scale atoms}}
+  tilegpu.copy_scales %from, %to : !natural, !lhs_scales
+  return
+}
+
+// -----
+
+func.func @shapes(%a: !lhs, %acc: !acc, %p: i1) {
+  // expected-error @below {{cannot multiply [128, 64] by [128, 64] into [128, 16]}}
+  tilegpu.mma %a, %a into %acc accumulate %p : !lhs, !lhs, !acc
+  return
+}
+
+// -----
+
+!other = !tilegpu.buffer<64x16xbf16, #halves_t>
+func.func @types(%a: !lhs, %b: !other, %acc: !acc, %p: i1) {
+  // expected-error @below {{cannot multiply 'f16' by 'bf16' into 'f32'}}
+  tilegpu.mma %a, %b into %acc accumulate %p : !lhs, !other, !acc
+  return
+}
+
+// -----
+
+!half = !tilegpu.buffer<64x16xf32, #acc>
+func.func @few_rows(%a: !lhs64, %b: !rhs, %acc: !half, %p: i1) {
+  // expected-error @below {{needs M, N and K of at least 128, 16 and 16}}
+  tilegpu.mma %a, %b into %acc accumulate %p : !lhs64, !rhs, !half
+  return
+}
+
+// -----
+
+func.func @unscaled_fp4(%a: !lhs_fp4, %b: !rhs_fp4, %acc: !acc, %p: i1) {
+  // expected-error @below {{needs scales to multiply FP4}}
+  tilegpu.mma %a, %b into %acc accumulate %p : !lhs_fp4, !rhs_fp4, !acc
+  return
+}
+
+// -----
+
+func.func @scaled_halves(%a: !lhs, %b: !rhs, %sa: !lhs_scales, %sb: !rhs_scales, %acc: !acc, %p: i1) {
+  // expected-error @below {{cannot scale 'f16' by 'f8E4M3FN' and 'f8E4M3FN'}}
+  tilegpu.mma %a, %b scales(%sa, %sb : !lhs_scales, !rhs_scales) into %acc accumulate %p
+      : !lhs, !rhs, !acc
+  return
+}
+
+// -----
+
+func.func @scale_shapes(%a: !lhs_fp4, %b: !rhs_fp4, %s: !lhs_scales, %acc: !acc, %p: i1) {
+  // expected-error @below {{needs 16 scales for each row of lhs and each column of rhs}}
+  tilegpu.mma %a, %b scales(%s, %s : !lhs_scales, !lhs_scales) into %acc accumulate %p
+      : !lhs_fp4, !rhs_fp4, !acc
+  return
+}
+
+// -----
+
+func.func @wgmma_of_fp4(%a: !lhs_fp4, %b: !rhs_fp4, %c: tensor<128x16xf32>) {
+  // expected-error @below {{cannot multiply FP4}}
+  %0 = tilegpu.wgmma %a, %b, %c : !lhs_fp4, !rhs_fp4, tensor<128x16xf32>
+  return
+}
+
+// -----
+
+func.func @wgmma_of_few_rows(%a: tensor<32x64xf16>, %b: !rhs, %c: tensor<32x16xf32>) {
+  // expected-error @below {{needs M, N and K of at least 64, 8 and 16}}
+  %0 = tilegpu.wgmma %a, %b, %c : tensor<32x64xf16>, !rhs, tensor<32x16xf32>
+  return
+}

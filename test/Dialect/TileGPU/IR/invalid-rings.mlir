@@ -1,0 +1,95 @@
+// RUN: %with-layouts %s | quartile-opt --split-input-file --verify-diagnostics
+
+func.func @labels() {
+  // expected-error @below {{needs one label and one offset for each of its 2 buffers}}
+  %ring = tilegpu.ring ["a"] : !tilegpu.ring<!lhs, !rhs>
+  return
+}
+
+// -----
+
+func.func @offsets() {
+  // expected-error @below {{needs one label and one offset for each of its 2 buffers}}
+  %ring = tilegpu.ring ["a", "b"] at [0] : !tilegpu.ring<!lhs, !rhs>
+  return
+}
+
+// -----
+
+func.func @unknown_ring(%ring: !tilegpu.ring<!lhs>) {
+  // expected-error @below {{must name a 'tilegpu.ring' directly}}
+  %slot, %a = tilegpu.ring.acquire %ring by threads : !tilegpu.ring<!lhs>
+  return
+}
+
+// -----
+
+func.func @other_buffers() {
+  %ring = tilegpu.ring ["a"] : !tilegpu.ring<!lhs>
+  // expected-error @below {{must return the buffers of its ring}}
+  %slot, %b = "tilegpu.ring.wait"(%ring) <{agent = "threads"}>
+      : (!tilegpu.ring<!lhs>) -> (!tilegpu.slot, !rhs)
+  return
+}
+
+// -----
+
+func.func @tma_consumes() {
+  %ring = tilegpu.ring ["a"] : !tilegpu.ring<!lhs>
+  // expected-error @below {{cannot be by tma, which only fills rings}}
+  %slot, %a = tilegpu.ring.wait %ring by tma : !tilegpu.ring<!lhs>
+  return
+}
+
+// -----
+
+func.func @map_rank(%base: !tile.ptr<f16>, %n: i32) {
+  // expected-error @below {{needs 1 to 5 extents, as many box extents and one stride fewer}}
+  %map = tilegpu.tensor_map %base[%n, %n] strides [] box [8, 8] bytes 2 swizzle 0 : !tile.ptr<f16>
+  return
+}
+
+// -----
+
+func.func @map_swizzle(%base: !tile.ptr<f16>, %n: i32) {
+  // expected-error @below {{needs elements of 1, 2, 4 or 8 bytes and a swizzle of 0, 32, 64 or 128}}
+  %map = tilegpu.tensor_map %base[%n] strides [] box [8] bytes 2 swizzle 16 : !tile.ptr<f16>
+  return
+}
+
+// -----
+
+func.func @long_box(%base: !tile.ptr<f16>, %n: i32) {
+  // expected-error @below {{box [512] has an extent outside 1 to 256}}
+  %map = tilegpu.tensor_map %base[%n] strides [] box [512] bytes 2 swizzle 0 : !tile.ptr<f16>
+  return
+}
+
+// -----
+
+func.func @narrow_box(%base: !tile.ptr<f16>, %n: i32) {
+  // expected-error @below {{box is 64 bytes wide, but must be a multiple of 16 and match any swizzle}}
+  %map = tilegpu.tensor_map %base[%n] strides [] box [32] bytes 2 swizzle 128 : !tile.ptr<f16>
+  return
+}
+
+// -----
+
+func.func @slot_of_threads(%map: !tilegpu.tensor_map, %i: i32) {
+  %ring = tilegpu.ring ["a"] : !tilegpu.ring<!lhs>
+  %slot, %a = tilegpu.ring.acquire %ring by threads : !tilegpu.ring<!lhs>
+  // expected-error @below {{needs a slot that was acquired by tma}}
+  tilegpu.tma_load %map[%i, %i] into %a of %slot : !lhs
+  return
+}
+
+// -----
+
+func.func @coordinates(%base: !tile.ptr<f16>, %i: i32, %pitch: i64) {
+  %ring = tilegpu.ring ["a"] : !tilegpu.ring<!lhs>
+  %map = tilegpu.tensor_map %base[%i, %i] strides [%pitch] box [128, 64] bytes 2 swizzle 128 : !tile.ptr<f16>
+  %slot, %a = tilegpu.ring.acquire %ring by tma : !tilegpu.ring<!lhs>
+  // expected-error @below {{needs a coordinate for each axis of its map, but has 1}}
+  tilegpu.tma_load %map[%i] into %a of %slot : !lhs
+  return
+}

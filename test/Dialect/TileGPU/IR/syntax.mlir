@@ -1,0 +1,94 @@
+// RUN: %with-layouts %s | quartile-opt | quartile-opt | FileCheck %s
+// RUN: %with-layouts %s | quartile-opt --mlir-print-op-generic | quartile-opt | FileCheck %s
+// RUN: %with-layouts %s | quartile-opt --emit-bytecode | quartile-opt | FileCheck %s
+
+// CHECK-DAG: #[[LANES:regs.*]] = #tilegpu.layout<32, register = [], lane = {{\[}}[1], [2], [4], [8], [16]], warp = {{\[}}[0]]>
+// CHECK-DAG: #[[HALVES:shared.*]] = #tilegpu.layout<128x64, offset = {{\[}}[0, 1], {{.*}} [1, 8], [2, 16],
+// CHECK-DAG: #[[ACC:tmem.*]] = #tilegpu.layout<128x16, lane = {{.*}} [64, 0]], column = {{\[}}[0, 1],
+// CHECK-DAG: ![[RING:ring.*]] = !tilegpu.ring<!tilegpu.buffer<128x64xf16, #[[HALVES]]>, !tilegpu.buffer<128x16xf8E4M3FN,
+#up = #tilegpu.layout<32, lane = [[1], [2], [4], [8], [16]], warp = [[0]]>
+#down = #tilegpu.layout<32, lane = [[16], [8], [4], [2], [1]], warp = [[0]]>
+!pair = !tilegpu.ring<!lhs, !atoms>
+
+// CHECK-LABEL: @buffers
+// CHECK: tilegpu.convert_layout %arg0 : tensor<32xf32, #[[LANES]]> -> tensor<32xf32, #regs
+// CHECK: %[[A:.*]] = tilegpu.alloc "a" : !tilegpu.buffer<128x64xf16, #[[HALVES]]>
+// CHECK: %[[SUM:.*]] = tilegpu.alloc "sum" at 32 : !tilegpu.buffer<128x16xf32, #[[ACC]]>
+// CHECK: %[[HALF:.*]] = tilegpu.buffer.slice %[[A]][%arg1, %arg1] : {{.*}} -> !tilegpu.buffer<64x64xf16, #[[HALVES]]>
+// CHECK: tilegpu.buffer.trans %[[A]] : {{.*}} -> !tilegpu.buffer<64x128xf16,
+// CHECK: %[[X:.*]] = tilegpu.load_shared %[[HALF]] : {{.*}} -> tensor<64x64xf16>
+// CHECK: tilegpu.store_shared %[[X]], %[[HALF]] : tensor<64x64xf16>, !tilegpu.buffer
+// CHECK: tilegpu.load_tensor %[[SUM]] : {{.*}} -> tensor<128x16xf32>
+func.func @buffers(%x: tensor<32xf32, #up>, %i: i32) {
+  %0 = tilegpu.convert_layout %x : tensor<32xf32, #up> -> tensor<32xf32, #down>
+  %a = tilegpu.alloc "a" : !lhs
+  %sum = tilegpu.alloc "sum" at 32 : !acc
+  %half = tilegpu.buffer.slice %a[%i, %i] : !lhs -> !lhs64
+  %1 = tilegpu.buffer.trans %a : !lhs -> !tilegpu.buffer<64x128xf16, #halves_t>
+  %2 = tilegpu.load_shared %half : !lhs64 -> tensor<64x64xf16>
+  tilegpu.store_shared %2, %half : tensor<64x64xf16>, !lhs64
+  %3 = tilegpu.load_tensor %sum : !acc -> tensor<128x16xf32>
+  return
+}
+
+// CHECK-LABEL: @rings
+// CHECK-SAME: (%arg0: !tilegpu.tensor_map, %arg1: !tilegpu.slot,
+// CHECK: tilegpu.ring ["a", "b"] : ![[RING]]
+// CHECK: %[[R:.*]] = tilegpu.ring ["a", "b"] depth 2 at [0, 32768] barriers 36864 : ![[RING]]
+// CHECK: %[[MAP:.*]] = tilegpu.tensor_map %arg2[%arg3, %arg3] strides [%arg4] box [128, 64] bytes 2 swizzle 128 : !tile.ptr<f16>
+// CHECK: %[[EMPTY:.*]], %[[TO:.*]]:2 = tilegpu.ring.acquire %[[R]] by tma : ![[RING]]
+// CHECK: tilegpu.tma_load %[[MAP]][%arg3, %arg3] into %[[TO]]#0 of %[[EMPTY]] : !tilegpu.buffer
+// CHECK: tilegpu.ring.commit %[[R]][%[[EMPTY]]] by tma : ![[RING]]
+// CHECK: %[[FULL:.*]], %{{.*}}:2 = tilegpu.ring.wait %[[R]] by threads : ![[RING]]
+// CHECK: tilegpu.ring.release %[[R]][%[[FULL]]] by threads : ![[RING]]
+// CHECK: %[[NONE:.*]] = tilegpu.ring.no_slot
+// CHECK: tilegpu.ring.release %[[R]][%[[NONE]]] by mma : ![[RING]]
+func.func @rings(%m: !tilegpu.tensor_map, %s: !tilegpu.slot, %base: !tile.ptr<f16>, %i: i32, %pitch: i64) {
+  %bare = tilegpu.ring ["a", "b"] : !pair
+  %ring = tilegpu.ring ["a", "b"] depth 2 at [0, 32768] barriers 36864 : !pair
+  %map = tilegpu.tensor_map %base[%i, %i] strides [%pitch] box [128, 64] bytes 2 swizzle 128 : !tile.ptr<f16>
+  %empty, %to:2 = tilegpu.ring.acquire %ring by tma : !pair
+  tilegpu.tma_load %map[%i, %i] into %to#0 of %empty : !lhs
+  tilegpu.ring.commit %ring[%empty] by tma : !pair
+  %full, %from:2 = tilegpu.ring.wait %ring by threads : !pair
+  tilegpu.ring.release %ring[%full] by threads : !pair
+  %none = tilegpu.ring.no_slot
+  tilegpu.ring.release %ring[%none] by mma : !pair
+  return
+}
+
+// CHECK-LABEL: @tcgen05
+// CHECK: tilegpu.mma %arg0, %arg1 into %arg7 accumulate %arg8 : !tilegpu.buffer
+// CHECK: tilegpu.copy_scales %arg4, %arg5 : !tilegpu.buffer
+// CHECK: tilegpu.mma %arg2, %arg3 scales(%arg5, %arg6 : {{.*}}) into %arg7 accumulate %arg8 : !tilegpu.buffer
+func.func @tcgen05(%a: !lhs, %b: !rhs, %x: !lhs_fp4, %y: !rhs_fp4, %atoms: !atoms,
+                   %sx: !lhs_scales, %sy: !rhs_scales, %acc: !acc, %started: i1) {
+  tilegpu.mma %a, %b into %acc accumulate %started : !lhs, !rhs, !acc
+  tilegpu.copy_scales %atoms, %sx : !atoms, !lhs_scales
+  tilegpu.mma %x, %y scales(%sx, %sy : !lhs_scales, !rhs_scales) into %acc accumulate %started
+      : !lhs_fp4, !rhs_fp4, !acc
+  return
+}
+
+// CHECK-LABEL: @wgmma
+// CHECK: %[[FIRST:.*]] = tilegpu.wgmma %arg0, %arg2, %arg3 : !tilegpu.buffer<64x64xf16,
+// CHECK: %[[SECOND:.*]] = tilegpu.wgmma %arg1, %arg2, %[[FIRST]] : tensor<64x64xf16,
+// CHECK: tilegpu.wgmma_wait %[[SECOND]] pending 1 : tensor<64x16xf32,
+func.func @wgmma(%a: !lhs64, %x: !fragments, %b: !rhs, %c: !sums) {
+  %0 = tilegpu.wgmma %a, %b, %c : !lhs64, !rhs, !sums
+  %1 = tilegpu.wgmma %x, %b, %0 : !fragments, !rhs, !sums
+  %2 = tilegpu.wgmma_wait %1 pending 1 : !sums
+  return
+}
+
+// CHECK-LABEL: @roles
+// CHECK: tilegpu.roles shared 2056 columns 32 mailbox 2048 {
+// CHECK: tilegpu.role "compute" warps 4 registers 232 scratch 1024 {
+// CHECK: tilegpu.role "load" warps 1 {
+func.func @roles() {
+  tilegpu.roles shared 2056 columns 32 mailbox 2048 {
+    tilegpu.role "compute" warps 4 registers 232 scratch 1024 {}
+    tilegpu.role "load" warps 1 {}
+  }
+  return
+}

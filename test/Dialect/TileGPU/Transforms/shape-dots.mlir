@@ -1,0 +1,64 @@
+// RUN: quartile-opt %s --tilegpu-set-target=target=sm_100a --tilegpu-shape-dots | FileCheck %s --check-prefixes=CHECK,TCGEN05
+// RUN: quartile-opt %s --tilegpu-set-target=target=sm_90a --tilegpu-shape-dots | FileCheck %s --check-prefixes=CHECK,WGMMA
+
+!lhs = tensor<16x64xf16>
+!rhs = tensor<64x128xf16>
+!sum = tensor<16x128xf32>
+
+// The accumulator is transposed on its way into and out of the loop.
+// CHECK-LABEL: @few_rows_are_transposed
+// CHECK:       %[[INIT:.*]] = tile.trans %arg2
+// CHECK:       %[[SUM:.*]] = scf.for {{.*}} = %[[INIT]]) -> (tensor<128x16xf32>)
+// CHECK:         tile.dot {{.*}} : tensor<128x64xf16>, tensor<64x16xf16>
+// CHECK:       tile.trans %[[SUM]]
+func.func @few_rows_are_transposed(%a: !lhs, %b: !rhs, %c: !sum, %n: i32) -> !sum {
+  %0 = scf.for %i = %n to %n step %n iter_args(%acc = %c) -> !sum : i32 {
+    %next = tile.dot %a, %b, %acc : !lhs, !rhs -> !sum
+    scf.yield %next : !sum
+  }
+  return %0 : !sum
+}
+
+// CHECK-LABEL: @rows_and_columns_are_padded
+// TCGEN05:     %[[DOT:.*]] = tile.dot {{.*}} -> tensor<128x16xf32>
+// WGMMA:       %[[DOT:.*]] = tile.dot {{.*}} -> tensor<64x8xf32>
+// CHECK-NEXT:  tile.slice %[[DOT]] [0, 0] {{.*}} -> tensor<16x4xf32>
+func.func @rows_and_columns_are_padded(%a: !lhs, %b: tensor<64x4xf16>, %c: tensor<16x4xf32>)
+    -> tensor<16x4xf32> {
+  %0 = tile.dot %a, %b, %c : !lhs, tensor<64x4xf16> -> tensor<16x4xf32>
+  return %0 : tensor<16x4xf32>
+}
+
+// CHECK-LABEL: @a_view_load_just_grows
+// TCGEN05:     %[[A:.*]] = tile.view_load {{.*}} -> tensor<128x64xf16>
+// WGMMA:       %[[A:.*]] = tile.view_load {{.*}} -> tensor<64x64xf16>
+// CHECK:       tile.dot %[[A]],
+func.func @a_view_load_just_grows(%base: !tile.ptr<f16>, %i: i32, %stride: i64,
+    %b: tensor<64x16xf16>, %c: tensor<16x16xf32>) -> tensor<16x16xf32> {
+  %view = tile.make_view %base shape [%i, %i] strides [%stride, %stride] : !tile.view<2 x f16>
+  %a = tile.view_load %view[%i, %i] : !tile.view<2 x f16> -> !lhs
+  %0 = tile.dot %a, %b, %c : !lhs, tensor<64x16xf16> -> tensor<16x16xf32>
+  return %0 : tensor<16x16xf32>
+}
+
+// CHECK-LABEL: @depth_is_padded_with_zeros
+// CHECK:       %[[ZERO:.*]] = arith.constant dense<0.0{{.*}}> : tensor<128x16xf16>
+// CHECK:       %[[A:.*]] = arith.select %{{.*}}, %{{.*}}, %[[ZERO]]
+// CHECK:       %[[B:.*]] = arith.select {{.*}} tensor<16x16xf16>
+// CHECK:       tile.dot %[[A]], %[[B]], %arg2
+func.func @depth_is_padded_with_zeros(%a: tensor<128x4xf16>, %b: tensor<4x16xf16>,
+    %c: tensor<128x16xf32>) -> tensor<128x16xf32> {
+  %0 = tile.dot %a, %b, %c : tensor<128x4xf16>, tensor<4x16xf16> -> tensor<128x16xf32>
+  return %0 : tensor<128x16xf32>
+}
+
+// CHECK-LABEL: @the_decoded_factor_goes_left
+// TCGEN05:     tile.dot %arg0,
+// WGMMA:       %[[PLAIN:.*]] = tile.trans %arg0
+// WGMMA:       tile.dot %{{.*}}, %[[PLAIN]],
+func.func @the_decoded_factor_goes_left(%a: tensor<128x64xf16>, %v: tensor<64x128xf4E2M1FN>,
+    %s: tensor<4x128xf8E4M3FN>, %c: tensor<128x128xf32>) -> tensor<128x128xf32> {
+  %b = tile.apply_scale %v, %s : tensor<64x128xf4E2M1FN>, tensor<4x128xf8E4M3FN> -> !rhs
+  %0 = tile.dot %a, %b, %c : tensor<128x64xf16>, !rhs -> tensor<128x128xf32>
+  return %0 : tensor<128x128xf32>
+}

@@ -1,0 +1,67 @@
+// RUN: %with-layouts %s | quartile-opt --tilegpu-set-target=target=sm_100a --tilegpu-size-rings --split-input-file --verify-diagnostics | FileCheck %s
+
+!one = !tilegpu.ring<!lhs>
+
+// CHECK-LABEL: @no_more_slots_than_uses
+// CHECK:       ["once"] depth 1
+// CHECK:       ["twice"] depth 2
+// CHECK:       ["given"] depth 3
+func.func @no_more_slots_than_uses() {
+  %once = tilegpu.ring ["once"] : !one
+  %twice = tilegpu.ring ["twice"] : !one
+  %given = tilegpu.ring ["given"] depth 3 : !one
+  tilegpu.roles {
+    tilegpu.role "load" warps 1 {
+      %0:2 = tilegpu.ring.acquire %once by tma : !one
+      %1:2 = tilegpu.ring.acquire %twice by tma : !one
+      %2:2 = tilegpu.ring.acquire %twice by tma : !one
+      %3:2 = tilegpu.ring.acquire %given by tma : !one
+    }
+  }
+  return
+}
+
+// -----
+
+!four = !tilegpu.ring<!lhs, !lhs, !lhs, !lhs>
+
+// A slot takes 64 of the 227 KiB.
+// CHECK-LABEL: @as_many_as_fit
+// CHECK:       depth 3
+func.func @as_many_as_fit(%n: i32) attributes {tile.num_stages = 5 : i32} {
+  %ring = tilegpu.ring ["a", "b", "c", "d"] : !four
+  tilegpu.roles {
+    tilegpu.role "load" warps 1 {
+      scf.for %i = %n to %n step %n : i32 {
+        %0:5 = tilegpu.ring.acquire %ring by tma : !four
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// CHECK-LABEL: @stages_are_for_loads
+// CHECK:       ["scales"] depth 20
+// CHECK:       ["sum"] depth 2 :
+func.func @stages_are_for_loads(%n: i32) attributes {tile.num_stages = 20 : i32} {
+  %scales = tilegpu.ring ["scales"] : !tilegpu.ring<!atoms>
+  %sum = tilegpu.ring ["sum"] : !tilegpu.ring<!acc>
+  tilegpu.roles {
+    tilegpu.role "compute" warps 4 {
+      scf.for %i = %n to %n step %n : i32 {
+        %0:2 = tilegpu.ring.acquire %scales by tma : !tilegpu.ring<!atoms>
+        %1:2 = tilegpu.ring.acquire %sum by mma : !tilegpu.ring<!acc>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// expected-error @below {{the kernel must have exactly one 'tilegpu.roles'}}
+func.func @roles_were_not_split() {
+  return
+}

@@ -1,0 +1,58 @@
+// RUN: quartile-opt %s --tilegpu-set-target=target=sm_100a --tilegpu-slice-dots | FileCheck %s --check-prefixes=CHECK,TCGEN05
+// RUN: quartile-opt %s --tilegpu-set-target=target=sm_90a --tilegpu-slice-dots | FileCheck %s --check-prefixes=CHECK,WGMMA
+
+!values = tensor<128x128xf4E2M1FN>
+!scales = tensor<128x8xf8E4M3FN>
+!factor = tensor<128x128xf16>
+!sum = tensor<128x128xf32>
+
+// CHECK-LABEL: @plain_factors_stay_whole
+// CHECK-NEXT:  tile.dot %arg0, %arg0, %arg1
+func.func @plain_factors_stay_whole(%a: !factor, %c: !sum) -> !sum {
+  %0 = tile.dot %a, %a, %c : !factor, !factor -> !sum
+  return %0 : !sum
+}
+
+// CHECK-LABEL: @decoding_is_sliced_too
+// CHECK:       tile.apply_scale {{.*}} -> tensor<128x64xf16>
+// CHECK:       %[[FIRST:.*]] = tile.dot %{{.*}}, %{{.*}}, %arg3
+// CHECK-DAG:   %[[V:.*]] = tile.slice %arg0 [0, 64]
+// CHECK-DAG:   %[[S:.*]] = tile.slice %arg1 [0, 4]
+// CHECK-DAG:   %[[A:.*]] = tile.apply_scale %[[V]], %[[S]]
+// CHECK-DAG:   %[[B:.*]] = tile.slice %arg2 [64, 0]
+// CHECK:       tile.dot %[[A]], %[[B]], %[[FIRST]]
+func.func @decoding_is_sliced_too(%v: !values, %s: !scales, %b: !factor, %c: !sum) -> !sum {
+  %a = tile.apply_scale %v, %s : !values, !scales -> !factor
+  %0 = tile.dot %a, %b, %c : !factor, !factor -> !sum
+  return %0 : !sum
+}
+
+// CHECK-LABEL:   @a_shared_factor_is_decoded_once
+// CHECK-COUNT-2: tile.apply_scale
+// CHECK-NOT:     tile.apply_scale
+func.func @a_shared_factor_is_decoded_once(%v: !values, %s: !scales, %b: !factor, %d: !factor,
+    %c: !sum) -> (!sum, !sum) {
+  %a = tile.apply_scale %v, %s : !values, !scales -> !factor
+  %0 = tile.dot %a, %b, %c : !factor, !factor -> !sum
+  %1 = tile.dot %a, %d, %c : !factor, !factor -> !sum
+  return %0, %1 : !sum, !sum
+}
+
+// CHECK-LABEL:   @dependent_dots_are_sliced_apart
+// CHECK-COUNT-4: tile.apply_scale
+func.func @dependent_dots_are_sliced_apart(%v: !values, %s: !scales, %b: !factor, %c: !sum) -> !sum {
+  %a = tile.apply_scale %v, %s : !values, !scales -> !factor
+  %0 = tile.dot %a, %b, %c : !factor, !factor -> !sum
+  %1 = tile.dot %a, %b, %0 : !factor, !factor -> !sum
+  return %1 : !sum
+}
+
+// CHECK-LABEL:   @both_factors_are_permuted_alike
+// WGMMA-COUNT-4: tile.trans %{{.*}} [0, 2, 4, 1, 3]
+// TCGEN05-NOT:   [0, 2, 4, 1, 3]
+func.func @both_factors_are_permuted_alike(%v: !values, %s: !scales, %c: !sum) -> !sum {
+  %a = tile.apply_scale %v, %s : !values, !scales -> !factor
+  %b = tile.trans %a [1, 0] : !factor -> !factor
+  %0 = tile.dot %a, %b, %c : !factor, !factor -> !sum
+  return %0 : !sum
+}

@@ -27,7 +27,7 @@ func.func @unknown_ring(%ring: !tilegpu.ring<!lhs>) {
 func.func @other_buffers() {
   %ring = tilegpu.ring ["a"] : !tilegpu.ring<!lhs>
   // expected-error @below {{must return the buffers of its ring}}
-  %slot, %b = "tilegpu.ring.wait"(%ring) <{agent = "threads"}>
+  %slot, %b = "tilegpu.ring.wait"(%ring) <{agent = 0 : i32}>
       : (!tilegpu.ring<!lhs>) -> (!tilegpu.slot, !rhs)
   return
 }

@@ -22,7 +22,8 @@ func.func @few_rows_are_transposed(%a: !lhs, %b: !rhs, %c: !sum, %n: i32) -> !su
 // CHECK-LABEL: @rows_and_columns_are_padded
 // TCGEN05:     %[[DOT:.*]] = tile.dot {{.*}} -> tensor<128x16xf32>
 // WGMMA:       %[[DOT:.*]] = tile.dot {{.*}} -> tensor<64x8xf32>
-// CHECK-NEXT:  tile.slice %[[DOT]] [0, 0] {{.*}} -> tensor<16x4xf32>
+// CHECK-NEXT:  %[[NARROW:.*]] = tile.slice %[[DOT]] [0, 0]
+// CHECK-NEXT:  tile.slice %[[NARROW]] [0, 0] {{.*}} -> tensor<16x4xf32>
 func.func @rows_and_columns_are_padded(%a: !lhs, %b: tensor<64x4xf16>, %c: tensor<16x4xf32>)
     -> tensor<16x4xf32> {
   %0 = tile.dot %a, %b, %c : !lhs, tensor<64x4xf16> -> tensor<16x4xf32>

@@ -1,0 +1,70 @@
+// RUN: %with-layouts %s | quartile-opt --tilegpu-set-target=target=sm_100a --convert-tilegpu-to-nvvm --split-input-file | FileCheck %s
+
+// Only the first step along K may overwrite. The descriptor is 0x08040010.
+// CHECK-LABEL:   llvm.func @halves
+// CHECK:         nvvm.elect.sync
+// CHECK:         %[[SHAPE:.*]] = llvm.mlir.constant(134479888 : i32)
+// CHECK:         nvvm.tcgen05.mma {{.*}} %[[SHAPE]], %arg3 {{.*}}kind<f16>
+// CHECK-COUNT-3: nvvm.tcgen05.mma {{.*}}, %{{[0-9]+}} {{.*}}kind<f16>
+// CHECK-NOT:     nvvm.tcgen05.mma
+func.func @halves(%a: !lhs, %b: !rhs, %acc: !acc, %started: i1) {
+  tilegpu.roles shared 8 columns 32 mailbox 0 {
+    tilegpu.role "mma" warps 1 {
+      tilegpu.mma %a, %b into %acc accumulate %started : !lhs, !rhs, !acc
+    }
+  }
+  return
+}
+
+// -----
+
+// CHECK-LABEL:   llvm.func @nvfp4
+// CHECK-COUNT-4: nvvm.tcgen05.cp {{.*}}warpx4{{.*}}shape_32x128b
+// CHECK-COUNT-4: nvvm.tcgen05.mma.block_scale {{.*}}block16{{.*}}mxf4nvf4
+// CHECK-NOT:     nvvm.tcgen05.mma
+func.func @nvfp4(%a: !lhs_fp4, %b: !rhs_fp4, %atoms: !atoms, %sa: !lhs_scales, %sb: !rhs_scales,
+    %acc: !acc, %started: i1) {
+  tilegpu.roles shared 8 columns 64 mailbox 0 {
+    tilegpu.role "mma" warps 1 {
+      tilegpu.copy_scales %atoms, %sa : !atoms, !lhs_scales
+      tilegpu.mma %a, %b scales(%sa, %sb : !lhs_scales, !rhs_scales) into %acc accumulate %started
+          : !lhs_fp4, !rhs_fp4, !acc
+    }
+  }
+  return
+}
+
+// -----
+
+!sa = !tilegpu.buffer<128x8xf8E8M0FNU, #scales>
+!sb = !tilegpu.buffer<16x8xf8E8M0FNU, #scales>
+
+// An atom serves two steps: 0x08840480 reads its bytes 0 and 1, 0x488404A0 the others.
+// CHECK-LABEL: llvm.func @mxfp4
+// CHECK:       %[[LOW:.*]] = llvm.mlir.constant(142869632 : i32)
+// CHECK:       nvvm.tcgen05.mma.block_scale {{.*}} %[[LOW]], {{.*}}block32{{.*}}<mxf4>
+// CHECK:       %[[HIGH:.*]] = llvm.mlir.constant(1216611488 : i32)
+// CHECK:       nvvm.tcgen05.mma.block_scale {{.*}} %[[HIGH]],
+func.func @mxfp4(%a: !lhs_fp4, %b: !rhs_fp4, %sa: !sa, %sb: !sb, %acc: !acc, %started: i1) {
+  tilegpu.roles shared 8 columns 64 mailbox 0 {
+    tilegpu.role "mma" warps 1 {
+      tilegpu.mma %a, %b scales(%sa, %sb : !sa, !sb) into %acc accumulate %started
+          : !lhs_fp4, !rhs_fp4, !acc
+    }
+  }
+  return
+}
+
+// -----
+
+// CHECK-LABEL: llvm.func @a_row_for_each_thread
+// CHECK:       nvvm.tcgen05.ld {{.*}}shape_32x32b{{.*}} : vector<16xi32>
+// CHECK:       nvvm.tcgen05.wait <load>
+func.func @a_row_for_each_thread(%acc: !acc) {
+  tilegpu.roles shared 8 columns 32 mailbox 0 {
+    tilegpu.role "compute" warps 4 {
+      %0 = tilegpu.load_tensor %acc : !acc -> !rows
+    }
+  }
+  return
+}

@@ -6,7 +6,6 @@ Each kernel runs with and without roles, which must never change a result or sta
 import numpy as np
 import pytest
 from launching import AsView, launch, poisoned, product, small_integers
-from ml_dtypes import float8_e4m3fn
 from reference import random_scaled
 
 import quartile as qt
@@ -245,18 +244,17 @@ def test_a_low_rank_correction_to_a_scaled_product(device, rng, options):
     np.testing.assert_array_equal(c, x @ y.T + product(down, up))
 
 
-@pytest.mark.parametrize("dtype", [np.float16, np.float32, float8_e4m3fn])
-def test_padding_reads_nothing_past_unmasked_pointers(device, rng, dtype):
+@pytest.mark.parametrize("rows", [4, 16])
+def test_padding_reads_nothing_past_unmasked_pointers(device, rng, rows):
     @qt.jit
-    def kernel(a, b, c, depth):
-        i = tl.arange(0, 16)
-        acc = tl.zeros((16, 16), tl.float32)
-        for k in range(0, depth, 16):
-            x = tl.load(a + i[:, None] * depth + (k + i)[None, :])
-            acc = tl.dot(x, tl.load(b + (k + i)[:, None] * 16 + i[None, :]), acc)
-        tl.store(c + i[:, None] * 16 + i[None, :], acc)
+    def kernel(a, b, c, tiles, ROWS: tl.constexpr):
+        if tl.program_id(0) >= tiles:
+            return
+        i, j = tl.program_id(0) * ROWS + tl.arange(0, ROWS), tl.arange(0, 16)
+        here = i[:, None] * 16 + j[None, :]
+        tl.store(c + here, tl.dot(tl.load(a + here), tl.load(b + j[:, None] * 16 + j[None, :])))
 
-    a, b = small_integers(rng, (16, 48), dtype), small_integers(rng, (48, 16), dtype)
-    c = poisoned((16, 16))
-    launch(device, kernel, (1,), a, b, c, 48)
+    a, b = small_integers(rng, (3 * rows, 16)), small_integers(rng, (16, 16))
+    c = poisoned(a.shape)
+    launch(device, kernel, (8,), a, b, c, 3, rows)
     np.testing.assert_array_equal(c, product(a, b))

@@ -1,6 +1,7 @@
 //===- TileDialect.cpp - Registration and kernel attributes ---------------===//
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/Tile/IR/UnmaskedAxes.h"
 
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -57,6 +58,13 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
   if (llvm::is_contained({kNoWarpSpecializeAttr, kNoTMAAttr, kMayAliasAttr},
                          name))
     return success();
+  if (isa<ViewLoadOp>(op) && name == kUnmaskedAttr) {
+    auto flags = dyn_cast<DenseBoolArrayAttr>(attribute.getValue());
+    // The op itself is verified after its attributes.
+    if (flags && flags.size() + 1 == op->getNumOperands())
+      return success();
+    return op->emitError() << name << " needs a flag for each axis of the view";
+  }
   return op->emitError() << "unknown attribute " << name;
 }
 

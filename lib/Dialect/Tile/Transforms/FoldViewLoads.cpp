@@ -9,6 +9,7 @@
 #include "BlockedScales.h"
 #include "LaunchValues.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/Tile/IR/UnmaskedAxes.h"
 #include "quartile/Dialect/Tile/Transforms/Passes.h"
 
 #include "mlir/IR/Matchers.h"
@@ -42,6 +43,10 @@ struct Access {
     Value view = MakeViewOp::create(b, base, extents, strides, blocked);
     auto folded = ViewLoadOp::create(b, view, offsets, getShape(type),
                                      load.getFillAttr());
+    if (auto unmasked = load->getAttrOfType<DenseBoolArrayAttr>(kUnmaskedAttr))
+      folded->setAttr(kUnmaskedAttr,
+                      b.getDenseBoolArrayAttr(
+                          unmasked.asArrayRef().take_front(offsets.size())));
     rewriter.replaceOp(user, folded);
     return folded;
   }

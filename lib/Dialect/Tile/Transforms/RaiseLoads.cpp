@@ -20,6 +20,7 @@
 #include "Dots.h"
 #include "IndexAnalysis.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/Tile/IR/UnmaskedAxes.h"
 #include "quartile/Dialect/Tile/Transforms/Passes.h"
 
 #include "mlir/IR/Matchers.h"
@@ -299,8 +300,10 @@ void Raiser::rewrite() {
   SmallVector<Value> extents;
   SmallVector<Value> strides;
   SmallVector<Value> offsets;
+  SmallVector<bool> unmasked;
   for (const Axis &axis : llvm::concat<Axis>(batches, axes)) {
     extents.push_back(axis.extent);
+    unmasked.push_back(!axis.limit);
     strides.push_back(analysis.emit(top, axis.stride, b.getI64Type()));
     offsets.push_back(analysis.emit(b, axis.offset, b.getI32Type()));
   }
@@ -316,6 +319,9 @@ void Raiser::rewrite() {
   auto shape =
       llvm::map_to_vector(axes, [](const Axis &axis) { return axis.size; });
   Value tile = ViewLoadOp::create(b, view, offsets, shape, fill);
+  if (llvm::is_contained(unmasked, true))
+    tile.getDefiningOp()->setAttr(kUnmaskedAttr,
+                                  b.getDenseBoolArrayAttr(unmasked));
   if (transposes)
     tile = TransOp::create(b, tile, ArrayRef<int32_t>{1, 0});
   load.replaceAllUsesWith(

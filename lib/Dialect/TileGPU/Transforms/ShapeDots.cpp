@@ -11,6 +11,7 @@
 #include "Factors.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/Tile/IR/UnmaskedAxes.h"
 #include "quartile/Dialect/TileGPU/Analysis/AccumulatorChain.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
@@ -50,7 +51,7 @@ static void padWithAnything(OpBuilder &builder, OpOperand &operand,
       cutFactor(builder, operand.get(), window, [&](Value source, Window part) {
         // A view checks its own bounds, so the load can simply be larger.
         auto load = source.getDefiningOp<tile::ViewLoadOp>();
-        if (!load)
+        if (!load || !tile::canGrow(load, part.axis))
           return repeat(builder, source, part);
         Value larger = OpBuilder(load).clone(*load)->getResult(0);
         larger.setType(

@@ -4,6 +4,7 @@
 
 #include "Rings.h"
 
+#include "quartile/Dialect/Tile/IR/UnmaskedAxes.h"
 #include "quartile/Dialect/TileGPU/Analysis/HostValues.h"
 #include "quartile/Layout/NamedLayouts.h"
 
@@ -117,6 +118,9 @@ llvm::Expected<TmaCopy> TmaCopy::plan(tile::ViewLoadOp load,
     return copy;
   }
   int64_t &rows = shape[1 - copy.innerAxis];
+  if (rows < patternRows && !tile::canGrow(load, 1 - copy.innerAxis))
+    return llvm::createStringError("it has fewer than " + Twine(patternRows) +
+                                   " rows, and no mask to say if more exist");
   rows = std::max(rows, patternRows);
   copy.bufferType =
       BufferType::get(element, makeSwizzledLayout(shape, copy.innerAxis, bits));

@@ -114,3 +114,12 @@ func.func @k_offset(%v: !tile.view<1 x f4E2M1FN>, %s: !tile.view<1 x f8E4M3FN>) 
       -> tensor<64xf4E2M1FN>, tensor<4xf8E4M3FN>
   return
 }
+
+// -----
+
+func.func @unmasked_axes(%view: !tile.view<2 x f16>, %i: i32) {
+  // expected-error @below {{tile.unmasked needs a flag for each axis of the view}}
+  %0 = tile.view_load %view[%i, %i] {tile.unmasked = array<i1: true>}
+     : !tile.view<2 x f16> -> tensor<8x8xf16>
+  return
+}

@@ -63,3 +63,13 @@ func.func @the_decoded_factor_goes_left(%a: tensor<128x64xf16>, %v: tensor<64x12
   %0 = tile.dot %a, %b, %c : tensor<128x64xf16>, !rhs -> tensor<128x128xf32>
   return %0 : tensor<128x128xf32>
 }
+
+// CHECK-LABEL: @an_unmasked_load_is_repeated
+// CHECK:       tile.view_load {{.*}} -> tensor<16x64xf16>
+// CHECK:       tile.broadcast
+func.func @an_unmasked_load_is_repeated(%view: !tile.view<2 x f16>, %i: i32,
+    %b: tensor<64x16xf16>, %c: tensor<16x16xf32>) -> tensor<16x16xf32> {
+  %a = tile.view_load %view[%i, %i] {tile.unmasked = array<i1: true, false>} : !tile.view<2 x f16> -> !lhs
+  %0 = tile.dot %a, %b, %c : !lhs, tensor<64x16xf16> -> tensor<16x16xf32>
+  return %0 : tensor<16x16xf32>
+}

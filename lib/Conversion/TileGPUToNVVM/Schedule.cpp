@@ -38,6 +38,35 @@ static Value elect(Emitter &e) {
   return NVVM::ElectSyncOp::create(e, e.getI1Type(), Value());
 }
 
+/// Whether the slots and barriers of `ring` lie in what `roles` reserves.
+static bool fits(const RingInfo &ring, RolesOp roles, const Target &target) {
+  uint32_t bytes =
+      std::min(roles.getSharedBytes().value_or(0), target.sharedBytes);
+  auto endsBy = [&](uint32_t offset, uint64_t pitch, uint32_t limit) {
+    return offset + pitch * ring.depth <= limit;
+  };
+  for (auto [type, offset] : llvm::zip(ring.type.getBuffers(), ring.offsets))
+    if (!endsBy(offset, type.getPitch(),
+                type.isShared() ? bytes : roles.getTensorColumns().value_or(0)))
+      return false;
+  return endsBy(ring.barriers, slotBarrierBytes, bytes);
+}
+
+/// A role that asks for more registers than the others give up waits for ever.
+static LogicalResult checkRegisters(RolesOp roles, const Target &target) {
+  unsigned even = target.getRegistersPerThread(roles.getNumThreads());
+  int64_t excess = 0;
+  for (RoleOp role : roles.getOps<RoleOp>())
+    if (role.getFirstWarp() % warpgroupWarps == 0)
+      excess += (int64_t{role.getRegisters().value_or(even)} - even) *
+                static_cast<int64_t>(
+                    llvm::divideCeil(role.getWarps(), warpgroupWarps));
+  if (excess > 0)
+    return roles.emitOpError() << "takes more registers than the " << even
+                               << " that each thread starts with, on average";
+  return success();
+}
+
 LogicalResult Schedule::gatherRing(Emitter &e, RingOp ring) {
   if (!ring.getDepth() || !ring.getOffsets() || !ring.getBarriers())
     return ring.emitOpError("has not been sized and allocated");
@@ -45,6 +74,8 @@ LogicalResult Schedule::gatherRing(Emitter &e, RingOp ring) {
       RingInfo{ring.getType(), ring.getDepth().value_or(0),
                SmallVector<int32_t>(ring.getOffsetsAttr().asArrayRef()),
                ring.getBarriers().value_or(0)});
+  if (!fits(info, roles, target))
+    return ring.emitOpError("does not fit in the kernel's memory");
   DenseMap<std::tuple<Operation *, Agent, unsigned>, Cursor> parties;
   unsigned producers = 0;
   for (Operation *user : ring->getUsers()) {
@@ -61,6 +92,8 @@ LogicalResult Schedule::gatherRing(Emitter &e, RingOp ring) {
     auto wait = dyn_cast<RingWaitOp>(user);
     if (!acquire && !wait)
       continue;
+    if (llvm::all_of(user->getResult(0).getUsers(), llvm::IsaPred<TmaLoadOp>))
+      return user->emitOpError("never hands its slot on");
     Agent agent = acquire ? acquire.getAgent() : wait.getAgent();
     Cursor &cursor = parties[{role, agent, acquire != nullptr}];
     if (!cursor.index) {
@@ -101,6 +134,8 @@ static void drainCopies(RoleOp role) {
 
 std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
                                            const Target &target) {
+  if (failed(checkRegisters(roles, target)))
+    return nullptr;
   std::unique_ptr<Schedule> schedule(new Schedule(roles, target));
   Block *entry = roles->getBlock();
   OpBuilder builder = OpBuilder::atBlockBegin(entry);
@@ -108,6 +143,9 @@ std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
   WalkResult walk = entry->walk([&](Operation *op) -> WalkResult {
     if (auto ring = dyn_cast<RingOp>(op))
       return schedule->gatherRing(e, ring);
+    if (isa<RingCommitOp, RingReleaseOp>(op) &&
+        !schedule->ringNumbers.contains(op))
+      return op->emitOpError("must name a 'tilegpu.ring' directly");
     auto inTensorMemory = [](Type type) {
       return isa<BufferType>(type) && !cast<BufferType>(type).isShared();
     };

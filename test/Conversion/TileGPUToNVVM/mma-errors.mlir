@@ -9,7 +9,6 @@ module attributes {tilegpu.target = "sm_100a"} {
     tilegpu.roles shared 8 columns 32 mailbox 0 {
       tilegpu.role "mma" warps 1 {
         // expected-error @below {{cannot read a factor of type}}
-        // expected-error @below {{failed to legalize}}
         tilegpu.mma %a, %b into %acc accumulate %p : !slab, !unswizzled, !acc
       }
     }
@@ -26,7 +25,6 @@ module attributes {tilegpu.target = "sm_100a"} {
     tilegpu.roles shared 8 columns 32 mailbox 0 {
       tilegpu.role "compute" warps 4 {
         // expected-error @below {{needs whole warpgroups, and a result with one row in each thread}}
-        // expected-error @below {{failed to legalize}}
         %0 = tilegpu.load_tensor %acc : !acc -> tensor<128x16xf32, #swapped>
       }
     }
@@ -42,7 +40,6 @@ module attributes {tilegpu.target = "sm_90a"} {
       tilegpu.role "compute" warps 4 {
         %zero = arith.constant dense<0.0> : !rows
         // expected-error @below {{needs whole warpgroups, and registers in the layouts of the instruction}}
-        // expected-error @below {{failed to legalize}}
         %0 = tilegpu.wgmma %a, %b, %zero : !lhs, !rhs, !rows
       }
     }
@@ -76,7 +73,6 @@ module attributes {tilegpu.target = "sm_90a"} {
         %v = arith.constant dense<1.0> : tensor<32xf8E4M3FN, #spread>
         %s = arith.constant dense<1.0> : tensor<2xf8E8M0FNU, #reversed>
         // expected-error @below {{needs its values and scales in the threads that hold the result}}
-        // expected-error @below {{failed to legalize}}
         %0 = tile.apply_scale %v, %s
            : tensor<32xf8E4M3FN, #spread>, tensor<2xf8E8M0FNU, #reversed> -> tensor<32xf32, #spread>
       }

@@ -13,7 +13,6 @@ func.func @ring_without_a_place() {
 
 func.func @buffer_without_a_place() {
   // expected-error @below {{has not been allocated}}
-  // expected-error @below {{failed to legalize}}
   %a = tilegpu.alloc "a" : !lhs
   tilegpu.roles shared 16384 {
     tilegpu.role "compute" warps 4 {}
@@ -51,6 +50,53 @@ func.func @no_tensor_memory() {
   %acc = tilegpu.alloc "sum" at 0 : !acc
   tilegpu.roles shared 0 {
     tilegpu.role "compute" warps 4 {}
+  }
+  return
+}
+
+// -----
+
+func.func @deepened_after_allocation() {
+  // expected-error @below {{does not fit in the kernel's memory}}
+  %ring = tilegpu.ring ["a"] depth 2 at [0] barriers 16384 : !tilegpu.ring<!lhs>
+  tilegpu.roles shared 16400 {
+    tilegpu.role "compute" warps 4 {}
+  }
+  return
+}
+
+// -----
+
+func.func @no_commit() {
+  %ring = tilegpu.ring ["a"] depth 1 at [0] barriers 16384 : !tilegpu.ring<!lhs>
+  tilegpu.roles shared 16400 {
+    tilegpu.role "compute" warps 4 {
+      // expected-error @below {{never hands its slot on}}
+      %slot, %a = tilegpu.ring.acquire %ring by threads : !tilegpu.ring<!lhs>
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @unknown_ring(%ring: !tilegpu.ring<!lhs>, %slot: !tilegpu.slot) {
+  tilegpu.roles shared 0 {
+    tilegpu.role "compute" warps 4 {
+      // expected-error @below {{must name a 'tilegpu.ring' directly}}
+      tilegpu.ring.release %ring[%slot] by threads : !tilegpu.ring<!lhs>
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @registers_that_nobody_gives_up() {
+  // expected-error @below {{takes more registers than the 168 that each thread starts with}}
+  tilegpu.roles shared 0 {
+    tilegpu.role "compute" warps 8 registers 240 {}
+    tilegpu.role "load" warps 1 registers 40 {}
   }
   return
 }

@@ -82,6 +82,9 @@ LogicalResult MmaOp::verify() {
   if (failed(verifyProduct(*this, lhs, Matrix(getRhs()), acc, tensorMemoryLanes,
                            16)))
     return failure();
+  const LinearLayout &accMap = getAcc().getType().getMap();
+  if (accMap != makeTensorAccumulatorLayout(accMap.getShape()))
+    return emitOpError("needs an accumulator with a row in each lane");
   bool isFp4 = isa<Float4E2M1FNType>(lhs.element);
   if (!getLhsScales())
     return isFp4 ? emitOpError("needs scales to multiply FP4")
@@ -100,6 +103,11 @@ LogicalResult MmaOp::verify() {
     return emitOpError()
            << "needs " << blocks
            << " scales for each row of lhs and each column of rhs";
+  for (TypedValue<BufferType> scales : {getLhsScales(), getRhsScales()}) {
+    const LinearLayout &map = scales.getType().getMap();
+    if (map != makeTensorScaleLayout(map.getShape()))
+      return emitOpError("needs scales in the layout of scale atoms");
+  }
   return success();
 }
 

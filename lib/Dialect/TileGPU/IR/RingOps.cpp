@@ -14,21 +14,36 @@ LogicalResult RingOp::verify() {
   return success();
 }
 
-template <typename OpT>
-static LogicalResult verifySlotBuffers(OpT op) {
+/// `CloseOp` is what hands on the slots that `op` opens.
+template <typename CloseOp, typename OpT>
+static LogicalResult verifySlot(OpT op) {
   if (!op.getRing().template getDefiningOp<RingOp>())
     return op.emitOpError("must name a 'tilegpu.ring' directly");
   if (!llvm::equal(op.getBuffers().getTypes(),
                    op.getRing().getType().getBuffers()))
     return op.emitOpError("must return the buffers of its ring");
+  for (Operation *user : op.getSlot().getUsers()) {
+    if (!isa<RingCommitOp, RingReleaseOp>(user))
+      continue;
+    auto close = dyn_cast<CloseOp>(user);
+    if (!close || close->getOperand(0) != op.getRing() ||
+        close.getAgent() != op.getAgent())
+      return (op.emitOpError()
+              << "must be closed by a '" << CloseOp::getOperationName()
+              << "' of the same ring and agent")
+                 .attachNote(user->getLoc())
+             << "it is closed here";
+  }
   return success();
 }
 
-LogicalResult RingAcquireOp::verify() { return verifySlotBuffers(*this); }
+LogicalResult RingAcquireOp::verify() {
+  return verifySlot<RingCommitOp>(*this);
+}
 
 LogicalResult RingWaitOp::verify() {
   if (getAgent() == Agent::Tma || getAgent() == Agent::Copy)
     return emitOpError() << "cannot be by " << stringifyEnum(getAgent())
                          << ", which only fills rings";
-  return verifySlotBuffers(*this);
+  return verifySlot<RingReleaseOp>(*this);
 }

@@ -39,6 +39,16 @@ LogicalResult RolesOp::verifyRegions() {
       return role.emitOpError()
              << "has whole warpgroups, so it cannot start at warp "
              << role.getFirstWarp();
+  for (RoleOp role : getOps<RoleOp>())
+    if (role.getFirstWarp() % warpgroupWarps &&
+        role.getRegisters() != cast<RoleOp>(role->getPrevNode()).getRegisters())
+      return role.emitOpError(
+          "shares a warpgroup with the role before, but not its registers");
+  if (std::optional<uint32_t> count = getTensorColumns())
+    if (*count < 32 || *count > 512 || !llvm::isPowerOf2_32(*count))
+      return emitOpError()
+             << "needs a power of two of columns from 32 to 512, not "
+             << *count;
   return success();
 }
 

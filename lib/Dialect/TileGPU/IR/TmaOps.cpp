@@ -39,5 +39,15 @@ LogicalResult TmaLoadOp::verify() {
   if (rank == 0 || rank > maxRank || (map && map.getExtents().size() != rank))
     return emitOpError()
            << "needs a coordinate for each axis of its map, but has " << rank;
+  if (!map)
+    return success();
+  BufferType buffer = getBuffer().getType();
+  int64_t boxBytes =
+      llvm::product_of(map.getBox(), int64_t{map.getElementBytes()});
+  int64_t bytes =
+      llvm::product_of(buffer.getShape()) * buffer.getElementBits() / 8;
+  if (boxBytes != bytes)
+    return emitOpError() << "copies a box of " << boxBytes
+                         << " bytes into a buffer of " << bytes;
   return success();
 }

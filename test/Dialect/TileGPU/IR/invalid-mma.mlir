@@ -82,3 +82,22 @@ func.func @wgmma_of_few_rows(%a: tensor<32x64xf16>, %b: !rhs, %c: tensor<32x16xf
   %0 = tilegpu.wgmma %a, %b, %c : tensor<32x64xf16>, !rhs, tensor<32x16xf32>
   return
 }
+
+// -----
+
+!copied = !tilegpu.buffer<128x16xf32, #scales>
+func.func @accumulator_layout(%a: !lhs, %b: !rhs, %acc: !copied, %p: i1) {
+  // expected-error @below {{needs an accumulator with a row in each lane}}
+  tilegpu.mma %a, %b into %acc accumulate %p : !lhs, !rhs, !copied
+  return
+}
+
+// -----
+
+!by_rows = !tilegpu.buffer<16x16xf8E4M3FN, #acc>
+func.func @scale_layout(%a: !lhs_fp4, %b: !rhs_fp4, %sa: !lhs_scales, %sb: !by_rows, %acc: !acc, %p: i1) {
+  // expected-error @below {{needs scales in the layout of scale atoms}}
+  tilegpu.mma %a, %b scales(%sa, %sb : !lhs_scales, !by_rows) into %acc accumulate %p
+      : !lhs_fp4, !rhs_fp4, !acc
+  return
+}

@@ -93,3 +93,36 @@ func.func @coordinates(%base: !tile.ptr<f16>, %i: i32, %pitch: i64) {
   tilegpu.tma_load %map[%i] into %a of %slot : !lhs
   return
 }
+
+// -----
+
+func.func @box_size(%base: !tile.ptr<f16>, %i: i32, %pitch: i64) {
+  %ring = tilegpu.ring ["a"] : !tilegpu.ring<!lhs>
+  %map = tilegpu.tensor_map %base[%i, %i] strides [%pitch] box [64, 64] bytes 2 swizzle 128 : !tile.ptr<f16>
+  %slot, %a = tilegpu.ring.acquire %ring by tma : !tilegpu.ring<!lhs>
+  // expected-error @below {{copies a box of 8192 bytes into a buffer of 16384}}
+  tilegpu.tma_load %map[%i, %i] into %a of %slot : !lhs
+  return
+}
+
+// -----
+
+func.func @another_agent_commits() {
+  %ring = tilegpu.ring ["a"] : !tilegpu.ring<!lhs>
+  // expected-error @below {{must be closed by a 'tilegpu.ring.commit' of the same ring and agent}}
+  %slot, %a = tilegpu.ring.acquire %ring by tma : !tilegpu.ring<!lhs>
+  // expected-note @below {{it is closed here}}
+  tilegpu.ring.commit %ring[%slot] by threads : !tilegpu.ring<!lhs>
+  return
+}
+
+// -----
+
+func.func @a_consumer_commits() {
+  %ring = tilegpu.ring ["a"] : !tilegpu.ring<!lhs>
+  // expected-error @below {{must be closed by a 'tilegpu.ring.release' of the same ring and agent}}
+  %slot, %a = tilegpu.ring.wait %ring by threads : !tilegpu.ring<!lhs>
+  // expected-note @below {{it is closed here}}
+  tilegpu.ring.commit %ring[%slot] by threads : !tilegpu.ring<!lhs>
+  return
+}

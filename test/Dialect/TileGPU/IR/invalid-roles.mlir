@@ -58,3 +58,24 @@ func.func @odd_registers() {
   }
   return
 }
+
+// -----
+
+func.func @registers_within_a_warpgroup() {
+  tilegpu.roles {
+    tilegpu.role "load" warps 1 registers 24 {}
+    // expected-error @below {{shares a warpgroup with the role before, but not its registers}}
+    tilegpu.role "mma" warps 1 registers 40 {}
+  }
+  return
+}
+
+// -----
+
+func.func @odd_columns() {
+  // expected-error @below {{needs a power of two of columns from 32 to 512, not 48}}
+  tilegpu.roles columns 48 {
+    tilegpu.role "compute" warps 4 {}
+  }
+  return
+}

@@ -10,6 +10,7 @@ quartile_library(QuartileTileGPUTransforms
   InsertBarriers.cpp
   LayoutRules.cpp
   OverlapWgmma.cpp
+  Preconditions.cpp
   PrefetchLoads.cpp
   Resources.cpp
   Rings.cpp

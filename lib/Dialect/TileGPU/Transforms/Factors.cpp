@@ -69,8 +69,9 @@ struct FactorCutter {
     for (Value operand : op->getOperands()) {
       ArrayRef<int64_t> shape = tile::getShape(operand.getType());
       int64_t block = shape.empty() ? 1 : extent / shape[window.axis];
-      operands.map(operand, cut(operand, {window.axis, window.offset / block,
-                                          window.extent / block}));
+      int64_t blocks = std::max<int64_t>(window.extent / block, 1);
+      operands.map(operand,
+                   cut(operand, {window.axis, window.offset / block, blocks}));
     }
     Value result = builder.clone(*op, operands)->getResult(0);
     result.setType(tile::withShape(value.getType(), window.getShape(value)));

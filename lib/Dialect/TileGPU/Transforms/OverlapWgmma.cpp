@@ -103,7 +103,8 @@ static void overlap(SmallVector<WgmmaWaitOp> waits) {
 
     wait.setPending(1);
     if (index) {
-      OpBuilder builder(loop->getNextNode());
+      OpBuilder builder(loop);
+      builder.setInsertionPointAfter(loop);
       Value result = loop.getResult(*index);
       drained = WgmmaWaitOp::create(builder, wait.getLoc(), result, 0);
       result.replaceAllUsesExcept(drained->getResult(0), drained);

@@ -9,6 +9,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Factors.h"
+#include "Preconditions.h"
 #include "Rings.h"
 #include "TmaCopy.h"
 
@@ -127,6 +128,8 @@ struct PrefetchLoadsPass
   }
 
   void runOnOperation() override {
+    if (failed(checkSequential(getOperation())))
+      return signalPassFailure();
     DenseSet<Operation *> sources = findFactorSources(getOperation());
     SmallVector<SmallVector<TmaCopy, 4>, 4> groups;
     getOperation().walk([&](tile::ViewLoadOp load) {

@@ -11,6 +11,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Factors.h"
+#include "Preconditions.h"
 #include "Rings.h"
 #include "Staging.h"
 
@@ -140,7 +141,8 @@ struct SelectMmaPass : tilegpu::impl::SelectMmaPassBase<SelectMmaPass> {
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
     const Target *target = getTarget(kernel);
-    if (!target)
+    if (!target || failed(checkSequential(kernel)) ||
+        failed(checkDotsFit(kernel, *target)))
       return signalPassFailure();
     Stager stager(*target, getAnalysis<AxisAnalysis>());
 

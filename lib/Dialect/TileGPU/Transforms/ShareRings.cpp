@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Preconditions.h"
 #include "Rings.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
@@ -66,6 +67,11 @@ static void shareRings(Block *block) {
                       user->isBeforeInBlock(acquire);
              });
     };
+    auto startsHere = [&](Operation *user) {
+      return user->getBlock() == block && !user->isBeforeInBlock(acquire);
+    };
+    if (!llvm::all_of(ring.getUsers(), startsHere))
+      continue;
     auto *earlier = llvm::find_if(firstUses, isFree);
     if (earlier == firstUses.end()) {
       firstUses.push_back(acquire);
@@ -79,6 +85,8 @@ static void shareRings(Block *block) {
 namespace {
 struct ShareRingsPass : tilegpu::impl::ShareRingsPassBase<ShareRingsPass> {
   void runOnOperation() override {
+    if (failed(checkSequential(getOperation())))
+      return signalPassFailure();
     SmallVector<RingReleaseOp> releases;
     getOperation().walk(
         [&](RingReleaseOp release) { releases.push_back(release); });

@@ -8,6 +8,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Factors.h"
+#include "Preconditions.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
@@ -108,7 +109,7 @@ namespace {
 struct SliceDotsPass : tilegpu::impl::SliceDotsPassBase<SliceDotsPass> {
   void runOnOperation() override {
     const Target *target = getTarget(getOperation());
-    if (!target)
+    if (!target || failed(checkSequential(getOperation())))
       return signalPassFailure();
 
     SmallVector<DotGroup> groups;

@@ -9,6 +9,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Factors.h"
+#include "Preconditions.h"
 #include "Rings.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
@@ -119,8 +120,10 @@ static DenseSet<Operation *> findPrologue(Block &entry) {
     if (!isDeclaration(&op) && !prologue.contains(&op))
       continue;
     prologue.insert(&op);
-    for (Value operand : op.getOperands())
-      prologue.insert(operand.getDefiningOp());
+    op.walk([&](Operation *nested) {
+      for (Value operand : nested->getOperands())
+        prologue.insert(operand.getDefiningOp());
+    });
   }
   return prologue;
 }
@@ -164,6 +167,12 @@ struct SplitRolesPass : tilegpu::impl::SplitRolesPassBase<SplitRolesPass> {
 
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
+    if (failed(checkSequential(kernel)))
+      return signalPassFailure();
+    if (kernel.getNumResults() != 0) {
+      kernel.emitError("a kernel cannot return values from its roles");
+      return signalPassFailure();
+    }
     auto sizes = getRoleSizes();
     if (failed(sizes))
       return signalPassFailure();

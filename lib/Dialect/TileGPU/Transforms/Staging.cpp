@@ -103,12 +103,16 @@ Value Stager::reuse(OpBuilder &builder, Value tile) {
 }
 
 Value Stager::stage(Value tile, const LinearLayout &layout) {
-  OpBuilder builder(tile.getContext());
-  builder.setInsertionPointAfterValue(tile);
   Location loc = tile.getLoc();
-  RingOp ring = declareRing(&*builder.getInsertionPoint(),
+  Block *block = tile.getParentBlock();
+  RingOp ring = declareRing(block->getTerminator(),
                             BufferType::get(getElementTypeOrSelf(tile), layout),
                             getLabel(tile) + ", staged");
+  ring->setLoc(loc);
+  OpBuilder builder(tile.getContext());
+  builder.setInsertionPointAfterValue(tile);
+  if (isa<BlockArgument>(tile) && block == ring->getBlock())
+    builder = getDeclarationBuilder(ring);
   auto acquire = RingAcquireOp::create(builder, loc, ring, Agent::Threads);
   StoreSharedOp::create(builder, loc, tile,
                         sliceBuffer(builder, acquire.getBuffers()[0], {0, 0},

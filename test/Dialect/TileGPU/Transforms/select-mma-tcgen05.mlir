@@ -12,9 +12,8 @@
 // CHECK:       tilegpu.mma %[[A]],
 // CHECK:       tilegpu.ring.release %[[RING]][%[[FULL]]] by mma
 func.func @factors_in_registers_are_staged(%a: !a, %c: !sum) -> !sum {
-  %b = arith.constant dense<1.0> : tensor<64x32xf16>
-  %half = tile.slice %b [0, 0] : tensor<64x32xf16> -> !b
-  %0 = tile.dot %a, %half, %c : !a, !b -> !sum
+  %b = arith.constant dense<1.0> : !b
+  %0 = tile.dot %a, %b, %c : !a, !b -> !sum
   return %0 : !sum
 }
 
@@ -39,7 +38,7 @@ func.func @a_factor_in_a_ring_is_read_in_place(%c: !sum) -> !sum {
 // CHECK:       tilegpu.mma {{.*}} into %[[ACC]] accumulate %true
 // CHECK:       tilegpu.ring.commit %[[RING]][%[[EMPTY]]] by mma
 // CHECK-NEXT:  %{{.*}}, %[[FULL:.*]] = tilegpu.ring.wait %[[RING]] by threads
-// CHECK-NEXT:  %[[SUM:.*]] = tilegpu.load_tensor %[[FULL]]
+// CHECK:       %[[SUM:.*]] = tilegpu.load_tensor %[[FULL]]
 // CHECK-NEXT:  arith.addf %arg2, %[[SUM]]
 func.func @threads_add_the_initial_value(%a: !a, %b: !b, %c: !sum) -> !sum {
   %0 = tile.dot %a, %b, %c : !a, !b -> !sum
@@ -81,8 +80,8 @@ func.func @a_sum_that_is_looked_at_leaves_each_trip(%a: !a, %b: !b, %c: !sum, %n
 // CHECK-LABEL: @scales_go_to_tensor_memory
 // CHECK:       %[[RING:.*]] = tilegpu.ring ["scales"]
 // CHECK:       %{{.*}}, %[[ATOMS:.*]] = tilegpu.ring.wait %[[RING]] by mma
-// CHECK:       tilegpu.store_shared %{{.*}} : tensor<16x16xf8E4M3FN>
 // CHECK:       tilegpu.copy_scales %[[ATOMS]], %[[LEFT:.*]] :
+// CHECK:       tilegpu.store_shared %{{.*}} : tensor<16x16xf8E4M3FN>
 // CHECK:       tilegpu.copy_scales %{{.*}}, %[[WHOLE:.*]] :
 // CHECK:       %[[RIGHT:.*]] = tilegpu.buffer.slice %[[WHOLE]]
 // CHECK:       tilegpu.mma {{.*}} scales(%[[LEFT]], %[[RIGHT]] :

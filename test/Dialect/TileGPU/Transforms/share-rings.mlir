@@ -73,3 +73,16 @@ func.func @rings_of_different_roles() {
   %1:2 = tilegpu.ring.acquire %second by threads : !one
   return
 }
+
+// CHECK-LABEL: @a_ring_that_was_in_use_before
+// CHECK:       tilegpu.ring ["second"]
+func.func @a_ring_that_was_in_use_before() {
+  %first = tilegpu.ring ["first"] : !one
+  %second = tilegpu.ring ["second"] : !one
+  %0:2 = tilegpu.ring.acquire %first by threads : !one
+  %1:2 = tilegpu.ring.acquire %second by threads : !one
+  tilegpu.ring.commit %first[%0#0] by threads : !one
+  tilegpu.ring.commit %second[%1#0] by threads : !one
+  %2:2 = tilegpu.ring.acquire %second by threads : !one
+  return
+}

@@ -56,3 +56,11 @@ func.func @both_factors_are_permuted_alike(%v: !values, %s: !scales, %c: !sum) -
   %0 = tile.dot %a, %b, %c : !factor, !factor -> !sum
   return %0 : !sum
 }
+
+// CHECK-LABEL:   @a_block_longer_than_a_slice
+// CHECK-COUNT-2: tile.apply_scale %{{.*}}, %arg1 : tensor<128x64xf4E2M1FN>
+func.func @a_block_longer_than_a_slice(%v: !values, %s: tensor<128x1xf8E4M3FN>, %b: !factor, %c: !sum) -> !sum {
+  %a = tile.apply_scale %v, %s : !values, tensor<128x1xf8E4M3FN> -> !factor
+  %0 = tile.dot %a, %b, %c : !factor, !factor -> !sum
+  return %0 : !sum
+}

@@ -85,3 +85,11 @@ func.func @unknown_role(%p: !tile.ptr<i32>, %x: i32) attributes {tilegpu.warps =
   tile.store %p, %x {tilegpu.role = "store"} : !tile.ptr<i32>
   return
 }
+
+// -----
+
+// expected-error @below {{a kernel cannot return values from its roles}}
+func.func @result() -> i32 attributes {tilegpu.warps = {compute = 4}} {
+  %id = tile.program_id 0
+  return %id : i32
+}

@@ -53,7 +53,7 @@ module attributes {tilegpu.target = "sm_90a"} {
   func.func @the_other_tensor_core(%a: !lhs, %b: !rhs, %acc: !acc, %p: i1) {
     tilegpu.roles shared 0 {
       tilegpu.role "mma" warps 1 {
-        // expected-error @below {{failed to legalize operation 'tilegpu.mma'}}
+        // expected-error @below {{has no lowering for this target}}
         tilegpu.mma %a, %b into %acc accumulate %p : !lhs, !rhs, !acc
       }
     }

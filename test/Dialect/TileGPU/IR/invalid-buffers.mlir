@@ -78,3 +78,19 @@ func.func @half_the_lanes(%acc: !half) {
   %0 = tilegpu.load_tensor %acc : !half -> tensor<64x16xf32>
   return
 }
+
+// -----
+
+func.func @copy_into_a_slice(%p: tensor<64x64x!tile.ptr<f16>>, %a: !lhs64) {
+  // expected-error @below {{needs a pointer, and any mask bit, for each element of a whole buffer}}
+  tilegpu.copy_async %p into %a axis 1 width 8 : tensor<64x64x!tile.ptr<f16>>, !lhs64
+  return
+}
+
+// -----
+
+func.func @copy_down_a_column(%p: tensor<128x64x!tile.ptr<f16>>, %a: !lhs) {
+  // expected-error @below {{must move 4, 8 or 16 bytes that are contiguous in the buffer}}
+  tilegpu.copy_async %p into %a axis 0 width 8 : tensor<128x64x!tile.ptr<f16>>, !lhs
+  return
+}

@@ -101,3 +101,11 @@ func.func @scale_layout(%a: !lhs_fp4, %b: !rhs_fp4, %sa: !lhs_scales, %sb: !by_r
       : !lhs_fp4, !rhs_fp4, !acc
   return
 }
+
+// -----
+
+func.func @block_of_eight(%v: tensor<8x64xf4E2M1FN>) {
+  // expected-error @below {{needs a sum for each 16 or 32 columns, but makes [8, 8] of [8, 64]}}
+  %0 = tilegpu.block_dot %v, %v : tensor<8x64xf4E2M1FN> -> tensor<8x8xf32>
+  return
+}

@@ -92,3 +92,18 @@ func.func @roles() {
   }
   return
 }
+
+// CHECK-LABEL: @threads
+// CHECK: tilegpu.copy_async %arg0 into %arg2 axis 1 width 8 : tensor<128x64x!tile.ptr<f16>>, !tilegpu.buffer
+// CHECK: tilegpu.copy_async %arg0 if %arg1 : tensor<128x64xi1> into %arg2 axis 1 width 2 :
+// CHECK: tilegpu.ring.acquire %{{.*}} by copy
+// CHECK: tilegpu.block_dot %arg3, %arg3 : tensor<8x64xf4E2M1FN> -> tensor<8x4xf32>
+!pointers = tensor<128x64x!tile.ptr<f16>>
+func.func @threads(%p: !pointers, %mask: tensor<128x64xi1>, %a: !lhs, %v: tensor<8x64xf4E2M1FN>) {
+  tilegpu.copy_async %p into %a axis 1 width 8 : !pointers, !lhs
+  tilegpu.copy_async %p if %mask : tensor<128x64xi1> into %a axis 1 width 2 : !pointers, !lhs
+  %ring = tilegpu.ring ["a", "b"] : !pair
+  %slot, %to:2 = tilegpu.ring.acquire %ring by copy : !pair
+  %0 = tilegpu.block_dot %v, %v : tensor<8x64xf4E2M1FN> -> tensor<8x4xf32>
+  return
+}

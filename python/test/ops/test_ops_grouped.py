@@ -87,3 +87,14 @@ def test_an_entry_of_a_list_is_loaded_by_tma_while_the_maps_fit(device, rng, len
         np.testing.assert_array_equal(c.read(), np.pad(x[index] @ y.T, ((0, 34 - index), (0, 0))))
     assert any("too many views" in remark for remark in compiled.remarks) != by_tma
     assert len(json.loads(compiled.manifest)["tensor_maps"]) == 1 + by_tma * length
+
+
+def test_experts_write_one_scaled_tensor_between_them(device, rng):
+    (a, x), (b, y) = make(device, rng, (150, 64)), make(device, rng, (3, 48, 64))
+    counts = np.array([70, 0, 75], np.int32)
+    expected = qt.quantize(by_expert(x, y, counts), "nvfp4", global_scale=1.0)
+    out = qt.empty_scaled((150, 48), "nvfp4", like=x)
+    out.data[...], out.scales[...] = 0x7F, 0x7F
+    out = qt.ops.moe_gemm(a, b, device.put(counts), out=device.put(out))
+    np.testing.assert_array_equal(device.get(out.dequantize()), expected.dequantize())
+    np.testing.assert_array_equal(device.get(out.scales), expected.scales)

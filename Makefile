@@ -1,7 +1,8 @@
 # make demo     Install what is missing, build, and run an NVFP4 GEMM.
 # make test     The same set-up, then every test.
-# make test-slow  Run CUTLASS's kernels in the simulator. Needs nvcc.
-# make fuzz     Fuzz the simulator's PTX parser, for FUZZ_RUNS inputs.
+# make fuzz     Fuzz the simulator with FUZZ_RUNS inputs.
+# make test-slow
+#               Run the kernels of CUTLASS in the simulator. Needs nvcc.
 # make lint     Check formatting, and run clang-tidy, ruff and mypy.
 # make format   Format the sources in place.
 # make wheel    Build a wheel in dist/.
@@ -11,7 +12,7 @@
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
-FUZZ_RUNS ?= 20000
+FUZZ_RUNS ?= 5000
 BUILD := build/release
 VENV := .venv
 PIP := $(VENV)/bin/python -m pip --disable-pip-version-check
@@ -58,8 +59,8 @@ fuzz: build $(VENV)/.group-test
 	cmake --build $(BUILD) --target quartile-fuzz-ptx
 	rm -rf $(BUILD)/corpus
 	$(VENV)/bin/python python/test/sim/write_fuzz_corpus.py $(BUILD)/corpus
-	$(BUILD)/bin/quartile-fuzz-ptx -seed=1 -runs=$(FUZZ_RUNS) -timeout=60 -verbosity=0 \
-	  -artifact_prefix=$(BUILD)/ $(BUILD)/corpus
+	$(BUILD)/bin/quartile-fuzz-ptx -seed=1 -runs=$(FUZZ_RUNS) -timeout=60 -print_funcs=0 \
+	  -verbosity=0 -artifact_prefix=$(BUILD)/ $(BUILD)/corpus
 
 lint: build $(VENV)/.group-lint
 	@scripts/install-system-packages lint

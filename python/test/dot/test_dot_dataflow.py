@@ -12,7 +12,8 @@ import quartile as qt
 import quartile.language as tl
 
 S = tl.constexpr(64)
-STEPS = 5
+# More than any ring has slots.
+STEPS = 11
 
 
 @pytest.fixture(params=[True, False], ids=["roles", "one_role"])
@@ -66,7 +67,8 @@ def test_a_dot_in_each_arm(check):
             if i % 2 == 0:
                 acc = tl.dot(x, at(b, i), acc)
             else:
-                acc = tl.dot(at(b, i), x.T, acc)
+                y = at(b, i)
+                acc = tl.dot(y, x.T, acc)
         c.store((0, 0), acc)
 
     check(kernel, lambda a, b: (a @ b)[::2].sum(0) + (b @ a.transpose(0, 2, 1))[1::2].sum(0))

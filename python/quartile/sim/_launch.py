@@ -47,7 +47,7 @@ def _pack_number(value: numbers.Real, name: str, kind: str, size: int) -> bytes:
         number, limit = int(value), 2 ** (8 * size)
         if not -limit // 2 <= number < limit:
             raise LaunchError(f"{name} has {8 * size} bits, too few for {number}")
-        return (number % limit).to_bytes(size, "little")
+        return int(number % limit).to_bytes(size, "little")
     if kind not in ("float", "bits") or size not in (2, 4, 8):
         raise ArgumentError(f"{name} is not floating-point, but is given {value!r}")
     return bytes(np.array(float(value), f"<f{size}").data)

@@ -2,7 +2,9 @@
 //
 // NVVM's op cannot take the left factor from registers, so this is inline PTX.
 // The fence and all steps along K are one statement, which keeps LLVM from
-// placing the instructions that compute an operand after the fence.
+// placing the instructions that compute an operand after the fence. The left
+// factor is copied to registers of the statement's own, which LLVM cannot reuse
+// while the instruction still reads them; `ptxas` removes the copies.
 //
 //===----------------------------------------------------------------------===//
 
@@ -106,7 +108,7 @@ static Lowered lowerWgmma(Emitter &e, WgmmaOp op, Operands<WgmmaOp> operands,
        first += count) {
     SmallVector<int64_t> origin =
         layout.getCoordinates(layout.apply(Dim::Register, first));
-    std::string text = "wgmma.fence.sync.aligned;";
+    std::string copies, text;
     SmallVector<Value> inputs;
     auto addInputs = [&](ValueRange values) {
       llvm::append_range(inputs, values);
@@ -120,7 +122,13 @@ static Lowered lowerWgmma(Emitter &e, WgmmaOp op, Operands<WgmmaOp> operands,
       } else {
         unsigned word = lhsLayout->locate(Dim::Register, {origin[0], k}) *
                         rhsType.getElementBits() / 32;
-        a = addInputs(ArrayRef(lhsWords).slice(word, operandWords));
+        SmallVector<std::string> names;
+        for (unsigned index : llvm::seq(word, word + operandWords)) {
+          names.push_back(llvm::formatv("lhs{0}", index));
+          copies += llvm::formatv("\n\t.reg .b32 {0}; mov.b32 {0}, {1};",
+                                  names.back(), addInputs(lhsWords[index]));
+        }
+        a = "{" + llvm::join(names, ", ") + "}";
       }
       std::string b = addInputs(rhs->describe(e, {k, origin[1]}));
       text += llvm::formatv("\n\t{0} {1}, {2}, {3}, {4};", opcode,
@@ -128,8 +136,11 @@ static Lowered lowerWgmma(Emitter &e, WgmmaOp op, Operands<WgmmaOp> operands,
     }
     ValueRange sums = operands.getAcc().slice(first, count);
     llvm::append_range(inputs, sums);
-    llvm::append_range(results, e.ptx(text, sums.getTypes(), inputs,
-                                      /*hasEffects=*/true, count));
+    llvm::append_range(
+        results,
+        e.ptx("{" + copies + "\n\twgmma.fence.sync.aligned;" + text + "\n\t}",
+              sums.getTypes(), inputs,
+              /*hasEffects=*/true, count));
   }
   NVVM::WgmmaGroupSyncAlignedOp::create(e);
   return results;

@@ -89,7 +89,7 @@ def test_a_bias_in_the_epilogue(device, rng, problem):
 
 @qt.jit
 def triangular(a, b, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
-    for row in range(0, 4):
+    for row in range(4):
         acc = tl.full((BM, BN), 3.0, tl.float32)
         for k in range(0, row % 2 * row * BK, BK):
             acc = tl.dot(a.load((0, k), (BM, BK)), b.load((0, k), (BN, BK)).T, acc)

@@ -107,3 +107,28 @@ def test_gathered_and_wrapped_factors_are_pipelined(device, rng, depth):
     compiled = gathering[(1,)](*map(device.put, (a, b, order)), qt.view(c), 128, 64, depth)
     np.testing.assert_array_equal(device.get(c), exact_product(a[order], b[np.arange(64) % 48]))
     assert "cp.async.mbarrier.arrive" in compiled.asm["ptx"]
+
+
+@pytest.mark.parametrize(
+    ("byte", "scales", "expected"), [(0x00, (254, 254), 0), (0x77, (0, 104), 1152 * 2.0**-150)]
+)
+def test_one_row_with_extreme_mx_scales(device, byte, scales, expected):
+    data = np.full((1, 16), byte, np.uint8)
+    a, b = (qt.ScaledTensor(data, np.full((1, 1), scale, np.uint8), "mxfp4") for scale in scales)
+    found, _ = run(device, wide_gemm, (a, b), (1, 1), (1, 1, 32))
+    assert found[0, 0] == expected
+
+
+@qt.jit
+def two_kinds(a, b, x, y, c, BM: tl.constexpr, BN: tl.constexpr):
+    acc = tl.dot(a.load((0, 0), (BM, 64)), b.load((0, 0), (BN, 64)).T)
+    c.store((0, 0), tl.dot(x.load((0, 0), (BM, 32)), y.load((0, 0), (BN, 32)).T, acc))
+
+
+def test_dots_of_two_kinds_add_up(device, rng):
+    (a, a_values), (b, b_values) = (random_scaled(rng, (128, 64), exact=True) for _ in range(2))
+    x, y = (small_integers(rng, (128, 32), np.float16) for _ in range(2))
+    found, compiled = run(device, two_kinds, (a, b, x, y), (128, 128), (128, 128))
+    np.testing.assert_array_equal(found, a_values @ b_values.T + exact_product(x, y))
+    if compiled.target == "sm_100a":
+        assert compiled.asm["tilegpu"].count('["accumulator"]') == 2

@@ -41,6 +41,15 @@ static void append(AccumulatorChain &chain, const AccumulatorChain &tail) {
   chain.result = tail.result;
 }
 
+/// The tensor core keeps order only among MMAs of one kind.
+static bool areSameKind(Operation *lhs, Operation *rhs) {
+  return llvm::equal(lhs->getOperandTypes(), rhs->getOperandTypes(),
+                     [](Type left, Type right) {
+                       return getElementTypeOrSelf(left) ==
+                              getElementTypeOrSelf(right);
+                     });
+}
+
 /// The chain through the one dot or loop that `use` enters.
 static std::optional<AccumulatorChain> followOnce(OpOperand &use) {
   Operation *op = use.getOwner();
@@ -66,7 +75,7 @@ static std::optional<AccumulatorChain> follow(OpOperand &use) {
     OpOperand *next = getOnlyUseInBlock(chain->result);
     std::optional<AccumulatorChain> tail =
         next ? followOnce(*next) : std::nullopt;
-    if (!tail)
+    if (!tail || !areSameKind(chain->dots.back(), tail->dots.front()))
       break;
     append(*chain, *tail);
   }

@@ -60,7 +60,16 @@ static void expandDot(Operation *dot, unsigned matrixSide) {
   }
   Value products = BlockDotOp::create(builder, sumsType, factors[matrixSide],
                                       factors[1 - matrixSide]);
-  Value scale = arith::MulFOp::create(builder, scales[0], scales[1]);
+  Value scale;
+  if (isa<Float8E8M0FNUType>(getElementTypeOrSelf(operands.scales[0]->get()))) {
+    // Two such scales can overflow or vanish together where the result does
+    // not.
+    Value smaller = arith::MinimumFOp::create(builder, scales[0], scales[1]);
+    products = arith::MulFOp::create(builder, products, smaller);
+    scale = arith::MaximumFOp::create(builder, scales[0], scales[1]);
+  } else {
+    scale = arith::MulFOp::create(builder, scales[0], scales[1]);
+  }
   dot->replaceAllUsesWith(
       math::FmaOp::create(builder, products, scale, operands.acc->get()));
   dot->erase();

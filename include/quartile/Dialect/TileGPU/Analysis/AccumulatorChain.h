@@ -7,9 +7,9 @@
 
 namespace quartile::tilegpu {
 
-/// Dots that pass one accumulator along, directly and through loops, while
-/// nothing else looks at it. Between its ends the accumulator may take any
-/// form that suits the tensor cores.
+/// Dots of one kind that pass an accumulator along, directly and through loops,
+/// while nothing else looks at it. Between its ends the accumulator may take
+/// any form that suits the tensor cores.
 struct AccumulatorChain {
   /// Where the accumulator enters: an operand of a dot or of a loop.
   mlir::OpOperand *init = nullptr;

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import gpu_array
 import numpy as np
-import quartile.language as tl
 
 import quartile as qt
+import quartile.language as tl
 
 
 @qt.jit

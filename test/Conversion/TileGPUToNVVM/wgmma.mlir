@@ -2,9 +2,9 @@
 
 // The fence and the four steps along K are one statement.
 // CHECK-LABEL:  llvm.func @from_shared_memory
-// CHECK:        llvm.inline_asm {{.*}}"wgmma.fence.sync.aligned;
+// CHECK:        llvm.inline_asm {{.*}}wgmma.fence.sync.aligned;
 // CHECK-SAME:   m64n16k16.f32.f16.f16 {$0, {{[^;]*}}$7}, $8, $9, 1, 1, 1, 0, 0;
-// CHECK-SAME:   $14, $15, 1, 1, 1, 0, 0;"
+// CHECK-SAME:   $14, $15, 1, 1, 1, 0, 0;\0A\09}"
 // CHECK:        nvvm.wgmma.commit.group
 // CHECK-NEXT:   nvvm.wgmma.wait.group.sync.aligned 1
 // CHECK:        llvm.inline_asm {{.*}}"wgmma.wait_group.sync.aligned 0;"
@@ -25,7 +25,9 @@ func.func @from_shared_memory(%a: !lhs64, %b: !rhs) {
 !n_major = !tilegpu.buffer<64x16xf16, #halves>
 
 // CHECK-LABEL: llvm.func @from_registers_by_a_transposed_factor
-// CHECK:       m64n16k16.f32.f16.f16 {$0, {{[^;]*}}$7}, {$8, $9, $10, $11}, $12, 1, 1, 1, 1;
+// CHECK:       mov.b32 lhs0, $8;
+// CHECK-SAME:  wgmma.fence
+// CHECK-SAME:  m64n16k16.f32.f16.f16 {$0, {{[^;]*}}$7}, {lhs0, lhs1, lhs2, lhs3}, $12, 1, 1, 1, 1;
 func.func @from_registers_by_a_transposed_factor(%b: !n_major) {
   tilegpu.roles shared 0 {
     tilegpu.role "compute" warps 4 {

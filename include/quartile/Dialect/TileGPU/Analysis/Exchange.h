@@ -64,7 +64,7 @@ Exchange getReduceExchange(const LinearLayout &layout, unsigned axis);
 /// For each bit of `axis`, from the lowest: brings the totals of two
 /// neighbouring groups into the registers of every thread that has part of one.
 std::vector<Exchange> getScanExchanges(const LinearLayout &layout,
-                                             unsigned axis);
+                                       unsigned axis);
 
 /// Whether only the first holder of each element performs `op`, so that the
 /// holders of copies must be sent the result.

@@ -1,8 +1,8 @@
 # make demo     Install what is missing, build, and run an NVFP4 GEMM.
-# make test     The same set-up, then every test.
+# make test     The same set-up, then all tests but the slow ones.
 # make fuzz     Fuzz the simulator with FUZZ_RUNS inputs.
 # make test-slow
-#               Run the kernels of CUTLASS in the simulator. Needs nvcc.
+#               Simulate CUTLASS, which needs nvcc, and more shapes and seeds.
 # make lint     Check formatting, and run clang-tidy, ruff and mypy.
 # make format   Format the sources in place.
 # make wheel    Build a wheel in dist/.

@@ -1,6 +1,9 @@
 """Launching a kernel on NumPy arrays, wherever the `device` fixture runs it."""
 
+import subprocess
+
 import numpy as np
+import pytest
 
 import quartile as qt
 from quartile.tools.tensor_descriptor import TensorDescriptor
@@ -61,3 +64,11 @@ def product(a, b):
 
 def strides(*arrays):
     return [stride // array.itemsize for array in arrays for stride in array.strides]
+
+
+def disassemble(compiled, folder):
+    """The SASS of a kernel, by the nvdisasm that comes with Triton."""
+    triton = pytest.importorskip("triton")
+    cubin = folder / "kernel.cubin"
+    cubin.write_bytes(compiled.asm["cubin"])
+    return subprocess.check_output([triton.knobs.nvidia.nvdisasm.path, cubin], text=True)

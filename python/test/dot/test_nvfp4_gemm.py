@@ -8,6 +8,7 @@ import subprocess
 import numpy as np
 import pytest
 from gemm_kernels import gemm, product, run, wide_gemm
+from launching import disassemble
 from reference import random_scaled, relative_error
 
 import quartile as qt
@@ -125,6 +126,19 @@ def test_a_dot_of_dequantised_tiles_is_block_scaled(target, rng):
     assert ("kind::mxf4nvf4.block_scale" in compiled.asm["ptx"]) == (target == "sm_100a")
 
 
+def test_remarks_name_the_instruction_and_what_was_missed(rng):
+    def remarks(kernel, rows, **settings):
+        inputs, _ = operands(rng, rows, 128, 256, **settings)
+        output = qt.view(np.empty((rows, 128), np.float32))
+        with qt.simulate("sm_100a"):
+            return "\n".join(kernel.warmup(*inputs, output, 128, 128, 256, grid=(1,)).remarks)
+
+    assert "tcgen05.mma with block scales" in remarks(wide_gemm, 128)
+    assert "threads rearrange" not in remarks(wide_gemm, 128)
+    assert "threads rearrange the scales of 'a'" in remarks(wide_gemm, 100)
+    assert "after threads decode it" in remarks(dequantizing_gemm, 128, global_scale=0.3)
+
+
 def tool(name):
     path = shutil.which(name)
     assert path, f"{name} is not on PATH"
@@ -132,10 +146,7 @@ def tool(name):
 
 
 def test_sass_uses_the_tensor_core_and_tma(target, rng, tmp_path):
-    cubin = tmp_path / "gemm.cubin"
-    cubin.write_bytes(compile_gemm(rng, (128, 128, 256), (128, 128, 256)).asm["cubin"])
-    triton = pytest.importorskip("triton")
-    sass = subprocess.check_output([triton.knobs.nvidia.nvdisasm.path, cubin], text=True)
+    sass = disassemble(compile_gemm(rng, (128, 128, 256), (128, 128, 256)), tmp_path)
     for opcode in {"sm_100a": ["UTCOMMA", "UTCCP"], "sm_90a": ["HGMMA"]}[target] + ["UTMALDG"]:
         assert opcode in sass
 

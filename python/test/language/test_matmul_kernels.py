@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from launching import AsView, launch, poisoned, product, small_integers, strides
+from launching import AsView, disassemble, launch, poisoned, product, small_integers, strides
 
 import quartile as triton
 import quartile.language as tl
@@ -31,7 +31,7 @@ def fixed_size(
 
 
 @pytest.mark.parametrize("m", [1, 130])
-def test_fixed_size(device, rng, m):
+def test_fixed_size(device, rng, tmp_path, m):
     a, b = small_integers(rng, (m, 160)), small_integers(rng, (160, 128))
     c = poisoned((m + 1, 128), np.float16)
     grid = (triton.cdiv(m, 128), 2)
@@ -40,7 +40,9 @@ def test_fixed_size(device, rng, m):
     )
     np.testing.assert_array_equal(c[:m], product(a, b))
     assert np.isnan(c[m]).all()
-    assert uses_tma(compiled)
+    sass = disassemble(compiled, tmp_path)
+    assert "UTMALDG" in sass
+    assert ("UTCHMMA" if compiled.target == "sm_100a" else "HGMMA") in sass
 
 
 @triton.jit

@@ -53,8 +53,12 @@ def operand(rng, kind, depth):
 
 NVFP4 = ("nvfp4", "blocked")
 KINDS = [NVFP4, ("mxfp4", "blocked"), ("mxfp8", "blocked"), ("nvfp4", "natural")]
-KINDS += [np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, np.float32]
+KINDS += [np.float16, ml_dtypes.bfloat16, np.float32]
 VARIANTS = [(kind, kind, 512, (128, 64, False), {}) for kind in KINDS]
+VARIANTS += [
+    (*kinds, 512, (128, 64, False), {})
+    for kinds in itertools.product([ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2], repeat=2)
+]
 VARIANTS += [
     (("mxfp8", "blocked"), ("mxfp4", "blocked"), 512, (128, 128, False), {}),
     (np.float16, NVFP4, 512, (64, 128, False), {}),

@@ -136,6 +136,18 @@ static void computeIntoSlot(StoreSharedOp store) {
   }
 }
 
+static void remarkOnInstruction(Operation *dot, const Target &target) {
+  InFlightDiagnostic remark = emitRemark(dot->getLoc(), "this dot runs on ");
+  remark << (target.mma == MmaFamily::Wgmma ? "wgmma" : "tcgen05.mma");
+  auto [lhs, rhs] = DotOperands(dot).factors;
+  if (isa<tile::DotScaledOp>(dot))
+    remark << " with block scales";
+  else if (target.hasBlockScaledMma &&
+           (isDecoded(lhs->get()) || isDecoded(rhs->get())))
+    remark << " after threads decode it: block scales need two scaled tiles, "
+              "or two whose dequantisation rounds nothing";
+}
+
 namespace {
 struct SelectMmaPass : tilegpu::impl::SelectMmaPassBase<SelectMmaPass> {
   void runOnOperation() override {
@@ -145,6 +157,12 @@ struct SelectMmaPass : tilegpu::impl::SelectMmaPassBase<SelectMmaPass> {
         failed(checkDotsFit(kernel, *target)))
       return signalPassFailure();
     Stager stager(*target, getAnalysis<AxisAnalysis>());
+    // The slices of a dot share its location.
+    DenseSet<Location> reported;
+    kernel.walk([&](Operation *op) {
+      if (isDot(op) && reported.insert(op->getLoc()).second)
+        remarkOnInstruction(op, *target);
+    });
 
     if (target->mma == MmaFamily::Tcgen05) {
       DenseMap<Operation *, Value> accumulators;

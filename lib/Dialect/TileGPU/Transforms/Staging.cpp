@@ -170,6 +170,10 @@ Value Stager::getScales(Operation *dot, Value scales, unsigned side) {
       offsets = slice.getOffsets();
     }
   } else {
+    emitRemark(dot->getLoc())
+        << "threads rearrange the scales of '" << getLabel(scales)
+        << "': only whole, unpadded atoms of blocked scales go straight to "
+           "tensor memory";
     atoms = stage(scales,
                   makeScaleAtomLayout({std::max(shape[0], scaleAtomRows),
                                        std::max(shape[1], scaleAtomColumns)}));

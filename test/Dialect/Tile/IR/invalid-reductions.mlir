@@ -67,3 +67,14 @@ func.func @nothing() {
   }
   return
 }
+
+// -----
+
+func.func @terminator(%x: tensor<4xf32>) {
+  // expected-error @below {{the combiner must end in tile.yield}}
+  %0 = tile.reduce %x axis 0 : (tensor<4xf32>) -> f32 {
+  ^bb0(%a: f32, %b: f32):
+    llvm.unreachable
+  }
+  return
+}

@@ -224,7 +224,10 @@ void guardWgmmaRegisters(Program &program) {
           if (copies) {
             std::vector<Use> &uses = getUses(warp);
             Use source = reads.empty() ? Use() : uses[reads.front().slot];
-            uses[writes.front().slot] = source.isAccumulator ? source : Use();
+            if (!source.isAccumulator && warp.cluster.isStrict())
+              noteWrite(warp, writes.front());
+            else
+              uses[writes.front().slot] = source.isAccumulator ? source : Use();
           } else {
             for (Reg reg : reads)
               checkReadable(warp, reg);

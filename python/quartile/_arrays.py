@@ -152,13 +152,18 @@ def empty(shape: Sequence[int], dtype: str, like: Array) -> Array:
 
 def zeros(shape: Sequence[int], dtype: str, like: Array) -> Array:
     array = empty(shape, dtype, like)
-    array[...] = 0
+    assign(array, 0)
     return array
 
 
 def assign(array: Array, contents: Array | int) -> None:
     """Overwrites every element, out of autograd's sight."""
-    (array.detach() if is_torch(array) else array)[...] = contents
+    if not is_torch(array):
+        array[...] = contents
+    elif isinstance(contents, int):
+        array.detach().fill_(contents)  # Indexing may copy from the host, which a graph cannot.
+    else:
+        array.detach()[...] = contents
 
 
 def view_as(array: Array, dtype: str) -> Array:

@@ -36,6 +36,8 @@ quartile_library(QuartileSimulator
   Machine/GlobalMemory.cpp
   Machine/Grid.cpp
   Machine/MBarrier.cpp
+  Machine/Meter.cpp
+  Machine/Profiler.cpp
   Machine/Registers.cpp
   Machine/SharedMemory.cpp
   Machine/TensorMemory.cpp

@@ -3,7 +3,7 @@
 #include "quartile/Simulator/Simulator.h"
 
 #include "Loader/Loader.h"
-#include "Machine/Cluster.h"
+#include "Machine/Profiler.h"
 
 #include "llvm/Support/Threading.h"
 
@@ -80,7 +80,10 @@ void verifyGeometry(const Program &program, const LaunchOptions &options) {
 class Launch {
 public:
   Launch(const Program &program, const LaunchOptions &options)
-      : grid(program, options, getClusterShape(program, options)) {}
+      : grid(program, options, getClusterShape(program, options)) {
+    if (options.console.report)
+      profiler.emplace(grid);
+  }
 
   llvm::Error run();
 
@@ -91,6 +94,7 @@ private:
   void flushOutput();
 
   Grid grid;
+  std::optional<Profiler> profiler;
   unsigned threadCount = 1;
   std::mutex mutex;
   std::condition_variable threadFinished;
@@ -116,6 +120,8 @@ bool Launch::runCluster(std::optional<Cluster> &cluster, uint64_t index) {
       std::scoped_lock lock(mutex);
       return !failure;
     }
+    if (profiler)
+      profiler->add(*cluster);
     ++grid.finishedClusters;
   } catch (const Fault &fault) {
     recordFailure(index, fault.message);
@@ -162,7 +168,7 @@ llvm::Error Launch::run() {
   const LaunchOptions &options = grid.options;
   threadCount = std::min<uint64_t>(
       llvm::hardware_concurrency(options.threads).compute_thread_count(),
-      getVolume(grid.clusterCounts));
+      grid.countClustersToRun());
   std::vector<std::jthread> threads;
   threads.reserve(threadCount);
   for (unsigned i = 0; i < threadCount; ++i)
@@ -177,9 +183,10 @@ llvm::Error Launch::run() {
   bool isCancelled = false;
   while (!isCancelled && !waitForThreads()) {
     flushOutput();
-    uint64_t finished = grid.finishedClusters * getVolume(grid.clusterShape);
+    uint64_t size = getVolume(grid.clusterShape);
     isCancelled = options.console.keepGoing &&
-                  !options.console.keepGoing(finished, getVolume(options.grid));
+                  !options.console.keepGoing(grid.finishedClusters * size,
+                                             grid.countClustersToRun() * size);
   }
   grid.cancelAll();
   threads.clear();
@@ -189,6 +196,8 @@ llvm::Error Launch::run() {
   flushOutput();
   if (failure)
     return makeError(grid.program, failure->second);
+  if (profiler)
+    options.console.report(profiler->finish());
   return llvm::Error::success();
 }
 
@@ -206,6 +215,10 @@ llvm::Expected<Kernel> Kernel::load(llvm::StringRef ptx,
 
 llvm::ArrayRef<Parameter> Kernel::getParameters() const {
   return program->parameters;
+}
+
+Dim3 Kernel::getClusterShape(const LaunchOptions &options) const {
+  return sim::getClusterShape(*program, options);
 }
 
 llvm::Error Kernel::checkGeometry(const LaunchOptions &options) const {

@@ -1,6 +1,6 @@
 //===- Simulator.h - Run PTX on the CPU -------------------------*- C++ -*-===//
 //
-// Executes the text of a kernel for sm_90a or sm_100a, and reports the races,
+// Executes the text of a kernel for Hopper or Blackwell, and reports the races,
 // deadlocks and illegal operations that a GPU would let pass in silence. Global
 // addresses are host addresses. See docs/simulator.md for the model.
 //
@@ -8,6 +8,8 @@
 
 #ifndef QUARTILE_SIMULATOR_SIMULATOR_H
 #define QUARTILE_SIMULATOR_SIMULATOR_H
+
+#include "quartile/Simulator/Profile.h"
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/StringRef.h"
@@ -49,6 +51,9 @@ struct Console {
   std::function<bool(uint64_t, uint64_t)> keepGoing;
   /// Receives what the kernel prints, on the launching thread.
   std::function<void(llvm::StringRef)> print;
+  /// If set, the launch counts its work. Called on the launching thread, once
+  /// the launch has succeeded.
+  std::function<void(const Profile &)> report;
 };
 
 struct LaunchOptions {
@@ -65,6 +70,9 @@ struct LaunchOptions {
   llvm::ArrayRef<const void *> parameters;
   std::vector<Buffer> buffers;
 
+  /// The only clusters to run, in ascending order. The first axis of the grid
+  /// varies fastest in their numbers. Empty means all.
+  std::vector<uint64_t> sample;
   uint64_t seed = 0;
   /// Also enforces the rules of PTX that today's hardware forgives.
   bool strict = false;
@@ -83,6 +91,9 @@ public:
                                      llvm::StringRef entry = "");
 
   llvm::ArrayRef<Parameter> getParameters() const;
+
+  /// The cluster that `options` gives, or else the default.
+  Dim3 getClusterShape(const LaunchOptions &options) const;
 
   /// Says why a driver would refuse the launch's sizes, if it would.
   llvm::Error checkGeometry(const LaunchOptions &options) const;

@@ -35,6 +35,8 @@ static bool hasFeature(const Target &target, Feature feature) {
     return architecture >= 100 && target.isSpecific;
   case Feature::Tcgen05:
     return architecture >= 100 && architecture < 120 && target.isSpecific;
+  case Feature::Tcgen05Chip:
+    return hasFeature(target, Feature::Tcgen05) && !target.isFamily;
   }
   llvm_unreachable("unknown feature");
 }

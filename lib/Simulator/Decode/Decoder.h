@@ -33,6 +33,8 @@ enum class Feature : uint8_t {
   BlackwellSpecific,
   /// The sm_100 and sm_110 families.
   Tcgen05,
+  /// The same, with `a` alone.
+  Tcgen05Chip,
 };
 
 class Decoder {

@@ -35,6 +35,7 @@ static Action decodeCopy(Decoder &decoder) {
   return [=](Warp &warp, LaneMask lanes) {
     std::vector<std::pair<uint32_t, Chunk>> chunks;
     chunks.reserve(warpSize);
+    LaneMask readers = 0;
     for (unsigned lane : EachLane(lanes)) {
       uint64_t bytes = warp.regs.getDefined(readSize, lane, "a copy's size");
       if (readSize.bits == 1)
@@ -45,12 +46,17 @@ static Action decodeCopy(Decoder &decoder) {
       offset = locateShared(warp, to, lane, size).offset;
       if (bytes == 0)
         continue;
+      readers |= laneBit(lane);
       uint64_t address = from.evaluate(warp, lane);
       checkAlignment(address, size);
       std::memcpy(data.data(),
                   warp.cluster.grid.memory.access(address, bytes, false),
                   bytes);
     }
+    if (readers)
+      warp.checkEarlierGridsEnded();
+    countAccess(warp, readers, from, size, /*isWrite=*/false);
+    countAccess(warp, lanes, to, size, /*isWrite=*/true);
 
     Accessor accessor = warp.issue(Engine::AsyncCopy);
     warp.cluster.defer({accessor.site, accessor.agent, accessor.time,
@@ -135,6 +141,7 @@ Action decodeAsyncStore(Decoder &decoder) {
     decoder.failAsUnimplemented();
 
   return [=](Warp &warp, LaneMask lanes) {
+    countAccess(warp, lanes, to, size, /*isWrite=*/true);
     for (unsigned lane : EachLane(lanes)) {
       Payload::Buffer data = {};
       Payload::Buffer poison = {};
@@ -168,7 +175,8 @@ static Action decodeTryCancel(Decoder &decoder) {
       uint32_t counter = locateShared(warp, barrier, lane, 8).offset;
       for (Cta &cta : warp.cluster.ctas)
         if (tellsAll || &cta == &warp.cta)
-          deliverLater(warp, {&cta, to}, {&cta, counter}, data, {}, 16);
+          deliverLater(warp, {&warp.reachCta(cta.rank), to}, {&cta, counter},
+                       data, {}, 16);
     }
   };
 }

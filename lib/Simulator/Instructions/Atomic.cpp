@@ -133,6 +133,8 @@ static Action decodeAtomic(Decoder &decoder) {
 
   return [=](Warp &warp, LaneMask lanes) {
     auto lock = ordering.lock(warp, address.space);
+    for (bool isWrite : {false, true})
+      countAccess(warp, lanes, address, count * size, isWrite);
     for (unsigned lane : EachLane(lanes)) {
       Location location(warp, lane, address, count * size);
       Bytes bytes = location.access(Mode::AtomicWrite);

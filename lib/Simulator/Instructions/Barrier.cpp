@@ -145,6 +145,7 @@ static Action decodeClusterBarrier(Decoder &decoder) {
     Rendezvous &barrier = warp.cluster.barrier;
     warp.clusterPhase = barrier.phase;
     barrier.open->clock.join(releaseTo(warp, isRelaxed));
+    barrier.open->clock[warp.cta.startAgent].done = 1;
     ++barrier.arrivedWarps;
     barrier.completeIfFull(warp.cluster.liveWarps);
     warp.cluster.noteProgress();

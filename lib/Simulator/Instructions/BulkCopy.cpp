@@ -93,9 +93,8 @@ llvm::SmallVector<Destination, 2> findDestinations(Warp &warp,
   llvm::SmallVector<Destination, 2> destinations;
   for (unsigned rank : EachLane(*mask)) {
     unsigned signalled = isPair ? (rank & ~1U) | (barrierRank & 1) : rank;
-    destinations.push_back(
-        {{&warp.cluster.getRemoteCta(rank), named.data.offset},
-         {&warp.cluster.getRemoteCta(signalled), named.barrier.offset}});
+    destinations.push_back({{&warp.reachCta(rank), named.data.offset},
+                            {&warp.reachCta(signalled), named.barrier.offset}});
   }
   return destinations;
 }
@@ -137,8 +136,11 @@ Action decodeLoad(Decoder &decoder, GlobalOperand from, Space space) {
     decoder.source(b64Type);
 
   return [=](Warp &warp, LaneMask lanes) {
+    warp.checkEarlierGridsEnded();
     for (unsigned lane : EachLane(lanes)) {
       Transfer transfer = from.evaluate(warp, lane);
+      if (warp.cta.meter)
+        transfer.countGlobal(*warp.cta.meter, /*isWrite=*/false);
       Destination named{
           locateShared(warp, to, lane, transfer.getSharedAlignment()),
           locateShared(warp, barrier, lane, 8)};
@@ -146,12 +148,15 @@ Action decodeLoad(Decoder &decoder, GlobalOperand from, Space space) {
       if (isMulticast)
         ranks = warp.regs.getDefined(mask, lane, "a multicast mask");
       for (Destination destination :
-           findDestinations(warp, named, ranks, group == 1U))
+           findDestinations(warp, named, ranks, group == 1U)) {
+        if (Meter *meter = destination.data.cta->meter.get())
+          transfer.countShared(*meter, /*isWrite=*/true);
         deferLoad(warp, destination, transfer.getBytes(),
                   [=, &warp](const Accessor &accessor) {
                     transfer.load(warp.cluster.grid.memory, destination.data,
                                   accessor);
                   });
+      }
     }
     warp.advanceEpoch();
   };
@@ -174,6 +179,10 @@ Action decodeCopyBetweenCtas(Decoder &decoder) {
       uint64_t bytes = warp.regs.getDefined(size, lane, "a size");
       if (bytes % 16)
         fail("a bulk copy of {0} bytes is not a multiple of 16", bytes);
+      if (warp.cta.meter) {
+        source.cta->meter->countShared(bytes, /*isWrite=*/false);
+        destination.data.cta->meter->countShared(bytes, /*isWrite=*/true);
+      }
       deferLoad(warp, destination, bytes, [=](const Accessor &accessor) {
         for (uint32_t i = 0; i < bytes; i += 16) {
           Bytes chunk = source.cta->shared.access(source.offset + i, 16,
@@ -210,8 +219,15 @@ Action decodeStore(Decoder &decoder, GlobalOperand to,
     decoder.source(b64Type);
 
   return [=](Warp &warp, LaneMask lanes) {
+    warp.checkEarlierGridsEnded();
     for (unsigned lane : EachLane(lanes)) {
       Transfer transfer = to.evaluate(warp, lane);
+      if (Meter *meter = warp.cta.meter.get()) {
+        transfer.countShared(*meter, /*isWrite=*/false);
+        if (reduction)
+          transfer.countGlobal(*meter, /*isWrite=*/false);
+        transfer.countGlobal(*meter, /*isWrite=*/true);
+      }
       SharedLocation source =
           locateShared(warp, from, lane, transfer.getSharedAlignment());
       std::optional<Reduction> typed = reduction;

@@ -51,11 +51,15 @@ static Action decodeSleep(Decoder &decoder) {
   return [](Warp &warp, LaneMask) { warp.yield(); };
 }
 
-/// Grids run one after another.
+/// Grids run one after another, so there is only the order to note.
 static Action decodeGridDependency(Decoder &decoder) {
   decoder.require(Feature::Hopper);
-  decoder.expectOneOf({"launch_dependents", "wait"});
-  return doNothing;
+  if (!decoder.expectOneOf({"launch_dependents", "wait"}))
+    return doNothing;
+  return [](Warp &warp, LaneMask) {
+    if (std::optional<AgentId> agent = warp.cluster.earlierGridsAgent)
+      warp.clock[*agent].done = 1;
+  };
 }
 
 static Action decodeSetMaxRegisters(Decoder &decoder) {

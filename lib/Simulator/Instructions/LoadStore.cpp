@@ -88,6 +88,7 @@ static Action decodeLoad(Decoder &decoder) {
   if (ordering.isWeak())
     return [=](Warp &warp, LaneMask lanes) {
       prefetchShared(warp, address);
+      countAccess(warp, lanes, address, size, /*isWrite=*/false);
       for (unsigned lane : EachLane(lanes))
         payload.fromMemory(
             warp.regs, lane,
@@ -95,6 +96,7 @@ static Action decodeLoad(Decoder &decoder) {
     };
   return [=](Warp &warp, LaneMask lanes) {
     auto lock = ordering.lock(warp, address.space);
+    countAccess(warp, lanes, address, size, /*isWrite=*/false);
     for (unsigned lane : EachLane(lanes)) {
       Location location(warp, lane, address, size);
       Bytes bytes = location.access(Mode::AtomicRead);
@@ -123,6 +125,7 @@ static Action decodeStore(Decoder &decoder) {
   return [=](Warp &warp, LaneMask lanes) {
     auto lock = ordering.lock(warp, address.space);
     prefetchShared(warp, address);
+    countAccess(warp, lanes, address, size, /*isWrite=*/true);
     Payload::Buffer data;
     Payload::Buffer poison;
     for (unsigned lane : EachLane(lanes)) {
@@ -189,6 +192,7 @@ static Action decodeMatrixAccess(Decoder &decoder) {
     std::array<SharedLocation, warpSize> rows;
     for (unsigned lane = 0; lane < 8 * count; ++lane)
       rows[lane] = locateShared(warp, address, lane, 16);
+    countAccess(warp, lowBits(8 * count), address, 16, !isLoad);
     Accessor accessor = warp.getAccessor();
     for (unsigned i = 0; i < count; ++i) {
       SmallMatrix matrix;

@@ -79,6 +79,10 @@ public:
                   float scale);
 
   unsigned getRowCount() const { return rowCount; }
+  llvm::ArrayRef<uint8_t> getBytes() const {
+    return {reinterpret_cast<const uint8_t *>(bytes),
+            size_t(rowCount) * rowBytes};
+  }
 
   std::bitset<maxRows> poisoned;
 

@@ -32,6 +32,8 @@ static Action decodeMma(Decoder &decoder) {
     a.decode(/*negate=*/false);
     b.decode(/*negate=*/false);
     multiplyFragments(warp.regs, a, b, c, d);
+    if (warp.cta.meter)
+      warp.cta.meter->countMma(16, 8, depth, fullDepth);
   };
 }
 

@@ -18,6 +18,8 @@ llvm::SmallVector<Cta *, 2> getCtaGroup(Warp &warp, unsigned ctaGroup) {
   if (ctaGroup == 1)
     return {&warp.cta};
   Cta *peer = &warp.cta.getPeer();
+  if (warp.cluster.isStrict())
+    warp.reachCta(peer->rank);
   if (peer->hasExited())
     fail("the other CTA of the pair has exited");
   if (warp.cta.rank % 2)
@@ -40,8 +42,20 @@ void issueToPipe(Warp &warp, unsigned lane,
 // Allocation
 //===----------------------------------------------------------------------===//
 
+/// A pair frees its tensor memory together, so neither CTA may still use it.
+static void checkPeerIsDone(const Warp &warp) {
+  for (const Warp &other : warp.cta.getPeer().warps)
+    for (const auto &[key, queue] : other.queues)
+      if ((key.first == Engine::TensorLoad ||
+           key.first == Engine::TensorStore) &&
+          warp.clock.get(queue.agent).done < queue.issued)
+        fail("race on tensor memory: the pair frees it while warp {0} of the "
+             "other CTA may still use it\n  that access needs {1}",
+             other.index, describeCompletion(key.first));
+}
+
 /// In a pair, blocks until a warp of the other CTA has come too.
-static void meetPeer(Warp &warp, unsigned ctaGroup) {
+static void meetPeer(Warp &warp, unsigned ctaGroup, bool freesLast = false) {
   if (ctaGroup == 1)
     return;
   Rendezvous &barrier = getCtaGroup(warp, ctaGroup).front()->pairBarrier;
@@ -49,9 +63,14 @@ static void meetPeer(Warp &warp, unsigned ctaGroup) {
   ++barrier.arrivedWarps;
   barrier.completeIfFull(2);
   warp.cluster.noteProgress();
-  warp.wait(
-      {[outcome] { return outcome->isComplete; },
-       [] { return "a warp of the other CTA of the pair to do the same"; }});
+  auto tryFinish = [outcome, freesLast, &warp] {
+    if (outcome->isComplete && freesLast && warp.cluster.isStrict())
+      checkPeerIsDone(warp);
+    return outcome->isComplete;
+  };
+  warp.wait({tryFinish, [] {
+               return "a warp of the other CTA of the pair to do the same";
+             }});
 }
 
 static Action decodeAlloc(Decoder &decoder) {
@@ -86,7 +105,7 @@ static Action decodeDealloc(Decoder &decoder) {
         warp.regs.getUniform(address, lanes, "a tensor memory address"),
         warp.regs.getUniform(count, lanes, "a column count"),
         warp.getAccessor());
-    meetPeer(warp, ctaGroup);
+    meetPeer(warp, ctaGroup, warp.cta.getTensorMemory().isEmpty());
   };
 }
 
@@ -274,6 +293,10 @@ void copy(Cta &cta, CopyShape shape, TensorAddress to,
   unsigned bytes = shape == CopyShape::Rows128Wide ? 32 : 16;
   TensorMemory::Cells cells = cta.getTensorMemory().access(
       to, laneCount, bytes / 4, Mode::Write, accessor);
+  if (cta.meter)
+    cta.meter->countShared(uint64_t(bytes) *
+                               (getSourceRow(shape, laneCount - 1) + 1),
+                           /*isWrite=*/false);
   for (unsigned byte = 0; byte < bytes; byte += 16) {
     std::array<Bytes, laneCount> rows = {};
     for (unsigned lane = 0; lane < laneCount; ++lane) {
@@ -345,21 +368,18 @@ static Action decodeCommit(Decoder &decoder) {
       else
         for (unsigned rank :
              EachLane(warp.regs.getDefined(mask, lane, "a mask")))
-          targets.push_back({&warp.cluster.getRemoteCta(rank), named.offset});
+          targets.push_back({&warp.reachCta(rank), named.offset});
 
-      const OperationQueue &queue = warp.getQueue(Engine::TensorPipe, lane);
+      Accessor commit = warp.issue(Engine::TensorPipe, lane);
+      for (SharedLocation target : targets)
+        if (target.cta != &warp.cta)
+          target.cta->noteRemoteCommit(commit);
       VectorClock clock = warp.release();
-      clock[queue.agent].done = queue.issued;
+      clock[commit.agent].done = commit.time;
       warp.cluster.defer(
-          {warp.getSite(), Cluster::getPipeStream(warp.cta), 0, [=, &warp] {
-             for (SharedLocation target : targets) {
-               if (target.cta != &warp.cta && target.cta->hasExited() &&
-                   warp.cluster.isStrict())
-                 fail("a commit arrives in the CTA of rank {0}, which has "
-                      "exited",
-                      target.cta->rank);
+          {warp.getSite(), Cluster::getPipeStream(warp.cta), 0, [=] {
+             for (SharedLocation target : targets)
                target.getMBarrier().signal(clock);
-             }
            }});
     }
   };

@@ -9,6 +9,9 @@ namespace {
 
 constexpr unsigned laneCount = TensorMemory::laneCount;
 
+/// What an MMA does with the buffer that can keep A for the next one.
+enum class CollectorUse : uint8_t { Discard, Fill, Use, LastUse };
+
 /// One MMA, with its operands evaluated.
 struct Mma {
   void operator()(const Accessor &accessor) const;
@@ -20,6 +23,9 @@ struct Mma {
   }
   void checkAddresses(bool isStrict) const;
   void gatherA(Cta &cta, MatrixOperand &a, const Accessor &accessor) const;
+  bool reusesA() const { return collectorUse >= CollectorUse::Use; }
+  void collect(Cta &cta, const MatrixOperand &a, Site site) const;
+  void count(Cta &cta, Site site) const;
   void scale(Cta &cta, MatrixOperand &operand, TensorAddress address,
              unsigned firstByte, const Accessor &accessor) const;
   void update(TensorMemory::Cells cells, const MatrixOperand &a, unsigned row,
@@ -35,6 +41,9 @@ struct Mma {
   TensorAddress aScales;
   TensorAddress bScales;
   bool accumulates = false;
+  CollectorUse collectorUse = CollectorUse::Discard;
+  /// The operand that names A, as it was given.
+  uint64_t aBits = 0;
 };
 
 void Mma::checkAddresses(bool isStrict) const {
@@ -65,6 +74,36 @@ void Mma::gatherA(Cta &cta, MatrixOperand &a, const Accessor &accessor) const {
     a.gatherTensorMemory(cta.getTensorMemory().access(
         {corner.lane + getLane(row), corner.column}, stripRows,
         MatrixOperand::rowBytes / 4, Mode::Read, accessor));
+}
+
+/// The hardware may read A again or take it from the collector, so the two must
+/// be the same.
+void Mma::collect(Cta &cta, const MatrixOperand &a, Site site) const {
+  std::array<uint64_t, 2> source = {
+      aBits, aSource.index() << 16 | unsigned(descriptor.a.isMNMajor) << 8 |
+                 static_cast<unsigned>(descriptor.a.format)};
+  std::optional<Collector> &collector = cta.collector;
+  if (reusesA() && !collector)
+    fail("the collector is empty: the MMA before this one must have "
+         ".collector::a::fill or ::use");
+  if (reusesA() && (collector->source != source ||
+                    a.getBytes() != llvm::ArrayRef(collector->bytes)))
+    fail("the collector holds a different A\n  it was filled by {0}",
+         cta.cluster.describe(collector->filledAt));
+  if (collectorUse == CollectorUse::Fill)
+    collector = {source, a.getBytes().vec(), site};
+  else if (collectorUse != CollectorUse::Use)
+    collector.reset();
+}
+
+void Mma::count(Cta &cta, Site site) const {
+  unsigned depth = getDepth(descriptor.a.format);
+  bool isIssuer = site.warp / cta.warps.size() == cta.rank;
+  cta.meter->countMma(getRowsPerCta(), descriptor.n, depth, depth, isIssuer);
+  uint64_t rows = descriptor.n / form.ctaGroup;
+  if (std::holds_alternative<MatrixDescriptor>(aSource) && !reusesA())
+    rows += getRowsPerCta();
+  cta.meter->countShared(rows * MatrixOperand::rowBytes, /*isWrite=*/false);
 }
 
 void Mma::scale(Cta &cta, MatrixOperand &operand, TensorAddress address,
@@ -136,6 +175,9 @@ void Mma::update(TensorMemory::Cells cells, const MatrixOperand &a,
 void Mma::runOn(Cta &cta, MatrixOperand &b, const Accessor &accessor) const {
   MatrixOperand a(descriptor.a.format);
   gatherA(cta, a, accessor);
+  collect(cta, a, accessor.site);
+  if (cta.meter)
+    count(cta, accessor.site);
   a.decode(descriptor.a.negates);
   b.decode(descriptor.b.negates);
   if (form.scaleCount) {
@@ -176,7 +218,9 @@ unsigned takeScaleCount(Decoder &decoder, MmaKind kind) {
   std::optional<unsigned> choice =
       decoder.acceptOneOf({"scale_vec::1X", "scale_vec::2X", "scale_vec::4X",
                            "block16", "block32"});
-  if (choice >= 3U)
+  if (choice.value_or(4) < 3)
+    decoder.require(Feature::Tcgen05Chip);
+  else
     decoder.requireVersion(88);
   unsigned count = std::array{1U, 2U, 4U, 4U, ofBlock32}[choice.value_or(4)];
   bool isLegal =
@@ -207,6 +251,7 @@ private:
   std::array<Address, 2> scales;
   std::vector<Reg> disabledLanes;
   Predicate accumulates;
+  CollectorUse collectorUse;
 };
 
 MmaInstruction::MmaInstruction(Decoder &decoder) {
@@ -218,8 +263,11 @@ MmaInstruction::MmaInstruction(Decoder &decoder) {
   if (form.kind == MmaKind::MXF4NVF4)
     decoder.requireVersion(87);
   form.scaleCount = takeScaleCount(decoder, form.kind);
-  decoder.acceptOneOf({"collector::a::fill", "collector::a::use",
-                       "collector::a::lastuse", "collector::a::discard"});
+  collectorUse = static_cast<CollectorUse>(
+      decoder
+          .acceptOneOf({"collector::a::discard", "collector::a::fill",
+                        "collector::a::use", "collector::a::lastuse"})
+          .value_or(0));
 
   d = takeTensorAddress(decoder);
   if (decoder.peek().kind == Address)
@@ -249,10 +297,14 @@ Mma MmaInstruction::evaluate(Warp &warp, unsigned lane) const {
 
   Mma mma{form, MmaDescriptor(read(descriptor), form),
           getCtaGroup(warp, form.ctaGroup), locate(d)};
-  if (const auto *reg = std::get_if<Reg>(&a))
-    mma.aSource = MatrixDescriptor::decodeForTcgen05(read(*reg));
-  else
-    mma.aSource = locate(std::get<Address>(a));
+  if (const auto *reg = std::get_if<Reg>(&a)) {
+    mma.aBits = read(*reg);
+    mma.aSource = MatrixDescriptor::decodeForTcgen05(mma.aBits);
+  } else {
+    mma.aBits = std::get<Address>(a).evaluate(warp, lane);
+    mma.aSource = TensorAddress::decode(mma.aBits);
+  }
+  mma.collectorUse = collectorUse;
   mma.bSource = MatrixDescriptor::decodeForTcgen05(read(b));
   if (form.scaleCount) {
     // CUTLASS leaves the scale id in the top two bits.

@@ -5,6 +5,7 @@
 namespace quartile::sim {
 
 static constexpr unsigned chunkBytes = SharedMemory::chunkBytes;
+static constexpr unsigned maxSharedBytes = 1 << 18;
 using Element = TensorMap::Element;
 
 TensorMap readTensorMap(const GlobalMemory &memory, uint64_t address) {
@@ -33,6 +34,8 @@ Transfer::Transfer(uint64_t address, uint32_t bytes)
   checkAlignment(address, chunkBytes);
   if (bytes % chunkBytes)
     fail("a bulk copy of {0} bytes is not a multiple of 16", bytes);
+  if (bytes > maxSharedBytes)
+    fail("a bulk copy of {0} bytes is larger than shared memory", bytes);
 }
 
 Transfer::Transfer(const TensorMap &map, Coordinates corner)
@@ -43,7 +46,7 @@ Transfer::Transfer(const TensorMap &map, Coordinates corner)
   if (map.element >= Element::PaddedU4)
     chunkPayload = 2 * map.getElementBits();
   pitch = std::max(rowBytes / chunkPayload * chunkBytes, map.getSwizzleBytes());
-  if (uint64_t(rowCount) * pitch > 1U << 18)
+  if (uint64_t(rowCount) * pitch > maxSharedBytes)
     fail("the box of the tensor map is larger than shared memory");
   if (int64_t(corner[0]) * map.getElementBits() % 128)
     fail("misaligned tensor copy: the innermost coordinate {0} is not a "
@@ -81,6 +84,12 @@ uint32_t Transfer::getSharedOffset(uint32_t base, uint32_t row,
     return linear;
   return map->swizzle == 4 ? swizzleWideAtoms(linear)
                            : swizzle(linear, map->getSwizzleBytes());
+}
+
+void Transfer::countGlobal(Meter &meter, bool isWrite) const {
+  for (uint32_t index = 0; index < rowCount; ++index)
+    if (Row row = getRow(index); row.begin < row.end)
+      meter.countGlobal(row.address + row.begin, row.end - row.begin, isWrite);
 }
 
 void Transfer::load(const GlobalMemory &memory, SharedLocation to,

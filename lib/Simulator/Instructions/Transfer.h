@@ -24,6 +24,13 @@ public:
   uint64_t getBytes() const { return uint64_t(rowCount) * rowBytes; }
   unsigned getSharedAlignment() const;
 
+  /// Counts the rows, as far as they lie inside the tensor.
+  void countGlobal(Meter &meter, bool isWrite) const;
+  void countShared(Meter &meter, bool isWrite) const {
+    meter.countShared(getBytes() / chunkPayload * SharedMemory::chunkBytes,
+                      isWrite);
+  }
+
   void load(const GlobalMemory &memory, SharedLocation to,
             const Accessor &accessor) const;
   void store(Grid &grid, SharedLocation from, const Accessor &accessor,

@@ -144,6 +144,14 @@ void Wgmma::operator()(Warp &warp, LaneMask lanes) const {
   a.decode(negates[0] != negates[1]);
   std::shared_ptr<const MatrixOperand> b = readB(warp, accessor);
 
+  if (Meter *meter = warp.cta.meter.get(); meter && warp.index % 4 == 0) {
+    constexpr unsigned rows = 4 * stripRows;
+    meter->countMma(rows, columns, getDepth(formats[0]), getDepth(formats[0]));
+    meter->countShared(uint64_t(MatrixOperand::rowBytes) *
+                           (columns + (fragment.empty() ? rows : 0)),
+                       /*isWrite=*/false);
+  }
+
   bool adds = warp.regs.getUniform(accumulates.reg, lanes, "scale-d") !=
               accumulates.negated;
   multiplyFragments(warp.regs, a, *b,

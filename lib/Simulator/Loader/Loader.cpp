@@ -39,9 +39,13 @@ const syntax::Function &findEntry(const syntax::Module &module,
 Target parseTarget(const syntax::Module &module) {
   Target target{.name = module.target.str(), .version = module.version};
   StringRef text = module.target.substr(3);
-  target.isSpecific = text.consume_back("a") || text.consume_back("f");
-  if (text.getAsInteger(10, target.architecture))
+  target.isFamily = text.consume_back("f");
+  target.isSpecific = target.isFamily || text.consume_back("a");
+  if (text.getAsInteger(10, target.architecture) ||
+      (target.isFamily && target.architecture < 100))
     fail("the PTX has the unknown target {0}", module.target);
+  if ((target.isFamily || target.architecture == 103) && target.version < 88)
+    fail("the target {0} needs PTX version 8.8", module.target);
   return target;
 }
 
@@ -202,6 +206,7 @@ void Loader::addInstruction(const syntax::Instruction &statement) {
   instruction.action = decodeInstruction(decoder);
   decoder.finish();
   program.instructions.push_back(std::move(instruction));
+  program.waitsForEarlierGrids |= statement.opcode == "griddepcontrol.wait";
 
   StringRef group =
       StringRef(statement.opcode).split("cta_group::").second.take_front();

@@ -13,10 +13,15 @@ static SharedLocation resolveShared(Warp &warp, Space space, uint32_t address) {
     fail("out-of-bounds access at shared address {0:x}, which is not in this "
          "CTA; another CTA's memory needs .shared::cluster",
          address);
-  Cta &cta = warp.cluster.getRemoteCta(rank);
+  Cta &cta = warp.reachCta(rank);
   if (cta.hasExited())
     fail("{0} belongs to a CTA that has exited", cta.shared.describe(offset));
   return {&cta, offset};
+}
+
+/// Tells global memory from the parameters and constants that lie among it.
+static bool isArray(const Warp &warp, Space space, uint64_t address) {
+  return space == Space::Global && !warp.cluster.grid.isParameter(address);
 }
 
 void checkAlignment(uint64_t address, unsigned alignment) {
@@ -33,6 +38,29 @@ SharedLocation locateShared(Warp &warp, const Address &address, unsigned lane,
       classifyGeneric(value) != Space::SharedCluster)
     fail("the generic address {0:x} is not in shared memory", value);
   return resolveShared(warp, address.space, value);
+}
+
+void countAccess(Warp &warp, LaneMask lanes, const Address &address,
+                 unsigned size, bool isWrite) {
+  Meter *meter = warp.cta.meter.get();
+  if (!meter)
+    return;
+  Lanes<uint64_t> addresses;
+  LaneMask global = 0;
+  LaneMask shared = 0;
+  for (unsigned lane : EachLane(lanes)) {
+    uint64_t value = addresses[lane] = address.evaluate(warp, lane);
+    Space space = address.space == Space::Generic ? classifyGeneric(value)
+                                                  : address.space;
+    if (getWindow(space) == sharedWindow)
+      shared |= laneBit(lane);
+    else if (isArray(warp, space, value))
+      global |= laneBit(lane);
+  }
+  if (global)
+    meter->countGlobal(addresses, global, isWrite);
+  if (shared)
+    meter->countShared(addresses, shared, size, isWrite, warp.getSite().pc);
 }
 
 Location::Location(Warp &warp, unsigned lane, Space space, uint64_t given,
@@ -58,6 +86,8 @@ Location::Location(Warp &warp, unsigned lane, Space space, uint64_t given,
            size, offset, localBytes);
     isLocal = true;
     address = (uint64_t(lane) * localBytes) + offset;
+  } else if (warp.cluster.earlierGridsAgent && isArray(warp, space, given)) {
+    warp.checkEarlierGridsEnded();
   }
   if (cta && size > SharedMemory::chunkBytes)
     fail("shared memory takes at most 16 bytes in one access, not {0}", size);

@@ -56,6 +56,10 @@ struct SharedLocation {
 SharedLocation locateShared(Warp &warp, const Address &address, unsigned lane,
                             unsigned alignment);
 
+/// In a profiled launch, counts an access of `size` bytes by each of `lanes`.
+void countAccess(Warp &warp, LaneMask lanes, const Address &address,
+                 unsigned size, bool isWrite);
+
 /// A place in any space, as one lane sees it.
 class Location {
 public:

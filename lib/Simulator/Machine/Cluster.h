@@ -46,7 +46,7 @@ public:
   AgentId addAgent(Engine engine);
   Engine getEngine(AgentId agent) const { return engines[agent]; }
 
-  /// The CTA of a rank that an instruction names, which must not have exited.
+  /// The CTA of a rank that an instruction names.
   Cta &getRemoteCta(uint64_t rank);
 
   void defer(PendingOperation operation);
@@ -79,6 +79,9 @@ public:
 
   Grid &grid;
   const uint64_t index;
+  /// If the launch's arrays may be touched only after `griddepcontrol.wait`:
+  /// the agent that is at 1 in a clock that has passed one.
+  std::optional<AgentId> earlierGridsAgent;
   std::deque<Cta> ctas;
   Rendezvous barrier;
   unsigned liveWarps = 0;

@@ -17,10 +17,13 @@ void Rendezvous::completeIfFull(unsigned liveWarps) {
 
 Cta::Cta(Cluster &cluster, unsigned rank, Dim3 id)
     : cluster(cluster), rank(rank), id(id),
+      startAgent(cluster.addAgent(Engine::Thread)),
       shared(*this,
              cluster.grid.program.dynamicSharedOffset +
                  cluster.grid.options.sharedBytes,
              cluster.isStrict()) {
+  if (cluster.grid.options.console.report)
+    meter = std::make_unique<Meter>();
   unsigned threads = getVolume(cluster.grid.options.block);
   for (unsigned first = 0; first < threads; first += warpSize)
     warps.emplace_back(*this, liveWarps++,
@@ -62,6 +65,12 @@ void Cta::checkAtEnd() const {
   for (const Warp &warp : warps)
     atExit.join(warp.clock);
   shared.checkQuiet(atExit);
+  for (const auto &[agent, commit] : remoteCommits)
+    if (cluster.isStrict() && atExit.get(agent).done < commit.first)
+      fail("a CTA exits while a commit may still arrive there, at rank {0}\n"
+           "  the CTA needs a wait for that commit, or for a later one\n"
+           "  it was made by {1}",
+           rank, cluster.describe(commit.second));
 }
 
 } // namespace quartile::sim

@@ -4,6 +4,7 @@
 #define QUARTILE_SIMULATOR_MACHINE_CTA_H
 
 #include "Machine/MBarrier.h"
+#include "Machine/Meter.h"
 #include "Machine/SharedMemory.h"
 #include "Machine/TensorMemory.h"
 #include "Machine/Warp.h"
@@ -32,6 +33,14 @@ struct Rendezvous {
   void completeIfFull(unsigned liveWarps);
 };
 
+/// The A operand that `tcgen05.mma` has left in the collector.
+struct Collector {
+  /// The descriptor or the address in tensor memory, and how it is read.
+  std::array<uint64_t, 2> source;
+  std::vector<uint8_t> bytes;
+  Site filledAt;
+};
+
 class Cta {
 public:
   static constexpr unsigned barrierCount = 16;
@@ -48,12 +57,18 @@ public:
 
   bool hasExited() const { return liveWarps == 0; }
   void noteWarpExit();
+  /// Notes a commit by another CTA that arrives here, and must before the exit.
+  void noteRemoteCommit(const Accessor &commit) {
+    remoteCommits[commit.agent] = {commit.time, commit.site};
+  }
   /// Checks what must hold once the cluster has finished.
   void checkAtEnd() const;
 
   Cluster &cluster;
   const unsigned rank;
   const Dim3 id;
+  /// A clock that has this agent at 1 knows that the CTA has started.
+  const AgentId startAgent;
 
   SharedMemory shared;
   std::deque<Warp> warps;
@@ -66,10 +81,15 @@ public:
   std::map<uint32_t, VectorClock> flagClocks;
   /// Registers per thread that `setmaxnreg` has released, summed over warps.
   int spareRegisters = 0;
+  std::optional<Collector> collector;
+  /// Null unless the launch is profiled.
+  std::unique_ptr<Meter> meter;
 
 private:
   std::map<uint32_t, MBarrier> mbarriers;
   std::optional<TensorMemory> tensorMemory;
+  /// The last of each queue.
+  std::map<AgentId, std::pair<uint32_t, Site>> remoteCommits;
 };
 
 } // namespace quartile::sim

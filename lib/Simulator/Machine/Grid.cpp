@@ -51,7 +51,10 @@ Dim3 Grid::getCtaId(uint64_t cluster, unsigned rank) const {
 }
 
 std::optional<uint64_t> Grid::claimCluster() {
-  uint64_t index = next++;
+  uint64_t turn = next++;
+  if (turn >= countClustersToRun())
+    return std::nullopt;
+  uint64_t index = options.sample.empty() ? turn : options.sample[turn];
   return index < end ? std::optional(index) : std::nullopt;
 }
 

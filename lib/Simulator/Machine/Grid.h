@@ -33,6 +33,14 @@ public:
   /// The id of a CTA, given its cluster's index and its rank there.
   Dim3 getCtaId(uint64_t cluster, unsigned rank) const;
 
+  uint64_t countClustersToRun() const {
+    return options.sample.empty() ? getVolume(clusterCounts)
+                                  : options.sample.size();
+  }
+  bool isParameter(uint64_t address) const {
+    return address - parameterAddress < program.parameterBytes;
+  }
+
   /// Takes the next cluster that has not started.
   std::optional<uint64_t> claimCluster();
   /// Lets no cluster after `index` start or go on.

@@ -69,6 +69,8 @@ struct Target {
   unsigned architecture = 0;
   /// Whether the name ends in `a` or `f`.
   bool isSpecific = false;
+  /// Whether it ends in `f`: the code must run on a whole family of chips.
+  bool isFamily = false;
   /// Ten times the major version of PTX, plus the minor.
   unsigned version = 0;
 };
@@ -97,6 +99,8 @@ struct Program {
   std::optional<Dim3> maxThreads;
   std::optional<Dim3> requiredCluster;
   std::optional<unsigned> maxRegisters;
+  /// It has `griddepcontrol.wait`, so it may start before earlier grids end.
+  bool waitsForEarlierGrids = false;
 };
 
 } // namespace quartile::sim

@@ -43,6 +43,7 @@ public:
   unsigned allocate(unsigned columns, Site site);
   void free(uint32_t address, unsigned columns, const Accessor &accessor);
   void relinquishPermit() { mayAllocate = false; }
+  bool isEmpty() const { return allocations.empty(); }
   void checkAllFreed() const;
 
   /// Accesses a block. Its lanes are whole strips.

@@ -22,6 +22,7 @@ Warp::Warp(Cta &cta, unsigned index, LaneMask lanes)
       clusterIndex((cta.rank * cluster.grid.getWarpsPerCta()) + index),
       live(lanes) {
   clock[agent].done = 1;
+  clock[cta.startAgent].done = 1;
   parked.push_back({.lanes = lanes});
   for (const Preset &preset : program.presets) {
     if (!preset.variesByLane) {
@@ -217,6 +218,21 @@ VectorClock Warp::release() {
   VectorClock released = clock;
   advanceEpoch();
   return released;
+}
+
+Cta &Warp::reachCta(uint64_t rank) const {
+  Cta &other = cluster.getRemoteCta(rank);
+  if (!clock.get(other.startAgent).done)
+    fail("the CTA of rank {0} may not have started: a cluster barrier must "
+         "come first",
+         rank);
+  return other;
+}
+
+void Warp::checkEarlierGridsEnded() const {
+  if (cluster.earlierGridsAgent && !clock.get(*cluster.earlierGridsAgent).done)
+    fail("race with an earlier grid: an access to global memory is not ordered "
+         "after griddepcontrol.wait");
 }
 
 OperationQueue *Warp::findQueue(Engine engine, unsigned lane) {

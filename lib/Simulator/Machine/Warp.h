@@ -101,6 +101,11 @@ public:
     own.issued = own.done++;
   }
 
+  /// The CTA of `rank`, which this warp must know to have started.
+  Cta &reachCta(uint64_t rank) const;
+  /// Checks that no earlier grid can still be using the launch's arrays.
+  void checkEarlierGridsEnded() const;
+
   /// The queue of one lane, or with no lane that of the whole warp.
   OperationQueue &getQueue(Engine engine, unsigned lane = 0);
   OperationQueue *findQueue(Engine engine, unsigned lane = 0);

@@ -3,8 +3,10 @@
 import os
 import sys
 import time
+from typing import Any
 
 from ..errors import LaunchError
+from . import _profile, _sample
 
 _QUIET_SECONDS = 5.0
 _PERIOD_SECONDS = 5.0
@@ -14,6 +16,15 @@ class Monitor:
     def __init__(self) -> None:
         self._start = time.monotonic()
         self._next_report = self._start + _QUIET_SECONDS
+        self._sample: list[int] = []
+        self.is_profiling = _profile.is_active()
+
+    def choose(self, clusters: int) -> list[int]:
+        self._sample = _sample.choose(clusters)
+        return self._sample
+
+    def report(self, **counts: Any) -> None:
+        _profile.record(len(self._sample), **counts)
 
     def max_steps(self, default: int) -> int:
         text = os.environ.get("QUARTILE_SIM_MAX_STEPS") or str(default)

@@ -27,6 +27,33 @@ void check(llvm::Error error, const char *exception) {
   throw py::error_already_set();
 }
 
+/// The arguments of `Monitor.report`.
+py::dict toPython(const Profile &profile) {
+  using namespace py::literals;
+  py::list ctas;
+  for (const auto &[id, counters] : profile.ctas)
+    ctas.append(py::make_tuple(
+        py::make_tuple(id[0], id[1], id[2]),
+        py::dict("instructions"_a = counters.instructions,
+                 "global_read_bytes"_a = counters.globalReadBytes,
+                 "global_written_bytes"_a = counters.globalWrittenBytes,
+                 "shared_read_bytes"_a = counters.sharedReadBytes,
+                 "shared_written_bytes"_a = counters.sharedWrittenBytes,
+                 "shared_wavefronts"_a = counters.sharedWavefronts,
+                 "bank_conflicts"_a = counters.bankConflicts,
+                 "mmas"_a = counters.mmas, "flops"_a = counters.flops)));
+  py::dict conflicts;
+  for (const auto &[line, count] : profile.conflictsByLine)
+    conflicts[toText(line)] = count;
+  return py::dict(
+      "name"_a = toText(profile.entry), "target"_a = toText(profile.target),
+      "launched_ctas"_a = profile.launchedCtas,
+      "cluster_size"_a = profile.clusterSize, "ctas"_a = ctas,
+      "distinct_read_bytes"_a = profile.distinctReadBytes,
+      "distinct_written_bytes"_a = profile.distinctWrittenBytes,
+      "_array_bytes"_a = profile.arrayBytes, "conflicts_by_line"_a = conflicts);
+}
+
 /// Connects a launch, which runs without the GIL, to the Python object that
 /// shows its progress and output. An exception there, such as Ctrl-C, cancels
 /// the launch and is left pending on the thread.
@@ -43,6 +70,12 @@ void attachMonitor(LaunchOptions &options) {
       release);
   options.maxSteps =
       monitor->attr("max_steps")(options.maxSteps).cast<uint64_t>();
+  uint64_t clusters = 1;
+  for (auto [ctas, size] :
+       llvm::zip(options.grid, options.cluster.value_or(Dim3{1, 1, 1})))
+    clusters *= ctas / size;
+  options.sample =
+      monitor->attr("choose")(clusters).cast<std::vector<uint64_t>>();
 
   auto call = [monitor](auto function) {
     py::gil_scoped_acquire gil;
@@ -62,6 +95,10 @@ void attachMonitor(LaunchOptions &options) {
   options.console.print = [call](llvm::StringRef text) {
     call([&](py::object &to) { to.attr("write")(toText(text)); });
   };
+  if (monitor->attr("is_profiling").cast<bool>())
+    options.console.report = [call](const Profile &profile) {
+      call([&](py::object &to) { to.attr("report")(**toPython(profile)); });
+    };
 }
 
 Kernel load(const std::string &ptx, const std::string &entry) {
@@ -100,6 +137,7 @@ void launch(const Kernel &kernel, Dim3 grid, Dim3 block,
   options.seed = seed;
   options.strict = strict;
   check(kernel.checkGeometry(options), "LaunchError");
+  options.cluster = kernel.getClusterShape(options);
   attachMonitor(options);
   options.maxSteps = maxSteps.value_or(options.maxSteps);
 

@@ -1,12 +1,15 @@
 """Data and PTX scaffolding for the simulator's tests. Nothing here uses the compiler."""
 
+import re
 from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
+import pytest
 
 import quartile as qt
 
+SEEDS = range(6)
 SCALED_FORMATS = {"nvfp4": ("e2m1", 16), "mxfp4": ("e2m1", 32), "mxfp8": ("e4m3", 32)}
 E2M1_VALUES = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
 
@@ -98,3 +101,21 @@ def run(body, threads=32, *, words=1024, grid=1, target="sm_90a", header="", **o
     ptx = module(body, target=target, header=header)
     qt.sim.launch(ptx, grid, threads, [out], **{"shared_bytes": 32768, **options})
     return out
+
+
+def edit(text, **changes):
+    """Replaces each piece `<name: ...>` with its change, or with what it holds."""
+    assert all(f"<{name}:" in text for name in changes)
+    return re.sub(r"<(\w+):(.*?)>", lambda m: changes.get(m[1], m[2]), text, flags=re.DOTALL)
+
+
+def expect_under_every_seed(launch, text, changes, message):
+    for seed in SEEDS:
+        with pytest.raises(qt.SimulationError, match=re.compile(message, re.DOTALL)):
+            launch(edit(text, **changes), seed=seed)
+
+
+def descriptor(register, offset, version):
+    return f"""add.u32 %r9, %s, {offset}; shr.u32 %r9, %r9, 4; and.b32 %r9, %r9, 0x3FFF;
+        cvt.u64.u32 {register}, %r9;
+        or.b64 {register}, {register}, {0x1000080000 | version << 46};"""

@@ -4,26 +4,23 @@ import re
 
 import numpy as np
 import pytest
-from sim_support import aligned, module, registers, run, wait
+from sim_support import (
+    SEEDS,
+    aligned,
+    descriptor,
+    edit,
+    expect_under_every_seed,
+    module,
+    registers,
+    run,
+    wait,
+)
 
 import quartile as qt
 
-SEEDS = range(6)
 FULL, DONE, FREE = "%s + 16384", "%s + 16392", "%s + 16400"
 PROXY_FENCE = "fence.proxy.async.shared::cta;"
 BEFORE, AFTER = "tcgen05.fence::before_thread_sync;", "tcgen05.fence::after_thread_sync;"
-
-
-def edit(text, **changes):
-    """Replaces each piece `<name: ...>` with its change, or with what it holds."""
-    assert all(f"<{name}:" in text for name in changes)
-    return re.sub(r"<(\w+):(.*?)>", lambda m: changes.get(m[1], m[2]), text, flags=re.DOTALL)
-
-
-def expect_under_every_seed(launch, text, changes, message):
-    for seed in SEEDS:
-        with pytest.raises(qt.SimulationError, match=re.compile(message, re.DOTALL)):
-            launch(edit(text, **changes), seed=seed)
 
 
 def load(to, size):
@@ -155,12 +152,6 @@ def test_only_strict_mode_needs_stores_to_drain_before_exit():
         run(text, 64, strict=True)
 
 
-def descriptor(register, offset, version):
-    return f"""add.u32 %r9, %s, {offset}; shr.u32 %r9, %r9, 4; and.b32 %r9, %r9, 0x3FFF;
-        cvt.u64.u32 {register}, %r9;
-        or.b64 {register}, {register}, {0x1000080000 | version << 46};"""
-
-
 ONES = "mov.b32 %r1, 0x3C003C00; mad.lo.u32 %r2, %t, 32, %s;" + "".join(
     f"st.shared.v4.b32 [%r2 + {offset}], {{%r1, %r1, %r1, %r1}};" for offset in (0, 16)
 )
@@ -285,7 +276,7 @@ REMOTE_ARRIVAL = f"""
     ("piece", "message"),
     [
         ("fence", "race on shared address 0x(100)?4400"),
-        ("started", "race on shared|not initialised"),
+        ("started", "may not have started"),
         ("stay", "has exited|a CTA exits while"),
     ],
 )

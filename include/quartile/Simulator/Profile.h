@@ -1,0 +1,50 @@
+//===- Profile.h - What a simulated launch did ------------------*- C++ -*-===//
+//
+// docs/simulator.md defines each count.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QUARTILE_SIMULATOR_PROFILE_H
+#define QUARTILE_SIMULATOR_PROFILE_H
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <string>
+
+namespace quartile::sim {
+
+/// The work of one CTA.
+struct Counters {
+  uint64_t instructions = 0;
+  /// In whole sectors, once for each instruction that asks for them.
+  uint64_t globalReadBytes = 0;
+  uint64_t globalWrittenBytes = 0;
+  uint64_t sharedReadBytes = 0;
+  uint64_t sharedWrittenBytes = 0;
+  /// Passes through the banks, the conflicts among them.
+  uint64_t sharedWavefronts = 0;
+  uint64_t bankConflicts = 0;
+  /// By the width of the operands: 32, 16, 8 and 4 bits.
+  std::array<uint64_t, 4> mmas = {};
+  std::array<uint64_t, 4> flops = {};
+};
+
+struct Profile {
+  std::string entry;
+  std::string target;
+  uint64_t launchedCtas = 0;
+  unsigned clusterSize = 1;
+  /// Of those that ran, by id.
+  std::map<std::array<unsigned, 3>, Counters> ctas;
+  /// In whole sectors, each counted once.
+  uint64_t distinctReadBytes = 0;
+  uint64_t distinctWrittenBytes = 0;
+  /// What the launch's arrays span together.
+  uint64_t arrayBytes = 0;
+  std::map<std::string, uint64_t> conflictsByLine;
+};
+
+} // namespace quartile::sim
+
+#endif // QUARTILE_SIMULATOR_PROFILE_H

@@ -6,12 +6,14 @@ of the time per call: it has every kernel that a call needs, and no host time.
 """
 
 import statistics
-import sys
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
-import torch
+import gpu
+import triton
+from problems import Candidate, Config, Role, Row
+from results import Result
 
 import quartile as qt
 
@@ -19,96 +21,109 @@ L2_FILLS = 40
 """Enough that the scales alone, a ninth of the bytes, do not stay in the cache."""
 L2_FILLS_IF_COMPUTE_BOUND = 5
 COMPUTE_BOUND_FLOPS = 4e10
-REPLAYS = 15
+WARM_REPLAYS, SEARCH_REPLAYS, REPLAYS = 2, 5, 15
 LEAST_CALLS_PER_GRAPH = 12
-TOLERANCE = 1e-3
+REST_SECONDS, REST_SECONDS_IF_COMPUTE_BOUND = 0.1, 0.3
 
 
-@dataclass
-class Problem:
-    name: str
-    output: torch.Tensor
-    expected: torch.Tensor
-    flops: float
+def explain(error: BaseException) -> str:
+    words = " ".join(str(error).split())
+    brief = words if len(words) <= 200 else f"{words[:120]} ... {words[-75:]}"
+    return f"{type(error).__name__}: {brief}"
 
 
-@dataclass
-class Candidate:
-    """`run(*inputs, **config)` fills the problem's output. The best config counts."""
-
-    name: str
-    run: Callable
-    inputs: Sequence[torch.Tensor]
-    configs: Sequence[dict] = ({},)
+def _size(value: Any) -> int:
+    if isinstance(value, qt.ScaledTensor):
+        return value.data.nbytes + value.scales.nbytes
+    return sum(map(_size, value)) if isinstance(value, list | tuple) else value.nbytes
 
 
-@dataclass
-class Result:
-    problem: str
-    candidate: str
-    microseconds: float | None
-    """None if no configuration ran."""
-    config: dict = field(default_factory=dict)
-    error: float | None = None
-    """The relative L2 error of the output."""
+def _clone(value: Any) -> Any:
+    if isinstance(value, qt.ScaledTensor):
+        settings = {"scale_layout": value.scale_layout, "global_scale": value.global_scale}
+        return qt.ScaledTensor(value.data.clone(), value.scales.clone(), value.format, **settings)
+    return list(map(_clone, value)) if isinstance(value, list | tuple) else value.clone()
 
 
-class WrongResult(Exception):
-    pass
+class Bench:
+    """Measures the candidates of one row. Those with the same inputs share their copies."""
+
+    def __init__(self, row: Row) -> None:
+        self._problem = row.name
+        is_hot = row.flops >= COMPUTE_BOUND_FLOPS
+        self._fills = L2_FILLS_IF_COMPUTE_BOUND if is_hot else L2_FILLS
+        self._rest = REST_SECONDS_IF_COMPUTE_BOUND if is_hot else REST_SECONDS
+        self._copies: dict[int, list[Sequence[Any]]] = {}
+
+    def measure(
+        self, candidate: Candidate, starting: Callable[[int], None], fatal: Mapping[int, str]
+    ) -> Result:
+        """Searches the configurations. It raises only if the GPU may be unusable.
+
+        `starting` is told the index of each before it runs. Those in `fatal` are known
+        to end the process, for the reason given.
+        """
+        result = Result(self._problem, candidate.name, candidate.role.value)
+        calls, best = self._rotation(candidate.inputs), None
+        for index, config in enumerate(candidate.configs):
+            starting(index)
+            trial = {"fault": fatal[index]} if index in fatal else _try(candidate, config)
+            result.search.append(trial := {"config": config, **trial})
+            if "error" not in trial:
+                continue
+            graph = _capture(candidate, config, calls)
+            trial["microseconds"] = _median(graph, SEARCH_REPLAYS) / len(calls)
+            if best is None or trial["microseconds"] < best[0]:
+                best = trial["microseconds"], index, graph
+
+        # A peer may lose a configuration. A fault of ours is never searched away.
+        faults = [trial["fault"] for trial in result.search if "fault" in trial]
+        if best is None or (faults and candidate.role is Role.OURS):
+            result.failure = faults[0] if faults else "no configuration fits"
+            return result
+
+        # The search favours a lucky run and heats the card, so the winner is timed again.
+        _, index, graph = best
+        starting(index)
+        candidate.check.spoil()
+        time.sleep(self._rest)
+        taken = _median(graph, REPLAYS) / len(calls)
+        # Calls that follow one another closely may fail where a single one does not.
+        result.error, result.config = candidate.check.verify(), candidate.configs[index]
+        result.microseconds = taken
+        return result
+
+    def _rotation(self, inputs: Sequence[Any]) -> list[Sequence[Any]]:
+        """The inputs of each call of a graph. The first has the originals."""
+        if id(inputs) not in self._copies:
+            count = max(2, qt.cdiv(self._fills * gpu.cache_bytes(), _size(inputs)))
+            copies = [inputs, *(_clone(inputs) for _ in range(count - 1))]
+            self._copies[id(inputs)] = copies * qt.cdiv(LEAST_CALLS_PER_GRAPH, count)
+        return self._copies[id(inputs)]
 
 
-def time_graph(run, input_sets, config):
-    calls = len(input_sets) * qt.cdiv(LEAST_CALLS_PER_GRAPH, len(input_sets))
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for call in range(calls):
-            run(*input_sets[call % len(input_sets)], **config)
-
-    graph.replay()
-    graph.replay()
-    marks = [torch.cuda.Event(enable_timing=True) for _ in range(2 * REPLAYS)]
-    spans = list(zip(marks[::2], marks[1::2], strict=True))
-    for start, end in spans:
-        start.record()
-        graph.replay()
-        end.record()
-    torch.cuda.synchronize()
-    return statistics.median(start.elapsed_time(end) for start, end in spans) * 1e3 / calls
+def _try(candidate: Candidate, config: Config) -> dict[str, Any]:
+    try:
+        candidate.check.spoil()
+        candidate.run(*candidate.inputs, **config)
+        gpu.wait()
+        return {"error": candidate.check.verify()}
+    except (qt.OutOfResources, triton.OutOfResources) as error:
+        return {"fault" if len(candidate.configs) == 1 else "does not fit": explain(error)}
+    except gpu.Hang:
+        raise
+    except Exception as error:
+        gpu.wait()  # After a fault in a kernel this raises too.
+        return {"fault": explain(error)}
 
 
-def check(problem, candidate, config):
-    problem.output.fill_(torch.nan)
-    candidate.run(*candidate.inputs, **config)
-    difference = problem.output.double() - problem.expected
-    error = (difference.norm() / problem.expected.norm()).item()
-    if not error < TOLERANCE:
-        raise WrongResult(f"{problem.name}, {candidate.name}, {config}: error {error:.2g}")
-    return error
+def _capture(candidate: Candidate, config: Config, calls: Sequence[Sequence[Any]]) -> Any:
+    def launch() -> None:
+        for inputs in calls:
+            candidate.run(*inputs, **config)
+
+    return gpu.capture(launch)
 
 
-def measure(problem, candidate, does_not_fit=(qt.OutOfResources,)):
-    """Configurations that raise `does_not_fit` are skipped; a wrong result ends the run."""
-    fills = L2_FILLS if problem.flops < COMPUTE_BOUND_FLOPS else L2_FILLS_IF_COMPUTE_BOUND
-    cache_bytes = torch.cuda.get_device_properties(problem.output.device).L2_cache_size
-    copies = max(2, qt.cdiv(fills * cache_bytes, sum(array.nbytes for array in candidate.inputs)))
-    input_sets = [[array.clone() for array in candidate.inputs] for _ in range(copies)]
-
-    results = []
-    for config in candidate.configs:
-        label = f"{problem.name}, {candidate.name}, {config}"
-        try:
-            error = check(problem, candidate, config)
-        except does_not_fit:
-            print(f"{label}: does not fit", file=sys.stderr)
-            continue
-        taken = time_graph(candidate.run, input_sets, config)
-        print(f"{label}: {taken:.2f} us", file=sys.stderr)
-        results.append(Result(problem.name, candidate.name, taken, config, error))
-    if not results:
-        return Result(problem.name, candidate.name, None)
-
-    # The search favours a lucky run and heats the card, so the winner is timed again.
-    best = min(results, key=lambda result: result.microseconds)
-    time.sleep(0.3)
-    best.microseconds = time_graph(candidate.run, input_sets, best.config)
-    return best
+def _median(graph: Any, replays: int) -> float:
+    return statistics.median(gpu.replay(graph, WARM_REPLAYS + replays)[WARM_REPLAYS:])

@@ -1,83 +1,145 @@
 """Checks and times Quartile beside its peers, on the GPU of this machine.
 
-    python python/benchmarks/run.py gemm --json results.json
+    python python/benchmarks/run.py gemm dual --json results.json --chart results.svg
 
-A suite is a module `suite_<name>.py` here whose `run()` yields `harness.Result`s.
-Progress goes to standard error, and a Markdown table to standard output.
+A suite is a module `suite_<name>.py` here whose `rows(setting)` yields `problems.Row`s.
+Suites run in the order given, but `host` goes first: it times a process's first compile.
+Progress goes to standard error, and Markdown tables to standard output. The exit
+status is 1 if something could not be measured; a missed target is not an error.
 """
 
 import argparse
+import contextlib
 import dataclasses
 import importlib
-import json
+import math
 import sys
+import tempfile
+import time
+from collections.abc import Sequence
 from pathlib import Path
 
+import chart
+import cuda_peers
+import gpu
+import report
+import supervisor
 import torch
 import triton
+from precompile import precompile
+from problems import Row, Setting
+from results import Record
 
 import quartile as qt
 
 HERE = Path(__file__).parent
+SUITES = sorted(path.stem.removeprefix("suite_") for path in HERE.glob("suite_*.py"))
+COMPILING_SHARE = 0.5
+"""Of a time limit, how much may go on compiling ahead."""
 
 
-def find_suites():
-    """The host suite goes first, since it times a process's first compile."""
-    names = [path.stem.removeprefix("suite_") for path in HERE.glob("suite_*.py")]
-    return sorted(names, key=lambda name: (name != "host", name))
+def source_and_function(text: str) -> tuple[Path, str]:
+    path, _, function = text.rpartition(":")
+    if not Path(path).is_file() or not function.isidentifier():
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not an existing FILE, a colon and a FUNCTION"
+        )
+    return Path(path), function
 
 
-def table(results):
-    """A problem's first candidate is ours, and the others are compared with it."""
-    yield "| Problem | Candidate | Time (us) | Over ours | Error | Configuration |"
-    yield "| --- | --- | ---: | ---: | ---: | --- |"
-    problems = {}
-    for result in results:
-        problems.setdefault(result.problem, []).append(result)
-    for group in problems.values():
-        ours = group[0].microseconds
-        for result in group:
-            taken = result.microseconds
-            cells = [
-                result.problem,
-                result.candidate,
-                f"{taken:.1f}" if taken else "does not fit",
-                f"{taken / ours:.2f}" if taken and ours else "",
-                "" if result.error is None else f"{result.error:.0e}",
-                " ".join(f"{name}={value}" for name, value in result.config.items()),
-            ]
-            yield f"| {' | '.join(cells)} |"
-
-
-def main():
-    suites = find_suites()
+def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("suites", nargs="*", default=suites, help=f"of {', '.join(suites)}")
-    parser.add_argument("--json", type=Path, help="also write the results here")
-    options = parser.parse_args()
-    if unknown := set(options.suites) - set(suites):
+    parser.add_argument("suites", nargs="*", default=SUITES, help=f"of {', '.join(SUITES)}")
+    parser.add_argument("--json", type=Path, help="keep the results here, as they come")
+    parser.add_argument("--chart", type=Path, help="draw them here, as SVG")
+    parser.add_argument(
+        "--gemm-source",
+        type=source_and_function,
+        metavar="FILE:FUNCTION",
+        help="for the suite 'source': a Triton program, and its function that fills c in "
+        "FUNCTION(a, b, c) with a @ b, for float16 a of [M, 4096] and b of [4096, 4096]",
+    )
+    parser.add_argument(
+        "--seconds", type=float, default=math.inf, help="stop after this long, and report"
+    )
+    parser.add_argument(
+        "--compile-for",
+        choices=["sm_90a", "sm_100a"],
+        help="only compile the candidates for this target, which needs no GPU",
+    )
+    options = parser.parse_args(arguments)
+    if unknown := set(options.suites) - set(SUITES):
         parser.error(f"there is no suite {unknown.pop()!r}")
-    if not torch.cuda.is_available():
-        sys.exit("The benchmarks need a GPU: the simulator has no clock.")
+    for path in filter(None, (options.json, options.chart)):
+        if not path.parent.is_dir():
+            parser.error(f"there is no folder {path.parent}")
+    options.suites = sorted(dict.fromkeys(options.suites), key=lambda name: name != "host")
+    return options
 
-    sys.path.append(str(HERE.parent / "examples"))
-    torch.manual_seed(0)
-    results = []
-    for name in suites:
-        if name in options.suites:
-            results += importlib.import_module(f"suite_{name}").run()
 
-    versions = {module.__name__: module.__version__ for module in (qt, torch, triton)}
-    gpu = torch.cuda.get_device_name()
-    print(gpu, *(f"{name} {version}" for name, version in versions.items()), sep=", ", end="\n\n")
-    print(*table(results), sep="\n")
+def find_rows(suites: Sequence[str], setting: Setting) -> list[Row]:
+    return [
+        row for name in suites for row in importlib.import_module(f"suite_{name}").rows(setting)
+    ]
+
+
+def compile_ahead(suites: Sequence[str], setting: Setting, deadline: float) -> int:
+    def build_cuda() -> None:
+        if "gemv" in suites:
+            with contextlib.suppress(cuda_peers.CudaError):  # Its rows will say why.
+                cuda_peers.build(setting)
+
+    rows = find_rows(suites, dataclasses.replace(setting, device="cpu", has_data=False))
+    return precompile(rows, setting.target, deadline, build_cuda)
+
+
+def run(options: argparse.Namespace, scratch: Path) -> int:
+    start = time.monotonic()
+
+    def log(text: str) -> None:
+        print(f"[{time.monotonic() - start:5.1f} s] {text}", file=sys.stderr, flush=True)
+
+    if options.compile_for:
+        setting = Setting(options.compile_for, scratch, gemm_source=options.gemm_source)
+        return min(compile_ahead(options.suites, setting, start + options.seconds), 1)
+
+    try:
+        [card] = supervisor.messages(lambda send: send(gpu.describe()), math.inf)
+    except supervisor.ChildFailed as error:
+        sys.exit(str(error))
+    name, target, multiprocessors = card
+    setting = Setting(target, scratch, multiprocessors, gemm_source=options.gemm_source)
+    log(f"compiling for the {name}")
+    compile_ahead(options.suites, setting, start + COMPILING_SHARE * options.seconds)
+
+    log("measuring")
+    rows = find_rows(options.suites, setting)
+    versions = {module.__name__: str(module.__version__) for module in (qt, torch, triton)}
+    record = Record(name, versions, {row.name: row.goal for row in rows})
+    for result in supervisor.measure(rows, start + options.seconds):
+        record.put(result)
+        if result.failure != supervisor.NOT_REACHED:
+            found = result.failure or f"{result.microseconds:.2f} us"
+            log(f"{result.problem}, {result.candidate}: {found}")
+            if options.json:
+                record.save(options.json)
+
+    print(report.markdown(record))
     if options.json:
-        rows = [dataclasses.asdict(result) for result in results]
-        record = {"gpu": gpu, "versions": versions, "results": rows}
-        options.json.write_text(json.dumps(record, indent=2) + "\n")
+        record.save(options.json)
+    if options.chart:
+        options.chart.write_text(chart.svg(record))
+    return int(any(report.failures(record)))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = parse_options(arguments)
+    sys.path.append(str(HERE.parent / "examples"))
+    with tempfile.TemporaryDirectory() as scratch:
+        return run(options, Path(scratch))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,56 +1,66 @@
-"""NVFP4 GEMM: the kernel of the README beside Triton and cuBLAS."""
+"""NVFP4 GEMM: `qt.ops.gemm` and the kernel of the README, beside Triton and cuBLAS."""
+
+import functools
+from collections.abc import Iterator
 
 import operands
+import scaled_mm
 import torch
-import triton
 import triton_nvfp4
-from harness import Candidate, Problem, measure
 from nvfp4_gemm import gemm
+from problems import Candidate, Role, Row, Setting, close_to, label
 
 import quartile as qt
 
 SHAPES = [(128, 7168, 16384), (128, 4096, 7168), (128, 7168, 2048), (4096, 4096, 4096)]
+FEW_ROWS = 128
 TILES = [(128, 64, 256), (128, 128, 128), (128, 128, 256), (128, 256, 128), (256, 128, 128)]
 
 
-def candidates(a, a_values, b, b_values, out):
-    M, N = out.shape
+def readme_kernel(
+    a: qt.ScaledTensor, b: qt.ScaledTensor, out: torch.Tensor, BM: int, BN: int, BK: int
+) -> None:
+    gemm[qt.cdiv(out.shape[0], BM), qt.cdiv(out.shape[1], BN)](a, b, qt.view(out), BM, BN, BK)
 
-    def ours(a, a_scales, b, b_scales, BM, BN, BK):
-        a = qt.ScaledTensor(a, a_scales, "nvfp4", scale_layout="blocked")
-        b = qt.ScaledTensor(b, b_scales, "nvfp4", scale_layout="blocked")
-        gemm[qt.cdiv(M, BM), qt.cdiv(N, BN)](a, b, qt.view(out), BM, BN, BK)
 
-    def tuned_triton(*inputs, **config):
-        triton_nvfp4.gemm(*inputs, out, **config)
+def candidates(setting: Setting, M: int, N: int, K: int) -> list[Candidate]:
+    natural = [operands.nvfp4(setting, M, K), operands.nvfp4(setting, N, K)]
+    blocked = [operands.blocked(setting, each) for each in natural]
+    halves = [operands.halves(setting, each) for each in natural]
+    out = operands.empty(setting, M, N)
+    check = close_to(out, lambda: operands.product(setting, *halves))
+    ours, readme, tuned_triton, native = (
+        functools.partial(function, out=out)
+        for function in (qt.ops.gemm, readme_kernel, triton_nvfp4.gemm, scaled_mm.multiply)
+    )
 
-    def cublas(a, b):
+    def cublas(a: torch.Tensor, b: torch.Tensor) -> None:
         torch.mm(a, b.T, out=out)
 
-    def dequantized_cublas(a, a_scales, b, b_scales):
-        cublas(triton_nvfp4.dequantize(a, a_scales), triton_nvfp4.dequantize(b, b_scales))
+    def dequantized(a: qt.ScaledTensor, b: qt.ScaledTensor) -> None:
+        cublas(triton_nvfp4.dequantize(a), triton_nvfp4.dequantize(b))
 
-    def scaled_mm(a, a_scales, b, b_scales):
-        a, b = (data.view(torch.float4_e2m1fn_x2) for data in (a, b))
-        scales = (array.view(torch.float8_e4m3fn).flatten() for array in (a_scales, b_scales))
-        torch._scaled_mm(a, b.T, *scales, out_dtype=out.dtype, out=out)
+    if M <= FEW_ROWS:
+        tiles, triton_role, cublas_role = triton_nvfp4.TILES_FOR_FEW_ROWS, Role.PEER, Role.CONTEXT
+    else:
+        tiles, triton_role, cublas_role = triton_nvfp4.TILES_FOR_MANY_ROWS, Role.CONTEXT, Role.PEER
+    configs = triton_nvfp4.configs(setting, tiles)
+    sides = [{"BM": BM, "BN": BN, "BK": BK} for BM, BN, BK in TILES if BM <= M]
+    found = [
+        Candidate("Quartile", Role.OURS, ours, blocked, check),
+        Candidate("Triton", triton_role, tuned_triton, natural, check, configs),
+        Candidate("dequantise + cuBLAS", cublas_role, dequantized, natural, check),
+        Candidate("Quartile, natural scales", Role.CONTEXT, ours, natural, check),
+        Candidate("README kernel", Role.CONTEXT, readme, blocked, check, sides),
+        Candidate("cuBLAS on float16", Role.CONTEXT, cublas, halves, check),
+    ]
+    if setting.is_blackwell:
+        found.append(scaled_mm.candidate(native, blocked, check))
+    return found
 
-    natural = [a.data, a.scales, b.data, b.scales]
-    a, b = a.with_scale_layout("blocked"), b.with_scale_layout("blocked")
-    blocked = [a.data, a.scales, b.data, b.scales]
-    tiles = [{"BM": BM, "BN": BN, "BK": BK} for BM, BN, BK in TILES if BM <= M]
-    yield Candidate("Quartile, README kernel", ours, blocked, tiles)
-    yield Candidate("Triton, hand-tuned", tuned_triton, natural, triton_nvfp4.configs(M))
-    yield Candidate("dequantise, then cuBLAS", dequantized_cublas, natural)
-    yield Candidate("cuBLAS on float16 operands", cublas, [a_values.half(), b_values.half()])
-    if torch.cuda.get_device_capability() >= (10, 0):
-        yield Candidate("torch._scaled_mm", scaled_mm, blocked)
 
-
-def run():
+def rows(setting: Setting) -> Iterator[Row]:
     for M, N, K in SHAPES:
-        (a, a_values), (b, b_values) = operands.nvfp4(M, K), operands.nvfp4(N, K)
-        out = torch.empty(M, N, dtype=torch.float16, device="cuda")
-        problem = Problem(f"NVFP4 GEMM {M}x{N}x{K}", out, a_values @ b_values.T, 2 * M * N * K)
-        for candidate in candidates(a, a_values, b, b_values, out):
-            yield measure(problem, candidate, (qt.OutOfResources, triton.OutOfResources))
+        goal = "gemm" if M <= FEW_ROWS else "square"
+        make = functools.partial(candidates, setting, M, N, K)
+        yield Row(f"NVFP4 GEMM {label(M, N, K)}", goal, make, 2 * M * N * K)

@@ -1,85 +1,74 @@
-"""Time on the host: to launch a kernel, and to compile one. Both get the same source."""
+"""Time on the host: to compile a kernel, and to launch one. Both get the same source."""
 
-import importlib
+import functools
 import os
 import statistics
-import sys
-import tempfile
 import time
 import timeit
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from unittest import mock
 
-import torch
-from harness import Result, WrongResult
+import gpu
+import operands
+import same_source
+from problems import HostCandidate, Role, Row, Setting, close_to
 
-LIBRARIES = {"Quartile": "quartile", "Triton": "triton"}
-
-SOURCE = """
-import {library} as triton
-import {library}.language as tl
-
-@triton.jit
-def nothing(a, b, c, m, n, k, stride_a, stride_b, stride_c, BLOCK: tl.constexpr):
-    pass
-
-@triton.jit
-def matmul(a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
-    m = tl.program_id(0) * BM + tl.arange(0, BM)[:, None]
-    n = tl.program_id(1) * BN + tl.arange(0, BN)[None, :]
-    acc = tl.zeros((BM, BN), tl.float32)
-    for start in range(0, K, BK):
-        k = start + tl.arange(0, BK)
-        x = tl.load(a + m * K + k[None, :], m < M, 0.0)
-        acc = tl.dot(x, tl.load(b + k[:, None] * N + n), acc)
-    tl.store(c + m * N + n, acc.to(tl.float16), m < M)
-"""
+KERNELS = Path(__file__).with_name("host_kernels.py")
+SHAPE = (128, 4096, 4096)
+LAUNCHES = 500
 
 
-def seconds(function, *args, **kwargs):
-    start = time.perf_counter()
-    function(*args, **kwargs)
-    return time.perf_counter() - start
+def time_compiling(setting: Setting, stage_counts: Sequence[int], compiler: str) -> float:
+    """The median time of a variant's first call, with an empty disk cache."""
+    M, N, K = SHAPE
+    a, b = operands.normal(setting, M, K), operands.normal(setting, K, N)
+    c = operands.empty(setting, M, N)
+    check = close_to(c, lambda: operands.product(setting, a, b.T))
+    launch, times = same_source.load(KERNELS, compiler).matmul[1, N // 128], []
+
+    # One cache serves all variants, so that Triton builds its launcher only once.
+    folder = setting.scratch / f"{compiler}-{os.getpid()}"
+    with mock.patch.dict(os.environ, {f"{compiler.upper()}_CACHE_DIR": str(folder)}):
+        for stages in stage_counts:
+            check.spoil()
+            gpu.wait()
+            start = time.perf_counter()
+            launch(a, b, c, M, N, K, 128, 128, 32, num_warps=8, num_stages=stages)
+            times.append(time.perf_counter() - start)
+            gpu.wait()
+            check.verify()
+    return statistics.median(times) * 1e6
 
 
-def time_compiling(name, kernels):
-    M, N, K = 128, 4096, 4096
-    a, b, c = (torch.randn(shape, device="cuda").half() for shape in ((M, K), (K, N), (M, N)))
-    expected = a.double() @ b.double()
-    times = []
-    for stages in (2, 3, 4, 5):
-        c.fill_(torch.nan)
-        launch = kernels.matmul[1, N // 128]
-        times.append(
-            seconds(launch, a, b, c, M, N, K, 128, 128, 32, num_warps=8, num_stages=stages)
-        )
-        if not (c - expected).norm() < 1e-3 * expected.norm():
-            raise WrongResult(f"{name}, float16 GEMM with {stages} stages")
-    yield Result("first compile in a process", name, times[0] * 1e6)
-    yield Result("later cold compile", name, statistics.median(times[1:]) * 1e6)
+def time_calls(call: Callable[[], object]) -> float:
+    call()
+    times = timeit.repeat(call, setup=gpu.wait, repeat=21, number=LAUNCHES)
+    return statistics.median(times) / LAUNCHES * 1e6
 
 
-def time_launching(name, launch, count=500):
-    times = timeit.repeat(launch, setup=torch.cuda.synchronize, repeat=21, number=count)
-    return Result("launch, ten arguments", name, statistics.median(times) / count * 1e6)
+def time_launching(setting: Setting, compiler: str) -> float:
+    kernel = same_source.load(KERNELS, compiler).nothing
+    a, b, c = operands.empty(setting, 3, 64)
+    return time_calls(lambda: kernel[(1,)](a, b, c, 128, 4096, 4096, 4096, 4096, 4096, 64))
 
 
-def time_library(name, library):
-    kernels = importlib.import_module(f"in_{library}")
-    yield from time_compiling(name, kernels)
-    a, b, c = torch.empty(3, 64, device="cuda")
-    yield time_launching(
-        name, lambda: kernels.nothing[(1,)](a, b, c, 128, 4096, 4096, 4096, 4096, 4096, 64)
-    )
+def for_each_compiler(measure: Callable[..., float], *arguments: object) -> list[HostCandidate]:
+    return [
+        HostCandidate(compiler, role, functools.partial(measure, *arguments, compiler))
+        for compiler, role in same_source.ROLES.items()
+    ]
 
 
-def run():
-    """Run this suite first, or its first compile is not the process's."""
-    with tempfile.TemporaryDirectory() as folder:
-        caches = {f"{library.upper()}_CACHE_DIR": folder for library in LIBRARIES.values()}
-        with mock.patch.dict(os.environ, caches), mock.patch("sys.path", [folder, *sys.path]):
-            for library in LIBRARIES.values():
-                Path(folder, f"in_{library}.py").write_text(SOURCE.format(library=library))
-            for name, library in LIBRARIES.items():
-                yield from time_library(name, library)
-    yield time_launching("for scale: Tensor.neg_", torch.zeros(8, device="cuda").neg_)
+def rows(setting: Setting) -> Iterator[Row]:
+    def compilers(*stage_counts: int) -> list[HostCandidate]:
+        return for_each_compiler(time_compiling, setting, stage_counts)
+
+    def launchers() -> list[HostCandidate]:
+        trivial = functools.partial(time_calls, operands.normal(setting, 8).neg_)
+        for_scale = HostCandidate("Tensor.neg_", Role.CONTEXT, trivial)
+        return [*for_each_compiler(time_launching, setting), for_scale]
+
+    yield Row("First compile in a process", "first compile", lambda: compilers(2))
+    yield Row("Later cold compile", "compile", lambda: compilers(3, 4, 5))
+    yield Row("Launch, ten arguments", "launch", launchers)

@@ -1,54 +1,39 @@
-"""`qt.ops` with the tiles that it chooses itself, beside cuBLAS on float16 operands."""
+"""`qt.ops.gemm` on float16 activations, beside cuBLAS on float16 weights."""
+
+import functools
+from collections.abc import Iterator
 
 import operands
 import torch
-from harness import Candidate, Problem, measure
+from problems import Candidate, Role, Row, Setting, close_to, label
 
 import quartile as qt
 
-GEMV_SHAPES = [(7168, 16384, 1), (4096, 7168, 8), (7168, 2048, 4)]
-HALF_ROWS = [16, 128, 512, 2048, 8192]
-ACTIVATION_ROWS = [1, 8, 16, 32]
+SCALED_SHAPES = [(M, 8192, 8192) for M in (1, 8, 16, 32)]
+HALF_SHAPES = [(M, 4096, 4096) for M in (16, 128, 512, 2048, 8192)]
 
 
-def half(*shape):
-    array = torch.randn(shape, dtype=torch.float16, device="cuda")
-    return array, array.double()
+def candidates(setting: Setting, M: int, N: int, K: int, is_scaled: bool) -> list[Candidate]:
+    a, out = operands.normal(setting, M, K), operands.empty(setting, M, N)
+    b = operands.nvfp4(setting, N, K) if is_scaled else operands.normal(setting, N, K)
+    inputs = [a, b]
+    halves = [a, operands.halves(setting, b)] if is_scaled else inputs
+    check = close_to(out, lambda: operands.product(setting, *halves))
+    ours = functools.partial(qt.ops.gemm, out=out)
+    found = [
+        Candidate("Quartile", Role.OURS, ours, inputs, check),
+        Candidate("cuBLAS", Role.PEER, lambda a, b: torch.mm(a, b.T, out=out), halves, check),
+    ]
+    if is_scaled:
+        blocked = [a, operands.blocked(setting, b)]
+        found.append(Candidate("Quartile, blocked scales", Role.CONTEXT, ours, blocked, check))
+    return found
 
 
-def arrays_of(operand):
-    return [operand.data, operand.scales] if isinstance(operand, qt.ScaledTensor) else [operand]
-
-
-def operand_of(arrays):
-    return qt.ScaledTensor(*arrays, "nvfp4") if len(arrays) == 2 else arrays[0]
-
-
-def compare(name, left, right):
-    """Times `a @ b.T`. Each side is an operand and its float64 values."""
-    (a, a_values), (b, b_values) = left, right
-    expected = a_values @ b_values.mT
-    out = torch.empty_like(expected, dtype=torch.float16)
-    problem = Problem(name, out, expected, 2 * expected.numel() * a_values.shape[-1])
-    split = len(arrays_of(a))
-
-    def ours(*arrays):
-        qt.ops.gemm(operand_of(arrays[:split]), operand_of(arrays[split:]), out=out)
-
-    def cublas(a, b):
-        torch.matmul(a, b.mT, out=out)
-
-    yield measure(problem, Candidate("Quartile, qt.ops", ours, arrays_of(a) + arrays_of(b)))
-    halves = [a_values.half(), b_values.half()]
-    yield measure(problem, Candidate("cuBLAS on float16 operands", cublas, halves))
-
-
-def run():
-    for M, K, L in GEMV_SHAPES:
-        name = f"NVFP4 GEMV {M}x{K}x{L}"
-        yield from compare(name, operands.nvfp4(L, M, K), operands.nvfp4(L, 1, K))
-    for M in ACTIVATION_ROWS:
-        name = f"float16 x NVFP4 {M}x8192x8192"
-        yield from compare(name, half(M, 8192), operands.nvfp4(8192, 8192))
-    for M in HALF_ROWS:
-        yield from compare(f"float16 GEMM {M}x4096x4096", half(M, 4096), half(4096, 4096))
+def rows(setting: Setting) -> Iterator[Row]:
+    for M, N, K in SCALED_SHAPES:
+        make = functools.partial(candidates, setting, M, N, K, is_scaled=True)
+        yield Row(f"float16 x NVFP4 {label(M, N, K)}", "activations", make, 2 * M * N * K)
+    for M, N, K in HALF_SHAPES:
+        make = functools.partial(candidates, setting, M, N, K, is_scaled=False)
+        yield Row(f"float16 GEMM {label(M, N, K)}", "float16", make, 2 * M * N * K)

@@ -1,48 +1,50 @@
 """Vector add, softmax and RMS norm in float16: one source and the same settings for both."""
 
-import importlib.util
-import sys
-from unittest import mock
+import functools
+from collections.abc import Iterator
+from pathlib import Path
 
-import row_kernels
+import operands
+import same_source
 import torch
-from harness import Candidate, Problem, measure
+from problems import Candidate, Row, Setting, close_to, label
 
 import quartile as qt
-import quartile.language
 
+KERNELS = Path(__file__).with_name("row_kernels.py")
 SHAPES = [(4096, 1024), (4096, 4096), (2048, 12288)]
 WARPS = [{"num_warps": warps} for warps in (4, 8, 16)]
+ADD_BLOCK = 1024
+
+REFERENCES = {
+    "add": lambda x, y: x + y,
+    "softmax": lambda x: x.softmax(1),
+    "rms_norm": lambda x, weights: x * (x.square().mean(1, keepdim=True) + 1e-6).rsqrt() * weights,
+}
 
 
-def import_with_quartile(module):
-    spec = importlib.util.spec_from_file_location(f"quartile_{module.__name__}", module.__file__)
-    again = importlib.util.module_from_spec(spec)
-    with mock.patch.dict(sys.modules, {"triton": qt, "triton.language": quartile.language}):
-        spec.loader.exec_module(again)
-    return again
+def candidates(setting: Setting, kernel: str, height: int, width: int) -> list[Candidate]:
+    inputs, out = [operands.normal(setting, height, width)], operands.empty(setting, height, width)
+    if kernel == "add":
+        inputs.append(operands.normal(setting, height, width))
+        grid, sizes, configs = out.numel() // ADD_BLOCK, (out.numel(), ADD_BLOCK), WARPS[:1]
+    else:
+        inputs += [operands.normal(setting, width)] if kernel == "rms_norm" else []
+        grid, sizes, configs = height, (width, qt.next_power_of_2(width)), WARPS
+    check = close_to(out, lambda: REFERENCES[kernel](*(each.double() for each in inputs)))
+
+    def launch(compiler: str, *arrays: torch.Tensor, num_warps: int) -> None:
+        function = getattr(same_source.load(KERNELS, compiler), kernel)
+        function[(grid,)](*arrays, out, *sizes, num_warps=num_warps)
+
+    return [
+        Candidate(compiler, role, functools.partial(launch, compiler), inputs, check, configs)
+        for compiler, role in same_source.ROLES.items()
+    ]
 
 
-def compare(compilers, name, inputs, expected, grid, size, block, configs):
-    out = torch.empty_like(inputs[0])
-    problem = Problem(f"{name} {'x'.join(map(str, out.shape))}", out, expected, flops=0)
-    for compiler, kernels in compilers.items():
-        kernel = getattr(kernels, name)
-
-        def launch(*arrays, kernel=kernel, **config):
-            kernel[(grid,)](*arrays, out, size, block, **config)
-
-        yield measure(problem, Candidate(compiler, launch, inputs, configs))
-
-
-def run():
-    compilers = {"Quartile": import_with_quartile(row_kernels), "Triton": row_kernels}
-    for rows, columns in SHAPES:
-        x, y = torch.randn(2, rows, columns, device="cuda").half()
-        wide, size = x.double(), x.numel()
-        yield from compare(compilers, "add", [x, y], wide + y, size // 1024, size, 1024, WARPS[:1])
-
-        by_row = (rows, columns, qt.next_power_of_2(columns), WARPS)
-        yield from compare(compilers, "softmax", [x], wide.softmax(1), *by_row)
-        normed = wide * (wide.square().mean(1, keepdim=True) + 1e-6).rsqrt() * y[0]
-        yield from compare(compilers, "rms_norm", [x, y[0]], normed, *by_row)
+def rows(setting: Setting) -> Iterator[Row]:
+    for kernel in REFERENCES:
+        for shape in SHAPES:
+            make = functools.partial(candidates, setting, kernel, *shape)
+            yield Row(f"{kernel} {label(*shape)}", "rows", make)

@@ -1,0 +1,59 @@
+"""All that the harness asks of the GPU."""
+
+import time
+from collections.abc import Callable
+
+import torch
+
+HANG_SECONDS = 4
+"""Nothing that is waited for takes a tenth of this."""
+
+
+class Hang(Exception):
+    pass
+
+
+def describe() -> tuple[str, str, int]:
+    """The name, the target and the number of SMs."""
+    if not torch.cuda.is_available():
+        raise RuntimeError("the benchmarks need a GPU: the simulator has no clock")
+    card = torch.cuda.get_device_properties(0)
+    return card.name, f"sm_{card.major}{card.minor}a", card.multi_processor_count
+
+
+def cache_bytes() -> int:
+    return torch.cuda.get_device_properties(0).L2_cache_size
+
+
+def _await(event: torch.cuda.Event) -> None:
+    deadline = time.monotonic() + HANG_SECONDS
+    while not event.query():
+        if time.monotonic() > deadline:
+            raise Hang(f"a kernel still runs after {HANG_SECONDS} s")
+        time.sleep(2e-4)
+
+
+def wait() -> None:
+    """Synchronises, but raises if a kernel does not end."""
+    event = torch.cuda.Event()
+    event.record()
+    _await(event)
+
+
+def capture(launch: Callable[[], None]) -> torch.cuda.CUDAGraph:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        launch()
+    return graph
+
+
+def replay(graph: torch.cuda.CUDAGraph, count: int) -> list[float]:
+    """The microseconds that each replay takes."""
+    spans = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(count)]
+    for start, end in spans:
+        start.record()
+        graph.replay()
+        end.record()
+    for _, end in spans:
+        _await(end)
+    return [start.elapsed_time(end) * 1e3 for start, end in spans]

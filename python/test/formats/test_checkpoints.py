@@ -50,6 +50,19 @@ def test_schemes(file, scheme, device):
     np.testing.assert_array_equal(loaded["fc"].dequantize(), values)
 
 
+@pytest.mark.parametrize(
+    ("scheme", "values"), [("modelopt", "fc.weight"), ("compressed", "fc.weight_packed")]
+)
+def test_known_bytes(file, scheme, values):
+    tensors = layer(scheme)[0]
+    tensors[values] = torch.tensor([list(bytes.fromhex("10325476A9CBED0F"))], dtype=torch.uint8)
+    tensors["fc.weight_scale"] = torch.tensor([[2.0]]).to(torch.float8_e4m3fn)
+    save_file(tensors, file)
+    sizes = [0.25, 0.5, 0.75, 1, 1.5, 2, 3]
+    expected = [[0, *sizes, *(-size for size in sizes), 0]]
+    np.testing.assert_array_equal(qt.load_safetensors(file)["fc"].dequantize(), expected)
+
+
 def test_a_layer_split_over_shards(tmp_path):
     tensors, values = layer("modelopt")
     places = {name: f"part {index}.safetensors" for index, name in enumerate(tensors)}

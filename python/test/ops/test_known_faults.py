@@ -4,6 +4,10 @@ Operands of ones make a wrong result easy to read, but cannot show a fault of
 layout. So most cases run twice: on ones, and on random codes and scales.
 """
 
+import os
+import subprocess
+import sys
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -13,6 +17,7 @@ from reference import BLOCK
 
 import quartile as qt
 import quartile.language as tl
+from quartile import _frontend
 
 ONE = {"nvfp4": 0x38, "mxfp4": 127, "mxfp8": 127}
 
@@ -94,22 +99,24 @@ def persistent(a, b, extra, c, BK: tl.constexpr):
         c.store((m, n), acc + total)
 
 
-def test_one_program_reuses_its_accumulator(device):
+@pytest.mark.parametrize("num_ctas", [1, 2])
+def test_one_program_reuses_its_accumulator(device, num_ctas):
     M, N, K = 1024, 512, 512
     a, b = uniform(M, K), uniform(N, K)
     a.scales[...] += (np.arange(M, dtype=np.uint16)[:, None] // 256 * 8).astype(np.uint8)
     a, b = (device.put(each.with_scale_layout("blocked")) for each in (a, b))
     c = Framed(device, (M, N))
-    persistent[(1,)](a, b, None, qt.view(c.array), 256)
+    persistent[(1,)](a, b, None, qt.view(c.array), 256, num_ctas=num_ctas)
     assert (c.read() == 512 * 2 ** (np.arange(M)[:, None] // 256)).all()
 
 
+@pytest.mark.parametrize("num_ctas", [1, 2])
 @pytest.mark.parametrize("seed", range(3))
-def test_accumulators_are_reused_under_any_timing(target, rng, seed):
+def test_accumulators_are_reused_under_any_timing(target, rng, seed, num_ctas):
     (a, x), (b, y) = (reference.random_scaled(rng, (n, 512), exact=True) for n in (384, 256))
     c = np.full((384, 256), np.nan, np.float32)
     with qt.simulate(target, seed=seed + 1):
-        persistent[(1,)](a, b, None, qt.view(c), 256)
+        persistent[(1,)](a, b, None, qt.view(c), 256, num_ctas=num_ctas)
     np.testing.assert_array_equal(c, x @ y.T)
 
 
@@ -132,6 +139,10 @@ def test_a_tail_reads_no_scales_out_of_bounds(device, rng, K):
         before_nans[:128, : K // 32] = device.get(b.scales)
         b = qt.ScaledTensor(b.data, device.put(before_nans)[:128, : K // 32], "mxfp4")
         np.testing.assert_array_equal(product(device, a, b), expected)
+
+        c = Framed(device, (16, 128))
+        persistent[(1,)](qt.view(a), b, None, qt.view(c.array), BK=128)
+        np.testing.assert_array_equal(c.read(), expected)
 
 
 def test_padding_rows_of_blocked_scales(device):
@@ -163,6 +174,25 @@ def test_the_ends_of_e8m0(device):
     assert result(halves(1), uniform(16, 128, "mxfp8", scale=134)) == 128 * 128
     assert np.isnan(result(halves(1), uniform(16, 128, "mxfp8", scale=255)))
     assert result(uniform(16, 32, "mxfp4", scale=0), uniform(16, 32, "mxfp4", scale=254)) == 32
+
+
+@pytest.mark.parametrize("M", [1, 64])
+@pytest.mark.parametrize("kind", ["nvfp4", *HALVES])
+def test_every_e4m3_scale_is_exact_in_a_product(device, rng, kind, M):
+    """Row n of the weights has scale n, so no sum mixes magnitudes."""
+    data = rng.integers(0, 256, (128, 64), np.uint8)
+    scales = np.arange(128, dtype=np.uint8)[:, None].repeat(8, 1)
+    b = device.put(qt.ScaledTensor(data, scales, "nvfp4").with_scale_layout("blocked"))
+    if kind in HALVES:
+        x = rng.integers(-2, 3, (M, 128)).astype(np.float64)
+        a = x.astype(HALVES[kind])
+    else:
+        ends = np.resize(np.array([0x01, 0x7E], np.uint8), (M, 1)).repeat(8, 1)
+        a = qt.ScaledTensor(rng.integers(0, 256, (M, 64), np.uint8), ends, "nvfp4")
+        x = reference.decode(a.data, ends, "nvfp4")
+    expected = x @ reference.decode(data, scales, "nvfp4").T
+    assert np.isnan(expected[:, 0x7F]).all()
+    np.testing.assert_array_equal(product(device, device.put(a), b), expected)
 
 
 def test_zero_blocks_and_overflowing_scales(device):
@@ -199,11 +229,15 @@ def test_global_scales_of_checkpoints_reach_the_product(device, tmp_path):
         tensors[f"{layer}.{values}"] = torch.tensor(ones.data)
         tensors[f"{layer}.weight_scale"] = torch.tensor(ones.scales).view(torch.float8_e4m3fn)
         tensors[f"{layer}.{name}"] = torch.tensor(scale)
+    for name in ("weight_packed", "weight_scale"):
+        tensors[f"both.{name}"] = torch.cat([tensors[f"over_4.{name}"].view(torch.uint8)] * 2)
+    tensors["both.weight_scale"] = tensors["both.weight_scale"].view(torch.float8_e4m3fn)
+    tensors["both.weight_global_scale"] = torch.tensor([4.0])
     save_file(tensors, tmp_path / "model.safetensors")
     layers = qt.load_safetensors(tmp_path)
 
     x = device.put(np.ones((16, 64), np.float16))
-    for name in ("times", "over_4"):
+    for name in ("times", "over_4", "both"):
         assert (product(device, x, device.put(layers[name])) == 16).all()
 
     parts = [layers["over_2"], layers["over_4"]]
@@ -262,3 +296,29 @@ def test_ordinary_pointer_code_is_specialised(device, rng, roles):
         c = device.put(np.full((512, 512), np.nan, np.float32))
         pointer_matmul[4, 4](a, b, c, 512, 512, 512, 128, 64, warp_specialize=roles)
         np.testing.assert_array_equal(device.get(c), x @ y)
+
+
+def run_untuned_and_tuned(may_compile):
+    """The work of one process."""
+    if not may_compile:
+        _frontend.compile_ir = None
+    a, b = (uniform(rows, 7168).with_scale_layout("blocked") for rows in (256, 1024))
+    c = np.full((2, 256, 1024), np.nan, np.float32)
+
+    def time_once(launch, quantiles):
+        assert may_compile
+        return 1.0
+
+    configs = [qt.Config({"BK": depth}) for depth in (256, 128)]
+    tuned = qt.autotune(configs, key=["a", "b"], do_bench=time_once)(persistent)
+    with qt.simulate("sm_100a"):
+        qt.ops.gemm(a, b, out=c[0])
+        tuned[(16,)](a, b, None, qt.view(c[1]))
+    assert (c == 7168).all()
+
+
+def test_a_second_process_neither_compiles_nor_tunes(tmp_path):
+    settings = {"PYTHONPATH": os.pathsep.join(sys.path), "QUARTILE_CACHE_DIR": str(tmp_path)}
+    for is_first in (True, False):
+        script = f"import {__name__} as faults; faults.run_untuned_and_tuned({is_first})"
+        subprocess.run([sys.executable, "-c", script], env=os.environ | settings, check=True)

@@ -128,7 +128,7 @@ class Profile:
             f"{total.bank_conflicts:,} of {total.shared_wavefronts:,} wavefronts",
         )
         for line, count in list(self.conflicts_by_line.items())[:_WORST_LINES]:
-            yield "", f"{count:,} at {line}"
+            yield "", f"{count:,} at {line.rpartition('/')[2]}"
         for kind, count in total.mmas.items():
             yield f"{kind} MMAs", f"{count:,}, {_amount(total.flops[kind], 'FLOP')}"
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from .._version import __version__
 from ..errors import Error
-from . import cache, compile, doctor
+from . import cache, compile, doctor, selftest
 
-_COMMANDS = {"compile": compile, "doctor": doctor, "cache": cache}
+_COMMANDS = {"compile": compile, "doctor": doctor, "selftest": selftest, "cache": cache}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,0 +1,59 @@
+"""The self-test's cases. Most extents are not multiples of a tile, and K wraps the rings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from . import checks
+
+
+class Case:
+    def __init__(self, name: str, check: Callable[..., float], /, **settings: Any) -> None:
+        self.name, self.check, self.settings = name, check, settings
+
+
+_GROUPS = ((40, 256, 512), (200, 136, 2112), (129, 384, 256))
+_COUNTS = (70, 0, 1, 200, 33)
+_MANY_TILES = (2560, 2560, 1024)
+
+CASES = (
+    Case("gemm nvfp4", checks.gemm),
+    Case("gemm nvfp4 many tiles", checks.gemm, shape=_MANY_TILES),
+    Case("gemm nvfp4 one short tile", checks.gemm, shape=(128, 128, 64)),
+    Case("gemm nvfp4 128 rows", checks.gemm, shape=(128, 2048, 7168)),
+    Case("gemm nvfp4 16 rows", checks.gemm, shape=(16, 1024, 4096)),
+    Case("gemm nvfp4 natural scales", checks.gemm, layout="natural"),
+    Case("gemm nvfp4 without TMA", checks.gemm, shape=(72, 100, 1040)),
+    Case("gemm nvfp4 batch, bias", checks.gemm, batch=[3], bias=True, global_scale=0.125),
+    Case("gemm nvfp4 to nvfp4", checks.gemm_quantized),
+    Case("gemm mxfp4", checks.gemm, a="mxfp4", b="mxfp4", out="float32"),
+    Case("gemm mxfp8", checks.gemm, a="mxfp8", b="mxfp8", out="bfloat16"),
+    Case("gemm mxfp8 by mxfp4", checks.gemm, a="mxfp8", b="mxfp4", shape=(200, 392, 2048)),
+    Case("gemm float16 by nvfp4", checks.gemm, a="float16"),
+    Case("gemm bfloat16 by mxfp4", checks.gemm, a="bfloat16", b="mxfp4", out="float32"),
+    Case("gemm float16 by mxfp8", checks.gemm, a="float16", b="mxfp8"),
+    Case("gemm float16", checks.gemm, a="float16", b="float16"),
+    Case("gemm bfloat16", checks.gemm, a="bfloat16", b="bfloat16", out="float32"),
+    Case("gemv nvfp4", checks.gemv, format="nvfp4", rows=1000, depth=7168),
+    Case("gemv mxfp4 batch", checks.gemv, format="mxfp4", rows=384, depth=2048, batch=4),
+    Case("gemv mxfp8", checks.gemv, format="mxfp8", rows=384, depth=2048),
+    Case("dual nvfp4", checks.dual, shape=(256, 1032, 2112)),
+    Case("grouped nvfp4", checks.grouped, format="nvfp4", shapes=_GROUPS),
+    Case("moe nvfp4", checks.moe, a="nvfp4", b="nvfp4", counts=_COUNTS, n=264, k=1024),
+    Case(
+        "moe bfloat16 by mxfp4", checks.moe, a="bfloat16", b="mxfp4", counts=_COUNTS, n=264, k=512
+    ),
+    Case("quantize nvfp4", checks.quantize, format="nvfp4"),
+    Case("quantize mxfp4", checks.quantize, format="mxfp4"),
+    Case("quantize mxfp8", checks.quantize, format="mxfp8"),
+    Case("dequantize nvfp4", checks.dequantize, format="nvfp4"),
+    Case("pointer kernel float16", checks.pointer_kernel),
+    Case("readme", checks.readme_kernel),
+    Case("readme float16", checks.readme_kernel, kind="float16", tile=(128, 128, 64)),
+    Case("readme BN=64", checks.readme_kernel, tile=(128, 64, 256)),
+    Case("readme BN=256", checks.readme_kernel, tile=(128, 256, 256)),
+    Case("readme num_stages=2", checks.readme_kernel, num_stages=2),
+    Case("readme warp_specialize=False", checks.readme_kernel, warp_specialize=False),
+    Case("readme chain", checks.readme_chain),
+)

@@ -1,0 +1,64 @@
+// A libcuda for an H100 that runs nothing. Its memory is the host's. With
+// IDLE_DRIVER_FAULTS set, a launch spoils the context, as a fault does.
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { Success, InvalidValue, InvalidContext = 201, IllegalAddress = 700 };
+
+static int primaryContext;
+static _Thread_local void *current;
+static int fault;
+
+static int status(void) { return current ? fault : InvalidContext; }
+static int give(int *to, int value) { return *to = value, Success; }
+
+int cuInit(unsigned flags) { return flags ? InvalidValue : Success; }
+int cuDriverGetVersion(int *version) { return give(version, 13000); }
+int cuDeviceGetCount(int *count) { return give(count, 1); }
+int cuDeviceGet(int *device, int ordinal) { return give(device, ordinal); }
+int cuCtxGetDevice(int *device) { return give(device, 0); }
+int cuDeviceGetAttribute(int *value, int attribute) {
+  return give(value, attribute == 75 ? 9 : attribute == 76 ? 0 : 132);
+}
+int cuDeviceGetName(char *name) { return strcpy(name, "Idle GPU"), Success; }
+int cuGetErrorName(int error, const char **name) {
+  *name = error == IllegalAddress ? "CUDA_ERROR_ILLEGAL_ADDRESS" : "other";
+  return Success;
+}
+int cuGetErrorString(int error, const char **text) {
+  return cuGetErrorName(error, text);
+}
+
+int cuDevicePrimaryCtxRetain(void **context) {
+  return *context = &primaryContext, Success;
+}
+int cuCtxGetCurrent(void **context) { return *context = current, Success; }
+int cuCtxSetCurrent(void *context) {
+  current = context;
+  return context && context != &primaryContext ? InvalidContext : Success;
+}
+int cuCtxSynchronize(void) { return status(); }
+
+int cuMemAlloc_v2(void **address, size_t size) {
+  return status() ? status() : posix_memalign(address, 256, size);
+}
+int cuMemFree_v2(void *address) { return free(address), status(); }
+int cuMemcpyHtoD_v2(void *to, const void *from, size_t size) {
+  return memcpy(to, from, size), status();
+}
+int cuMemcpyDtoH_v2(void *to, const void *from, size_t size) {
+  return memcpy(to, from, size), status();
+}
+
+int cuThreadExchangeStreamCaptureMode(void) { return Success; }
+int cuModuleLoadData(void) { return status(); }
+int cuModuleGetFunction(void) { return status(); }
+int cuFuncSetAttribute(void) { return status(); }
+int cuTensorMapEncodeTiled(void) { return status(); }
+int cuLaunchKernelEx(void) {
+  int before = status();
+  if (getenv("IDLE_DRIVER_FAULTS"))
+    fault = IllegalAddress;
+  return before;
+}

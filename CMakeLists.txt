@@ -11,6 +11,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 option(QUARTILE_BUILD_TESTS "Build the lit and unit tests" ON)
 option(QUARTILE_BUILD_PYTHON "Build the Python extension modules" ON)
 option(QUARTILE_ENABLE_ASSERTIONS "Keep assertions in every build type" ON)
+option(QUARTILE_SANITIZE "Build with ASan and UBSan" OFF)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(StaticMLIR)

@@ -5,6 +5,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(QUARTILE_SANITIZERS -fsanitize=address,undefined -fno-sanitize-recover=all)
 
 include_directories(${PROJECT_SOURCE_DIR}/include)
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include ${MLIR_INCLUDE_DIRS}
@@ -12,7 +13,13 @@ include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include ${MLIR_INCLUDE_DIRS}
 add_compile_options(-Wall -Wextra -Wno-unused-parameter
                     -Wno-missing-field-initializers -ffunction-sections
                     -fdata-sections)
-add_link_options(LINKER:--gc-sections LINKER:--exclude-libs,ALL)
+add_link_options(LINKER:--gc-sections)
+if(QUARTILE_SANITIZE)
+  add_compile_options(${QUARTILE_SANITIZERS} -O0 -g1)
+  add_link_options(${QUARTILE_SANITIZERS})
+else() # This would hide ASan's allocator as well as LLVM.
+  add_link_options(LINKER:--exclude-libs,ALL)
+endif()
 if(QUARTILE_ENABLE_ASSERTIONS)
   add_compile_options(-UNDEBUG)
 endif()

@@ -5,4 +5,6 @@ add_test(NAME lit COMMAND ${QUARTILE_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR})
 
 add_subdirectory(fuzz)
 add_subdirectory(unit)
-include(package/Test.cmake)
+if(NOT QUARTILE_SANITIZE)
+  include(package/Test.cmake)
+endif()

@@ -11,6 +11,8 @@ config.suffixes = [".mlir"]
 config.excludes = ["Inputs", "unit"]
 config.test_source_root = os.path.dirname(__file__)
 config.environment["PATH"] = os.pathsep.join([*config.tool_directories, os.environ["PATH"]])
+if "ASAN_OPTIONS" in os.environ:
+    config.environment["ASAN_OPTIONS"] = os.environ["ASAN_OPTIONS"]
 
 # Prints a test with the layouts of the tensor cores declared in each of its parts.
 layouts = os.path.join(config.test_source_root, "Inputs", "layouts.mlir")

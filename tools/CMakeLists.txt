@@ -1,4 +1,4 @@
-foreach(tool IN ITEMS quartile-opt quartile-translate)
+foreach(tool IN ITEMS quartile-lsp-server quartile-opt quartile-translate)
   add_executable(${tool} ${tool}.cpp)
   target_link_libraries(${tool} PRIVATE Quartile)
   set_target_properties(${tool} PROPERTIES INSTALL_RPATH "$ORIGIN")

@@ -4,8 +4,10 @@
 
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
 #include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/OptBisect.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/BuryPointer.h"
@@ -43,6 +45,13 @@ struct ErrorCollector : DiagnosticHandler {
   }
 
   std::string message;
+};
+
+struct SkipStrengthReduction : OptPassGate {
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(StringRef name, StringRef) const override {
+    return name != "slsr";
+  }
 };
 } // namespace
 
@@ -109,6 +118,16 @@ static void optimize(Module &module, TargetMachine &machine) {
   pipeline.run(module, modules);
 }
 
+/// Straight-line strength reduction takes time quadratic in the number of
+/// addresses. Kernels that are not heavily unrolled have a few dozen.
+static void boundStrengthReduction(Function &function) {
+  constexpr int64_t maxAddresses = 128;
+  static SkipStrengthReduction gate;
+  if (count_if(instructions(function), IsaPred<GetElementPtrInst>) >
+      maxAddresses)
+    function.getContext().setOptPassGate(gate);
+}
+
 static void compileModule(Module &module, TargetMachine &machine,
                           SmallVectorImpl<char> &ptx) {
   module.setTargetTriple(machine.getTargetTriple());
@@ -116,6 +135,8 @@ static void compileModule(Module &module, TargetMachine &machine,
   for (Function &function : module)
     sortPhiInputs(function);
   optimize(module, machine);
+  for (Function &function : module)
+    boundStrengthReduction(function);
 
   raw_svector_ostream stream(ptx);
   auto codegen = std::make_unique<legacy::PassManager>();

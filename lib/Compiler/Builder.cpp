@@ -3,6 +3,7 @@
 #include "quartile/Compiler/Builder.h"
 
 #include "Context.h"
+#include "InputChecks.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 
@@ -202,6 +203,9 @@ std::optional<std::string> Builder::formatFloat(double value,
 }
 
 std::optional<std::string> Builder::finish() {
+  for (auto kernel : state->module->getOps<func::FuncOp>())
+    if (isReservedName(kernel.getName()))
+      kernel.setName(("kernel_" + kernel.getName()).str());
   if (failed(verify(*state->module)))
     return std::nullopt;
   return printWithLocations(*state->module);

@@ -4,7 +4,9 @@ add_library(Quartile SHARED
   Builder.cpp
   Compiler.cpp
   Context.cpp
+  InputChecks.cpp
   Pipeline.cpp
+  SourceText.cpp
   Tools.cpp
   Translation.cpp)
 target_precompile_headers(Quartile REUSE_FROM NVVMHeaders)
@@ -17,10 +19,13 @@ target_link_libraries(Quartile PRIVATE
   MLIRAsmParser
   MLIRBuiltinToLLVMIRTranslation
   MLIRLLVMToLLVMIRTranslation
+  MLIRLspServerLib
   MLIRNVVMToLLVMIRTranslation
   MLIROptLib
   MLIRTransforms
   MLIRTranslateLib
   ${QUARTILE_LLVM_LIBS})
-target_link_options(Quartile PRIVATE LINKER:--no-undefined)
+if(NOT QUARTILE_SANITIZE) # The sanitizers' runtime is in the executable.
+  target_link_options(Quartile PRIVATE LINKER:--no-undefined)
+endif()
 install(TARGETS Quartile DESTINATION quartile/_native COMPONENT Python)

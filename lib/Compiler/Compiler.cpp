@@ -3,12 +3,11 @@
 #include "quartile/Compiler/Compiler.h"
 
 #include "Context.h"
+#include "InputChecks.h"
 #include "Pipeline.h"
 #include "Translation.h"
 
 #include "quartile/Target/Target.h"
-
-#include "mlir/Parser/Parser.h"
 
 using namespace mlir;
 using namespace quartile;
@@ -16,6 +15,7 @@ using namespace quartile;
 static LogicalResult runStages(ModuleOp module, StringRef target,
                                bool keepStages, Compilation &result) {
   auto runStage = [&](const char *name, PassManager &pipeline) {
+    addInputChecks(pipeline);
     if (failed(pipeline.run(module)))
       return failure();
     if (keepStages)
@@ -40,10 +40,7 @@ Compilation quartile::compile(std::string_view ir, std::string_view target,
       context.get(), [&](mlir::Diagnostic &diagnostic) {
         result.diagnostics.push_back(exportDiagnostic(diagnostic));
       });
-  // The parser reads up to a terminating zero, which a view may lack.
-  std::string text(ir);
-  OwningOpRef<ModuleOp> module =
-      parseSourceString<ModuleOp>(text, context.get(), "<tile IR>");
+  OwningOpRef<ModuleOp> module = parseModule({ir, "<tile IR>"}, context.get());
   result.succeeded =
       module && succeeded(runStages(*module, target, keepStages, result));
   return result;

@@ -2,6 +2,8 @@
 
 #include "Context.h"
 
+#include "SourceText.h"
+
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 
@@ -9,9 +11,11 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Parser/Parser.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
 
@@ -31,6 +35,18 @@ std::unique_ptr<MLIRContext> quartile::createContext() {
       std::make_unique<MLIRContext>(registry, MLIRContext::Threading::DISABLED);
   context->printOpOnDiagnostic(false);
   return context;
+}
+
+OwningOpRef<ModuleOp> quartile::parseModule(llvm::MemoryBufferRef source,
+                                            MLIRContext *context) {
+  auto text = prepareSourceText(source);
+  if (!text) {
+    emitError(UnknownLoc::get(context), toString(text.takeError()));
+    return nullptr;
+  }
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(std::move(*text), SMLoc());
+  return parseSourceFile<ModuleOp>(sources, context);
 }
 
 std::vector<quartile::SourceLocation>

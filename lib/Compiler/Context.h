@@ -5,8 +5,10 @@
 
 #include "quartile/Compiler/Compiler.h"
 
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/IR/MLIRContext.h"
+#include "llvm/Support/MemoryBufferRef.h"
 
 namespace quartile {
 
@@ -15,6 +17,11 @@ void registerDialects(mlir::DialectRegistry &registry);
 
 /// A context for one thread. It knows every dialect, but has loaded none.
 std::unique_ptr<mlir::MLIRContext> createContext();
+
+/// Parses and verifies text or bytecode, and reports to `context` what is
+/// wrong.
+mlir::OwningOpRef<mlir::ModuleOp> parseModule(llvm::MemoryBufferRef source,
+                                              mlir::MLIRContext *context);
 
 /// The places in source files that `location` names, innermost first.
 std::vector<SourceLocation> getSourceLocations(mlir::Location location);

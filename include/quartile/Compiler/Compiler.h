@@ -54,9 +54,11 @@ QUARTILE_EXPORT Compilation compile(std::string_view ir,
 /// The names that `compile` takes as its target.
 QUARTILE_EXPORT std::vector<std::string> getTargetNames();
 
-/// The `main` functions of `quartile-opt` and `quartile-translate`.
+/// The `main` functions of `quartile-opt`, `quartile-translate` and
+/// `quartile-lsp-server`.
 QUARTILE_EXPORT int runOptTool(int argc, char **argv);
 QUARTILE_EXPORT int runTranslateTool(int argc, char **argv);
+QUARTILE_EXPORT int runLanguageServer(int argc, char **argv);
 
 } // namespace quartile
 

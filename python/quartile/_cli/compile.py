@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import codecs
 import importlib.machinery
 import importlib.util
 import json
@@ -55,9 +56,12 @@ def run(options: argparse.Namespace) -> int:
         raise ArgumentError("--c-launcher needs the cubin")
     if options.name is not None and not options.name.isidentifier():
         raise ArgumentError(f"--name must be an identifier, not {options.name!r}")
-    read = _read_ir if options.file.suffix == ".mlir" else _read_python
+    read = _read_ir if options.file.suffix.lower() == ".mlir" else _read_python
     tile_ir, names = read(options)
-    compiled = CompiledKernel(options.file.name, tile_ir, options.target)
+    try:
+        compiled = CompiledKernel(options.file.name, tile_ir, options.target)
+    except CompileError as error:  # The compiler is given text, and knows no file.
+        raise CompileError(str(error).replace("<tile IR>", os.fspath(options.file))) from None
     manifest = json.loads(compiled.manifest)
     name = c_launcher.identifier(options.name or manifest["entry"])
 
@@ -93,7 +97,8 @@ def _read_ir(options: argparse.Namespace) -> tuple[str, list[str]]:
         text = file.read(_MAX_IR_BYTES + 1)
     if len(text) > _MAX_IR_BYTES:
         raise CompileError(f"{options.file} is larger than {_MAX_IR_BYTES >> 20} MiB")
-    return text.decode("utf-8-sig", errors="replace"), []
+    is_wide = text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return text.decode("utf-16" if is_wide else "utf-8-sig", errors="replace"), []
 
 
 def _read_python(options: argparse.Namespace) -> tuple[str, list[str]]:
@@ -112,6 +117,9 @@ def _find_kernel(path: Path, name: str | None) -> JITFunction:
     sys.path.insert(0, os.fspath(path.parent))
     try:
         loader.exec_module(module)
+    except SystemExit as error:
+        advice = 'put its script under `if __name__ == "__main__":`'
+        raise CompileError(f"{path} exits when it is imported; {advice}") from error
     except Exception as error:
         raise CompileError(f"cannot import {path}: {type(error).__name__}: {error}") from error
 

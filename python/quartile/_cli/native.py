@@ -22,3 +22,7 @@ def opt() -> NoReturn:
 
 def translate() -> NoReturn:
     _run("quartile-translate")
+
+
+def lsp_server() -> NoReturn:
+    _run("quartile-lsp-server")

@@ -36,7 +36,7 @@ def make_key(*parts: str) -> str:
 
 def folder() -> Path:
     if chosen := os.environ.get("QUARTILE_CACHE_DIR"):
-        return Path(chosen)
+        return Path(os.path.expanduser(chosen))
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "quartile")
 
 

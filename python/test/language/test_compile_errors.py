@@ -155,6 +155,16 @@ def test_size_is_limited(compile_body, monkeypatch):
     assert "more than 10000 steps" in compile_body(loops + "pass")
 
 
+def test_the_code_of_a_thread_is_limited(compile_body):
+    body = """
+        x = v.load((0, 0), (256, 512))
+        for i in tl.static_range(500):
+            x = x * x
+        v.store((0, 0), x)
+    """
+    assert "500000 is the most; unroll less" in compile_body(body)
+
+
 def test_language_outside_a_kernel():
     with pytest.raises(qt.CompileError, match="only be used inside a `jit` function"):
         tl.arange(0, 4)

@@ -2,6 +2,9 @@
 
 import enum
 import math
+import os
+import subprocess
+import sys
 import types
 from typing import NamedTuple
 
@@ -32,6 +35,39 @@ def test_encodings_and_odd_paths(tmp_path, result_of):
     path = tmp_path / "it's a 文件.py"
     path.write_bytes(source.replace("\n", "\r\n").encode("utf-8-sig"))
     assert result_of(import_file(path).Außen.größe) == 3
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["WARP_SZ", "A7", "quartile_shared", "quartile_text_0", "vprintf", "__assertfail", "_", "exp"],
+)
+def test_names_that_ptx_has_a_use_for(tmp_path, name):
+    path = tmp_path / "named.py"
+    body = "print('x'); assert x > 0; tl.store(out, tl.sum(tl.arange(0, 256)))"
+    path.write_text(f"{HEADER}@qt.jit\ndef {name}(out, x):\n    {body}\n")
+    out = np.zeros(1, np.int32)
+    with qt.simulate("sm_90a"):
+        compiled = getattr(import_file(path), name)[(1,)](out, 2)
+    assert out[0] == 255 * 128
+    assert compiled.asm["cubin"]
+
+
+def test_cells_of_ipython(tmp_path):
+    pytest.importorskip("IPython")
+    cells = [
+        f"{HEADER}import numpy as np\nout = np.zeros(1, np.int32)",
+        "@qt.jit\ndef helper():\n    return 3",
+        "%xmode Plain\n@qt.jit\ndef kernel(out):\n    tl.store(out, helper())",
+        "with qt.simulate('sm_90a'): kernel[(1,)](out)\nassert out[0] == 3",
+        "@qt.jit\ndef helper():\n    return 4",
+        "with qt.simulate('sm_90a'): kernel[(1,)](out)\nassert out[0] == 4",
+    ]
+    script = (
+        "import sys, IPython\nshell = IPython.InteractiveShell.instance()\n"
+        "for cell in sys.argv[1:]: shell.run_cell(cell, store_history=True).raise_error()"
+    )
+    environment = {**os.environ, "IPYTHONDIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script, *cells], env=environment, check=True)
 
 
 def test_missing_source(result_of):

@@ -1,4 +1,5 @@
 import os
+import signal
 import stat
 import subprocess
 import sys
@@ -99,15 +100,50 @@ def test_a_full_disk(folder):
     assert not list(folder.iterdir())
 
 
+def test_a_read_only_folder(folder):
+    launch_afresh(7)
+    folder.chmod(0o500)
+    run_python(
+        "import os, test_cache; test_cache.launch_afresh(7);"
+        "os.geteuid() or os.seteuid(65534); test_cache.launch_afresh(8)"  # Root writes anywhere.
+    )
+    folder.chmod(0o700)
+    assert len(list(folder.iterdir())) == 1
+
+
+def test_a_writer_that_is_killed(folder, compilations):
+    script = (
+        "import resource, signal, test_cache; signal.signal(signal.SIGXFSZ, signal.SIG_DFL);"
+        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0));"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)); test_cache.launch_afresh()"
+    )
+    with pytest.raises(subprocess.CalledProcessError) as killed:
+        run_python(script)
+    assert killed.value.returncode == -signal.SIGXFSZ
+    assert [path.stat().st_size for path in folder.iterdir()] == [100]
+    launch_afresh()
+    launch_afresh()
+    assert len(compilations) == 1
+
+
 def run_python(script):
     search_path = os.pathsep.join([os.path.dirname(__file__), *sys.path])
     environment = {**os.environ, "PYTHONPATH": search_path, "PYTHONDONTWRITEBYTECODE": "1"}
     subprocess.run([sys.executable, "-c", script], env=environment, check=True)
 
 
+def test_threads_share_the_cache(folder):
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(launch_afresh, [7, 8] * 8))
+    assert len(list(folder.iterdir())) == 2
+
+
 def test_processes_share_the_cache(folder, compilations):
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(run_python, ["import test_cache; test_cache.launch_afresh()"] * 4))
+    run_python(
+        "import multiprocessing, test_cache\n"
+        "with multiprocessing.get_context('fork').Pool(16) as pool:"
+        " pool.map(exec, ['import test_cache; test_cache.launch_afresh()'] * 16, 1)"
+    )
     launch_afresh()
     assert not compilations
     assert len(list(folder.iterdir())) == 1

@@ -117,6 +117,12 @@ def test_missing_and_malformed_files(tmp_path, capsys):
         assert capsys.readouterr().err.startswith("quartile: ")
 
 
+def test_a_file_that_exits_is_a_failure(tmp_path, capsys):
+    (tmp_path / "script.py").write_text("raise SystemExit(0)")
+    assert main(["compile", str(tmp_path / "script.py")]) == 1
+    assert "exits when it is imported" in capsys.readouterr().err
+
+
 def test_cache_shows_and_clears(source, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("QUARTILE_CACHE_DIR", str(tmp_path))
     main(["compile", *source, "-o", str(tmp_path)])

@@ -3,8 +3,11 @@
 # make fuzz     Fuzz the simulator with FUZZ_RUNS inputs.
 # make test-slow
 #               Simulate CUTLASS, which needs nvcc, and more shapes and seeds.
+# make test-sanitized
+#               Run the unit tests and the lit tests under ASan and UBSan.
 # make lint     Check formatting, and run clang-tidy, ruff and mypy.
 # make format   Format the sources in place.
+# make docs     Regenerate the language, dialect and pass references.
 # make wheel    Build a wheel in dist/.
 #
 # Set MLIR_DIR to use your own MLIR 22, PYTHON to choose the interpreter, and
@@ -29,7 +32,8 @@ HAS_PTXAS := $(shell ptxas --version 2>/dev/null | grep -E 'release (12\.9|1[3-9
 BUILD_SETTINGS := --verbose --no-build-isolation --no-deps -Cbuild-dir=$(BUILD) \
   -Ccmake.define.QUARTILE_BUILD_TESTS=ON
 
-.PHONY: demo build test test-native test-python test-slow fuzz lint format wheel clean system-packages
+.PHONY: demo build test test-native test-python test-slow test-sanitized fuzz lint format docs \
+  wheel clean system-packages
 .NOTPARALLEL:
 
 demo: build
@@ -52,6 +56,14 @@ test-slow: build $(VENV)/.group-test
 	@echo "==> Running the slow tests"
 	$(PIP) install --no-compile --no-deps --group cutlass
 	$(VENV)/bin/pytest -m slow
+
+# MLIR itself is not instrumented, so it does not undo what its inline allocators poison.
+test-sanitized: $(VENV)/.group-build
+	@scripts/install-system-packages fuzz
+	cmake -S . -B build/sanitized -G Ninja -DQUARTILE_SANITIZE=ON -DQUARTILE_BUILD_PYTHON=OFF
+	cmake --build build/sanitized
+	ASAN_OPTIONS=allow_user_poisoning=0 \
+	  ctest --test-dir build/sanitized --output-on-failure --parallel $(JOBS)
 
 fuzz: build $(VENV)/.group-test
 	@scripts/install-system-packages fuzz
@@ -76,11 +88,15 @@ format: $(VENV)/.group-lint
 	$(VENV)/bin/ruff check --select=I --fix
 	$(VENV)/bin/ruff format
 
+docs: build
+	$(VENV)/bin/python -X utf8 scripts/language_reference.py > docs/language-reference.md
+	$(VENV)/bin/python scripts/ir_reference.py
+
 wheel: $(VENV)/.group-build
 	$(PIP) wheel $(BUILD_SETTINGS) --wheel-dir=dist .
 
 clean:
-	rm -rf $(BUILD) $(VENV) dist
+	rm -rf build $(VENV) dist
 
 system-packages:
 	@scripts/install-system-packages build

@@ -1,4 +1,4 @@
-"""Reading FP4 checkpoints that ModelOpt, compressed-tensors or gpt-oss wrote."""
+"""Reading block-scaled checkpoints that ModelOpt, compressed-tensors or gpt-oss wrote."""
 
 from __future__ import annotations
 
@@ -28,12 +28,24 @@ class _Scheme:
     global_scale: str | None = None
     divides: bool = False
     """Whether the stored global scale is the reciprocal of ours."""
+    stored_as: str | None = None
+    """The values' dtype in the file, where the names alone do not tell the format."""
+
+    def describes(self, shards: Shards, layer: str, ending: str) -> bool:
+        own = list(filter(None, (self.values, self.scales, self.global_scale)))
+        return (
+            ending in own
+            and all(layer + part in shards for part in own)
+            and self.stored_as in (None, shards.dtype(layer + self.values))
+        )
 
 
 _SCHEMES = (
     _Scheme("nvfp4", ".weight", ".weight_scale", ".weight_scale_2"),
     _Scheme("nvfp4", ".weight_packed", ".weight_scale", ".weight_global_scale", divides=True),
     _Scheme("mxfp4", ".weight_packed", ".weight_scale"),
+    _Scheme("mxfp4", ".weight", ".weight_scale", stored_as="U8"),
+    _Scheme("mxfp8", ".weight", ".weight_scale", stored_as="F8_E4M3"),
     _Scheme("mxfp4", ".blocks", ".scales"),
     _Scheme("mxfp4", "_blocks", "_scales"),
 )
@@ -42,8 +54,8 @@ _UNSUPPORTED_ENDINGS = (".weight_scale_inv", ".weight_zero_point", ".pre_quant_s
 """Tensors of other schemes, without which a layer's weights would be wrong."""
 
 _KNOWN_SETTINGS = {
-    "quant_algo": ("NVFP4", "W4A16_NVFP4"),
-    "format": ("nvfp4-pack-quantized", "mxfp4-pack-quantized"),
+    "quant_algo": ("NVFP4", "W4A16_NVFP4", "MXFP4", "MXFP8"),
+    "format": ("nvfp4-pack-quantized", "mxfp4-pack-quantized", "mxfp8-quantized"),
     "quant_method": ("modelopt", "modelopt_fp4", "compressed-tensors", "mxfp4"),
 }
 
@@ -60,14 +72,13 @@ def load_safetensors(
     shards = Shards(Path(path))
     layers = dict(_find_layers(shards))
     if not layers:
-        raise CheckpointError(f"{path} holds no NVFP4 or MXFP4 weights")
+        raise CheckpointError(f"{path} holds no NVFP4, MXFP4 or MXFP8 weights")
     _check_settings(shards.folder, next(name + s.values for name, s in layers.items()))
     return {name: _load_layer(shards, name, scheme, device) for name, scheme in layers.items()}
 
 
 def _find_layers(shards: Shards) -> Iterator[tuple[str, _Scheme]]:
     """Every tensor that suggests quantisation must belong to a known scheme."""
-    names = set(shards.names)
     telling = {ending for s in _SCHEMES for ending in (s.values, s.scales, s.global_scale)}
     endings = sorted(filter(None, telling - {".weight"} | set(_UNSUPPORTED_ENDINGS)))
     for name in shards.names:
@@ -76,12 +87,11 @@ def _find_layers(shards: Shards) -> Iterator[tuple[str, _Scheme]]:
             continue
         layer = name.removesuffix(ending)
         for scheme in _SCHEMES:
-            own = list(filter(None, (scheme.values, scheme.scales, scheme.global_scale)))
-            if ending in own and all(layer + part in names for part in own):
+            if scheme.describes(shards, layer, ending):
                 yield layer, scheme
                 break
         else:
-            parts = sorted(layer + e for e in (*endings, ".weight") if layer + e in names)
+            parts = sorted(layer + e for e in (*endings, ".weight") if layer + e in shards)
             raise CheckpointError(
                 f"tensor {name!r} is of an unknown quantisation scheme, or a tensor that goes "
                 f"with it is missing; its layer has {', '.join(parts)}"

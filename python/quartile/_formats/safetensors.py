@@ -42,6 +42,13 @@ class Shards:
     def names(self) -> list[str]:
         return list(self._files)
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._files
+
+    def dtype(self, name: str) -> str:
+        """As the file spells it."""
+        return str(self._files[name].entries[name]["dtype"])
+
     def read(self, name: str) -> NDArray[Any]:
         return self._files[name].read(name)
 

@@ -12,12 +12,12 @@ save_file = pytest.importorskip("safetensors.torch").save_file
 
 def layer(scheme, name="fc", seed=0):
     """The tensors of a layer as a scheme stores them, and the weights that they mean."""
-    format = "nvfp4" if scheme in ("modelopt", "compressed") else "mxfp4"
+    format = {"modelopt": "nvfp4", "compressed": "nvfp4", "mxfp8": "mxfp8"}.get(scheme, "mxfp4")
     shape = (3, 6, 96) if "gpt-oss" in scheme else (6, 96)
     data, scales = reference.random_bytes(np.random.default_rng(seed), shape, format)
     values = reference.decode(data, scales, format) * (0.25 if format == "nvfp4" else 1)
     data, scales = torch.from_numpy(data), torch.from_numpy(scales)
-    e4m3, blocks = scales.view(torch.float8_e4m3fn), data.unflatten(-1, (3, 16))
+    e4m3, blocks = scales.view(torch.float8_e4m3fn), data.unflatten(-1, (3, -1))
     tensors = {
         "modelopt": {".weight": data, ".weight_scale": e4m3, ".weight_scale_2": torch.tensor(0.25)},
         "compressed": {
@@ -26,6 +26,8 @@ def layer(scheme, name="fc", seed=0):
             ".weight_global_scale": torch.tensor([4.0]),
         },
         "compressed-mx": {".weight_packed": data, ".weight_scale": scales},
+        "modelopt-mx": {".weight": data, ".weight_scale": scales},
+        "mxfp8": {".weight": data.view(torch.float8_e4m3fn), ".weight_scale": scales},
         "gpt-oss": {".blocks": blocks, ".scales": scales},
         "gpt-oss-hf": {"_blocks": blocks, "_scales": scales},
     }[scheme]
@@ -39,7 +41,8 @@ def file(tmp_path):
 
 @pytest.mark.parametrize("device", [None, "cpu"])
 @pytest.mark.parametrize(
-    "scheme", ["modelopt", "compressed", "compressed-mx", "gpt-oss", "gpt-oss-hf"]
+    "scheme",
+    ["modelopt", "compressed", "compressed-mx", "modelopt-mx", "mxfp8", "gpt-oss", "gpt-oss-hf"],
 )
 def test_schemes(file, scheme, device):
     tensors, values = layer(scheme)
@@ -104,6 +107,8 @@ def nan_scales(dtype):
         ("compressed", "fc.weight_global_scale", torch.zeros(1), "infinite"),
         ("compressed", "fc.weight_global_scale", torch.ones(4), r"shape \(4,\)"),
         ("compressed", "fc.weight_packed", torch.ones(6, 12, dtype=torch.int32), "unknown"),
+        ("mxfp8", "fc.weight_scale", torch.tensor(0.5), "unknown"),
+        ("mxfp8", "fc.weight_scale", torch.ones(6, 3), "unknown"),
         ("modelopt", "fc.pre_quant_scale", torch.ones(96), "unknown"),
         ("modelopt", "fc.weight_scale", torch.ones(6, 1), "unknown"),
     ],
@@ -113,6 +118,17 @@ def test_errors_name_the_tensor(file, scheme, name, tensor, message):
     with pytest.raises(qt.Error, match=message) as caught:
         qt.load_safetensors(file)
     assert repr(name) in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "lost"), [("modelopt", "weight_scale_2"), ("compressed", "weight_global_scale")]
+)
+def test_nvfp4_without_its_global_scale_is_not_taken_for_mxfp4(file, scheme, lost):
+    tensors = layer(scheme)[0]
+    del tensors[f"fc.{lost}"]
+    save_file(tensors, file)
+    with pytest.raises(qt.Error, match=r"'fc\.weight_scale'.*incomplete"):
+        qt.load_safetensors(file)
 
 
 def test_an_unknown_algorithm(file):

@@ -36,7 +36,7 @@ class Setting:
 
     @property
     def is_blackwell(self) -> bool:
-        return self.target.startswith("sm_100")
+        return self.target.startswith("sm_10")
 
 
 class WrongResult(Exception):

@@ -22,7 +22,7 @@ from problems import HostCandidate, Role, Row
 from results import Result
 
 NOT_REACHED = "not reached"
-SILENCE_SECONDS = 30
+SILENCE_SECONDS = 45
 MOST_DEATHS = 3
 """A candidate that has ended this many children is given up."""
 
@@ -31,21 +31,26 @@ class ChildFailed(Exception):
     pass
 
 
-def _serve(produce: Callable[[Callable[[Any], None]], None], pipe: Connection) -> None:
+Send = Callable[[Any], None]
+
+
+def _serve(produce: Callable[[Send], None], pipe: Connection, other_end: Connection) -> None:
+    other_end.close()  # Then sending fails, and this process ends, if its parent is killed.
     try:
         produce(pipe.send)
         pipe.send(None)
     except Exception as error:
         traceback.print_exc()
         pipe.send(ChildFailed(explain(error)))
-    os._exit(0)  # An orderly exit would wait for a kernel that hangs.
+    finally:
+        os._exit(0)  # An orderly exit would wait for a kernel that hangs.
 
 
-def messages(produce: Callable[[Callable[[Any], None]], None], deadline: float) -> Iterator[Any]:
+def messages(produce: Callable[[Send], None], deadline: float) -> Iterator[Any]:
     """What `produce(send)` sends from a new child, until it returns or `deadline` comes."""
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe(duplex=False)
-    child = context.Process(target=_serve, args=(produce, theirs), daemon=True)
+    child = context.Process(target=_serve, args=(produce, theirs, ours), daemon=True)
     child.start()
     theirs.close()
     try:
@@ -84,7 +89,7 @@ class _Progress:
     fatal: dict[tuple[int, str], dict[int, str]] = field(default_factory=lambda: defaultdict(dict))
 
 
-def _measure_row(index: int, row: Row, progress: _Progress, send: Callable[[Any], None]) -> None:
+def _measure_row(index: int, row: Row, progress: _Progress, send: Send) -> None:
     send(_Step(index))
     torch.manual_seed(0)
     waiting = [each for each in row.candidates() if (index, each.name) not in progress.done]
@@ -115,7 +120,7 @@ def measure(rows: Sequence[Row], deadline: float) -> Iterator[Result]:
     """Yields results as they come. A later one replaces an earlier one of the same names."""
     progress = _Progress()
 
-    def produce(send: Callable[[Any], None]) -> None:
+    def produce(send: Send) -> None:
         for index in range(progress.step.row, len(rows)):
             _measure_row(index, rows[index], progress, send)
 

@@ -1,10 +1,12 @@
 """Every suite's candidates pass its own check in the simulator, at small shapes."""
 
+import math
 import shutil
 from pathlib import Path
 
 import cuda_peers
 import goals
+import gpu
 import precompile
 import pytest
 import run
@@ -12,6 +14,7 @@ import suite_dual
 import suite_gemm
 import suite_gemv
 import suite_grouped
+import suite_host
 import suite_library
 import suite_quantize
 import suite_rows
@@ -21,6 +24,8 @@ import torch
 from problems import Setting
 
 import quartile as qt
+
+pytestmark = pytest.mark.filterwarnings("ignore:This process.*fork:DeprecationWarning")
 
 PROGRAM = """
 import triton
@@ -99,6 +104,27 @@ def test_library(setting, is_scaled):
 @pytest.mark.parametrize("kernel", suite_rows.REFERENCES)
 def test_rows(setting, kernel):
     verify(suite_rows.candidates(setting, kernel, 8, 384), slice(1))
+
+
+def test_host_times(setting, monkeypatch):
+    monkeypatch.setattr(gpu, "wait", lambda: None)
+    monkeypatch.setattr(suite_host, "SHAPE", (128, 128, 64))
+    monkeypatch.setattr(suite_host, "LAUNCHES", 1)
+    first, _, launch = (row.candidates() for row in suite_host.rows(setting))
+    assert all(each.microseconds() > 0 for each in first + launch)
+    caches = [folder for folder in setting.scratch.iterdir() if folder.is_dir()]
+    assert sum(any(folder.iterdir()) for folder in caches) >= 2
+
+
+def test_compiling_ahead_leaves_nothing_to_compile(setting, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache" / "triton"))
+    monkeypatch.setenv("QUARTILE_CACHE_DIR", str(tmp_path / "cache" / "quartile"))
+    monkeypatch.setattr(suite_source, "HALF_SHAPES", [(64, 64, 64)])
+    assert run.compile_ahead(["source"], setting, math.inf) == 0
+    files = set((tmp_path / "cache").rglob("*"))
+    assert {".entry", ".cubin"} <= {each.suffix for each in files}
+    verify(suite_source.candidates(setting, 64, 64, 64))
+    assert set((tmp_path / "cache").rglob("*")) == files
 
 
 def test_every_goal_has_rows_with_names_of_their_own(tmp_path):

@@ -13,10 +13,10 @@ class Hang(Exception):
     pass
 
 
-def describe() -> tuple[str, str, int]:
-    """The name, the target and the number of SMs."""
+def describe() -> tuple[str, str, int] | None:
+    """The name, the target and the number of SMs. None without a GPU."""
     if not torch.cuda.is_available():
-        raise RuntimeError("the benchmarks need a GPU: the simulator has no clock")
+        return None
     card = torch.cuda.get_device_properties(0)
     return card.name, f"sm_{card.major}{card.minor}a", card.multi_processor_count
 

@@ -106,9 +106,11 @@ def run(options: argparse.Namespace, scratch: Path) -> int:
         return min(compile_ahead(options.suites, setting, start + options.seconds), 1)
 
     try:
-        [card] = supervisor.messages(lambda send: send(gpu.describe()), math.inf)
+        [[card]] = supervisor.messages(lambda send: send([gpu.describe()]), math.inf)
     except supervisor.ChildFailed as error:
-        sys.exit(str(error))
+        sys.exit(f"Cannot query the GPU: {error}")
+    if card is None:
+        sys.exit("The benchmarks need a GPU: the simulator has no clock.")
     name, target, multiprocessors = card
     setting = Setting(target, scratch, multiprocessors, gemm_source=options.gemm_source)
     log(f"compiling for the {name}")

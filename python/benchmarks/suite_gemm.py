@@ -18,9 +18,16 @@ TILES = [(128, 64, 256), (128, 128, 128), (128, 128, 256), (128, 256, 128), (256
 
 
 def readme_kernel(
-    a: qt.ScaledTensor, b: qt.ScaledTensor, out: torch.Tensor, BM: int, BN: int, BK: int
+    a: qt.ScaledTensor,
+    b: qt.ScaledTensor,
+    out: torch.Tensor,
+    BM: int,
+    BN: int,
+    BK: int,
+    **options: int,
 ) -> None:
-    gemm[qt.cdiv(out.shape[0], BM), qt.cdiv(out.shape[1], BN)](a, b, qt.view(out), BM, BN, BK)
+    grid = qt.cdiv(out.shape[0], BM), qt.cdiv(out.shape[1], BN)
+    gemm[grid](a, b, qt.view(out), BM, BN, BK, **options)
 
 
 def candidates(setting: Setting, M: int, N: int, K: int) -> list[Candidate]:

@@ -9,9 +9,12 @@ from problems import Candidate, Role, Row, Setting, close_to, label
 from suite_gemm import readme_kernel
 
 import quartile as qt
+from quartile._runtime.jit import OPTIONS
 
 SHAPE = (256, 1024, 7168)
-SIDES = (32, 64, 128, 256)
+SEARCHED = {"BM": (64, 128, 256), "BN": (32, 64, 128), "BK": (256,)}
+if "split_k" in OPTIONS:
+    SEARCHED["split_k"] = (1, 2, 4, 8)
 
 
 def candidates(setting: Setting, M: int, N: int, K: int) -> list[Candidate]:
@@ -20,13 +23,11 @@ def candidates(setting: Setting, M: int, N: int, K: int) -> list[Candidate]:
     out = operands.empty(setting, M, N)
     check = close_to(out, lambda: operands.product(setting, *natural))
     ours, readme = (functools.partial(each, out=out) for each in (qt.ops.gemm, readme_kernel))
-    tiles = [
-        {"BM": BM, "BN": BN, "BK": BK}
-        for BM, BN, BK in itertools.product(SIDES[:3], SIDES[:3], (256, 512))
-    ]
+    choices = itertools.product(*SEARCHED.values())
+    configs = [dict(zip(SEARCHED, choice, strict=True)) for choice in choices]
     return [
         Candidate("Quartile", Role.OURS, ours, inputs, check),
-        Candidate("README kernel, tuned", Role.PEER, readme, inputs, check, tiles),
+        Candidate("README kernel, tuned", Role.PEER, readme, inputs, check, configs),
     ]
 
 

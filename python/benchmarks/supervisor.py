@@ -23,7 +23,7 @@ from results import Result
 
 NOT_REACHED = "not reached"
 SILENCE_SECONDS = 45
-MOST_DEATHS = 3
+MOST_DEATHS = 2
 """A candidate that has ended this many children is given up."""
 
 

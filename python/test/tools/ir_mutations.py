@@ -3,6 +3,7 @@
 `python ir_mutations.py FIRST LAST FOLDER` tries those seeds, and saves what it finds.
 """
 
+import os
 import random
 import re
 import subprocess
@@ -140,7 +141,7 @@ def drop_unused_aliases(text):
 def find_failure(flags, text):
     """How the tool crashed or hung on `text`, if it did."""
     command = [OPT, *flags, "--split-input-file", "--mlir-disable-threading", "-o", "/dev/null"]
-    environment = {"LLVM_DISABLE_SYMBOLIZATION": "1"}
+    environment = {**os.environ, "LLVM_DISABLE_SYMBOLIZATION": "1"}
     try:
         done = subprocess.run(
             command, input=text, env=environment, capture_output=True, errors="replace", timeout=120

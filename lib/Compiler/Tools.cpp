@@ -121,6 +121,9 @@ int quartile::runTranslateTool(int argc, char **argv) {
 }
 
 int quartile::runLanguageServer(int argc, char **argv) {
+  llvm::cl::extrahelp example(
+      "\nAn editor starts this server. For example, in VS Code's settings:\n"
+      "  \"mlir.server_path\": \"quartile-lsp-server\"\n");
   DialectRegistry registry;
   registerDialects(registry);
   return asMainReturnCode(MlirLspServerMain(argc, argv, registry));

@@ -54,6 +54,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if options.c_launcher and options.no_cubin:
         raise ArgumentError("--c-launcher needs the cubin")
+    if (options.num_stages or 0) < 0:
+        raise ArgumentError(f"--num-stages must not be negative, but is {options.num_stages}")
     if options.name is not None and not options.name.isidentifier():
         raise ArgumentError(f"--name must be an identifier, not {options.name!r}")
     read = _read_ir if options.file.suffix.lower() == ".mlir" else _read_python

@@ -58,9 +58,8 @@ def _check_ptxas() -> _Finding:
     try:
         found = ptxas.find()
     except Error as error:
-        return _Finding(
-            "ptxas", str(error), "only the simulator runs without it", backend.has_gpu()
-        )
+        is_wanted = backend.has_gpu() or bool(os.environ.get("QUARTILE_PTXAS"))
+        return _Finding("ptxas", str(error), "only the simulator runs without it", is_wanted)
     state = "{}, release {}.{}".format(found.path, *found.release)
     if backend.has_gpu() and found.release[0] > runtime.query_cuda()[0] // 1000:
         advice = "the driver is too old for its code: update it, or set QUARTILE_PTXAS"
@@ -69,6 +68,10 @@ def _check_ptxas() -> _Finding:
 
 
 def _check_cache() -> _Finding:
+    try:
+        cache.limit()
+    except Error as error:
+        return _Finding("cache", str(error), "correct it, or unset it", broken=True)
     folder = cache.folder().absolute()
     existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))
     if existing.is_dir() and os.access(existing, os.W_OK | os.X_OK):

@@ -101,6 +101,7 @@ def test_the_c_launcher_runs_a_gemm(tmp_path, rng):
         (["x=float16:natural"], "'natural' has no meaning"),
         (["x=quaternion"], "not an argument type"),
         (["N=3"], "powers of two"),
+        (["--num-stages=-1"], "must not be negative"),
         (["--kernel", "other"], "choose one of größe"),
     ],
 )
@@ -142,6 +143,13 @@ def test_doctor(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("QUARTILE_CACHE_DIR", str(tmp_path / "file" / "cache"))
     assert main(["doctor"]) == 1
     assert "set QUARTILE_CACHE_DIR" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("variable", ["QUARTILE_CACHE_BYTES", "QUARTILE_PTXAS"])
+def test_doctor_reports_a_wrong_setting(variable, monkeypatch, capsys):
+    monkeypatch.setenv(variable, "1G")
+    assert main(["doctor"]) == 1
+    assert f"PROBLEM: {variable}" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("command", [[], ["compile"], ["doctor"], ["cache"]])

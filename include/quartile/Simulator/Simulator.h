@@ -76,6 +76,8 @@ struct LaunchOptions {
   uint64_t seed = 0;
   /// Also enforces the rules of PTX that today's hardware forgives.
   bool strict = false;
+  /// Whether the launch may start early even if the kernel never waits.
+  bool isDependent = false;
   /// The most instructions that one warp may execute.
   uint64_t maxSteps = defaultMaxSteps;
   /// Host threads; 0 means one for each available core.

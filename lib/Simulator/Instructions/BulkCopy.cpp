@@ -110,6 +110,7 @@ void deferLoad(Warp &warp, Destination destination, uint64_t bytes,
          if (!barrier.acceptsSignal(clock))
            fail("a copy completes on an mbarrier that has been invalidated");
          write(barrier.getCopyAccessor(site, clock));
+         barrier.follow(clock);
          barrier.addBytes(-static_cast<int64_t>(bytes));
        }});
 }

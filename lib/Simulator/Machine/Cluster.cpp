@@ -15,7 +15,8 @@ static constexpr unsigned maxSpins = 256;
 Cluster::Cluster(Grid &grid, uint64_t index)
     : grid(grid), index(index),
       random((grid.options.seed * 0x9E3779B97F4A7C15) + index) {
-  if (isStrict() && grid.program.waitsForEarlierGrids)
+  if (isStrict() &&
+      (grid.program.waitsForEarlierGrids || grid.options.isDependent))
     earlierGridsAgent = addAgent(Engine::Thread);
   for (unsigned rank = 0; rank < getVolume(grid.clusterShape); ++rank)
     liveWarps +=

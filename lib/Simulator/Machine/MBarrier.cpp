@@ -104,7 +104,8 @@ void MBarrier::advanceIfComplete() {
 
 void MBarrier::checkWaitersKeptUp() const {
   for (const Waiter &waiter : waiters)
-    if (arriving.get(waiter.agent).done < waiter.time)
+    if (Stamp known = arriving.get(waiter.agent);
+        std::max(known.done, known.past) < waiter.time)
       fail("race on {0}: the phase can complete before a wait for the one "
            "before it, which would then miss its phase\n"
            "  that wait was made by {1}",

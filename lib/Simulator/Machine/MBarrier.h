@@ -24,6 +24,9 @@ public:
 
   /// Makes what `clock` knows visible to those who wait for this phase.
   void publish(const VectorClock &clock) { arriving.join(clock); }
+  /// Notes that this phase ends after a copy that was issued with `clock`. The
+  /// copy shows nobody its issuer's writes, but its issuer's waits are over.
+  void follow(const VectorClock &clock) { arriving.follow(clock); }
   void arrive(uint64_t count);
   /// The arrival of an asynchronous operation that has finished.
   void signal(const VectorClock &clock);

@@ -48,6 +48,8 @@ struct Stamp {
   /// Accesses up to here have passed their fence: a proxy fence, or for tensor
   /// memory `tcgen05.fence::before_thread_sync`.
   uint32_t fenced = 0;
+  /// Accesses up to here were over earlier, but need not be visible.
+  uint32_t past = 0;
 };
 
 class VectorClock {
@@ -71,6 +73,16 @@ public:
       stamps[i].done = std::max(stamps[i].done, other.stamps[i].done);
       stamps[i].issued = std::max(stamps[i].issued, other.stamps[i].issued);
       stamps[i].fenced = std::max(stamps[i].fenced, other.stamps[i].fenced);
+      stamps[i].past = std::max(stamps[i].past, other.stamps[i].past);
+    }
+  }
+
+  /// Learns that what `other` knows of came earlier, and no more than that.
+  void follow(const VectorClock &other) {
+    for (AgentId agent = 0; agent < other.size(); ++agent) {
+      uint32_t &past = (*this)[agent].past;
+      past =
+          std::max({past, other.stamps[agent].done, other.stamps[agent].past});
     }
   }
 

@@ -1,5 +1,6 @@
 """Ordinary CUDA through nvcc: divergence, calls, local memory, the maths library, printf."""
 
+import ctypes
 import math
 
 import cuda_peer
@@ -87,3 +88,40 @@ def test_printf_and_assert(ptx, capsys):
         qt.SimulationError, match=r"lane 1, at .*kernel.cu:\d+: threadIdx.x < limit"
     ):
         qt.sim.launch(ptx, 1, 2, [1], entry="speak")
+
+
+NARROW_SOURCE = r"""
+#include <cuda_fp4.h>
+#include <cuda_fp8.h>
+
+// For the host these are software; for Blackwell each is one `cvt`.
+__host__ __device__ void convert(const float2 *pairs, unsigned *out, unsigned i) {
+  __half2_raw halves = __nv_cvt_fp4x2_to_halfraw2(i, __NV_E2M1);
+  __nv_bfloat162_raw scales = __nv_cvt_e8m0x2_to_bf162raw(i % 255 | (254 - i % 255) << 8);
+  out[4 * i] = halves.x | halves.y << 16;
+  out[4 * i + 1] = scales.x | scales.y << 16;
+  out[4 * i + 2] = __nv_cvt_float2_to_fp4x2(pairs[i], __NV_E2M1, cudaRoundNearest);
+  out[4 * i + 3] = __nv_cvt_float2_to_e8m0x2(pairs[i], __NV_SATFINITE, cudaRoundPosInf);
+}
+
+extern "C" __global__ void on_device(const float2 *pairs, unsigned *out) {
+  convert(pairs, out, threadIdx.x);
+}
+
+extern "C" void on_host(const float2 *pairs, unsigned *out) {
+  for (unsigned i = 0; i < 256; ++i)
+    convert(pairs, out, i);
+}
+"""
+
+
+def test_narrow_conversions_agree_with_cuda_on_the_host(rng):
+    folder = cuda_peer.build(NARROW_SOURCE, "sm_100a", library=True)
+    ptx = (folder / "kernel.ptx").read_text()
+    for form in ("f16x2.e2m1x2", "e2m1x2.f32", "bf16x2.ue8m0x2", "ue8m0x2.f32"):
+        assert form in ptx
+    pairs = rng.permutation(np.arange(-256, 256) / 32).astype(np.float32)  # Every tie too.
+    found, expected = np.zeros((2, 1024), np.uint32)
+    qt.sim.launch(ptx, 1, 256, [pairs, found])
+    ctypes.CDLL(str(folder / "kernel.so")).on_host(pairs.ctypes, expected.ctypes)
+    np.testing.assert_array_equal(found, expected)

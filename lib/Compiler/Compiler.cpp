@@ -7,6 +7,7 @@
 #include "Pipeline.h"
 #include "Translation.h"
 
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 #include "quartile/Target/Target.h"
 
 using namespace mlir;
@@ -26,7 +27,12 @@ static LogicalResult runStages(ModuleOp module, StringRef target,
   buildTileToTileGPUPipeline(scheduling, target);
   buildTileGPUToNVVMPipeline(lowering);
   llvm::raw_string_ostream ptx(result.ptx), manifest(result.manifest);
+  auto explain = [&] {
+    llvm::raw_string_ostream text(result.stages["explanation"]);
+    return tilegpu::explain(module, text);
+  };
   return success(succeeded(runStage("tilegpu", scheduling)) &&
+                 (!keepStages || succeeded(explain())) &&
                  succeeded(runStage("nvvm", lowering)) &&
                  succeeded(translateToManifest(module, manifest)) &&
                  succeeded(translateToPTX(module, ptx)));

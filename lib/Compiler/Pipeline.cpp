@@ -17,13 +17,27 @@ void quartile::buildTileToTileGPUPipeline(OpPassManager &pipeline,
   OpPassManager &kernel = pipeline.nest<func::FuncOp>();
   tile::buildOptimizationPipeline(kernel);
 
+  kernel.addPass(tilegpu::createOverlapLaunchesPass());
+  kernel.addPass(tilegpu::createDivideTilesPass());
+  kernel.addPass(createCSEPass());
+  kernel.addPass(tilegpu::createSplitKPass());
+
   kernel.addPass(tilegpu::createExpandVectorDotsPass());
   kernel.addPass(tilegpu::createShapeDotsPass());
   kernel.addPass(tilegpu::createDecodeDotsPass());
   kernel.addPass(createCSEPass());
   kernel.addPass(tilegpu::createSliceDotsPass());
+  kernel.addPass(tilegpu::createPairDotsPass());
+  kernel.addPass(tilegpu::createNarrowDotsPass());
   kernel.addPass(tilegpu::createPrefetchLoadsPass());
   kernel.addPass(tilegpu::createSelectMmaPass());
+  kernel.addPass(tilegpu::createSeparateConsumersPass());
+  kernel.addPass(tilegpu::createHintEvictionsPass());
+
+  kernel.addPass(tilegpu::createMakePersistentPass());
+  kernel.addPass(tilegpu::createExchangeSumsPass());
+  kernel.addPass(tilegpu::createDrainInPiecesPass());
+  kernel.addPass(tilegpu::createOverlapAccumulatorsPass());
 
   kernel.addPass(tilegpu::createAssignRolesPass());
   kernel.addPass(tilegpu::createShareRingsPass());

@@ -50,17 +50,18 @@ public:
     auto [x, y, z] = manifest.cluster;
     if (x * y * z > 1)
       attributes.push_back({LaunchAttribute::ClusterDimension, {x, y, z}});
+    if (manifest.isPersistent)
+      residentClusters = countResidentClusters(manifest);
+    if (manifest.isDependentLaunch)
+      attributes.push_back(
+          {LaunchAttribute::ProgrammaticStreamSerialization, {1}});
   }
+
+  unsigned getResidentClusters() const override { return residentClusters; }
 
   DeviceError launch(const LaunchRequest &request) override {
     ContextScope scope(driver, context);
-    LaunchConfig config{.grid = request.grid,
-                        .block = {threads, 1, 1},
-                        .sharedBytes = sharedBytes,
-                        .stream = request.stream,
-                        .attributes = attributes.data(),
-                        .attributeCount =
-                            static_cast<unsigned>(attributes.size())};
+    LaunchConfig config = configure(request.grid, request.stream);
     return driver.check(driver.launchKernelEx(&config, function,
                                               request.parameters.data(),
                                               /*extra=*/nullptr),
@@ -68,9 +69,38 @@ public:
   }
 
 private:
+  LaunchConfig configure(std::array<unsigned, 3> grid, void *stream) const {
+    return {.grid = grid,
+            .block = {threads, 1, 1},
+            .sharedBytes = sharedBytes,
+            .stream = stream,
+            .attributes = attributes.data(),
+            .attributeCount = static_cast<unsigned>(attributes.size())};
+  }
+
+  /// Any count gives the right result, so where the driver gives none, one CTA
+  /// for each SM will do.
+  unsigned countResidentClusters(const Manifest &manifest) const {
+    int device = 0, multiprocessors = 0, count = 0;
+    driver.ctxGetDevice(&device);
+    driver.deviceGetAttribute(&multiprocessors, MultiprocessorCount, device);
+    if (manifest.getClusterSize() > 1) {
+      LaunchConfig config = configure(manifest.cluster, nullptr);
+      driver.occupancyMaxActiveClusters(&count, function, &config);
+    } else {
+      driver.occupancyMaxActiveBlocks(&count, function,
+                                      static_cast<int>(threads), sharedBytes);
+      count *= multiprocessors;
+    }
+    if (count > 0)
+      return count;
+    return std::max(1u, multiprocessors / manifest.getClusterSize());
+  }
+
   const Driver &driver;
   Context context;
   Function function;
+  unsigned residentClusters = 1;
   unsigned threads;
   unsigned sharedBytes;
   std::vector<LaunchAttribute> attributes;

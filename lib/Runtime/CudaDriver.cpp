@@ -37,6 +37,9 @@ static DeviceError start(Driver &driver) {
   bind(driver.moduleLoadData, "cuModuleLoadData");
   bind(driver.moduleGetFunction, "cuModuleGetFunction");
   bind(driver.funcSetAttribute, "cuFuncSetAttribute");
+  bind(driver.occupancyMaxActiveBlocks,
+       "cuOccupancyMaxActiveBlocksPerMultiprocessor");
+  bind(driver.occupancyMaxActiveClusters, "cuOccupancyMaxActiveClusters");
   bind(driver.launchKernelEx, "cuLaunchKernelEx");
   bind(driver.tensorMapEncodeTiled, "cuTensorMapEncodeTiled");
   if (missing)

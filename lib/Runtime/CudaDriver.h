@@ -23,7 +23,7 @@ enum CaptureMode : int { RelaxedCapture = 2 };
 
 /// `CUlaunchAttribute`.
 struct LaunchAttribute {
-  enum Id : int { ClusterDimension = 4 };
+  enum Id : int { ClusterDimension = 4, ProgrammaticStreamSerialization = 6 };
 
   Id id;
   alignas(8) std::array<unsigned, 16> value;
@@ -62,6 +62,9 @@ struct Driver {
   Result (*moduleLoadData)(Module *, const void *image);
   Result (*moduleGetFunction)(Function *, Module, const char *name);
   Result (*funcSetAttribute)(Function, FunctionAttribute, int value);
+  Result (*occupancyMaxActiveBlocks)(int *perMultiprocessor, Function,
+                                     int threads, size_t sharedBytes);
+  Result (*occupancyMaxActiveClusters)(int *, Function, const LaunchConfig *);
   Result (*launchKernelEx)(const LaunchConfig *, Function,
                            void *const *parameters, void **extra);
   Result (*tensorMapEncodeTiled)(EncodedTensorMap *, int type, uint32_t rank,

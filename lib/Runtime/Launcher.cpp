@@ -4,6 +4,7 @@
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/MathExtras.h"
 
 #include <bit>
 
@@ -49,6 +50,38 @@ FailedGuards Launcher::checkGuards(const Arguments &arguments) const {
           .needsMayAlias = llvm::any_of(manifest.disjoint, overlaps)};
 }
 
+/// Saturates, as the grid may not have been checked yet.
+static uint64_t countPrograms(const GridSize &grid) {
+  return llvm::SaturatingMultiply<uint64_t>(
+      grid[0], llvm::SaturatingMultiply<uint64_t>(grid[1], grid[2]));
+}
+
+/// A persistent kernel counts its programs in 32 bits, and steps past the last.
+static constexpr uint64_t maxPersistentPrograms = INT32_MAX - UINT16_MAX;
+
+/// A cluster lies within one group of SMs, so large ones leave some unused.
+static unsigned countClusters(unsigned size, unsigned multiprocessors) {
+  unsigned tenths = size <= 2 ? 10 : size == 4 ? 9 : 8;
+  return multiprocessors * tenths / 10 / size;
+}
+
+Advice Launcher::advise(const Arguments &arguments,
+                        unsigned multiprocessors) const {
+  uint64_t programs = countPrograms(arguments.grid);
+  unsigned size = manifest.getClusterSize();
+  if (programs == 0 || programs > maxPersistentPrograms)
+    return {};
+  if (programs > countClusters(size, multiprocessors))
+    return {.persistent = manifest.advisesPersistence};
+  int64_t most =
+      manifest.advisedSplits.evaluate(arguments.values, arguments.grid);
+  unsigned splits = 1;
+  while (int64_t{2} * splits <= most &&
+         programs <= countClusters(2 * splits * size, multiprocessors))
+    splits *= 2;
+  return {.splits = splits};
+}
+
 DeviceError Launcher::checkGrid(const GridSize &grid) const {
   constexpr GridSize maxCtas = {INT32_MAX, UINT16_MAX, UINT16_MAX};
   for (unsigned axis = 0; axis < grid.size(); ++axis) {
@@ -59,6 +92,10 @@ DeviceError Launcher::checkGrid(const GridSize &grid) const {
                  grid[axis], axis, limit)
           .str();
   }
+  if (manifest.isPersistent && countPrograms(grid) > maxPersistentPrograms)
+    return llvm::formatv("a persistent kernel runs at most {0} programs",
+                         maxPersistentPrograms)
+        .str();
   return std::nullopt;
 }
 
@@ -110,12 +147,20 @@ DeviceError Launcher::launch(const Arguments &arguments, void *stream,
     parameters.push_back(const_cast<int64_t *>(&value));
   for (EncodedTensorMap &map : maps)
     parameters.push_back(&map);
+  GridSize clusters = grid;
+  if (manifest.isPersistent) {
+    for (const int64_t &extent : grid)
+      parameters.push_back(const_cast<int64_t *>(&extent));
+    clusters = {std::min<int64_t>(llvm::product_of(grid),
+                                  kernel->getResidentClusters()),
+                1, 1};
+  }
 
   LaunchRequest request{.parameters = parameters,
                         .ranges = arguments.ranges,
                         .stream = stream,
                         .seed = seed};
   for (unsigned axis = 0; axis < grid.size(); ++axis)
-    request.grid[axis] = grid[axis] * manifest.cluster[axis];
+    request.grid[axis] = clusters[axis] * manifest.cluster[axis];
   return kernel->launch(request);
 }

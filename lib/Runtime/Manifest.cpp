@@ -163,12 +163,16 @@ std::string Manifest::toJSON() const {
       {"target", target},
       {"threads", threads},
       {"cluster", json::Array(cluster)},
+      {"persistent", isPersistent},
+      {"dependent_launch", isDependentLaunch},
       {"shared_bytes", sharedBytes},
       {"arguments", arguments},
       {"divisibility", divisibility},
       {"tensor_maps", tensorMaps},
       {"non_negative", nonNegative},
       {"disjoint", std::move(pairs)},
+      {"advise_persistent", advisesPersistence},
+      {"advise_splits", advisedSplits},
   });
   return text;
 }
@@ -179,7 +183,7 @@ static bool readFields(const json::Value &value, Manifest &manifest,
   unsigned version = 0;
   if (!object || !object.map("version", version))
     return false;
-  if (version != Manifest::currentVersion) {
+  if (version < 1 || version > Manifest::currentVersion) {
     path.field("version").report("unsupported version");
     return false;
   }
@@ -195,6 +199,10 @@ static bool readFields(const json::Value &value, Manifest &manifest,
       !object.mapOptional("shared_bytes", manifest.sharedBytes) ||
       !object.mapOptional("tensor_maps", manifest.tensorMaps) ||
       !object.mapOptional("non_negative", manifest.nonNegative) ||
+      !object.mapOptional("persistent", manifest.isPersistent) ||
+      !object.mapOptional("dependent_launch", manifest.isDependentLaunch) ||
+      !object.mapOptional("advise_persistent", manifest.advisesPersistence) ||
+      !object.mapOptional("advise_splits", manifest.advisedSplits) ||
       !object.mapOptional("disjoint", pairs))
     return false;
   for (const std::vector<unsigned> &pair : pairs)
@@ -239,6 +247,8 @@ static llvm::Error verify(const Manifest &manifest) {
   }
   if (!llvm::all_of(manifest.nonNegative, inRange))
     return llvm::createStringError("a guard uses a missing argument");
+  if (!inRange(manifest.advisedSplits))
+    return llvm::createStringError("the advice uses a missing argument");
   for (const std::array<unsigned, 2> &pair : manifest.disjoint)
     if (!llvm::all_of(pair, isPointer))
       return llvm::createStringError("only pointers can be disjoint");

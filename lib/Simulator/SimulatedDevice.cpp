@@ -27,7 +27,14 @@ public:
     common.cluster = manifest.cluster;
     common.sharedBytes = manifest.sharedBytes;
     common.strict = true;
+    common.isDependent = manifest.isDependentLaunch;
+    // One CTA for each SM of an H100 or a B200.
+    unsigned multiprocessors = manifest.target == "sm_90a" ? 132 : 148;
+    residentClusters =
+        std::max(1u, multiprocessors / manifest.getClusterSize());
   }
+
+  unsigned getResidentClusters() const override { return residentClusters; }
 
   DeviceError launch(const LaunchRequest &request) override {
     LaunchOptions options = common;
@@ -44,6 +51,7 @@ public:
 private:
   Kernel kernel;
   LaunchOptions common;
+  unsigned residentClusters = 1;
   const Configure &configure;
 };
 

@@ -6,6 +6,21 @@
 
 using namespace quartile;
 
+/// The chips of the family differ in nothing that the compiler uses.
+static constexpr Target getBlackwell(llvm::StringLiteral name) {
+  return {
+      .name = name,
+      .ptxFeature = "+ptx88",
+      .mma = MmaFamily::Tcgen05,
+      .leastMmaRows = 128,
+      .leastMmaColumns = 16,
+      .leastTransposableBits = 8,
+      .hasBlockScaledMma = true,
+      .hasFp4Conversions = true,
+      .tensorMemoryColumns = 512,
+  };
+}
+
 static constexpr Target targets[] = {
     {
         .name = "sm_90a",
@@ -18,17 +33,9 @@ static constexpr Target targets[] = {
         .hasFp4Conversions = false,
         .tensorMemoryColumns = 0,
     },
-    {
-        .name = "sm_100a",
-        .ptxFeature = "+ptx88",
-        .mma = MmaFamily::Tcgen05,
-        .leastMmaRows = 128,
-        .leastMmaColumns = 16,
-        .leastTransposableBits = 8,
-        .hasBlockScaledMma = true,
-        .hasFp4Conversions = true,
-        .tensorMemoryColumns = 512,
-    },
+    getBlackwell("sm_100a"),
+    getBlackwell("sm_100f"),
+    getBlackwell("sm_103a"),
 };
 
 unsigned Target::getRegistersPerThread(unsigned threads) const {

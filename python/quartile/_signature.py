@@ -87,7 +87,11 @@ class Options:
 
     num_warps: int | None = None
     num_stages: int | None = None
-    num_ctas: int = 1
+    num_ctas: int | None = None
     warp_specialize: bool = True
+    split_k: int | None = None
+    persistent: bool | None = None
+    dependent_launch: bool | None = None
+    eviction_hints: bool | None = None
     no_tma: bool = False
     may_alias: bool = False

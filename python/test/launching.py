@@ -1,5 +1,6 @@
 """Launching a kernel on NumPy arrays, wherever the `device` fixture runs it."""
 
+import re
 import subprocess
 
 import numpy as np
@@ -72,3 +73,23 @@ def disassemble(compiled, folder):
     cubin = folder / "kernel.cubin"
     cubin.write_bytes(compiled.asm["cubin"])
     return subprocess.check_output([triton.knobs.nvidia.nvdisasm.path, cubin], text=True)
+
+
+def innermost_loops(sass, opcode):
+    """The instructions of the shortest loop around each instruction that has `opcode`."""
+    labels, code = {}, []
+    for line in sass.splitlines():
+        if label := re.match(r"(\.L\w+):", line):
+            labels[label[1]] = len(code)
+        elif instruction := re.match(r"\s*/\*\w+\*/\s*(.*?)\s*;", line):
+            code.append(instruction[1])
+    # A wait that fails branches to the end of the kernel, and from there straight back.
+    end = max(index for index, text in enumerate(code) if "EXIT" in text)
+    branches = [re.search(r"BRA.*`\((\S+)\)", text) for text in code[:end]]
+    loops = [range(labels[to[1]], index + 1) for index, to in enumerate(branches) if to]
+    found = {
+        min((loop for loop in loops if index in loop), key=len, default=range(0))
+        for index, text in enumerate(code)
+        if opcode in text
+    }
+    return [code[loop.start : loop.stop] for loop in found if loop]

@@ -42,7 +42,8 @@ struct Compilation {
   std::string ptx;
   /// The launch manifest, as JSON.
   std::string manifest;
-  /// The IR of the stages "tilegpu" and "nvvm", if asked for and reached.
+  /// If asked for and reached, the IR of the stages "tilegpu" and "nvvm", and
+  /// the schedule's "explanation".
   std::map<std::string, std::string> stages;
   std::vector<Diagnostic> diagnostics;
 };

@@ -83,6 +83,9 @@ public:
 
   /// Launches with the block size, cluster and shared memory of the manifest.
   [[nodiscard]] virtual DeviceError launch(const LaunchRequest &request) = 0;
+
+  /// How many clusters of a persistent kernel run at once; at least one.
+  virtual unsigned getResidentClusters() const = 0;
 };
 
 class Device {

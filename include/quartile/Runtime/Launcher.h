@@ -33,6 +33,14 @@ struct FailedGuards {
   explicit operator bool() const { return needsNoTma || needsMayAlias; }
 };
 
+/// The options of a variant that would use the GPU better.
+struct Advice {
+  bool persistent = false;
+  unsigned splits = 1;
+
+  explicit operator bool() const { return persistent || splits > 1; }
+};
+
 /// One compiled kernel on one device.
 class Launcher {
 public:
@@ -42,6 +50,9 @@ public:
 
   /// Needs no device.
   FailedGuards checkGuards(const Arguments &arguments) const;
+
+  /// Needs no device, only the number of its SMs.
+  Advice advise(const Arguments &arguments, unsigned multiprocessors) const;
 
   /// Why no device can launch `grid`, or nothing.
   [[nodiscard]] DeviceError checkGrid(const GridSize &grid) const;

@@ -2,7 +2,8 @@
 //
 // The compiler describes each kernel by a manifest; the launcher reads it. A
 // kernel's PTX parameters are its `arguments`, in order, then one 128-byte
-// tensor map for each recipe.
+// tensor map for each recipe, then, if it is persistent, the three 32-bit
+// extents of the grid.
 //
 //===----------------------------------------------------------------------===//
 
@@ -66,12 +67,18 @@ struct TensorMapRecipe {
 enum class ArgumentType : uint8_t { Pointer, I8, I16, I32, I64, F32, F64 };
 
 struct Manifest {
-  static constexpr unsigned currentVersion = 1;
+  /// Version 1 lacks persistence, dependent launch and advice.
+  static constexpr unsigned currentVersion = 2;
 
   std::string entry;
   std::string target;
   unsigned threads = 0;
+  /// The CTAs of one program.
   std::array<unsigned, 3> cluster = {1, 1, 1};
+  /// Whether a row of any number of clusters runs all the programs.
+  bool isPersistent = false;
+  /// Whether the kernel itself waits for the one before it in its stream.
+  bool isDependentLaunch = false;
   /// Dynamic shared memory per CTA.
   unsigned sharedBytes = 0;
   std::vector<ArgumentType> arguments;
@@ -87,6 +94,15 @@ struct Manifest {
   /// Pairs of pointer arguments. If the arrays of a pair overlap, the launch
   /// needs the `may_alias` variant.
   std::vector<std::array<unsigned, 2>> disjoint;
+
+  /// Advice, which a launcher may ignore: variants that would be faster on a
+  /// grid of several waves, or on one that leaves SMs idle.
+  bool advisesPersistence = false;
+  HostExpr advisedSplits = {HostExpr::Kind::Constant, 1};
+
+  unsigned getClusterSize() const {
+    return cluster[0] * cluster[1] * cluster[2];
+  }
 
   std::string toJSON() const;
   static llvm::Expected<Manifest> fromJSON(llvm::StringRef text);

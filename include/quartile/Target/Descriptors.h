@@ -62,6 +62,13 @@ struct InstructionDescriptor {
   uint32_t encode() const;
 };
 
+/// The operands of `.L2::cache_hint`.
+enum class CachePolicy : uint64_t {
+  Normal = 0x1000000000000000,
+  EvictFirst = 0x12F0000000000000,
+  EvictLast = 0x14F0000000000000,
+};
+
 /// The address of a cell of tensor memory.
 constexpr uint32_t encodeTensorAddress(unsigned lane, unsigned column) {
   return lane << 16 | column;

@@ -1,10 +1,13 @@
-//===- BlockDot.cpp - FP4 products as integers ----------------------------===//
+//===- BlockDot.cpp - FP4 products in packed arithmetic -------------------===//
 //
 // Twice an e2m1 value is an integer from -12 to 12, so `dp4a` multiplies four
-// pairs at once, exactly.
+// pairs at once, exactly. Where the hardware converts e2m1, pairs of f16 are
+// cheaper, and as exact: a sum of eight products is a multiple of 1/4 up to
+// 288, and f16 holds all of those up to 512.
 //
 //===----------------------------------------------------------------------===//
 
+#include "Casts.h"
 #include "Patterns.h"
 
 using namespace mlir;
@@ -34,6 +37,52 @@ static Value subtractBytes(Emitter &e, Value lhs, Value rhs) {
   return e.bitXor(e.sub(e.bitOr(lhs, 0x80808080), rhs), 0x80808080);
 }
 
+static Value dotAsIntegers(Emitter &e, const Fragment &lhs,
+                           const Fragment &rhs) {
+  auto isSigned =
+      e.getAttr<NVVM::DotAccumulateTypeAttr>(NVVM::DotAccumulateType::SIGNED);
+  auto bytes = VectorType::get(4, e.getI8Type());
+  Value sum = e.i32(0);
+  auto accumulate = [&](Value left, Value right) {
+    sum = NVVM::DotAccumulate4WayOp::create(
+        e, e.getI32Type(), e.bitcast(left, bytes), isSigned,
+        e.bitcast(right, bytes), isSigned, sum);
+  };
+  for (auto [left, right] : llvm::zip(lhs.getWords(e), rhs.getWords(e))) {
+    for (unsigned half : {0, 1}) {
+      Magnitudes a = lookUp(e, left, half), b = lookUp(e, right, half);
+      accumulate(a.positive, subtractBytes(e, b.positive, b.negative));
+      accumulate(a.negative, subtractBytes(e, b.negative, b.positive));
+    }
+  }
+  return LLVM::FMulOp::create(e, LLVM::SIToFPOp::create(e, e.getF32Type(), sum),
+                              e.f32(0.25));
+}
+
+static Value dotAsHalves(Emitter &e, const Fragment &lhs, const Fragment &rhs) {
+  constexpr unsigned exactTerms = 8;
+  auto getPairs = [&](const Fragment &values) {
+    return llvm::map_to_vector(
+        convertFloats(e, values, e.getF16Type()).getWords(e), [&](Value word) {
+          return e.bitcast(word, VectorType::get(2, e.getF16Type()));
+        });
+  };
+  SmallVector<Value> a = getPairs(lhs), b = getPairs(rhs);
+  Value total;
+  for (unsigned first = 0; first < a.size(); first += exactTerms) {
+    Value sums = LLVM::FMulOp::create(e, a[first], b[first]);
+    for (unsigned i = first + 1; i < first + exactTerms; ++i)
+      sums = LLVM::FMAOp::create(e, a[i], b[i], sums);
+    for (unsigned half : {0, 1}) {
+      Value sum = LLVM::FPExtOp::create(
+          e, e.getF32Type(),
+          LLVM::ExtractElementOp::create(e, sums, e.i32(half)));
+      total = total ? LLVM::FAddOp::create(e, total, sum) : sum;
+    }
+  }
+  return total;
+}
+
 static Lowered lowerBlockDot(Emitter &e, tilegpu::BlockDotOp op,
                              Operands<tilegpu::BlockDotOp> operands) {
   const LinearLayout &layout = *tilegpu::getLayout(op.getLhs().getType());
@@ -47,37 +96,15 @@ static Lowered lowerBlockDot(Emitter &e, tilegpu::BlockDotOp op,
       ordered.getSize(Dim::Register) != layout.getSize(Dim::Register))
     return op.emitOpError("needs each block in the thread that holds its sum");
 
-  auto getWords = [&](ValueRange values) {
-    return reorder(Fragment(op.getLhs().getType(), values), layout, ordered)
-        .getWords(e);
+  auto order = [&](ValueRange values) {
+    return reorder(Fragment(op.getLhs().getType(), values), layout, ordered);
   };
-  SmallVector<Value> lhs = getWords(operands.getLhs()),
-                     rhs = getWords(operands.getRhs());
-  auto isSigned =
-      e.getAttr<NVVM::DotAccumulateTypeAttr>(NVVM::DotAccumulateType::SIGNED);
-  auto accumulate = [&](Value left, Value right, Value sum) -> Value {
-    auto bytes = VectorType::get(4, e.getI8Type());
-    return NVVM::DotAccumulate4WayOp::create(
-        e, e.getI32Type(), e.bitcast(left, bytes), isSigned,
-        e.bitcast(right, bytes), isSigned, sum);
-  };
-
+  Fragment lhs = order(operands.getLhs()), rhs = order(operands.getRhs());
+  auto multiply = e.target.hasFp4Conversions ? dotAsHalves : dotAsIntegers;
   SmallVector<Value> results;
-  for (size_t first = 0; first < lhs.size(); first += block / 8) {
-    Value sum = e.i32(0);
-    for (size_t word = first; word < first + block / 8; ++word) {
-      for (unsigned half : {0, 1}) {
-        Magnitudes a = lookUp(e, lhs[word], half),
-                   b = lookUp(e, rhs[word], half);
-        sum = accumulate(a.positive, subtractBytes(e, b.positive, b.negative),
-                         sum);
-        sum = accumulate(a.negative, subtractBytes(e, b.negative, b.positive),
-                         sum);
-      }
-    }
-    results.push_back(LLVM::FMulOp::create(
-        e, LLVM::SIToFPOp::create(e, e.getF32Type(), sum), e.f32(0.25)));
-  }
+  for (unsigned first = 0; first < lhs.size(); first += block)
+    results.push_back(
+        multiply(e, lhs.slice(first, block), rhs.slice(first, block)));
   return results;
 }
 

@@ -4,6 +4,10 @@
 
 #include "Schedule.h"
 
+#include "quartile/Layout/NamedLayouts.h"
+
+#include "mlir/IR/Matchers.h"
+
 using namespace mlir;
 using namespace quartile;
 using namespace quartile::lowering;
@@ -38,22 +42,40 @@ FailureOr<SharedMatrix> SharedMatrix::getFactor(Emitter &e, Operation *op,
   return SharedMatrix(e, type, address, *descriptor);
 }
 
+/// `address` in a descriptor's units of 16 bytes, without the CTA's rank. Sums
+/// are converted term by term, so that a loop is left with one multiply-add.
+static Value toAddressField(Emitter &e, Value address) {
+  constexpr int64_t unit = 16;
+  APInt factor;
+  if (auto sum = address.getDefiningOp<LLVM::AddOp>())
+    return e.add(toAddressField(e, sum.getLhs()),
+                 toAddressField(e, sum.getRhs()));
+  if (auto product = address.getDefiningOp<LLVM::MulOp>();
+      product && matchPattern(product.getRhs(), m_ConstantInt(&factor)) &&
+      factor.getSExtValue() % unit == 0)
+    return e.mul(product.getLhs(), factor.getSExtValue() / unit);
+  return e.lshr(e.bitAnd(address, 0x3FFFF), llvm::Log2_64(unit));
+}
+
 SharedMatrix::SharedMatrix(Emitter &e, BufferType type, Value address,
                            MatrixDescriptor descriptor)
     : type(type), descriptor(descriptor),
-      addressField(e.lshr(e.bitAnd(address, 0x3FFFF), 4)) {}
+      addressField(toAddressField(e, address)) {}
 
 Value SharedMatrix::describe(Emitter &e, ArrayRef<int64_t> coordinates) const {
   // Only the low word varies, and the address never carries out of its field.
-  uint64_t bits = descriptor.encode(e.target.mma) +
-                  getAddressOffset(type, coordinates) / 16;
-  auto words = VectorType::get(2, e.getI32Type());
-  Value pair = LLVM::PoisonOp::create(e, words);
-  pair = LLVM::InsertElementOp::create(
-      e, pair, e.add(addressField, llvm::Lo_32(bits)), e.i32(0));
-  pair = LLVM::InsertElementOp::create(e, pair, e.i32(llvm::Hi_32(bits)),
-                                       e.i32(1));
-  return e.bitcast(pair, e.getI64Type());
+  uint64_t bits = descriptor.encode(e.target.mma);
+  uint32_t low = llvm::Lo_32(bits) + getAddressOffset(type, coordinates) / 16;
+  Value high = e.i32(llvm::Hi_32(bits));
+  if (e.target.mma == MmaFamily::Wgmma)
+    return e.bitcast(e.vector({e.add(addressField, low), high}),
+                     e.getI64Type());
+  // Blackwell adds 64 bits at once, which beats setting two registers. LLVM
+  // would split the sum up again, or print it inside the MMA's operand.
+  Value first = e.ptx("mov.b64 $0, {$1, $2};", e.getI64Type(),
+                      {addressField, high}, /*hasEffects=*/false)[0];
+  return e.ptx("add.s64 $0, $1, " + Twine(low) + ";", e.getI64Type(), first,
+               /*hasEffects=*/false)[0];
 }
 
 static Lowered lowerAlloc(Emitter &e, AllocOp op, Operands<AllocOp>,
@@ -89,6 +111,18 @@ static Lowered lowerSlice(Emitter &e, BufferSliceOp op,
                e.bitAnd(offset, ~int64_t{swizzled}));
 }
 
+static Lowered lowerAdvance(Emitter &e, BufferAdvanceOp op,
+                            Operands<BufferAdvanceOp> operands) {
+  constexpr int64_t step = scaleAtomRows / 2;
+  BufferType type = op.getType();
+  if (type.getShape().size() != 2 || type.getShape()[0] < scaleAtomRows ||
+      type.getMap() != makeTensorScaleLayout(type.getShape()))
+    return op.emitOpError("can advance only in scales in tensor memory");
+  Value steps = e.lshr(operands.getRows().front(), llvm::Log2_64(step));
+  return e.add(operands.getSrc().front(),
+               e.mul(steps, getAddressOffset(type, {step, 0})));
+}
+
 static Lowered lowerTrans(Emitter &, BufferTransOp,
                           Operands<BufferTransOp> operands) {
   return operands.getSrc().front();
@@ -96,6 +130,6 @@ static Lowered lowerTrans(Emitter &, BufferTransOp,
 
 void lowering::populateBufferPatterns(Patterns &patterns,
                                       const Schedule &schedule) {
-  patterns.add(lowerSlice, lowerTrans);
+  patterns.add(lowerSlice, lowerAdvance, lowerTrans);
   addScheduled(patterns, schedule, lowerAlloc);
 }

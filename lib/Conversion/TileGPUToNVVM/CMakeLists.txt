@@ -3,6 +3,7 @@ quartile_library(QuartileTileGPUToNVVM
   BlockDot.cpp
   Buffers.cpp
   Casts.cpp
+  Cluster.cpp
   ConvertLayout.cpp
   CopyAsync.cpp
   Debug.cpp
@@ -14,8 +15,10 @@ quartile_library(QuartileTileGPUToNVVM
   Math.cpp
   Program.cpp
   Reduce.cpp
+  RingInfo.cpp
   Rings.cpp
   Schedule.cpp
+  SetUp.cpp
   Shape.cpp
   SharedMemory.cpp
   Tcgen05.cpp

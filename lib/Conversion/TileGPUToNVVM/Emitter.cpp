@@ -17,7 +17,7 @@ static constexpr unsigned laneBits = 5;
 
 Emitter::Emitter(OpBuilder &builder, Operation *op, const Target &target)
     : ImplicitLocOpBuilder(op->getLoc(), builder), target(target),
-      role(tilegpu::getRole(op)) {}
+      role(tilegpu::getRole(op)), cluster(tilegpu::getCluster(op)) {}
 
 Value Emitter::constant(Type type, int64_t value) {
   APInt bits = APInt(64, value).trunc(type.getIntOrFloatBitWidth());
@@ -178,9 +178,13 @@ void Emitter::barrier() {
   else if (role.getWarps() == 1)
     NVVM::SyncWarpOp::create(*this, i32(-1));
   else
-    LLVM::CallIntrinsicOp::create(
-        *this, getStringAttr("llvm.nvvm.barrier.cta.sync.aligned.count"),
-        {i32(role.getBarrierId()), i32(int64_t{role.getWarps()} * warpSize)});
+    barrier(role.getBarrierId(), role.getWarps() * warpSize);
+}
+
+void Emitter::barrier(unsigned number, unsigned threads) {
+  LLVM::CallIntrinsicOp::create(
+      *this, getStringAttr("llvm.nvvm.barrier.cta.sync.aligned.count"),
+      {i32(number), i32(threads)});
 }
 
 Value Emitter::shuffle(NVVM::ShflKind kind, Value word, Int lane) {
@@ -214,6 +218,11 @@ Value Emitter::getSharedAddress(uint32_t offset) {
 Value Emitter::toSharedPointer(Value address) {
   return LLVM::IntToPtrOp::create(
       *this, getType<LLVM::LLVMPointerType>(sharedSpace), address);
+}
+
+Value Emitter::toClusterPointer(Value address) {
+  return LLVM::IntToPtrOp::create(
+      *this, getType<LLVM::LLVMPointerType>(clusterSpace), address);
 }
 
 Value Emitter::intrinsic(StringRef name, Type result, ValueRange operands) {

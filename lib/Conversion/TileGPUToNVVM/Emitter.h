@@ -11,6 +11,7 @@ namespace quartile::lowering {
 
 inline constexpr unsigned globalSpace = 1;
 inline constexpr unsigned sharedSpace = 3;
+inline constexpr unsigned clusterSpace = 7;
 
 /// The array that stands for all dynamic shared memory.
 inline constexpr llvm::StringLiteral sharedMemoryName = "quartile_shared";
@@ -34,6 +35,7 @@ public:
   const Target &target;
   /// Null outside the roles, where the whole CTA counts as one.
   tilegpu::RoleOp role;
+  tilegpu::ClusterAttr cluster;
 
   //===--- Scalars. Trivial operands fold. --------------------------------===//
 
@@ -83,6 +85,8 @@ public:
 
   /// Joins the warps of the role.
   void barrier();
+  /// Joins that many threads at the hardware barrier `number`.
+  void barrier(unsigned number, unsigned threads);
   mlir::Value shuffle(mlir::NVVM::ShflKind kind, mlir::Value word, Int lane);
   /// Writes `body` so that it runs only if `condition` holds, or is null.
   void when(mlir::Value condition, llvm::function_ref<void()> body);
@@ -95,6 +99,8 @@ public:
   /// The i32 address of byte `offset` of dynamic shared memory.
   mlir::Value getSharedAddress(uint32_t offset = 0);
   mlir::Value toSharedPointer(mlir::Value address);
+  /// A pointer that may lead to any CTA of the cluster.
+  mlir::Value toClusterPointer(mlir::Value address);
 
   mlir::Value intrinsic(llvm::StringRef name, mlir::Type result,
                         mlir::ValueRange operands);

@@ -157,6 +157,8 @@ static std::string getCacheSuffix(tile::CacheModifier cache,
                                   tile::EvictionPolicy evict) {
   if (cache != tile::CacheModifier::None)
     return ("." + stringifyEnum(cache)).str();
+  if (evict == tile::EvictionPolicy::Stream)
+    return ".L1::no_allocate";
   if (evict != tile::EvictionPolicy::Normal)
     return (".L1::evict_" + stringifyEnum(evict)).str();
   return "";
@@ -168,13 +170,12 @@ static Lowered lowerLoad(Emitter &e, tile::LoadOp op,
   // Copies of a volatile value could differ, so one thread reads it for all.
   Access access(e, op, plan, operands.getPtr(), operands.getMask(),
                 /*isOnce=*/op.getIsVolatile());
-  std::string opcode =
-      op.getIsVolatile()
-          ? "ld.volatile.global"
-          : "ld.global" + getCacheSuffix(op.getCache(), op.getEvict());
+  std::string opcode = op.getIsVolatile() ? "ld.volatile.global" : "ld.global";
   // `ptxas` may move a non-coherent load above stores.
-  if (plan.isReadOnly && opcode == "ld.global")
+  if (plan.isReadOnly && op.getCache() == tile::CacheModifier::None)
     opcode += ".nc";
+  if (!op.getIsVolatile())
+    opcode += getCacheSuffix(op.getCache(), op.getEvict());
   return access.emit(opcode + access.getBitsSuffix(), /*hasResult=*/true, {},
                      operands.getOther());
 }
@@ -354,8 +355,11 @@ void lowering::populateGlobalPatterns(Patterns &patterns, ModuleOp module) {
       if (axes.needsGuard(op))
         guarded.insert(op);
     });
+    // A dependent launch starts while the kernel before it may still write.
+    bool startsEarly =
+        tile::getSwitch(kernel, tile::kDependentLaunchAttr) == true;
     for (Operation *op : accesses)
-      if (isa<tile::LoadOp>(op))
+      if (isa<tile::LoadOp>(op) && !startsEarly)
         plans->at(op).isReadOnly = isReadOnly(op, accesses);
   }
   patterns.addCallable<arith::RemSIOp>(

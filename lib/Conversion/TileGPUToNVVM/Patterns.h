@@ -67,6 +67,7 @@ struct Patterns {
 };
 
 void populateProgramPatterns(Patterns &patterns);
+void populateClusterPatterns(Patterns &patterns);
 void populateElementwisePatterns(Patterns &patterns);
 void populateCastPatterns(Patterns &patterns);
 void populateApplyScalePatterns(Patterns &patterns);

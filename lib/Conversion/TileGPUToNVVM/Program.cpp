@@ -60,23 +60,38 @@ static Lowered lowerReturn(Emitter &e, func::ReturnOp,
 
 template <typename X, typename Y, typename Z>
 static Value readAlongAxis(Emitter &e, unsigned axis) {
+  // The CTAs of a cluster are neighbours along x.
   if (axis == 0)
-    return X::create(e, e.getI32Type());
+    return e.lshr(X::create(e, e.getI32Type()),
+                  llvm::Log2_32(e.cluster.getSize()));
   if (axis == 1)
     return Y::create(e, e.getI32Type());
   return Z::create(e, e.getI32Type());
 }
 
+static constexpr auto readPosition =
+    readAlongAxis<NVVM::BlockIdXOp, NVVM::BlockIdYOp, NVVM::BlockIdZOp>;
+static constexpr auto readExtent =
+    readAlongAxis<NVVM::GridDimXOp, NVVM::GridDimYOp, NVVM::GridDimZOp>;
+
 static Lowered lowerProgramId(Emitter &e, tile::ProgramIdOp op,
                               Operands<tile::ProgramIdOp>) {
-  return readAlongAxis<NVVM::BlockIdXOp, NVVM::BlockIdYOp, NVVM::BlockIdZOp>(
-      e, op.getAxis());
+  return readPosition(e, op.getAxis());
 }
 
 static Lowered lowerNumPrograms(Emitter &e, tile::NumProgramsOp op,
                                 Operands<tile::NumProgramsOp>) {
-  return readAlongAxis<NVVM::GridDimXOp, NVVM::GridDimYOp, NVVM::GridDimZOp>(
-      e, op.getAxis());
+  return readExtent(e, op.getAxis());
+}
+
+static Lowered lowerClusterId(Emitter &e, tilegpu::ClusterIdOp,
+                              Operands<tilegpu::ClusterIdOp>) {
+  return readPosition(e, 0);
+}
+
+static Lowered lowerNumClusters(Emitter &e, tilegpu::NumClustersOp,
+                                Operands<tilegpu::NumClustersOp>) {
+  return readExtent(e, 0);
 }
 
 static Lowered lowerBarrier(Emitter &e, tile::BarrierOp,
@@ -88,5 +103,6 @@ static Lowered lowerBarrier(Emitter &e, tile::BarrierOp,
 void lowering::populateProgramPatterns(Patterns &patterns) {
   patterns.set.add<KernelLowering>(patterns.converter,
                                    patterns.set.getContext());
-  patterns.add(lowerReturn, lowerProgramId, lowerNumPrograms, lowerBarrier);
+  patterns.add(lowerReturn, lowerProgramId, lowerNumPrograms, lowerClusterId,
+               lowerNumClusters, lowerBarrier);
 }

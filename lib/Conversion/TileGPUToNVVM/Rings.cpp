@@ -8,6 +8,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Cluster.h"
 #include "Schedule.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -16,11 +17,6 @@ using namespace mlir;
 using namespace quartile;
 using namespace quartile::lowering;
 using namespace quartile::tilegpu;
-
-static bool holdsTensorMemory(const RingInfo &ring) {
-  return !llvm::all_of(ring.type.getBuffers(),
-                       [](BufferType type) { return type.isShared(); });
-}
 
 static bool isTcgen05(Emitter &e, Agent agent) {
   return agent == Agent::Mma && e.target.mma == MmaFamily::Tcgen05;
@@ -35,13 +31,23 @@ static void showToTensorCore(Emitter &e) {
                                  NVVM::SharedSpace::shared_cta));
 }
 
-static void waitForPhase(Emitter &e, Value barrier, Value parity) {
+/// Writes need the cluster's scope to reach another CTA. Reads that precede a
+/// release do not, and are spared the costly fence.
+static NVVM::MemScopeKind getScope(const RingInfo &ring, bool isFull) {
+  return ring.full.reach == Reach::Cluster ||
+                 (isFull && ring.hasRemoteWriters())
+             ? NVVM::MemScopeKind::CLUSTER
+             : NVVM::MemScopeKind::CTA;
+}
+
+static void waitForPhase(Emitter &e, Value barrier, Value parity,
+                         NVVM::MemScopeKind scope) {
   Value pointer = e.toSharedPointer(barrier);
   auto loop = scf::WhileOp::create(e, TypeRange(), ValueRange());
   OpBuilder::InsertionGuard guard(e);
   e.createBlock(&loop.getBefore());
   Value isDone = NVVM::MBarrierTryWaitOp::create(e, e.getI1Type(), pointer,
-                                                 parity, Value());
+                                                 parity, Value(), scope);
   scf::ConditionOp::create(e, e.bitXor(isDone, e.i1(true)), ValueRange());
   e.createBlock(&loop.getAfter());
   scf::YieldOp::create(e);
@@ -55,78 +61,118 @@ static Lowered lowerOpen(Emitter &e, Op op, Operands<Op>,
   Cursor cursor = schedule.getCursor(op);
   Value index = LLVM::LoadOp::create(e, e.getI32Type(), cursor.index);
   Value parity = LLVM::LoadOp::create(e, e.getI32Type(), cursor.parity);
-  Value slot =
-      e.add(e.getSharedAddress(ring.barriers), e.mul(index, slotBarrierBytes));
+  Value wraps = ring.depth == 1 ? e.i1(true) : e.eq(index, ring.depth - 1);
+  Value nextIndex = e.select(wraps, e.i32(0), e.add(index, 1));
+  Value nextParity = e.bitXor(parity, e.resize(wraps, 32));
+  auto getSlot = [&](Value number) {
+    return e.add(e.getSharedAddress(ring.barriers),
+                 e.mul(number, slotBarrierBytes));
+  };
+  Value slot = getSlot(index);
 
   constexpr bool isProducer = std::is_same_v<Op, RingAcquireOp>;
   auto wait = [&] {
-    if (!isProducer || ring.releases)
-      waitForPhase(e, e.add(slot, isProducer ? barrierBytes : 0), parity);
+    NVVM::MemScopeKind scope = getScope(ring, /*isFull=*/!isProducer);
+    // Where slots overlap, it is the other one's release that makes room.
+    if (!isProducer)
+      waitForPhase(e, slot, parity, scope);
+    else if (ring.overlap)
+      waitForPhase(e, e.add(getSlot(nextIndex), barrierBytes), nextParity,
+                   scope);
+    else if (ring.empty.arrivals)
+      waitForPhase(e, e.add(slot, barrierBytes), parity, scope);
     // Those who start a copy do not see it end, so they cannot fence it.
     if (ring.producer == Agent::Copy && op.getAgent() == Agent::Mma)
       showToTensorCore(e);
-    if (isTcgen05(e, op.getAgent()) || holdsTensorMemory(ring))
+    if (isTcgen05(e, op.getAgent()) || ring.holdsTensorMemory())
       NVVM::Tcgen05FenceOp::create(e,
                                    NVVM::Tcgen05FenceKind::AFTER_THREAD_SYNC);
   };
   if (op.getAgent() == Agent::Tma || isTcgen05(e, op.getAgent()))
-    schedule.inIssuingWarp(e, wait);
+    schedule.inIssuingWarp(e, op.getAgent(), wait);
   else
     wait();
-
-  Value next = e.add(index, 1);
-  Value wraps = ring.depth == 1 ? e.i1(true) : e.eq(next, ring.depth);
-  LLVM::StoreOp::create(e, e.select(wraps, e.i32(0), next), cursor.index);
-  LLVM::StoreOp::create(e, e.bitXor(parity, e.resize(wraps, 32)),
-                        cursor.parity);
+  LLVM::StoreOp::create(e, nextIndex, cursor.index);
+  LLVM::StoreOp::create(e, nextParity, cursor.parity);
 
   Lowered lowered(slot);
   for (auto [type, offset] : llvm::zip(ring.type.getBuffers(), ring.offsets)) {
     Value first = type.isShared()
                       ? e.getSharedAddress(offset)
                       : e.add(schedule.getTensorMemoryBase(), offset);
-    lowered.results.push_back({e.add(first, e.mul(index, type.getPitch()))});
+    lowered.results.push_back(
+        {e.add(first, e.mul(index, type.getPitch() - ring.overlap))});
   }
   return lowered;
 }
 
-/// Arrives on `barrier` once `agent` has finished what the role has given it.
-static void arrive(Emitter &e, Value barrier, Agent agent, const RingInfo &ring,
-                   const Schedule &schedule) {
+/// Each lane that has a CTA to tell arrives on that one's barrier.
+static void arriveFromWarp(Emitter &e, Value barrier, Reach reach,
+                           NVVM::MemScopeKind scope) {
+  unsigned ctas = reach == Reach::Cluster ? e.cluster.getSize()
+                  : reach == Reach::Parts ? e.cluster.getParts()
+                                          : 1;
+  Value lane = e.getLaneId();
   Value pointer = e.toSharedPointer(barrier);
+  if (reach != Reach::Own) {
+    Value first = reach == Reach::Cluster ? e.i32(0) : getLeaderRank(e);
+    Value rank = ctas == 1 ? first : e.add(first, e.bitAnd(lane, ctas - 1));
+    pointer = e.toClusterPointer(getRemoteAddress(e, barrier, rank));
+  }
+  e.when(e.compare(LLVM::ICmpPredicate::ult, lane, ctas), [&] {
+    NVVM::MBarrierArriveOp::create(e, Type(), pointer, Value(), scope);
+  });
+}
+
+/// Arrives on a barrier of `slot` once `agent` has finished what the role has
+/// given it.
+static void arrive(Emitter &e, Value slot, bool isFull, Agent agent,
+                   const RingInfo &ring, const Schedule &schedule) {
+  Value barrier = e.add(slot, isFull ? 0 : barrierBytes);
+  Reach reach = isFull ? ring.full.reach : ring.empty.reach;
   if (isTcgen05(e, agent))
-    return schedule.inIssuingThread(
-        e, [&] { NVVM::Tcgen05CommitOp::create(e, pointer, Value()); });
+    return schedule.inIssuingThread(e, agent, [&] {
+      NVVM::Tcgen05CommitOp::create(
+          e, e.toSharedPointer(barrier),
+          reach == Reach::Own ? Value() : getPartsMask(e), getCtaGroup(e));
+    });
   if (agent == Agent::Copy) {
-    NVVM::CpAsyncMBarrierArriveOp::create(e, pointer, /*noinc=*/true);
+    NVVM::CpAsyncMBarrierArriveOp::create(e, e.toSharedPointer(barrier),
+                                          /*noinc=*/true);
     return;
   }
-  if (agent == Agent::Tma) {
-    uint32_t bytes = 0;
-    for (BufferType type : ring.type.getBuffers())
-      bytes += type.getFootprint();
-    return schedule.inIssuingThread(e, [&] {
-      NVVM::MBarrierArriveExpectTxOp::create(e, Type(), pointer, e.i32(bytes),
-                                             NVVM::MemScopeKind::CTA,
-                                             /*relaxed=*/false, Value());
-    });
-  }
-  if (holdsTensorMemory(ring))
+  if (ring.holdsTensorMemory())
     NVVM::Tcgen05FenceOp::create(e, NVVM::Tcgen05FenceKind::BEFORE_THREAD_SYNC);
   // A wait for wgmma has joined the warp already.
   if (agent == Agent::Threads)
     NVVM::SyncWarpOp::create(e, e.i32(-1));
-  e.when(e.eq(e.getLaneId(), 0),
-         [&] { NVVM::MBarrierArriveOp::create(e, Type(), pointer, Value()); });
+  arriveFromWarp(e, barrier, reach, getScope(ring, isFull));
+}
+
+/// The leader of a pair expects the bytes of both, and the other nothing.
+static void expectBytes(Emitter &e, Value slot, uint32_t bytes,
+                        const RingInfo &ring, const Schedule &schedule) {
+  bool isForPair = ring.full.reach == Reach::Leader;
+  schedule.inIssuingThread(e, Agent::Tma, [&] {
+    e.when(isForPair ? e.eq(getCtaId(e, ClusterAxis::Part), 0) : Value(), [&] {
+      NVVM::MBarrierArriveExpectTxOp::create(
+          e, Type(), e.toSharedPointer(slot), e.i32(bytes << isForPair),
+          NVVM::MemScopeKind::CTA, /*relaxed=*/false, Value());
+    });
+  });
 }
 
 static Lowered lowerCommit(Emitter &e, RingCommitOp op,
                            Operands<RingCommitOp> operands,
                            const Schedule &schedule) {
-  if (op.getAgent() == Agent::Threads)
+  const RingInfo &ring = schedule.getRing(op);
+  Value slot = operands.getSlot().front();
+  if (op.getAgent() == Agent::Threads && ring.full.reach != Reach::Cluster)
     showToTensorCore(e);
-  arrive(e, operands.getSlot().front(), op.getAgent(), schedule.getRing(op),
-         schedule);
+  if (op.getAgent() == Agent::Tma)
+    expectBytes(e, slot, schedule.getExpectedBytes(op), ring, schedule);
+  else
+    arrive(e, slot, /*isFull=*/true, op.getAgent(), ring, schedule);
   return {};
 }
 
@@ -135,10 +181,18 @@ static Lowered lowerRelease(Emitter &e, RingReleaseOp op,
                             const Schedule &schedule) {
   Value slot = operands.getSlot().front();
   e.when(schedule.mayHaveNoSlot(op) ? e.ne(slot, 0) : Value(), [&] {
-    arrive(e, e.add(slot, barrierBytes), op.getAgent(), schedule.getRing(op),
+    arrive(e, slot, /*isFull=*/false, op.getAgent(), schedule.getRing(op),
            schedule);
   });
   return {};
+}
+
+static Lowered lowerPosition(Emitter &e, RingPositionOp op,
+                             Operands<RingPositionOp> operands,
+                             const Schedule &schedule) {
+  Value first = e.getSharedAddress(schedule.getRing(op).barriers);
+  return e.lshr(e.sub(operands.getSlot().front(), first),
+                llvm::Log2_32(slotBarrierBytes));
 }
 
 static Lowered lowerTmaLoad(Emitter &e, TmaLoadOp op,
@@ -147,15 +201,22 @@ static Lowered lowerTmaLoad(Emitter &e, TmaLoadOp op,
   SmallVector<Value> coordinates;
   for (ValueRange coordinate : llvm::reverse(operands.getCoordinates()))
     coordinates.push_back(coordinate.front());
-  schedule.inIssuingThread(e, [&] {
+  Value buffer = operands.getBuffer().front();
+  Value barrier = operands.getSlot().front();
+  NVVM::CTAGroupKindAttr group;
+  if (schedule.getRing(op).full.reach == Reach::Leader) {
+    barrier = getRemoteAddress(e, barrier, getLeaderRank(e));
+    group = e.getAttr<NVVM::CTAGroupKindAttr>(getCtaGroup(e));
+  }
+  bool isLocal = !group && !op.getMulticast();
+  schedule.inIssuingThread(e, Agent::Tma, [&] {
     NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-        e, e.toSharedPointer(operands.getBuffer().front()),
-        operands.getMap().front(), coordinates,
-        e.toSharedPointer(operands.getSlot().front()),
+        e, isLocal ? e.toSharedPointer(buffer) : e.toClusterPointer(buffer),
+        operands.getMap().front(), coordinates, e.toSharedPointer(barrier),
         /*im2colOffsets=*/ValueRange(),
-        /*multicastMask=*/Value(), /*l2CacheHint=*/Value(),
-        NVVM::TMALoadMode::TILE,
-        /*isCTAOnly=*/true, NVVM::CTAGroupKindAttr(), /*predicate=*/Value());
+        op.getMulticast() ? getPartsMask(e) : Value(),
+        op.getPolicy() ? operands.getPolicy().front() : Value(),
+        NVVM::TMALoadMode::TILE, isLocal, group, /*predicate=*/Value());
   });
   return {};
 }
@@ -175,5 +236,6 @@ void lowering::populateRingPatterns(Patterns &patterns,
   addScheduled(patterns, schedule, lowerOpen<RingWaitOp>);
   addScheduled(patterns, schedule, lowerCommit);
   addScheduled(patterns, schedule, lowerRelease);
+  addScheduled(patterns, schedule, lowerPosition);
   addScheduled(patterns, schedule, lowerTmaLoad);
 }

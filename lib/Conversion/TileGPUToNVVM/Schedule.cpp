@@ -1,13 +1,8 @@
-//===- Schedule.cpp - Set up rings and enter roles ------------------------===//
-//
-// A kernel starts by initialising its barriers and allocating tensor memory,
-// behind one barrier of the whole CTA. Then each warp branches to its role.
-//
-//===----------------------------------------------------------------------===//
+//===- Schedule.cpp - Gather the rings and enter the roles ----------------===//
 
 #include "Schedule.h"
 
-#include "Buffers.h"
+#include "Cluster.h"
 
 #include "quartile/Layout/NamedLayouts.h"
 
@@ -18,15 +13,6 @@ using namespace quartile;
 using namespace quartile::lowering;
 using namespace quartile::tilegpu;
 
-/// How often a role arrives on a barrier when `agent` is done with a slot.
-static unsigned getArrivals(Agent agent, RoleOp role, const Target &target) {
-  if (agent == Agent::Copy)
-    return role.getWarps() * warpSize;
-  bool isEveryWarp = agent == Agent::Threads ||
-                     (agent == Agent::Mma && target.mma == MmaFamily::Wgmma);
-  return isEveryWarp ? role.getWarps() : 1;
-}
-
 static Value createVariable(Emitter &e, int32_t initial) {
   Value variable = LLVM::AllocaOp::create(e, e.getType<LLVM::LLVMPointerType>(),
                                           e.getI32Type(), e.i32(1));
@@ -36,20 +22,6 @@ static Value createVariable(Emitter &e, int32_t initial) {
 
 static Value elect(Emitter &e) {
   return NVVM::ElectSyncOp::create(e, e.getI1Type(), Value());
-}
-
-/// Whether the slots and barriers of `ring` lie in what `roles` reserves.
-static bool fits(const RingInfo &ring, RolesOp roles, const Target &target) {
-  uint32_t bytes =
-      std::min(roles.getSharedBytes().value_or(0), target.sharedBytes);
-  auto endsBy = [&](uint32_t offset, uint64_t pitch, uint32_t limit) {
-    return offset + pitch * ring.depth <= limit;
-  };
-  for (auto [type, offset] : llvm::zip(ring.type.getBuffers(), ring.offsets))
-    if (!endsBy(offset, type.getPitch(),
-                type.isShared() ? bytes : roles.getTensorColumns().value_or(0)))
-      return false;
-  return endsBy(ring.barriers, slotBarrierBytes, bytes);
 }
 
 /// A role that asks for more registers than the others give up waits for ever.
@@ -68,48 +40,43 @@ static LogicalResult checkRegisters(RolesOp roles, const Target &target) {
 }
 
 LogicalResult Schedule::gatherRing(Emitter &e, RingOp ring) {
-  if (!ring.getDepth() || !ring.getOffsets() || !ring.getBarriers())
-    return ring.emitOpError("has not been sized and allocated");
-  RingInfo &info = rings.emplace_back(
-      RingInfo{ring.getType(), ring.getDepth().value_or(0),
-               SmallVector<int32_t>(ring.getOffsetsAttr().asArrayRef()),
-               ring.getBarriers().value_or(0)});
-  if (!fits(info, roles, target))
-    return ring.emitOpError("does not fit in the kernel's memory");
+  FailureOr<RingInfo> info = RingInfo::get(ring, roles, target);
+  if (failed(info))
+    return failure();
+  rings.push_back(std::move(*info));
   DenseMap<std::tuple<Operation *, Agent, unsigned>, Cursor> parties;
-  unsigned producers = 0;
   for (Operation *user : ring->getUsers()) {
-    RoleOp role = getRole(user);
-    if (!role ||
-        !isa<RingAcquireOp, RingCommitOp, RingWaitOp, RingReleaseOp>(user))
-      return user->emitOpError(
-          "uses a ring, but is not a ring op within a role");
     ringNumbers[user] = rings.size() - 1;
     if (auto release = dyn_cast<RingReleaseOp>(user);
         release && !release.getSlot().getDefiningOp<RingWaitOp>())
       carriedReleases.insert(release);
+    if (auto commit = dyn_cast<RingCommitOp>(user)) {
+      for (Operation *filler : commit.getSlot().getUsers()) {
+        if (auto load = dyn_cast<TmaLoadOp>(filler)) {
+          ringNumbers[load] = rings.size() - 1;
+          expectedBytes[commit] += load.getReceivedBytes();
+        }
+      }
+    }
     auto acquire = dyn_cast<RingAcquireOp>(user);
     auto wait = dyn_cast<RingWaitOp>(user);
     if (!acquire && !wait)
       continue;
-    if (llvm::all_of(user->getResult(0).getUsers(), llvm::IsaPred<TmaLoadOp>))
-      return user->emitOpError("never hands its slot on");
     Agent agent = acquire ? acquire.getAgent() : wait.getAgent();
-    Cursor &cursor = parties[{role, agent, acquire != nullptr}];
-    if (!cursor.index) {
-      // A wait for parity 1 passes on a new barrier, so slots start empty.
+    Cursor &cursor = parties[{getRole(user), agent, acquire != nullptr}];
+    // A wait for parity 1 passes on a new barrier, so slots start empty.
+    if (!cursor.index)
       cursor = {createVariable(e, 0), createVariable(e, acquire ? 1 : 0)};
-      (acquire ? info.commits : info.releases) +=
-          getArrivals(agent, role, target);
-      producers += acquire != nullptr;
-      if (acquire)
-        info.producer = agent;
-    }
     cursors[user] = cursor;
   }
-  if (producers != 1)
-    return ring.emitOpError() << "needs one producer, but has " << producers;
   return success();
+}
+
+template <typename... Ops>
+static bool contains(RoleOp role) {
+  return role
+      .walk([](Operation *op) { return WalkResult(failure(isa<Ops...>(op))); })
+      .wasInterrupted();
 }
 
 static bool onlyIssues(RoleOp role) {
@@ -123,8 +90,7 @@ static bool onlyIssues(RoleOp role) {
 
 /// Keeps threads from leaving while their copies are under way.
 static void drainCopies(RoleOp role) {
-  if (!role.walk([](CopyAsyncOp) { return WalkResult::interrupt(); })
-           .wasInterrupted())
+  if (!contains<CopyAsyncOp>(role))
     return;
   auto builder =
       ImplicitLocOpBuilder::atBlockEnd(role.getLoc(), role.getBody());
@@ -140,10 +106,14 @@ std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
   Block *entry = roles->getBlock();
   OpBuilder builder = OpBuilder::atBlockBegin(entry);
   Emitter e(builder, roles, target);
+  if (e.cluster.getPair() && target.mma != MmaFamily::Tcgen05) {
+    roles.emitError() << target.name << " has no pairs of CTAs";
+    return nullptr;
+  }
   WalkResult walk = entry->walk([&](Operation *op) -> WalkResult {
     if (auto ring = dyn_cast<RingOp>(op))
       return schedule->gatherRing(e, ring);
-    if (isa<RingCommitOp, RingReleaseOp>(op) &&
+    if (isa<RingCommitOp, RingReleaseOp, RingPositionOp, TmaLoadOp>(op) &&
         !schedule->ringNumbers.contains(op))
       return op->emitOpError("must name a 'tilegpu.ring' directly");
     auto inTensorMemory = [](Type type) {
@@ -153,8 +123,11 @@ std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
         !(roles.getTensorColumns() && roles.getMailbox() &&
           target.tensorMemoryColumns))
       return op->emitOpError("needs tensor memory, but the kernel has none");
-    if (auto role = dyn_cast<RoleOp>(op); role && onlyIssues(role))
+    if (auto role = dyn_cast<RoleOp>(op); role && onlyIssues(role)) {
       schedule->issuers.insert(role);
+      if (!contains<TmaLoadOp>(role))
+        schedule->multipliers.insert(role);
+    }
     return success();
   });
   if (walk.wasInterrupted())
@@ -169,66 +142,24 @@ Value Schedule::getWarpId(Emitter &e) const {
   return e.sub(ctaWarpId, e.role ? e.role.getFirstWarp() : 0);
 }
 
-void Schedule::inIssuingWarp(Emitter &e, function_ref<void()> body) const {
-  e.when(e.role && e.role.getWarps() == 1 ? Value() : e.eq(getWarpId(e), 0),
-         body);
+/// Whether this CTA drives its tensor core. Null if all do.
+static Value isLeader(Emitter &e) {
+  return e.cluster.getPair() ? e.eq(getCtaId(e, ClusterAxis::Part), 0)
+                             : Value();
 }
 
-void Schedule::inIssuingThread(Emitter &e, function_ref<void()> body) const {
-  inIssuingWarp(
-      e, [&] { e.when(issuers.contains(e.role) ? Value() : elect(e), body); });
+void Schedule::inIssuingWarp(Emitter &e, Agent agent,
+                             function_ref<void()> body) const {
+  Value isFirst =
+      e.role && e.role.getWarps() == 1 ? Value() : e.eq(getWarpId(e), 0);
+  bool isLeaders = agent == Agent::Mma && !multipliers.contains(e.role);
+  e.when(e.both(isFirst, isLeaders ? isLeader(e) : Value()), body);
 }
 
-static void syncAroundTensorMemory(Emitter &e) {
-  NVVM::Tcgen05FenceOp::create(e, NVVM::Tcgen05FenceKind::BEFORE_THREAD_SYNC);
-  e.barrier();
-  NVVM::Tcgen05FenceOp::create(e, NVVM::Tcgen05FenceKind::AFTER_THREAD_SYNC);
-}
-
-void Schedule::setUp(Emitter &e) {
-  bool isPlain = rings.empty() && llvm::hasSingleElement(*roles.getBody());
-  ctaWarpId = isPlain ? e.getWarpId()
-                      : e.shuffle(NVVM::ShflKind::idx, e.getWarpId(), 0);
-  std::optional<uint32_t> columns =
-      target.tensorMemoryColumns ? roles.getTensorColumns() : std::nullopt;
-  if (rings.empty() && !columns)
-    return;
-
-  // The last warp, so that the first can allocate meanwhile.
-  e.when(e.eq(e.getThreadId(), (roles.getNumWarps() - 1) * warpSize), [&] {
-    for (const RingInfo &ring : rings) {
-      for (unsigned slot = 0; slot < ring.depth; ++slot) {
-        unsigned offset = ring.barriers + slot * slotBarrierBytes;
-        for (auto [at, count] : {std::pair(offset, ring.commits),
-                                 {offset + barrierBytes, ring.releases}})
-          NVVM::MBarrierInitOp::create(
-              e, e.toSharedPointer(e.getSharedAddress(at)),
-              e.i32(std::max(count, 1u)), Value());
-      }
-    }
-    NVVM::FenceMbarrierInitOp::create(e);
-  });
-  if (!columns)
-    return e.barrier();
-
-  Value mailbox =
-      e.toSharedPointer(e.getSharedAddress(roles.getMailbox().value_or(0)));
-  inIssuingWarp(e, [&] {
-    NVVM::Tcgen05AllocOp::create(e, mailbox, e.i32(*columns));
-    NVVM::Tcgen05RelinquishAllocPermitOp::create(e);
-  });
-  syncAroundTensorMemory(e);
-  tensorMemoryBase = LLVM::LoadOp::create(e, e.getI32Type(), mailbox);
-}
-
-void Schedule::tearDown(Emitter &e) {
-  if (!tensorMemoryBase)
-    return;
-  syncAroundTensorMemory(e);
-  inIssuingWarp(e, [&] {
-    Value base = toTensorPointer(e, tensorMemoryBase);
-    NVVM::Tcgen05DeallocOp::create(e, base,
-                                   e.i32(roles.getTensorColumns().value_or(0)));
+void Schedule::inIssuingThread(Emitter &e, Agent agent,
+                               function_ref<void()> body) const {
+  inIssuingWarp(e, agent, [&] {
+    e.when(issuers.contains(e.role) ? Value() : elect(e), body);
   });
 }
 
@@ -269,7 +200,10 @@ void Schedule::enterRoles(Emitter &e, ArrayRef<RoleOp> group, unsigned endWarp,
     }
     return enterRoles(e, group, endWarp, /*hasRegisters=*/true);
   }
-  e.when(getEnd(first) < endWarp ? isBelow(getEnd(first)) : Value(), [&] {
+  Value isMember = getEnd(first) < endWarp ? isBelow(getEnd(first)) : Value();
+  if (multipliers.contains(first))
+    isMember = e.both(isMember, isLeader(e));
+  e.when(isMember, [&] {
     e.when(issuers.contains(first) ? elect(e) : Value(), [&] {
       e.getInsertionBlock()->getOperations().splice(
           e.getInsertionPoint(), first.getBody()->getOperations());
@@ -295,6 +229,7 @@ void Schedule::lowerRoles() {
     kernel->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(),
                     e.getI32IntegerAttr(target.getRegistersPerThread(threads)));
 
+  prefetchTensorMaps();
   enterRoles(e, all, threads / warpSize, /*hasRegisters=*/false);
   tearDown(e);
   roles.erase();

@@ -4,20 +4,9 @@
 #define QUARTILE_CONVERSION_TILEGPUTONVVM_SCHEDULE_H
 
 #include "Patterns.h"
+#include "RingInfo.h"
 
 namespace quartile::lowering {
-
-/// What the ops on one ring need to know of it and of each other.
-struct RingInfo {
-  tilegpu::RingType type;
-  unsigned depth = 0;
-  llvm::SmallVector<int32_t> offsets;
-  unsigned barriers = 0;
-  /// The arrivals that make a slot full, and those that make it empty again.
-  unsigned commits = 0;
-  unsigned releases = 0;
-  tilegpu::Agent producer = tilegpu::Agent::Threads;
-};
 
 /// Where a producer or consumer is in its ring: two variables of each thread.
 struct Cursor {
@@ -33,7 +22,7 @@ public:
   static std::unique_ptr<Schedule> create(tilegpu::RolesOp roles,
                                           const Target &target);
 
-  /// `op` is an acquire, commit, wait or release.
+  /// `op` names the ring, or is a TMA load into it.
   const RingInfo &getRing(mlir::Operation *op) const {
     return rings[ringNumbers.at(op)];
   }
@@ -43,15 +32,22 @@ public:
     return carriedReleases.contains(op);
   }
 
+  /// What TMA delivers to one CTA for the slot of `op`.
+  uint32_t getExpectedBytes(tilegpu::RingCommitOp op) const {
+    return expectedBytes.lookup(op);
+  }
+
   mlir::Value getTensorMemoryBase() const { return tensorMemoryBase; }
   /// The warp's number in its role, in a form that `ptxas` knows to be uniform.
   mlir::Value getWarpId(Emitter &e) const;
 
-  /// Writes `body` for the warp that drives TMA and the tensor core in its
-  /// role.
-  void inIssuingWarp(Emitter &e, llvm::function_ref<void()> body) const;
+  /// Writes `body` for the warp of its role that drives `agent`: TMA or the
+  /// tensor core. Of a pair, only the leader drives the latter.
+  void inIssuingWarp(Emitter &e, tilegpu::Agent agent,
+                     llvm::function_ref<void()> body) const;
   /// Writes `body` for the one thread of that warp that does so.
-  void inIssuingThread(Emitter &e, llvm::function_ref<void()> body) const;
+  void inIssuingThread(Emitter &e, tilegpu::Agent agent,
+                       llvm::function_ref<void()> body) const;
 
   /// Turns the roles into branches, once their ops have been lowered.
   void lowerRoles();
@@ -62,6 +58,11 @@ private:
 
   mlir::LogicalResult gatherRing(Emitter &e, tilegpu::RingOp ring);
   void setUp(Emitter &e);
+  void initializeBarriers(Emitter &e);
+  /// Comes after lowering, when the maps have become pointers.
+  void prefetchTensorMaps();
+  /// Run by all warps but `loader`, which may be null.
+  mlir::Value allocateTensorMemory(Emitter &e, tilegpu::RoleOp loader);
   void tearDown(Emitter &e);
   void enterRoles(Emitter &e, llvm::ArrayRef<tilegpu::RoleOp> group,
                   unsigned endWarp, bool hasRegisters);
@@ -74,6 +75,9 @@ private:
   llvm::DenseSet<mlir::Operation *> carriedReleases;
   /// Roles that only issue instructions. One elected thread runs all of each.
   llvm::DenseSet<mlir::Operation *> issuers;
+  /// Those of them that drive only the tensor core.
+  llvm::DenseSet<mlir::Operation *> multipliers;
+  llvm::DenseMap<mlir::Operation *, uint32_t> expectedBytes;
   mlir::Value ctaWarpId;
   mlir::Value tensorMemoryBase;
 };

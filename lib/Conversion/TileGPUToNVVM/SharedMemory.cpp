@@ -20,11 +20,13 @@ using namespace quartile::lowering;
 static constexpr unsigned vectorBits = 128;
 
 namespace {
+enum class Direction : uint8_t { Load, LoadRemote, Store };
+
 /// Splits the transfer of a tile into the widest instructions possible.
 class Transfer {
 public:
   Transfer(Emitter &e, Value origin, const LinearLayout &memory,
-           const LinearLayout &layout, Type type, bool isStore);
+           const LinearLayout &layout, Type type, Direction direction);
 
   Fragment load();
   void store(const Fragment &fragment);
@@ -46,6 +48,7 @@ private:
   const LinearLayout &memory;
   const LinearLayout &layout;
   Type type;
+  bool isRemote;
   unsigned bits;
   /// `layout` with the registers of one instruction first.
   LinearLayout ordered;
@@ -75,8 +78,9 @@ void Transfer::placeFirst(uint32_t element, unsigned position) {
 }
 
 Transfer::Transfer(Emitter &e, Value origin, const LinearLayout &memory,
-                   const LinearLayout &layout, Type type, bool isStore)
+                   const LinearLayout &layout, Type type, Direction direction)
     : e(e), origin(origin), memory(memory), layout(layout), type(type),
+      isRemote(direction == Direction::LoadRemote),
       bits(tile::getElementBitWidth(type) == 1
                ? 8
                : tile::getElementBitWidth(type)),
@@ -99,8 +103,8 @@ Transfer::Transfer(Emitter &e, Value origin, const LinearLayout &memory,
       break;
     placeFirst(*next, llvm::Log2_32(width));
   }
-  if (!(swizzled & (vectorBits / bits - 1)) &&
-      !(isStore && layout.getCopyMask(Dim::Lane)))
+  if (!(swizzled & (vectorBits / bits - 1)) && !isRemote &&
+      !(direction == Direction::Store && layout.getCopyMask(Dim::Lane)))
     if (!tryMatrices(/*transposed=*/false))
       tryMatrices(/*transposed=*/true);
 
@@ -153,7 +157,8 @@ Value Transfer::getPointer(unsigned index) {
                           e.bitAnd(bytes, ~shared))
                   : e.add(origin, bytes);
   }
-  return e.toSharedPointer(e.add(base, toBytes(offset ^ overlap)));
+  Value address = e.add(base, toBytes(offset ^ overlap));
+  return isRemote ? e.toClusterPointer(address) : e.toSharedPointer(address);
 }
 
 Type Transfer::getVectorType() const {
@@ -228,7 +233,14 @@ void Transfer::store(const Fragment &fragment) {
 Fragment lowering::loadShared(Emitter &e, Value origin,
                               const LinearLayout &memory,
                               const LinearLayout &layout, Type type) {
-  return Transfer(e, origin, memory, layout, type, /*isStore=*/false).load();
+  return Transfer(e, origin, memory, layout, type, Direction::Load).load();
+}
+
+Fragment lowering::loadRemote(Emitter &e, Value origin,
+                              const LinearLayout &memory,
+                              const LinearLayout &layout, Type type) {
+  return Transfer(e, origin, memory, layout, type, Direction::LoadRemote)
+      .load();
 }
 
 void lowering::storeShared(Emitter &e, Value origin, const LinearLayout &memory,
@@ -236,7 +248,7 @@ void lowering::storeShared(Emitter &e, Value origin, const LinearLayout &memory,
                            const Fragment &fragment) {
   e.when(e.isFirstHolder(layout), [&] {
     Transfer(e, origin, memory, layout, fragment.getElementType(),
-             /*isStore=*/true)
+             Direction::Store)
         .store(fragment);
   });
 }

@@ -16,6 +16,10 @@ namespace quartile::lowering {
 Fragment loadShared(Emitter &e, mlir::Value origin, const LinearLayout &memory,
                     const LinearLayout &layout, mlir::Type type);
 
+/// The same where `origin` may lie in any CTA of the cluster.
+Fragment loadRemote(Emitter &e, mlir::Value origin, const LinearLayout &memory,
+                    const LinearLayout &layout, mlir::Type type);
+
 /// Of the threads that hold an element, the first writes it. FP4 elements that
 /// share a byte must lie in one thread.
 void storeShared(Emitter &e, mlir::Value origin, const LinearLayout &memory,

@@ -1,6 +1,7 @@
 //===- Tcgen05.cpp - Blackwell's tensor core ------------------------------===//
 
 #include "Buffers.h"
+#include "Cluster.h"
 #include "Schedule.h"
 
 #include "quartile/Layout/NamedLayouts.h"
@@ -12,7 +13,6 @@ using namespace quartile;
 using namespace quartile::lowering;
 using namespace quartile::tilegpu;
 
-static constexpr auto oneCta = NVVM::CTAGroupKind::CTA_1;
 static constexpr auto discard = NVVM::Tcgen05MMACollectorOp::DISCARD;
 
 static Value getPointer(Emitter &e, Value address, BufferType type,
@@ -57,13 +57,13 @@ static Lowered lowerMma(Emitter &e, MmaOp op, Operands<MmaOp> operands,
   auto lhs = SharedMatrix::getFactor(e, op, lhsType, operands.getLhs().front(),
                                      1, tensorMemoryLanes);
   auto rhs = SharedMatrix::getFactor(e, op, rhsType, operands.getRhs().front(),
-                                     0, width);
+                                     0, width >> op.getPair());
   if (failed(lhs) || failed(rhs))
     return failure();
 
   InstructionDescriptor instruction{
-      .rows = tensorMemoryLanes,
-      .columns = static_cast<unsigned>(width),
+      .rows = tensorMemoryLanes << op.getPair(),
+      .columns = op.getColumns().value_or(width),
       .lhs = getMmaElement(lhsType.getElementType()),
       .rhs = getMmaElement(rhsType.getElementType()),
       .lhsTransposed = lhs->isTransposed(),
@@ -73,9 +73,9 @@ static Lowered lowerMma(Emitter &e, MmaOp op, Operands<MmaOp> operands,
     Value a = lhs->describe(e, {m, k}), b = rhs->describe(e, {k, n});
     Value accumulate = k == 0 ? operands.getAccumulate().front() : e.i1(true);
     if (!op.getLhsScales()) {
-      NVVM::Tcgen05MMAOp::create(e, getKind(lhsType.getElementBits()), oneCta,
-                                 discard, /*aShift=*/false, acc, a, b,
-                                 e.i32(instruction.encode()), accumulate,
+      NVVM::Tcgen05MMAOp::create(e, getKind(lhsType.getElementBits()),
+                                 getCtaGroup(e), discard, /*aShift=*/false, acc,
+                                 a, b, e.i32(instruction.encode()), accumulate,
                                  Value(), Value());
       return;
     }
@@ -88,13 +88,13 @@ static Lowered lowerMma(Emitter &e, MmaOp op, Operands<MmaOp> operands,
     Value rhsScales = getPointer(e, operands.getRhsScales().front(),
                                  op.getRhsScales().getType(), {n, k / block});
     NVVM::Tcgen05MMABlockScaleOp::create(
-        e, getKind(instruction), oneCta,
+        e, getKind(instruction), getCtaGroup(e),
         block == 16 ? NVVM::Tcgen05MMABlockScale::BLOCK16
                     : NVVM::Tcgen05MMABlockScale::BLOCK32,
         discard, acc, a, b, e.i32(instruction.encode()), accumulate, lhsScales,
         rhsScales);
   };
-  schedule.inIssuingThread(e, [&] {
+  schedule.inIssuingThread(e, Agent::Mma, [&] {
     for (int64_t m = 0; m < rows; m += tensorMemoryLanes)
       for (int64_t n = 0; n < columns; n += width)
         for (int64_t k = 0; k < depth;
@@ -110,16 +110,16 @@ static Lowered lowerCopyScales(Emitter &e, CopyScalesOp op,
   BufferType type = op.getDst().getType();
   SharedMatrix source(e, op.getSrc().getType(), operands.getSrc().front(),
                       MatrixDescriptor::getScaleAtom());
-  schedule.inIssuingThread(e, [&] {
+  schedule.inIssuingThread(e, Agent::Mma, [&] {
     for (int64_t column = 0; column < type.getShape()[1];
          column += scaleAtomColumns) {
       for (int64_t row = 0; row < type.getShape()[0]; row += scaleAtomRows) {
         Value to =
             getPointer(e, operands.getDst().front(), type, {row, column});
-        NVVM::Tcgen05CpOp::create(e, NVVM::Tcgen05CpShape::SHAPE_32x128b,
-                                  oneCta, NVVM::Tcgen05CpMulticast::WARPX4,
-                                  NVVM::Tcgen05CpSrcFormatAttr(), to,
-                                  source.describe(e, {row, column}));
+        NVVM::Tcgen05CpOp::create(
+            e, NVVM::Tcgen05CpShape::SHAPE_32x128b, getCtaGroup(e),
+            NVVM::Tcgen05CpMulticast::WARPX4, NVVM::Tcgen05CpSrcFormatAttr(),
+            to, source.describe(e, {row, column}));
       }
     }
   });

@@ -174,6 +174,7 @@ static LogicalResult lowerOps(ModuleOp module, const Target &target,
   RewritePatternSet set(module.getContext());
   Patterns patterns = {set, converter, target};
   populateProgramPatterns(patterns);
+  populateClusterPatterns(patterns);
   populateElementwisePatterns(patterns);
   populateCastPatterns(patterns);
   populateMathPatterns(patterns);

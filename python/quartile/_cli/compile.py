@@ -29,6 +29,7 @@ examples:
 """
 
 _MAX_IR_BYTES = 64 * 2**20
+_DEFAULT_OPTIONS = (Options(), Options(num_ctas=1))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +46,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-a", "--args", nargs="+", action="extend", default=[], metavar="NAME=TYPE")
     add("--num-warps", type=int, metavar="N")
     add("--num-stages", type=int, metavar="N")
-    add("--num-ctas", type=int, metavar="N", default=1)
+    add("--num-ctas", type=int, metavar="N")
+    add("--split-k", type=int, metavar="N")
+    for switch in ("--persistent", "--dependent-launch", "--eviction-hints"):
+        add(switch, action=argparse.BooleanOptionalAction)
     add("--no-warp-specialize", action="store_true")
     add("--no-tma", action="store_true", help="accept arrays that TMA cannot address")
     add("--may-alias", action="store_true", help="accept arrays that overlap")
@@ -87,13 +91,17 @@ def _launch_options(options: argparse.Namespace) -> Options:
         num_stages=options.num_stages,
         num_ctas=options.num_ctas,
         warp_specialize=not options.no_warp_specialize,
+        split_k=options.split_k,
+        persistent=options.persistent,
+        dependent_launch=options.dependent_launch,
+        eviction_hints=options.eviction_hints,
         no_tma=options.no_tma,
         may_alias=options.may_alias,
     )
 
 
 def _read_ir(options: argparse.Namespace) -> tuple[str, list[str]]:
-    if options.kernel or options.args or _launch_options(options) != Options():
+    if options.kernel or options.args or _launch_options(options) not in _DEFAULT_OPTIONS:
         raise ArgumentError("IR holds its own arguments and options; these are for a Python file")
     with options.file.open("rb") as file:
         text = file.read(_MAX_IR_BYTES + 1)

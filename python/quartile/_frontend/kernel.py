@@ -25,7 +25,13 @@ def _option_attributes(options: Options) -> dict[str, str]:
         "tile.num_warps": options.num_warps,
         # Triton's kernels ask for no pipelining with 0 as well as with 1.
         "tile.num_stages": None if options.num_stages is None else max(options.num_stages, 1),
-        "tile.num_ctas": None if options.num_ctas == 1 else options.num_ctas,
+        "tile.num_ctas": options.num_ctas,
+        "tile.split_k": options.split_k,
+    }
+    switches = {
+        "tile.persistent": options.persistent,
+        "tile.dependent_launch": options.dependent_launch,
+        "tile.eviction_hints": options.eviction_hints,
     }
     flags = {
         "tile.no_warp_specialize": not options.warp_specialize,
@@ -33,6 +39,9 @@ def _option_attributes(options: Options) -> dict[str, str]:
         "tile.may_alias": options.may_alias,
     }
     attributes = {name: i32_attribute(count) for name, count in counts.items() if count is not None}
+    attributes |= {
+        name: str(is_on).lower() for name, is_on in switches.items() if is_on is not None
+    }
     return attributes | {name: "unit" for name, is_set in flags.items() if is_set}
 
 

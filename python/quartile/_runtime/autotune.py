@@ -38,6 +38,10 @@ class Config:
     maxnreg: None = field(default=None, repr=False)
     pre_hook: Callable[[Named], object] | None = field(default=None, repr=False)
     warp_specialize: bool | None = None
+    split_k: int | None = None
+    persistent: bool | None = None
+    dependent_launch: bool | None = None
+    eviction_hints: bool | None = None
 
     def __post_init__(self) -> None:
         if self.maxnreg is not None:

@@ -14,11 +14,9 @@ from dataclasses import dataclass
 
 from .._frontend import TARGETS
 from .._native import runtime, simulator
+from .._roofline import GPUS
 from ..errors import ArgumentError, Error, LaunchError, SimulationError
 from .compiled import CompiledKernel
-
-MULTIPROCESSORS = {"sm_100a": 148, "sm_90a": 132}
-"""For each target, the SMs of the GPU that the simulator stands for: a B200 or an H100."""
 
 DEFAULT_TARGET = "sm_100a"
 _HOST = -1
@@ -54,7 +52,7 @@ class Simulator(Backend):
             raise ArgumentError(f"seed must be an integer in [0, 2^64), not {seed!r}")
         key = ~TARGETS.index(target)
         name = f"simulated {target}"
-        super().__init__(name, target, MULTIPROCESSORS[target], key, SimulationError, seed)
+        super().__init__(name, target, GPUS[target].multiprocessors, key, SimulationError, seed)
 
     def prepare(self, compiled: CompiledKernel) -> runtime.Launcher:
         return runtime.Launcher(compiled.manifest)
@@ -71,6 +69,8 @@ class Gpu(Backend):
             raise LaunchError(f"an array is on GPU {ordinal}, but the driver has {len(gpus)}")
         gpu = gpus[ordinal]
         target = f"sm_{gpu.major}{gpu.minor}a"
+        if target not in TARGETS and gpu.major == 10:
+            target = "sm_100f"  # It runs on the whole family.
         if target not in TARGETS:
             raise LaunchError(
                 f"the {gpu.name} (compute capability {gpu.major}.{gpu.minor}) is not supported; "

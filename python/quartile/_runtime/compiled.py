@@ -96,6 +96,19 @@ class CompiledKernel:
         """32-bit words per thread that ptxas stores to local memory for want of registers."""
         return self.assemble().spilled_bytes // 4
 
+    def explain(self) -> str:
+        """Prints and returns the schedule: roles, rings, memory, main loop and registers."""
+        try:
+            registers = f"{self.n_regs} a thread at launch, {self.n_spills} words spilled"
+        except CompileError as error:
+            registers = f"unknown: {error}"
+        if "explanation" not in self._result:
+            self._result = self._compile(keep_stages=True)
+        text = f"{self.name} for {self.target}\n{self._result['explanation']}"
+        text += f"registers\n  {registers}"
+        print(text)
+        return _Printed(text)
+
     def assemble(self) -> ptxas.Cubin:
         """Runs ptxas, once. The result has the cubin's `image` and ptxas's `report`."""
         if self._cubin is None:
@@ -141,6 +154,13 @@ class CompiledKernel:
             path.write_bytes(os.fsencode(contents))
         except OSError as error:
             raise Error(f"cannot write to QUARTILE_DUMP_DIR: {error}") from error
+
+
+class _Printed(str):
+    """Text that an interactive session need not show a second time."""
+
+    def __repr__(self) -> str:
+        return ""
 
 
 class _Stages(Mapping[str, Any]):

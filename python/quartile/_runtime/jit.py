@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import numbers
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, overload
 
 from .. import _arrays, _frontend
 from .._native import runtime
 from .._signature import Options
-from ..errors import CompileError, LaunchError
+from ..errors import CompileError, LaunchError, OutOfResources
 from .backend import Backend
 from .compiled import CompiledKernel
 
 Grid = Sequence[int] | Callable[[dict[str, Any]], Sequence[int]]
 
-OPTIONS = ("num_warps", "num_stages", "num_ctas", "warp_specialize")
+_SWITCHES = ("warp_specialize", "persistent", "dependent_launch", "eviction_hints")
+OPTIONS = ("num_warps", "num_stages", "num_ctas", "split_k", *_SWITCHES)
+
+_SET_BY_PARAMETERS = ("num_warps", "num_stages", "num_ctas", "warp_specialize")
+"""As in Triton, a parameter with such a name sets the option too. Any other hides its option."""
 
 _COSMETIC_SETTINGS = ("launch_metadata", "noinline", "repr", "version")
 """Settings of Triton's `jit` that do not change what a kernel computes."""
@@ -80,7 +86,10 @@ class JITFunction(_frontend.KernelSource, Launchable):
             )
             for index, (name, parameter) in enumerate(parameters.items())
         ]
-        self._dispatch = runtime.make_dispatcher(self.name, described, OPTIONS)
+        self._options = [
+            name for name in OPTIONS if name in _SET_BY_PARAMETERS or name not in parameters
+        ]
+        self._dispatch = runtime.make_dispatcher(self.name, described, self._options)
 
     def __repr__(self) -> str:
         return f"<JITFunction {self.name}>"
@@ -104,14 +113,29 @@ class JITFunction(_frontend.KernelSource, Launchable):
         return compiled
 
     def _make_variant(
-        self, signature: list[Any], backend: Backend, no_tma: bool, may_alias: bool
+        self,
+        signature: list[Any],
+        backend: Backend,
+        no_tma: bool,
+        may_alias: bool,
+        persistent: bool,
+        split_k: int,
     ) -> _Variant:
-        """Called by the launcher, with an entry for each parameter and then each option."""
+        """Called by the launcher, with an entry for each parameter and then each option.
+
+        The last two arguments are what a variant without them advised for the grid.
+        """
         arguments = dict(zip(self.arg_names, signature, strict=False))
-        given = zip(OPTIONS, signature[len(arguments) :], strict=True)
+        given = zip(self._options, signature[len(arguments) :], strict=True)
         checked = {name: self._option(name, value) for name, value in given if value is not None}
         options = Options(**checked, no_tma=no_tma, may_alias=may_alias)
+        if persistent or split_k > 1:
+            advised = replace(options, persistent=persistent, split_k=split_k)
+            with contextlib.suppress(OutOfResources):
+                return self._compile(arguments, advised, backend)
+        return self._compile(arguments, options, backend)
 
+    def _compile(self, arguments: dict[str, Any], options: Options, backend: Backend) -> _Variant:
         tile_ir = _frontend.generate(self, arguments, options)
         compiled = CompiledKernel(self.name, tile_ir, backend.target)
         bindings = tuple(self.bindings())
@@ -119,7 +143,7 @@ class JITFunction(_frontend.KernelSource, Launchable):
 
     def _option(self, name: str, value: object) -> Any:
         """Checks the type; the compiler knows which values are possible."""
-        if name == "warp_specialize":
+        if name in _SWITCHES:
             if isinstance(value, bool):
                 return value
             raise LaunchError(f"{self.name}: {name} must be True or False, not {value!r}")

@@ -8,7 +8,16 @@ from ..errors import CompileError
 from . import _types
 from ._emitter import choose
 from ._shapes import broadcast, broadcast_to
-from ._tensor import constant, emit, known_integer, method, natural_type, tensor, to_tensor
+from ._tensor import (
+    constant,
+    emit,
+    known_integer,
+    method,
+    natural_type,
+    tensor,
+    to_shape,
+    to_tensor,
+)
 from ._types import bfloat16, float16, float32, float64, int64, is_narrow, require_dtype
 
 
@@ -125,7 +134,7 @@ def full(shape: Any, value: Any, dtype: _types.dtype) -> tensor:
     """A tile with the scalar `value` everywhere."""
     if isinstance(value, tensor) and value.numel != 1:
         raise CompileError(f"the value of `full` must be a scalar, not {value.type}")
-    return broadcast_to(convert(value, require_dtype(dtype)), shape)
+    return broadcast_to(convert(value, require_dtype(dtype)), to_shape(shape))
 
 
 def zeros(shape: Any, dtype: _types.dtype) -> tensor:
@@ -135,7 +144,7 @@ def zeros(shape: Any, dtype: _types.dtype) -> tensor:
 
 def zeros_like(input: tensor) -> tensor:
     """Zeros with the shape and type of `input`."""
-    return zeros(input.shape, input.dtype)
+    return broadcast_to(convert(0, input.dtype), input.shape)
 
 
 def promote(a: _types.dtype, b: _types.dtype) -> _types.dtype:

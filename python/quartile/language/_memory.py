@@ -13,7 +13,7 @@ from ._tensor import emit, handles, method, tensor, to_tensor
 from ._types import dtype, int1, integer_type, pointer_type, storage_type
 
 _CACHE = {"": "none", **{f".{each}": each for each in ("ca", "cg", "cs", "cv", "wb", "wt")}}
-_EVICTION = {"": "normal", "evict_first": "first", "evict_last": "last"}
+EVICTION_POLICIES = {"": "normal", "evict_first": "first", "evict_last": "last"}
 _ORDER = {each: each or "acq_rel" for each in (None, "relaxed", "acquire", "release", "acq_rel")}
 _SCOPE = {each: each or "gpu" for each in (None, "cta", "gpu", "sys")}
 
@@ -51,7 +51,7 @@ def _align(pointer: tensor, *others: tensor) -> list[tensor]:
 def _hints(cache_modifier: str, eviction_policy: str) -> dict[str, str]:
     return {
         "cache": f"#tile.cache<{choose('cache_modifier', cache_modifier, _CACHE)}>",
-        "evict": f"#tile.evict<{choose('eviction_policy', eviction_policy, _EVICTION)}>",
+        "evict": f"#tile.evict<{choose('eviction_policy', eviction_policy, EVICTION_POLICIES)}>",
     }
 
 

@@ -13,10 +13,10 @@ from ._memory import store
 from ._operators import where
 from ._program import device_assert
 from ._scaled_tiles import FORMATS, ScaledTile, scale_shape
-from ._shapes import arange, reshape
+from ._shapes import arange, indices, reshape
 from ._tensor import Shape, constant, handles, known_integer, tensor, to_shape
 from ._types import int64, ir_type, pointer_type, uint8
-from ._views import View, clip_rows, to_offsets
+from ._views import View, clip_rows, eviction_hint, to_offsets
 
 _ATOM_ROWS, _ATOM_COLUMNS = 128, 4
 
@@ -25,7 +25,7 @@ def _positions(offsets: list[tensor], shape: Shape) -> list[tensor]:
     """Where each element of a tile lies, along each axis of its view."""
     positions = list(offsets)
     for axis in range(-len(shape), 0):
-        along = reshape(arange(0, shape[axis]), shape[axis], *(1,) * (-axis - 1))
+        along = reshape(indices(shape[axis]), shape[axis], *(1,) * (-axis - 1))
         positions[axis] = positions[axis] + along
     return positions
 
@@ -70,10 +70,10 @@ class ScaledView:
         """Either "natural" or "blocked"."""
         return "blocked" if self._scales._blocked else "natural"
 
-    def load(self, offsets: Any, shape: Any) -> ScaledTile:
+    def load(self, offsets: Any, shape: Any, eviction_policy: str = "") -> ScaledTile:
         """The tile of `shape` at `offsets`. Past the edge, values are 0 and scales 1.
 
-        The last offset is a multiple of the block.
+        The last offset is a multiple of the block. `eviction_policy` is as for `tl.load`.
         """
         offsets, shape, layout = to_offsets(offsets), to_shape(shape), FORMATS[self.format]
         per_block = scale_shape(shape, self.format)
@@ -82,11 +82,13 @@ class ScaledView:
                 "tile.load_scaled",
                 [self._values._make(), self._scales._make(), *handles(offsets)],
                 [ir_type(layout.element, shape), ir_type(layout.scale, per_block)],
+                eviction_hint(eviction_policy),
                 name=self._values._name,
             )
             pair = tensor(values, layout.element, shape), tensor(scales, layout.scale, per_block)
         else:
-            pair = self._values.load(offsets, shape), self._load_shifted_scales(offsets, per_block)
+            narrow = self._values.load(offsets, shape, eviction_policy)
+            pair = narrow, self._load_shifted_scales(offsets, per_block)
         return ScaledTile(*pair, self.format, self.load_global_scale(offsets, shape))
 
     def _load_shifted_scales(self, offsets: list[tensor], shape: Shape) -> tensor:

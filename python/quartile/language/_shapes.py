@@ -28,13 +28,20 @@ def to_axis(axis: Any, rank: int) -> int:
 def arange(start: int, end: int) -> tensor:
     """The int32 values from `start` up to `end`, of which there must be a power of two."""
     start, end = operator.index(start), operator.index(end)
-    return emit("tile.arange", (), int32, to_shape(end - start), {"start": i32_attribute(start)})
+    if (count := end - start) <= 0 or count & (count - 1):
+        raise CompileError(f"the extents of an arange must be powers of two, not [{count}]")
+    return indices(count, start)
+
+
+def indices(count: int, start: int = 0) -> tensor:
+    """Like `arange`, for any extent that a tile may have."""
+    return emit("tile.arange", (), int32, to_shape(count, 1), {"start": i32_attribute(start)})
 
 
 @method
 def broadcast_to(input: Any, *shape: Any) -> tensor:
     """Repeats `input` along new leading axes and along axes of extent one."""
-    value, target = to_tensor(input), to_shape(_spread(shape))
+    value, target = to_tensor(input), to_shape(_spread(shape), 1)
     if value.shape == target:
         return value
     if not value.shape:
@@ -64,7 +71,7 @@ def broadcast(*inputs: Any) -> tuple[tensor, ...]:
 @method
 def reshape(input: tensor, *shape: Any, can_reorder: bool = False) -> tensor:
     """The same elements, in row-major order, with another shape."""
-    value, target = to_tensor(input), to_shape(_spread(shape))
+    value, target = to_tensor(input), to_shape(_spread(shape), 1)
     if value.shape == target:
         return value
     if not target:

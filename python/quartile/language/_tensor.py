@@ -143,13 +143,26 @@ def ir_types(values: Sequence[tensor]) -> list[str]:
     return [ir_type(value.dtype, value.shape) for value in values]
 
 
-def to_shape(extents: Any) -> Shape:
-    """Checks a shape that the user gave."""
+def _is_extent(extent: int, least_step: int) -> bool:
+    if extent <= 0:
+        return False
+    odd = extent // (extent & -extent)
+    return odd == 1 or (odd <= 7 and extent % least_step == 0)
+
+
+def to_shape(extents: Any, least_step: int = 16) -> Shape:
+    """Checks a shape that the user gave.
+
+    An extent is a power of two, or a multiple of `least_step` that is 3, 5 or 7 times one.
+    """
     if not isinstance(extents, tuple | list):
         extents = (extents,)
     shape = tuple(operator.index(extent) for extent in extents)
-    if any(extent <= 0 or extent & (extent - 1) for extent in shape):
-        raise CompileError(f"the extents of a tile must be powers of two, not {list(shape)}")
+    if not all(_is_extent(extent, least_step) for extent in shape):
+        raise CompileError(
+            f"the extents of a tile must be powers of two, not {list(shape)}; "
+            "from 48 up, 3, 5 or 7 times one will do too"
+        )
     if math.prod(shape) > TRITON_MAX_TENSOR_NUMEL or len(shape) > MAX_RANK:
         raise CompileError(
             f"a tile has at most {TRITON_MAX_TENSOR_NUMEL} elements and {MAX_RANK} axes, "

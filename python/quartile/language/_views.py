@@ -11,10 +11,10 @@ from . import _types
 from ._casts import cast
 from ._emitter import choose, current
 from ._math import maximum, minimum
-from ._memory import pointee, to_stored
+from ._memory import EVICTION_POLICIES, pointee, to_stored
 from ._operators import where
 from ._shapes import broadcast_to, reshape
-from ._tensor import handles, number_attribute, tensor, to_shape, to_tensor
+from ._tensor import Shape, handles, number_attribute, tensor, to_shape, to_tensor
 from ._types import block_type, float4e2m1, int32, int64, ir_type, pointer_type, storage_type, uint8
 
 _FAR_OUTSIDE = -(1 << 30)
@@ -40,6 +40,12 @@ def to_index(value: Any, what: str) -> tensor:
 def to_offsets(offsets: Any) -> list[tensor]:
     offsets = offsets if isinstance(offsets, tuple | list) else (offsets,)
     return [to_index(offset, "an offset") for offset in offsets]
+
+
+def eviction_hint(policy: str) -> dict[str, str]:
+    """The attributes of a load from a view."""
+    name = choose("eviction_policy", policy, EVICTION_POLICIES)
+    return {"tile.evict": f"#tile.evict<{name}>"} if policy else {}
 
 
 def clip_rows(start: Any, count: Any, rows: tensor) -> tuple[tensor, tensor]:
@@ -78,23 +84,26 @@ class View:
         operands = handles([self.base, *self.shape, *self.strides])
         return current().create("tile.make_view", operands, [type], name=self._name)[0]
 
-    def _load(self, offsets: Any, shape: Any, fill: float | None) -> tensor:
-        shape, stored = to_shape(shape), storage_type(self.dtype)
+    def _load(self, offsets: Any, shape: Shape, fill: float | None, policy: str = "") -> tensor:
+        stored = storage_type(self.dtype)
         if not shape:
-            return reshape(self._load(offsets, (1,), fill), ())
-        attributes = {} if fill is None else {"fill": number_attribute(fill, stored)}
+            return reshape(self._load(offsets, (1,), fill, policy), ())
+        attributes = eviction_hint(policy)
+        if fill is not None:
+            attributes["fill"] = number_attribute(fill, stored)
         operands = [self._make(), *handles(to_offsets(offsets))]
         (result,) = current().create(
             "tile.view_load", operands, [ir_type(stored, shape)], attributes, name=self._name
         )
         return cast(tensor(result, stored, shape), self.dtype)
 
-    def load(self, offsets: Any, shape: Any) -> tensor:
+    def load(self, offsets: Any, shape: Any, eviction_policy: str = "") -> tensor:
         """The tile of `shape` at `offsets`; zero past the edge.
 
-        There is an offset for each axis. The tile covers the last axes.
+        There is an offset for each axis. The tile covers the last axes. `eviction_policy` is as
+        for `tl.load`.
         """
-        return self._load(offsets, shape, None)
+        return self._load(offsets, to_shape(shape), None, eviction_policy)
 
     def store(self, offsets: Any, tile: Any) -> None:
         """Converts `tile` to the view's type and writes the part that lies inside the view."""

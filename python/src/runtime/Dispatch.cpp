@@ -1,8 +1,9 @@
 //===- Dispatch.cpp - From a call in Python to a running kernel -----------===//
 //
 // Bind the arguments, specialise on them, look the variant up, follow failed
-// guards to a variant that assumes less, and launch. Python is asked for the
-// backend, and otherwise runs only to compile and to load.
+// guards to a variant that assumes less, follow its advice to one that suits
+// the grid, and launch. Python is asked for the backend, and otherwise runs
+// only to compile and to load.
 //
 //===----------------------------------------------------------------------===//
 
@@ -170,8 +171,16 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
                            const Values &values) const {
   Specializer specializer(compileOnly);
   // A grid function may run any code, so it goes before the arrays are read.
-  if (!compileOnly)
-    specializer.arguments.grid = readGrid(grid, values);
+  bool hasGrid = !grid.is_none() || !compileOnly;
+  try {
+    if (hasGrid)
+      specializer.arguments.grid = readGrid(grid, values);
+  } catch (const std::exception &) {
+    // Compiling needs no grid, and its arguments may be mere dtypes.
+    if (!compileOnly)
+      throw;
+    hasGrid = false;
+  }
 
   Signature &signature = specializer.signature;
   for (auto [parameter, value] : llvm::zip(parameters, values))
@@ -188,12 +197,14 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
   py::object variants = attribute<"_variants">(kernel);
   bool noTma = false;
   bool mayAlias = false;
+  Advice advice;
   while (true) {
     py::object key = signature.getKey();
     py::object variant = lookUp(variants, key);
     if (!variant) {
       variant = kernel.attr("_make_variant")(signature.describe(), backend,
-                                             noTma, mayAlias);
+                                             noTma, mayAlias, advice.persistent,
+                                             advice.splits);
       variants[key] = variant;
     }
 
@@ -208,6 +219,14 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
       mayAlias |= failed.needsMayAlias;
       signature.addToKey(py::make_tuple(noTma, mayAlias));
       continue;
+    }
+    if (hasGrid && !advice) {
+      advice = launcher.advise(
+          arguments, attribute<"multiprocessors">(backend).cast<unsigned>());
+      if (advice) {
+        signature.addToKey(py::int_(advice.splits));
+        continue;
+      }
     }
 
     if (!compileOnly) {

@@ -84,7 +84,9 @@ def test_a_dot_with_one_row_stays_off_the_tensor_cores(device, rng, format, layo
     (a, x), (b, y) = (random_scaled(rng, (n, 1120), format, layout, exact=True) for n in shape)
     found, compiled = run(device, wide_gemm, (a, b), shape, tile)
     np.testing.assert_array_equal(found, x @ y.T)
-    assert "dp4a" in compiled.asm["ptx"]
+    ptx = compiled.asm["ptx"]
+    assert ("dp4a" if compiled.target == "sm_90a" else "cvt.rn.f16x2.e2m1x2") in ptx
+    assert "mma" not in ptx and "L1::no_allocate" in ptx
 
 
 @qt.jit

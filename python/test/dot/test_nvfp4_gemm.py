@@ -28,9 +28,10 @@ def operands(rng, M, N, K, **settings):
     return (a, b), a_values @ b_values.T
 
 
-def compile_gemm(rng, shape, tile):
+def compile_gemm(rng, shape, tile, **options):
     inputs, _ = operands(rng, *shape)
-    return gemm.warmup(*inputs, qt.view(np.empty(shape[:2], np.float16)), *tile, grid=(1,))
+    c = qt.view(np.empty(shape[:2], np.float16))
+    return gemm.warmup(*inputs, c, *tile, grid=(1,), **options)
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
@@ -67,7 +68,7 @@ def test_every_tile_is_right_and_spills_nothing(device, rng, tile, shape):
 
 def test_a_tile_that_does_not_fit_is_itemised(target, rng):
     with pytest.raises(qt.OutOfResources) as raised:
-        compile_gemm(rng, (256, 256, 256), (256, 256, 256))
+        compile_gemm(rng, (256, 256, 256), (256, 256, 256), num_ctas=1)
     for part in ("registers:", "shared memory:", "tensor memory:", "accumulator (256x256xf32)"):
         assert part in str(raised.value)
     assert "a (256x256xf4E2M1FN)" in str(raised.value)

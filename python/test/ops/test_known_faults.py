@@ -264,12 +264,17 @@ def two_accumulators(a, b1, b2, c, BN: tl.constexpr):
 def test_tensor_memory_runs_out():
     a, b1, b2 = (uniform(rows, 256).with_scale_layout("blocked") for rows in (128, 256, 256))
     c = np.full((128, 256), np.nan, np.float32)
-    tuned = qt.autotune([qt.Config({"BN": 256}), qt.Config({"BN": 128})], key=[])(two_accumulators)
+    configs = [qt.Config({"BN": BN}, num_ctas=1) for BN in (256, 128)]
+    tuned = qt.autotune(configs, key=[])(two_accumulators)
     with qt.simulate("sm_100a"):
         with pytest.raises(qt.OutOfResources, match=r"(?s)tensor memory:.* 256 +accumulator"):
-            two_accumulators.warmup(a, b1, b2, qt.view(c), 256)
+            two_accumulators.warmup(a, b1, b2, qt.view(c), 256, num_ctas=1)
         tuned[lambda arguments: (256 // arguments["BN"],)](a, b1, b2, qt.view(c))
-    assert (c == 512).all()
+        assert (c == 512).all()
+        # Left to itself, the compiler makes it fit, on a pair.
+        c[...] = np.nan
+        assert two_accumulators[(1,)](a, b1, b2, qt.view(c), 256).metadata.num_ctas == 2
+        assert (c == 512).all()
 
 
 @qt.jit

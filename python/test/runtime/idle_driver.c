@@ -55,6 +55,8 @@ int cuThreadExchangeStreamCaptureMode(void) { return Success; }
 int cuModuleLoadData(void) { return status(); }
 int cuModuleGetFunction(void) { return status(); }
 int cuFuncSetAttribute(void) { return status(); }
+int cuOccupancyMaxActiveBlocksPerMultiprocessor(void) { return status(); }
+int cuOccupancyMaxActiveClusters(void) { return status(); }
 int cuTensorMapEncodeTiled(void) { return status(); }
 int cuLaunchKernelEx(void) {
   int before = status();

@@ -65,8 +65,11 @@ VARIANTS += [
     (np.float16, np.float16, 516, (64, 64, True), {}),
     (NVFP4, NVFP4, 96, (128, 128, True), {}),
     (NVFP4, NVFP4, 512, (128, 64, False), {"warp_specialize": False}),
-    (NVFP4, NVFP4, 512, (256, 128, False), {"num_ctas": 2}),
+    (NVFP4, NVFP4, 512, (128, 192, False), {"persistent": True}),
+    (NVFP4, NVFP4, 512, (128, 128, True), {"num_ctas": 2, "split_k": 2, "eviction_hints": False}),
+    (NVFP4, NVFP4, 512, (256, 128, False), {"num_ctas": 2, "eviction_hints": False}),
 ]
+VARIANTS += [(kind, kind, 512, (256, 32, False), {"num_ctas": 2}) for kind in KINDS]
 
 
 @pytest.mark.parametrize(("left", "right", "depth", "constants", "options"), VARIANTS)

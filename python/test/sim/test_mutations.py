@@ -38,7 +38,17 @@ CONFIGURATIONS = {
         {"target": "sm_100a", "format": "float16", "warp_specialize": False},
         EDGES | SINGLE_ROLE,
     ),
+    "sm_100a, pair": ({"target": "sm_100a", "columns": 256, "depth": 1280, "num_ctas": 2}, EDGES),
+    "sm_100a, overlapped accumulators": (
+        {"target": "sm_100a", "columns": 256, "depth": 768},
+        EDGES,
+    ),
+    "sm_100a, split": ({"target": "sm_100a", "format": "float16", "split_k": 2}, EDGES),
     "sm_90a": ({"target": "sm_90a"}, EDGES),
+    "sm_90a, multicast and split": (
+        {"target": "sm_90a", "format": "float16", "depth": 2560, "num_ctas": 2, "split_k": 2},
+        EDGES,
+    ),
     "sm_90a, float16": ({"target": "sm_90a", "format": "float16"}, EDGES),
 }
 

@@ -165,7 +165,14 @@ def test_a_sample_outside_the_grid(target, rng):
         with pytest.raises(qt.LaunchError, match="names cluster 5, but the launch has 5"):
             run(MARK, grid=5)
         with pytest.raises(qt.LaunchError, match="names cluster 5, but the launch has 1"):
-            gemm[1, 1](a, a, qt.view(np.empty((128, 128), np.float32)), num_ctas=1)
+            gemm[1, 1](
+                a,
+                a,
+                qt.view(np.empty((128, 128), np.float32)),
+                num_ctas=1,
+                persistent=False,
+                split_k=1,
+            )
 
 
 def test_profiles_nest_and_leave_out_failed_launches():

@@ -26,6 +26,8 @@ struct RecordingDevice final : Device {
       return std::nullopt;
     }
 
+    unsigned getResidentClusters() const override { return 5; }
+
     RecordingDevice &device;
   };
 

@@ -50,11 +50,41 @@ static LogicalResult verifyPositive(Operation *op, NamedAttribute attribute) {
                          << attribute.getValue();
 }
 
+static LogicalResult verifyUsed(Operation *load, Attribute attribute) {
+  auto used = dyn_cast<DenseI64ArrayAttr>(attribute);
+  auto isWithin = [](int64_t part, int64_t whole) {
+    return part > 0 && part <= whole;
+  };
+  if (used && load->getNumResults() != 0 &&
+      llvm::equal(used.asArrayRef(), getShape(load->getResult(0).getType()),
+                  isWithin))
+    return success();
+  return load->emitError() << kUsedAttr << " must be a shape within the tile's";
+}
+
+std::optional<bool> quartile::tile::getSwitch(Operation *kernel,
+                                              StringRef name) {
+  auto value = kernel->getAttrOfType<BoolAttr>(name);
+  return value ? std::optional(value.getValue()) : std::nullopt;
+}
+
 LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
                                                     NamedAttribute attribute) {
   StringRef name = attribute.getName();
-  if (llvm::is_contained({kNumWarpsAttr, kNumStagesAttr, kNumCTAsAttr}, name))
+  if (llvm::is_contained(
+          {kNumWarpsAttr, kNumStagesAttr, kNumCTAsAttr, kSplitKAttr}, name))
     return verifyPositive(op, attribute);
+  if (llvm::is_contained(
+          {kPersistentAttr, kDependentLaunchAttr, kEvictionHintsAttr}, name))
+    return isa<BoolAttr>(attribute.getValue())
+               ? success()
+               : op->emitError() << name << " must be true or false";
+  if (isa<ViewLoadOp, LoadScaledOp>(op) && name == kEvictAttr)
+    return isa<EvictionPolicyAttr>(attribute.getValue())
+               ? success()
+               : op->emitError() << name << " must be an eviction policy";
+  if (isa<ViewLoadOp, LoadScaledOp>(op) && name == kUsedAttr)
+    return verifyUsed(op, attribute.getValue());
   if (llvm::is_contained({kNoWarpSpecializeAttr, kNoTMAAttr, kMayAliasAttr},
                          name))
     return success();

@@ -62,12 +62,16 @@ bool isNumber(Type type) {
 bool isTile(Type type) {
   int64_t elements = 1;
   for (int64_t extent : getShape(type)) {
-    if (extent <= 0 || !llvm::isPowerOf2_64(extent) ||
+    if (extent <= 0 || extent >> llvm::countr_zero<uint64_t>(extent) > 7 ||
         extent > kMaxTileElements / elements)
       return false;
     elements *= extent;
   }
   return !getShape(type).empty();
+}
+
+bool needsPadding(Type type) {
+  return !llvm::all_of(getShape(type), llvm::isPowerOf2_64);
 }
 
 ArrayRef<int64_t> getShape(Type type) {

@@ -9,6 +9,7 @@ quartile_library(QuartileTileTransforms
   HoistInvariants.cpp
   IndexAnalysis.cpp
   LaunchValues.cpp
+  PadExtents.cpp
   Pipeline.cpp
   Polynomial.cpp
   RaiseLoads.cpp

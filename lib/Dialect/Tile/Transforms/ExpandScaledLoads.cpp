@@ -173,8 +173,15 @@ static void expand(LoadScaledOp load) {
   TypedAttr fill;
   if (!onlyMultiply(load.getScaleTile(), load.getValueTile()))
     fill = b.getFloatAttr(scaleType.getElementType(), 1.0);
+  // Reports name a buffer after its load.
+  if (auto name = dyn_cast<NameLoc>(load.getScales().getLoc()))
+    b.setLoc(NameLoc::get(name.getName(), load.getLoc()));
   Value scales = ViewLoadOp::create(b, load.getScales(), offsets,
                                     scaleType.getShape(), fill);
+  values.getDefiningOp()->setDiscardableAttrs(
+      load->getDiscardableAttrDictionary());
+  if (Attribute policy = load->getAttr(kEvictAttr))
+    scales.getDefiningOp()->setAttr(kEvictAttr, policy);
   load->replaceAllUsesWith(ValueRange{values, scales});
   load.erase();
 }

@@ -47,6 +47,8 @@ struct Access {
       folded->setAttr(kUnmaskedAttr,
                       b.getDenseBoolArrayAttr(
                           unmasked.asArrayRef().take_front(offsets.size())));
+    if (Attribute policy = load->getAttr(kEvictAttr))
+      folded->setAttr(kEvictAttr, policy);
     rewriter.replaceOp(user, folded);
     return folded;
   }

@@ -322,6 +322,8 @@ void Raiser::rewrite() {
   if (llvm::is_contained(unmasked, true))
     tile.getDefiningOp()->setAttr(kUnmaskedAttr,
                                   b.getDenseBoolArrayAttr(unmasked));
+  if (load.getEvict() != EvictionPolicy::Normal)
+    tile.getDefiningOp()->setAttr(kEvictAttr, load.getEvictAttr());
   if (transposes)
     tile = TransOp::create(b, tile, ArrayRef<int32_t>{1, 0});
   load.replaceAllUsesWith(

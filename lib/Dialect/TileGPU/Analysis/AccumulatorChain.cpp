@@ -14,6 +14,15 @@ bool tilegpu::isDot(Operation *op) {
   return isa<tile::DotOp, tile::DotScaledOp>(op);
 }
 
+SmallVector<Operation *> tilegpu::findDots(Operation *kernel) {
+  SmallVector<Operation *> dots;
+  kernel->walk([&](Operation *op) {
+    if (isDot(op))
+      dots.push_back(op);
+  });
+  return dots;
+}
+
 DotOperands::DotOperands(Operation *dot) {
   if (auto scaled = dyn_cast<tile::DotScaledOp>(dot)) {
     factors = {&scaled.getLhsMutable(), &scaled.getRhsMutable()};

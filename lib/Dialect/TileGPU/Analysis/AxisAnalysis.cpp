@@ -374,6 +374,8 @@ void Rule::visitElementwise() {
   auto isNonNegative = [](const AxisInfo &info) { return info.isNonNegative; };
   if (isa<MaxSIOp>(op))
     result.isNonNegative = llvm::any_of(operands, isNonNegative);
+  else if (isa<DivUIOp>(op))
+    result.isNonNegative = lhs().isNonNegative;
   else if (isa<AddIOp, MulIOp, DivSIOp, ShRSIOp, MinSIOp>(op))
     result.isNonNegative =
         llvm::all_of(operands, isNonNegative) &&
@@ -384,7 +386,7 @@ AxisInfo Rule::apply() {
   using namespace tile;
   llvm::TypeSwitch<Operation *>(op)
       .Case([&](arith::ConstantOp constant) { visitConstant(constant); })
-      .Case<ProgramIdOp, NumProgramsOp>(
+      .Case<ProgramIdOp, NumProgramsOp, CtaIdOp, ClusterIdOp, NumClustersOp>(
           [&](auto) { result.isNonNegative = true; })
       .Case([&](ArangeOp arange) {
         int64_t start = arange.getStartAttr().getInt();

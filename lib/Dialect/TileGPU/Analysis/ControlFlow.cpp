@@ -75,3 +75,21 @@ SmallVector<OpOperand *> tilegpu::getControlOperands(Operation *op) {
     return getOutgoingValues(*use).empty();
   });
 }
+
+SetVector<Value> tilegpu::findSources(ValueRange values) {
+  SetVector<Value> sources(values.begin(), values.end());
+  for (unsigned i = 0; i < sources.size(); ++i) {
+    Value value = sources[i];
+    if (Operation *branch = getDefiningBranch(value)) {
+      for (OpOperand *use : getIncomingOperands(value))
+        sources.insert(use->get());
+      for (OpOperand *use : getControlOperands(branch))
+        sources.insert(use->get());
+    } else if (Operation *op = value.getDefiningOp()) {
+      op->walk([&](Operation *nested) {
+        sources.insert_range(nested->getOperands());
+      });
+    }
+  }
+  return sources;
+}

@@ -27,8 +27,8 @@ ReplicationAnalysis::ReplicationAnalysis(Operation *kernel) {
       writes.push_back(op);
     else if (getAddress(op))
       loads.push_back(op);
-    if (synchronizes(op) ||
-        isa<tile::DotOp, tile::DotScaledOp, WgmmaOp, LoadTensorOp>(op))
+    if (synchronizes(op) || isa<tile::DotOp, tile::DotScaledOp, WgmmaOp,
+                                LoadTensorOp, LoadRemoteOp>(op))
       bind(op);
   });
 

@@ -78,10 +78,22 @@ static LogicalResult verifyProduct(Operation *op, Matrix lhs, Matrix rhs,
 }
 
 LogicalResult MmaOp::verify() {
-  Matrix lhs(getLhs()), acc(getAcc());
-  if (failed(verifyProduct(*this, lhs, Matrix(getRhs()), acc, tensorMemoryLanes,
-                           16)))
+  if (getPair() != getCluster(*this).getPair())
+    return emitOpError("must be 'pair' exactly if its kernel's cluster is");
+  Matrix lhs(getLhs()), rhs(getRhs()), acc(getAcc());
+  SmallVector<int64_t> bothHalves(rhs.shape);
+  bothHalves.back() *= getPair() ? 2 : 1;
+  rhs.shape = bothHalves;
+  if (failed(verifyProduct(*this, lhs, rhs, acc, tensorMemoryLanes,
+                           getPair() ? 32 : 16)))
     return failure();
+  if ((getPair() || getColumns()) && acc.shape[1] > maxMmaColumns)
+    return emitOpError() << "takes 'pair' and 'columns' only up to N = "
+                         << maxMmaColumns;
+  if (std::optional<uint32_t> columns = getColumns())
+    if (getPair() || *columns == 0 || *columns % 16 || *columns > acc.shape[1])
+      return emitOpError("computes a multiple of 16 of its columns, and all "
+                         "of them in a pair");
   const LinearLayout &accMap = getAcc().getType().getMap();
   if (accMap != makeTensorAccumulatorLayout(accMap.getShape()))
     return emitOpError("needs an accumulator with a row in each lane");

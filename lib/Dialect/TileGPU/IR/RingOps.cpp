@@ -11,6 +11,17 @@ LogicalResult RingOp::verify() {
       (getOffsets() && getOffsets()->size() != numBuffers))
     return emitOpError() << "needs one label and one offset for each of its "
                          << numBuffers << " buffers";
+  ArrayRef<BufferType> buffers = getType().getBuffers();
+  auto canOverlap = [&](BufferType type) {
+    return !type.isShared() && getOverlap() < type.getPitch();
+  };
+  if (getOverlap() && (getDepth() != 2 || !llvm::all_of(buffers, canOverlap)))
+    return emitOpError("can overlap only a part of two slots in tensor memory");
+  auto isShared = [](BufferType type) { return type.isShared(); };
+  if ((getAcrossCluster() || getReusesMemory()) &&
+      !llvm::all_of(buffers, isShared))
+    return emitOpError("can span a cluster or reuse memory only in shared "
+                       "memory");
   return success();
 }
 

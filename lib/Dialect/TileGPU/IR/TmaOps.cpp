@@ -30,10 +30,20 @@ LogicalResult TensorMapOp::verify() {
   return success();
 }
 
+uint32_t TmaLoadOp::getReceivedBytes() {
+  BufferType buffer = getBuffer().getType();
+  return llvm::product_of(buffer.getShape()) * buffer.getElementBits() / 8
+         << getMulticast();
+}
+
 LogicalResult TmaLoadOp::verify() {
   auto acquire = getSlot().getDefiningOp<RingAcquireOp>();
   if (!acquire || acquire.getAgent() != Agent::Tma)
     return emitOpError("needs a slot that was acquired by tma");
+  if (acquire->getBlock() != (*this)->getBlock())
+    return emitOpError("must be in the block that acquires its slot");
+  if (getMulticast() && getCluster(*this).getParts() != 2)
+    return emitOpError("can multicast only in a cluster of two parts");
   auto map = getMap().getDefiningOp<TensorMapOp>();
   size_t rank = getCoordinates().size();
   if (rank == 0 || rank > maxRank || (map && map.getExtents().size() != rank))

@@ -83,11 +83,7 @@ struct Report {
            StringRef unit) {
     if (memory.getSize() > limit)
       exceeded.push_back(resource);
-    table += llvm::formatv("\n  {0}: {1} of {2} {3}", resource,
-                           memory.getSize(), limit, unit);
-    for (const Reservation &reservation : memory.reservations)
-      table += llvm::formatv("\n    {0,7}  {1}", reservation.size,
-                             reservation.description);
+    table += memory.tabulate(resource, limit, unit);
   }
 
   SmallVector<StringRef> exceeded;

@@ -376,7 +376,7 @@ static LogicalResult checkTiles(func::FuncOp function) {
       Type type = result.getType();
       if (isTensor(result) &&
           (!isa<RankedTensorType>(type) || !tile::isTile(type) ||
-           getLayout(type) || !getRole(op)))
+           tile::needsPadding(type) || getLayout(type) || !getRole(op)))
         return op->emitOpError("must lie in a role and give a tile with no "
                                "layout yet, but gives ")
                << type;

@@ -74,10 +74,6 @@ struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
 
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
-    if (auto ctas = kernel->getAttrOfType<IntegerAttr>(tile::kNumCTAsAttr);
-        ctas && ctas.getInt() > 1)
-      emitRemark(kernel.getLoc(),
-                 "each program runs on one CTA: pairs are not supported");
     warps.clear();
     warps.set(computeRoleName,
               Builder(kernel).getI32IntegerAttr(chooseComputeWarps(kernel)));
@@ -87,6 +83,8 @@ struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
     if (!kernel->hasAttr(tile::kNoWarpSpecializeAttr)) {
       kernel.walk([&](CopyScalesOp copy) { tensorCoreOps.push_back(copy); });
       kernel.walk([&](RingAcquireOp acquire) {
+        if (acquire.getRing().getDefiningOp<RingOp>().getAcrossCluster())
+          return;
         switch (acquire.getAgent()) {
         case Agent::Threads:
         case Agent::Copy:

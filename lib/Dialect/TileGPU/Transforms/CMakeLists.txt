@@ -3,25 +3,40 @@ quartile_library(QuartileTileGPUTransforms
   AssignLayouts.cpp
   AssignRoles.cpp
   CopyAsync.cpp
+  CutRules.cpp
   DecodeDots.cpp
+  DivideTiles.cpp
+  DrainInPieces.cpp
+  ExchangeSums.cpp
   ExpandVectorDots.cpp
   ExpandViews.cpp
+  Explain.cpp
   Factors.cpp
+  HintEvictions.cpp
   InsertBarriers.cpp
   LayoutRules.cpp
+  MakePersistent.cpp
+  NarrowDots.cpp
+  OverlapAccumulators.cpp
+  OverlapLaunches.cpp
   OverlapWgmma.cpp
+  PairDots.cpp
   Preconditions.cpp
   PrefetchLoads.cpp
   Resources.cpp
   Rings.cpp
   SelectMma.cpp
+  SeparateConsumers.cpp
   SetTarget.cpp
   ShapeDots.cpp
   ShareRings.cpp
+  Sharing.cpp
   SizeRings.cpp
   SliceDots.cpp
+  SplitK.cpp
   SplitRoles.cpp
   Staging.cpp
+  TileCut.cpp
   TmaCopy.cpp
   WriteManifest.cpp
 

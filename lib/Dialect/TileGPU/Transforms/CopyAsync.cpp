@@ -84,6 +84,9 @@ static void copyAsync(RingAcquireOp acquire, const AxisAnalysis &axes) {
 namespace {
 struct CopyAsyncPass : tilegpu::impl::CopyAsyncPassBase<CopyAsyncPass> {
   void runOnOperation() override {
+    // A copy can arrive only on a barrier of its own CTA.
+    if (getCluster(getOperation()).getPair())
+      return;
     AxisAnalysis axes(getOperation());
     for (RingOp ring : getOperation().getOps<RingOp>()) {
       auto isAcquire = llvm::IsaPred<RingAcquireOp>;

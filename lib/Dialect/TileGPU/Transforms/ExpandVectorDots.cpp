@@ -36,6 +36,16 @@ static std::optional<int64_t> countFp4Blocks(Operation *dot) {
   return scaled.getLhsScales().getType().getDimSize(1);
 }
 
+/// Sets the policy of the load that `rows` come from, unless it has one.
+static void suggestPolicy(Value rows, tile::EvictionPolicy policy) {
+  auto load = rows.getDefiningOp<tile::ViewLoadOp>();
+  if (load && !load->hasAttr(tile::kEvictAttr) &&
+      tile::getSwitch(load->getParentOfType<func::FuncOp>(),
+                      tile::kEvictionHintsAttr) != false)
+    load->setAttr(tile::kEvictAttr,
+                  tile::EvictionPolicyAttr::get(load.getContext(), policy));
+}
+
 static void expandDot(Operation *dot, unsigned matrixSide) {
   ImplicitLocOpBuilder builder(dot->getLoc(), dot);
   DotOperands operands(dot);
@@ -52,7 +62,11 @@ static void expandDot(Operation *dot, unsigned matrixSide) {
 
   Value factors[2], scales[2];
   for (unsigned side : {0, 1}) {
-    factors[side] = repeatRows(getRows(operands.factors[side], side));
+    // The matrix passes by once, and should not push the vector out of L1.
+    Value rows = getRows(operands.factors[side], side);
+    suggestPolicy(rows, side == matrixSide ? tile::EvictionPolicy::Stream
+                                           : tile::EvictionPolicy::Last);
+    factors[side] = repeatRows(rows);
     Value narrow = getRows(operands.scales[side], side);
     scales[side] = repeatRows(arith::ExtFOp::create(
         builder, tile::withElementType(narrow.getType(), builder.getF32Type()),

@@ -190,8 +190,10 @@ static void expandLoad(ImplicitLocOpBuilder &builder, ViewLoadOp op,
         builder, isFP4(op.getType())
                      ? DenseElementsAttr::get(type, APInt::getSplat(8, fill))
                      : DenseElementsAttr::get(type, Attribute(*op.getFill())));
-  Value tile = LoadOp::create(builder, addressing.pointers, addressing.mask,
-                              other, CacheModifier::None);
+  auto evict = op->getAttrOfType<EvictionPolicyAttr>(kEvictAttr);
+  Value tile = LoadOp::create(
+      builder, addressing.pointers, addressing.mask, other, CacheModifier::None,
+      evict ? evict.getValue() : EvictionPolicy::Normal);
   if (isFP4(op.getType()))
     tile = UnpackOp::create(builder, tile);
   op.replaceAllUsesWith(tile);

@@ -29,10 +29,28 @@ bool tilegpu::isDecoded(Value factor) {
     Operation *op = sources[i].getDefiningOp();
     if (isa_and_present<tile::ApplyScaleOp>(op))
       return true;
-    if (op && (isa<tile::TransOp>(op) || op->hasTrait<OpTrait::Elementwise>()))
+    if (op && (isa<tile::TransOp, JoinPairOp>(op) ||
+               op->hasTrait<OpTrait::Elementwise>()))
       sources.insert_range(op->getOperands());
   }
   return false;
+}
+
+int64_t tilegpu::getUsedExtent(Value factor, unsigned axis) {
+  int64_t extent = tile::getShape(factor.getType())[axis];
+  while (Operation *op = factor.getDefiningOp()) {
+    if (auto used = op->getAttrOfType<DenseI64ArrayAttr>(tile::kUsedAttr))
+      return used[axis];
+    if (auto trans = dyn_cast<tile::TransOp>(op))
+      axis = trans.getOrder()[axis];
+    else if (!isa<tile::ApplyScaleOp, tile::SliceOp, arith::ExtFOp,
+                  arith::TruncFOp, arith::MulFOp>(op))
+      break;
+    factor = op->getOperand(0);
+    if (tile::getShape(factor.getType())[axis] != extent)
+      break;
+  }
+  return extent;
 }
 
 SmallVector<int64_t> Window::getShape(Value matrix) const {

@@ -13,6 +13,12 @@ mlir::Value transposeMatrix(mlir::OpBuilder &builder, mlir::Value matrix);
 /// Whether `factor` is computed element by element from a `tile.apply_scale`.
 bool isDecoded(mlir::Value factor);
 
+/// How much of `factor` along `axis` is known to be more than padding.
+int64_t getUsedExtent(mlir::Value factor, unsigned axis);
+
+/// On a dot: how many of its columns matter.
+inline constexpr llvm::StringLiteral columnsAttrName = "tilegpu.columns";
+
 /// A run of `extent` indices along one axis of a matrix.
 struct Window {
   unsigned axis;

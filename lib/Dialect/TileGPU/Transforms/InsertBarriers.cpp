@@ -157,6 +157,10 @@ void BarrierInserter::visitLoop(Operation *loop, Pending &pending) {
       visit(region, trip);
       merge(exits, trip);
     }
+    if (loop->hasAttr(independentAttrName))
+      trip.remove_if([&](const auto &entry) {
+        return isGlobalAccess(entry.first) && loop->isAncestor(entry.first);
+      });
     for (auto &[op, isEarlierTrip] : trip)
       isEarlierTrip |= loop->isAncestor(op);
     changed = merge(pending, trip);
@@ -190,7 +194,6 @@ void BarrierInserter::visit(Region &region, Pending &pending) {
 }
 
 void BarrierInserter::visitAccess(Operation &op, Pending &pending) {
-
   if (llvm::any_of(pending, [&](auto entry) {
         return conflicts(entry.first, entry.second, &op);
       })) {

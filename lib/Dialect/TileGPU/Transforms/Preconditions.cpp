@@ -12,7 +12,19 @@ using namespace mlir;
 using namespace quartile;
 using namespace quartile::tilegpu;
 
+LogicalResult tilegpu::checkPadded(func::FuncOp kernel) {
+  WalkResult walk = kernel.walk([](Operation *op) -> WalkResult {
+    if (llvm::any_of(op->getResultTypes(), tile::needsPadding))
+      return op->emitOpError(
+          "gives a tile that is not padded to powers of two");
+    return success();
+  });
+  return failure(walk.wasInterrupted());
+}
+
 LogicalResult tilegpu::checkSequential(func::FuncOp kernel) {
+  if (failed(checkPadded(kernel)))
+    return failure();
   if (!kernel.getBody().hasOneBlock())
     return kernel.emitError("a kernel must have a body of one block");
   WalkResult walk =

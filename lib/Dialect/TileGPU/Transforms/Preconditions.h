@@ -7,8 +7,11 @@
 
 namespace quartile::tilegpu {
 
-/// Reports an error unless `kernel` is still one program, without roles, whose
-/// control flow is all `scf.for`, `scf.if` and `scf.while`.
+/// Reports an error unless the extents of all tiles are powers of two.
+mlir::LogicalResult checkPadded(mlir::func::FuncOp kernel);
+
+/// Reports an error unless `kernel` is padded and still one program, without
+/// roles, whose control flow is all `scf.for`, `scf.if` and `scf.while`.
 mlir::LogicalResult checkSequential(mlir::func::FuncOp kernel);
 
 /// Reports an error unless the tensor cores take every dot as it is.

@@ -12,9 +12,6 @@ using namespace mlir;
 using namespace quartile;
 using namespace quartile::tilegpu;
 
-/// The widest swizzle pattern repeats after this many bytes.
-static constexpr uint32_t patternBytes = 1024;
-
 uint64_t Memory::getSize() const {
   uint64_t size = 0;
   for (const Reservation &reservation : reservations)
@@ -22,43 +19,89 @@ uint64_t Memory::getSize() const {
   return size;
 }
 
-static void reserve(MemoryNeeds &needs, StringRef label, BufferType type,
-                    uint64_t slots, std::function<void(uint32_t)> place) {
+std::string Memory::tabulate(StringRef name, uint64_t limit,
+                             StringRef unit) const {
+  std::string table =
+      llvm::formatv("\n  {0}: {1} of {2} {3}", name, getSize(), limit, unit);
+  for (const Reservation &reservation : reservations)
+    table += llvm::formatv("\n    {0,7}  {1}", reservation.size,
+                           reservation.description);
+  return table;
+}
+
+static Reservation &reserve(MemoryNeeds &needs, StringRef label,
+                            BufferType type, uint64_t slots,
+                            std::function<void(uint32_t)> place) {
   std::string description =
       llvm::formatv("{0} ({1}x{2})", label, tile::formatShape(type.getShape()),
                     type.getElementType());
   if (slots > 1)
     description += llvm::formatv(", {0} slots", slots);
   Memory &memory = type.isShared() ? needs.shared : needs.tensor;
-  memory.reservations.push_back({description, type.getPitch() * slots,
-                                 std::min(type.getPitch(), patternBytes),
-                                 std::move(place)});
+  return memory.reservations.emplace_back(
+      Reservation{description, type.getPitch() * slots,
+                  std::min(type.getPitch(), patternBytes), std::move(place)});
+}
+
+static void setOffset(RingOp ring, size_t index, uint32_t offset) {
+  SmallVector<int32_t> offsets(ring.getOffsets().value_or(ArrayRef<int32_t>()));
+  offsets.resize(ring.getType().getBuffers().size());
+  offsets[index] = static_cast<int32_t>(offset);
+  ring.setOffsets(offsets);
 }
 
 static void reserve(MemoryNeeds &needs, RingOp ring) {
-  ArrayRef<BufferType> types = ring.getType().getBuffers();
-  for (auto [index, label] :
-       llvm::enumerate(ring.getLabels().getAsValueRange<StringAttr>())) {
-    reserve(needs, label, types[index], ring.getDepth().value_or(1),
-            [=](uint32_t offset) mutable {
-              SmallVector<int32_t> offsets(
-                  ring.getOffsets().value_or(ArrayRef<int32_t>()));
-              offsets.resize(types.size());
-              offsets[index] = offset;
-              ring.setOffsets(offsets);
-            });
+  for (auto [index, label, type] :
+       llvm::enumerate(ring.getLabels().getAsValueRange<StringAttr>(),
+                       ring.getType().getBuffers())) {
+    Reservation &reservation =
+        reserve(needs, label, type, ring.getDepth().value_or(1),
+                [=](uint32_t offset) { setOffset(ring, index, offset); });
+    reservation.size -= ring.getOverlap();
+    reservation.rank = 0;
   }
+}
+
+/// Lays `ring` over the buffers of other rings that come first in memory, and
+/// reserves behind those what it needs beyond them.
+static void reserveOverOthers(MemoryNeeds &needs, RingOp ring) {
+  uint64_t reused = 0, bytes = 0;
+  for (const Reservation &reservation : needs.shared.reservations)
+    if (reservation.alignment == patternBytes && reservation.rank < 2)
+      reused += reservation.size;
+  SmallVector<uint32_t> offsets;
+  for (BufferType type : ring.getType().getBuffers()) {
+    offsets.push_back(bytes);
+    bytes += llvm::alignTo(
+        uint64_t{type.getPitch()} * ring.getDepth().value_or(1), patternBytes);
+  }
+  uint64_t overhang = bytes - std::min(bytes, reused);
+  needs.overhang += overhang;
+  needs.shared.reservations.push_back(
+      {llvm::formatv("{0}, beyond the {1} bytes that they reuse",
+                     cast<StringAttr>(ring.getLabels()[0]).getValue(),
+                     bytes - overhang),
+       overhang, patternBytes,
+       [=](uint32_t) {
+         for (auto [index, offset] : llvm::enumerate(offsets))
+           setOffset(ring, index, offset);
+       },
+       /*rank=*/1});
 }
 
 MemoryNeeds::MemoryNeeds(RolesOp roles) {
   SmallVector<RingOp> rings;
   roles->getParentOp()->walk([&](Operation *op) {
     if (auto ring = dyn_cast<RingOp>(op))
-      reserve(*this, rings.emplace_back(ring));
+      if (!rings.emplace_back(ring).getReusesMemory())
+        reserve(*this, ring);
     if (auto alloc = dyn_cast<AllocOp>(op))
       reserve(*this, alloc.getLabel(), alloc.getType(), 1,
               [=](uint32_t offset) mutable { alloc.setOffset(offset); });
   });
+  for (RingOp ring : rings)
+    if (ring.getReusesMemory())
+      reserveOverOthers(*this, ring);
 
   for (RoleOp role : roles.getOps<RoleOp>()) {
     uint32_t bytes = 0;
@@ -91,7 +134,8 @@ MemoryNeeds::MemoryNeeds(RolesOp roles) {
   for (Memory *memory : {&shared, &tensor})
     llvm::sort(memory->reservations,
                [](const Reservation &lhs, const Reservation &rhs) {
-                 return lhs.alignment > rhs.alignment;
+                 return std::tie(rhs.alignment, lhs.rank) <
+                        std::tie(lhs.alignment, rhs.rank);
                });
 }
 

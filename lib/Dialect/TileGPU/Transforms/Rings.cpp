@@ -10,8 +10,28 @@ using namespace mlir;
 using namespace quartile;
 using namespace quartile::tilegpu;
 
-bool tilegpu::isDeclaration(Operation *op) {
-  return isa<RingOp, AllocOp, TensorMapOp, tile::RequireNonNegativeOp>(op);
+SmallVector<Operation *> tilegpu::getProgram(Block &entry) {
+  DenseSet<Operation *> needed;
+  SmallVector<Operation *> program;
+  for (Operation &op : llvm::reverse(entry.without_terminator())) {
+    if (!needed.contains(&op) &&
+        !isa<RingOp, AllocOp, TensorMapOp, AdviseSplitsOp,
+             tile::RequireNonNegativeOp>(op)) {
+      program.push_back(&op);
+      continue;
+    }
+    op.walk([&](Operation *nested) {
+      for (Value operand : nested->getOperands())
+        needed.insert(operand.getDefiningOp());
+    });
+  }
+  std::ranges::reverse(program);
+  return program;
+}
+
+bool tilegpu::isPersistent(func::FuncOp kernel) {
+  return kernel.walk([](NumClustersOp) { return WalkResult::interrupt(); })
+      .wasInterrupted();
 }
 
 OpBuilder tilegpu::getDeclarationBuilder(Operation *op) {

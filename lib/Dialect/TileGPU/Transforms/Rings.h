@@ -17,8 +17,12 @@ inline constexpr llvm::StringLiteral computeRoleName = "compute";
 /// behind those already there.
 mlir::OpBuilder getDeclarationBuilder(mlir::Operation *op);
 
-/// Whether `op` is a ring, buffer, tensor map or launch condition.
-bool isDeclaration(mlir::Operation *op);
+/// The ops of a kernel's `entry` block other than its declarations (rings,
+/// buffers, tensor maps and words to the launcher) and what those need.
+llvm::SmallVector<mlir::Operation *> getProgram(mlir::Block &entry);
+
+/// Whether `kernel` loops over its programs itself.
+bool isPersistent(mlir::func::FuncOp kernel);
 
 /// What a report calls the buffer that holds `value`.
 std::string getLabel(mlir::Value value);

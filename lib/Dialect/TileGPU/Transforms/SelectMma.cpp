@@ -69,15 +69,19 @@ static Value placeAccumulator(AccumulatorChain &chain) {
 static void selectTcgen05(Operation *dot, Value accumulator, Stager &stager) {
   DotOperands operands(dot);
   Value factors[2], scales[2];
+  auto join = operands.factors[1]->get().getDefiningOp<JoinPairOp>();
   for (unsigned side : {0, 1}) {
-    factors[side] = stager.getFactor(operands.factors[side]->get(), 1 - side);
+    factors[side] = stager.getFactor(
+        side == 1 && join ? join.getSrc() : operands.factors[side]->get(),
+        1 - side);
     if (operands.scales[side])
       scales[side] = stager.getScales(dot, operands.scales[side]->get(), side);
   }
   OpBuilder builder(dot);
   Location loc = dot->getLoc();
   MmaOp::create(builder, loc, factors[0], factors[1], scales[0], scales[1],
-                accumulator, operands.acc->get());
+                accumulator, operands.acc->get(), /*pair=*/join != nullptr,
+                dot->getAttrOfType<IntegerAttr>(columnsAttrName));
   dot->replaceAllUsesWith(arith::ConstantIntOp::create(builder, loc, 1, 1));
   dot->erase();
 }

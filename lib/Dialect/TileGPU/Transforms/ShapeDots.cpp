@@ -9,6 +9,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Factors.h"
+#include "Preconditions.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/Tile/IR/UnmaskedAxes.h"
@@ -154,18 +155,22 @@ static void padChain(AccumulatorChain &chain, Window window) {
 
 static bool isBetterTransposed(const AccumulatorChain &chain,
                                const Target &target) {
-  auto getArea = [&](int64_t rows, int64_t columns) {
-    return std::max<int64_t>(rows, target.leastMmaRows) *
-           std::max<int64_t>(columns, target.leastMmaColumns);
-  };
   ArrayRef<int64_t> shape = tile::getShape(chain.result.getType());
-  int64_t saved = getArea(shape[0], shape[1]) - getArea(shape[1], shape[0]);
+  DotOperands operands(chain.dots.front());
+  auto getArea = [&](unsigned rows, unsigned columns) {
+    int64_t width =
+        target.mma == MmaFamily::Tcgen05
+            ? getUsedExtent(operands.factors[columns]->get(), columns)
+            : shape[columns];
+    return std::max<int64_t>(shape[rows], target.leastMmaRows) *
+           std::max<int64_t>(width, target.leastMmaColumns);
+  };
+  int64_t saved = getArea(0, 1) - getArea(1, 0);
   if (saved != 0 || target.mma != MmaFamily::Wgmma)
     return saved > 0;
 
   // The left factor is decoded in the compute warps and skips shared memory, so
   // it should be the one with more to decode.
-  DotOperands operands(chain.dots.front());
   auto getDecodedRows = [&](unsigned side) {
     return operands.scales[side] || isDecoded(operands.factors[side]->get())
                ? shape[side]
@@ -178,13 +183,21 @@ namespace {
 struct ShapeDotsPass : tilegpu::impl::ShapeDotsPassBase<ShapeDotsPass> {
   void runOnOperation() override {
     const Target *target = getTarget(getOperation());
-    if (!target)
+    if (!target || failed(checkPadded(getOperation())))
       return signalPassFailure();
+    // The CTAs of a pair must divide the rows, and each supplies half of N.
+    ClusterAttr cluster = getCluster(getOperation());
+    if (cluster.getSwapped())
+      getOperation()->setAttr(
+          clusterAttrName, ClusterAttr::get(&getContext(), cluster.getParts(),
+                                            cluster.getSplits(), /*pair=*/true,
+                                            /*swapped=*/false));
     for (AccumulatorChain &chain : AccumulatorChain::findAll(getOperation())) {
-      if (isBetterTransposed(chain, *target))
+      if (cluster.getPair() ? cluster.getSwapped()
+                            : isBetterTransposed(chain, *target))
         transposeChain(chain);
       padChain(chain, {0, 0, target->leastMmaRows});
-      padChain(chain, {1, 0, target->leastMmaColumns});
+      padChain(chain, {1, 0, target->leastMmaColumns << cluster.getPair()});
       llvm::for_each(chain.dots, padDepth);
     }
     eraseDeadOps(getOperation());

@@ -30,7 +30,7 @@ static Operation *findLastRead(RingWaitOp wait) {
   while (!worklist.empty()) {
     for (Operation *user : worklist.pop_back_val().getUsers()) {
       // A wgmma reads until the wait that takes its result.
-      if (isa<BufferSliceOp, BufferTransOp, WgmmaOp>(user))
+      if (isa<BufferSliceOp, BufferAdvanceOp, BufferTransOp, WgmmaOp>(user))
         worklist.push_back(user->getResult(0));
       Operation *ancestor = wait->getBlock()->findAncestorOpInBlock(*user);
       if (last->isBeforeInBlock(ancestor))
@@ -55,9 +55,10 @@ static void releaseEarly(RingReleaseOp release) {
 static void shareRings(Block *block) {
   SmallVector<RingAcquireOp> firstUses;
   for (auto acquire : block->getOps<RingAcquireOp>()) {
-    if (acquire.getAgent() != Agent::Threads)
-      continue;
     Value ring = acquire.getRing();
+    if (acquire.getAgent() != Agent::Threads ||
+        ring.getDefiningOp<RingOp>().getAcrossCluster())
+      continue;
     auto isFree = [&](RingAcquireOp earlier) {
       Value other = earlier.getRing();
       return other.getType() == ring.getType() &&

@@ -97,12 +97,20 @@ struct SizeRingsPass : tilegpu::impl::SizeRingsPassBase<SizeRingsPass> {
     uint64_t bytes = needs.shared.getSize(), columns = needs.tensor.getSize();
     auto deepen = [&](RingOp ring) {
       uint64_t moreBytes = bytes + slotBarrierBytes, moreColumns = columns;
-      for (BufferType buffer : ring.getType().getBuffers())
-        (buffer.isShared() ? moreBytes : moreColumns) += buffer.getPitch();
+      uint64_t overhang = needs.overhang;
+      for (BufferType buffer : ring.getType().getBuffers()) {
+        uint64_t size = buffer.getPitch();
+        uint64_t free = buffer.isShared() && size >= patternBytes
+                            ? std::min(size, overhang)
+                            : 0;
+        overhang -= free;
+        (buffer.isShared() ? moreBytes : moreColumns) += size - free;
+      }
       if (moreBytes > target->sharedBytes ||
           moreColumns > target->tensorMemoryColumns)
         return;
       std::tie(bytes, columns) = std::pair(moreBytes, moreColumns);
+      needs.overhang = overhang;
       ring.setDepth(ring.getDepth().value_or(0) + 1);
     };
     for (unsigned Depths::*limit : {&Depths::wanted, &Depths::most})

@@ -113,21 +113,6 @@ static void prune(RoleOp role) {
   }
 }
 
-/// The declarations, and the scalars that they are computed from.
-static DenseSet<Operation *> findPrologue(Block &entry) {
-  DenseSet<Operation *> prologue;
-  for (Operation &op : llvm::reverse(entry)) {
-    if (!isDeclaration(&op) && !prologue.contains(&op))
-      continue;
-    prologue.insert(&op);
-    op.walk([&](Operation *nested) {
-      for (Value operand : nested->getOperands())
-        prologue.insert(operand.getDefiningOp());
-    });
-  }
-  return prologue;
-}
-
 namespace {
 struct SplitRolesPass : tilegpu::impl::SplitRolesPassBase<SplitRolesPass> {
   void getDependentDialects(DialectRegistry &registry) const override {
@@ -179,11 +164,7 @@ struct SplitRolesPass : tilegpu::impl::SplitRolesPassBase<SplitRolesPass> {
     kernel->removeAttr(warpsAttrName);
 
     Block &entry = kernel.front();
-    DenseSet<Operation *> prologue = findPrologue(entry);
-    SmallVector<Operation *> program;
-    for (Operation &op : entry.without_terminator())
-      if (!prologue.contains(&op))
-        program.push_back(&op);
+    SmallVector<Operation *> program = getProgram(entry);
 
     OpBuilder builder(entry.getTerminator());
     auto roles =

@@ -16,6 +16,12 @@ using namespace mlir;
 using namespace quartile;
 using namespace quartile::tilegpu;
 
+/// The op by which `buffer` is a part of another, or null.
+static Operation *getPartOp(Value buffer) {
+  Operation *op = buffer.getDefiningOp();
+  return isa_and_present<BufferSliceOp, BufferAdvanceOp>(op) ? op : nullptr;
+}
+
 namespace {
 /// A matrix, seen through any transposes.
 struct Source {
@@ -33,9 +39,8 @@ struct Source {
     auto load = value.getDefiningOp<LoadSharedOp>();
     if (!load)
       return nullptr;
-    Value whole = load.getBuffer();
-    if (auto slice = whole.getDefiningOp<BufferSliceOp>())
-      whole = slice.getSrc();
+    Operation *part = getPartOp(load.getBuffer());
+    Value whole = part ? part->getOperand(0) : load.getBuffer();
     return whole.getDefiningOp<RingWaitOp>() ? load.getBuffer() : nullptr;
   }
 
@@ -86,8 +91,8 @@ unsigned Stager::getContiguousAxis(Value matrix, unsigned otherwise) {
 Value Stager::reuse(OpBuilder &builder, Value tile) {
   Source source(tile);
   Value buffer = source.getRingBuffer();
-  auto slice = buffer.getDefiningOp<BufferSliceOp>();
-  auto whole = cast<OpResult>(slice ? slice.getSrc() : buffer);
+  Operation *part = getPartOp(buffer);
+  auto whole = cast<OpResult>(part ? part->getOperand(0) : buffer);
 
   RingWaitOp &wait = mmaWaits[whole.getOwner()];
   if (!wait) {
@@ -96,9 +101,11 @@ Value Stager::reuse(OpBuilder &builder, Value tile) {
                        Agent::Mma);
   }
   buffer = wait->getResult(whole.getResultNumber());
-  if (slice)
-    buffer = BufferSliceOp::create(builder, slice.getLoc(), slice.getType(),
-                                   buffer, slice.getOffsets());
+  if (part) {
+    part = builder.clone(*part);
+    part->setOperand(0, buffer);
+    buffer = part->getResult(0);
+  }
   return source.transposed ? transposeMatrix(builder, buffer) : buffer;
 }
 
@@ -161,13 +168,16 @@ Value Stager::getScales(Operation *dot, Value scales, unsigned side) {
     scales = transposeMatrix(builder, scales);
   ArrayRef<int64_t> shape = tile::getShape(scales.getType());
 
-  Value atoms;
+  Value atoms, skippedRows;
   SmallVector<Value> offsets(2, createI32(builder, dot->getLoc(), 0));
   if (areUsableAtoms(scales, side)) {
     atoms = reuse(builder, scales);
     if (auto slice = atoms.getDefiningOp<BufferSliceOp>()) {
       atoms = slice.getSrc();
       offsets = slice.getOffsets();
+    } else if (auto advance = atoms.getDefiningOp<BufferAdvanceOp>()) {
+      atoms = advance.getSrc();
+      skippedRows = advance.getRows();
     }
   } else {
     emitRemark(dot->getLoc())
@@ -187,6 +197,8 @@ Value Stager::getScales(Operation *dot, Value scales, unsigned side) {
                                       makeTensorScaleLayout(type.getShape())),
                       getLabel(scales), /*offset=*/nullptr);
   CopyScalesOp::create(builder, dot->getLoc(), atoms, copy);
+  if (skippedRows)
+    copy = BufferAdvanceOp::create(builder, dot->getLoc(), copy, skippedRows);
   return result = builder.createOrFold<BufferSliceOp>(dot->getLoc(), copy,
                                                       offsets, shape);
 }

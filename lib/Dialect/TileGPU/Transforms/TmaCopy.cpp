@@ -2,11 +2,14 @@
 
 #include "TmaCopy.h"
 
+#include "Factors.h"
 #include "Rings.h"
 
 #include "quartile/Dialect/Tile/IR/UnmaskedAxes.h"
+#include "quartile/Dialect/TileGPU/Analysis/ControlFlow.h"
 #include "quartile/Dialect/TileGPU/Analysis/HostValues.h"
 #include "quartile/Layout/NamedLayouts.h"
+#include "quartile/Target/Descriptors.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/IRMapping.h"
@@ -58,6 +61,25 @@ static bool isKnownAtLaunch(ArrayRef<Value> operands, unsigned &count) {
          isKnownAtLaunch(assume(operands, select.getCondition(), false), count);
 }
 
+/// Whether only MMAs read `scales`, as those of a right factor, and leave out
+/// at least half an atom's rows.
+static bool hasSpareRows(tile::ViewLoadOp scales) {
+  auto isNarrow = [&](OpOperand &use) {
+    auto dot = dyn_cast<tile::DotScaledOp>(use.getOwner());
+    auto columns =
+        dot ? dot->getAttrOfType<IntegerAttr>(columnsAttrName) : nullptr;
+    return columns && &use == &dot.getRhsScalesMutable() &&
+           columns.getInt() + scaleAtomRows / 2 <=
+               scales.getType().getDimSize(0);
+  };
+  return scales.getType().getDimSize(1) >= scaleAtomColumns &&
+         llvm::all_of(scales->getUsers(), [&](Operation *user) {
+           auto trans = dyn_cast<tile::TransOp>(user);
+           return trans && trans.getOrder()[0] == 1 &&
+                  llvm::all_of(trans->getUses(), isNarrow);
+         });
+}
+
 llvm::Expected<TmaCopy> TmaCopy::plan(tile::ViewLoadOp load,
                                       AxisAnalysis &axes) {
   TmaCopy copy(load);
@@ -100,21 +122,30 @@ llvm::Expected<TmaCopy> TmaCopy::plan(tile::ViewLoadOp load,
 
   SmallVector<int64_t> shape(load.getType().getShape());
   copy.needsMask.assign(rank, !load.getFillBits().isZero());
+  // The padding in a last atom is inside the map, and may hold anything.
+  for (unsigned axis : {0, 1})
+    if (copy.isBlocked() &&
+        !divides(copy.granule[axis], view.getShape()[rank - 2 + axis]))
+      copy.needsMask[rank - 2 + axis] = true;
+  copy.isAdvanced = copy.isBlocked() && shape[0] >= scaleAtomRows &&
+                    !divides(scaleAtomRows, copy.getOffset(0)) &&
+                    !llvm::is_contained(copy.needsMask, true) &&
+                    hasSpareRows(load);
   for (unsigned axis : {0, 1}) {
     int64_t granule = copy.granule[axis];
-    int64_t alignment = std::min(shape[axis], granule);
+    int64_t alignment = axis == 0 && copy.isAdvanced
+                            ? granule / 2
+                            : std::min(shape[axis], granule);
     if (!divides(alignment, copy.getOffset(axis)))
       return llvm::createStringError("its offset along axis " + Twine(axis) +
                                      " is not known to be a multiple of " +
                                      Twine(alignment));
     shape[axis] = std::max(shape[axis], granule);
-    // The padding in a last atom is inside the map, and may hold anything.
-    if (copy.isBlocked() && !divides(granule, view.getShape()[rank - 2 + axis]))
-      copy.needsMask[rank - 2 + axis] = true;
   }
 
   if (copy.isBlocked()) {
     copy.bufferType = BufferType::get(element, makeScaleAtomLayout(shape));
+    copy.planMulticast();
     return copy;
   }
   int64_t &rows = shape[1 - copy.innerAxis];
@@ -124,17 +155,60 @@ llvm::Expected<TmaCopy> TmaCopy::plan(tile::ViewLoadOp load,
   rows = std::max(rows, patternRows);
   copy.bufferType =
       BufferType::get(element, makeSwizzledLayout(shape, copy.innerAxis, bits));
+  copy.planMulticast();
   return copy;
 }
 
+void TmaCopy::planMulticast() {
+  auto isPart = [](Value source) {
+    auto id = source.getDefiningOp<CtaIdOp>();
+    return id && id.getAxis() == ClusterAxis::Part;
+  };
+  if (getCluster(load).getParts() == 1 ||
+      llvm::any_of(findSources(load->getOperands()), isPart))
+    return;
+  // Each half must be one piece of memory, and start on a whole pattern.
+  ArrayRef<int64_t> shape = bufferType.getShape();
+  unsigned outerAxis = 1 - innerAxis;
+  if (shape[outerAxis] >= 2 * (isBlocked() ? scaleAtomRows : patternRows))
+    multicastAxis = outerAxis;
+  else if (isBlocked() && shape[1] >= 2 * scaleAtomColumns)
+    multicastAxis = 1;
+}
+
+SmallVector<int64_t> TmaCopy::getFilledShape() {
+  SmallVector<int64_t> shape(bufferType.getShape());
+  unsigned outerAxis = 1 - innerAxis;
+  if (multicastAxis)
+    shape[*multicastAxis] /= 2;
+  else if (!isBlocked() && load->hasAttr(tile::kUsedAttr))
+    shape[outerAxis] =
+        llvm::alignTo(getUsedExtent(load, outerAxis), patternRows);
+  return shape;
+}
+
 SmallVector<int64_t> TmaCopy::getBoxShape() {
-  SmallVector<int64_t> box(bufferType.getShape());
+  SmallVector<int64_t> box = getFilledShape();
   if (isBlocked())
     return box;
   unsigned bits = bufferType.getElementBits();
   box[innerAxis] = getSwizzleWidth(box[innerAxis], bits) * 8 / bits;
-  box[1 - innerAxis] = std::min(box[1 - innerAxis], maxBoxExtent);
+  box[1 - innerAxis] = std::gcd(box[1 - innerAxis], maxBoxExtent);
   return box;
+}
+
+/// The operand of `.L2::cache_hint` for `load`, or null.
+static Value getPolicy(OpBuilder &builder, tile::ViewLoadOp load) {
+  auto evict = load->getAttrOfType<tile::EvictionPolicyAttr>(tile::kEvictAttr);
+  if (!evict)
+    return {};
+  CachePolicy policy = CachePolicy::EvictFirst;
+  if (evict.getValue() == tile::EvictionPolicy::Normal)
+    policy = CachePolicy::Normal;
+  else if (evict.getValue() == tile::EvictionPolicy::Last)
+    policy = CachePolicy::EvictLast;
+  return arith::ConstantIntOp::create(builder, load.getLoc(),
+                                      static_cast<int64_t>(policy), 64);
 }
 
 SmallVector<Value> TmaCopy::toMapAxes(OpBuilder &builder, ValueRange values,
@@ -228,24 +302,35 @@ Value TmaCopy::pickMap(OpBuilder &builder, ArrayRef<Value> operands) {
 void TmaCopy::fill(OpBuilder &builder, Value buffer, Value slot) {
   Location loc = load.getLoc();
   Value map = pickMap(builder, getOperands());
-  ArrayRef<int64_t> shape = bufferType.getShape();
-  SmallVector<int64_t> box = getBoxShape();
-  auto getStart = [&](unsigned axis, int64_t within) {
+  Value policy = getPolicy(builder, load);
+  SmallVector<int64_t> shape = getFilledShape(), box = getBoxShape();
+  auto getPlace = [&](unsigned axis, int64_t within) {
+    Value place = createI32(builder, loc, within);
+    if (multicastAxis != axis)
+      return place;
+    Value half = arith::MulIOp::create(
+        builder, loc, CtaIdOp::create(builder, loc, ClusterAxis::Part),
+        createI32(builder, loc, shape[axis]));
+    return builder.createOrFold<arith::AddIOp>(loc, half, place);
+  };
+  auto getStart = [&](unsigned axis, Value place) {
     Value start = getOffset(axis);
-    if (load.getType().getDimSize(axis) < granule[axis])
+    if (startsWithin(axis))
       start = arith::AndIOp::create(builder, loc, start,
                                     createI32(builder, loc, -granule[axis]));
-    return builder.createOrFold<arith::AddIOp>(loc, start,
-                                               createI32(builder, loc, within));
+    return builder.createOrFold<arith::AddIOp>(loc, start, place);
   };
   for (int64_t row = 0; row < shape[0]; row += box[0]) {
     for (int64_t column = 0; column < shape[1]; column += box[1]) {
+      SmallVector<Value> place = {getPlace(0, row), getPlace(1, column)};
       SmallVector<Value> start = load.getOffsets().drop_back(2);
-      start.append({getStart(0, row), getStart(1, column)});
+      start.append({getStart(0, place[0]), getStart(1, place[1])});
       SmallVector<Value> coordinates =
           toMapAxes(builder, start, /*roundUp=*/false);
-      TmaLoadOp::create(builder, loc, map, coordinates,
-                        sliceBuffer(builder, buffer, {row, column}, box), slot);
+      TmaLoadOp::create(
+          builder, loc, map, coordinates,
+          builder.createOrFold<BufferSliceOp>(loc, buffer, place, box), slot,
+          policy, multicastAxis.has_value());
     }
   }
 }
@@ -280,7 +365,7 @@ Value TmaCopy::read(OpBuilder &builder, Value buffer, ArrayRef<int64_t> offsets,
   SmallVector<Value> within;
   for (unsigned axis : {0, 1}) {
     Value start = createI32(builder, loc, 0);
-    if (load.getType().getDimSize(axis) < granule[axis])
+    if (startsWithin(axis))
       start = arith::AndIOp::create(builder, loc, getOffset(axis),
                                     createI32(builder, loc, granule[axis] - 1));
     within.push_back(getIndex(start, axis));
@@ -288,7 +373,9 @@ Value TmaCopy::read(OpBuilder &builder, Value buffer, ArrayRef<int64_t> offsets,
   auto type = RankedTensorType::get(shape, bufferType.getElementType());
   Value result = LoadSharedOp::create(
       builder, loc, type,
-      builder.createOrFold<BufferSliceOp>(loc, buffer, within, shape));
+      isAdvanced
+          ? BufferAdvanceOp::create(builder, loc, buffer, within[0])
+          : builder.createOrFold<BufferSliceOp>(loc, buffer, within, shape));
 
   unsigned batchAxes = needsMask.size() - 2;
   for (auto [axis, offset, extent] :

@@ -41,6 +41,14 @@ private:
   mlir::Value getOffset(unsigned axis) {
     return load.getOffsets().take_back(2)[axis];
   }
+  /// Whether the tile's first row may lie within the buffer's first granule.
+  bool startsWithin(unsigned axis) {
+    return load.getType().getDimSize(axis) < granule[axis] ||
+           (axis == 0 && isAdvanced);
+  }
+  void planMulticast();
+  /// The part of the buffer that this CTA's instructions fill, from its start.
+  llvm::SmallVector<int64_t> getFilledShape();
   /// The part of the buffer that one instruction fills.
   llvm::SmallVector<int64_t> getBoxShape();
   /// The view's base, extents and strides.
@@ -60,6 +68,11 @@ private:
   BufferType bufferType;
   unsigned innerAxis = 1;
   std::array<int64_t, 2> granule = {1, 1};
+  /// Whether the scales may start half-way into their first atom, which the
+  /// padding at their end makes room for.
+  bool isAdvanced = false;
+  /// The axis along which each part of the program loads half for both.
+  std::optional<unsigned> multicastAxis;
   /// For each axis of the view, whether the buffer may be wrong past its end.
   llvm::SmallVector<bool> needsMask;
 };

@@ -1,11 +1,13 @@
 //===- WriteManifest.cpp - Tell the launcher ------------------------------===//
 //
 // Expects: memory is allocated.
-// Ensures: no `tilegpu.tensor_map` or `tile.require_non_negative` is left.
+// Ensures: no `tilegpu.tensor_map`, `tilegpu.advise_splits` or
+// `tile.require_non_negative` is left.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Factors.h"
+#include "Rings.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Analysis/Aliasing.h"
@@ -104,16 +106,36 @@ static LogicalResult passAsParameter(TensorMapOp map, func::FuncOp kernel,
   return success();
 }
 
+/// The hardware's grid is not that of the programs, so the launcher passes it.
+static LogicalResult passGridAsParameters(func::FuncOp kernel) {
+  unsigned first = kernel.getNumArguments();
+  for (unsigned axis = 0; axis < GridSize().size(); ++axis)
+    if (failed(kernel.insertArgument(first + axis, Builder(kernel).getI32Type(),
+                                     {}, kernel.getLoc())))
+      return failure();
+  kernel.walk([&](tile::NumProgramsOp extent) {
+    extent.replaceAllUsesWith(kernel.getArgument(first + extent.getAxis()));
+  });
+  return success();
+}
+
 static FailureOr<Manifest> describe(func::FuncOp kernel) {
   const Target *target = getTarget(kernel);
   RolesOp roles = getRoles(kernel);
   if (!target || !roles)
     return failure();
-  Manifest manifest{.entry = kernel.getName().str(),
-                    .target = target->name.str(),
-                    .threads = roles.getNumThreads(),
-                    .sharedBytes = roles.getSharedBytes().value_or(0),
-                    .disjoint = findDisjointPairs(kernel)};
+  Manifest manifest{
+      .entry = kernel.getName().str(),
+      .target = target->name.str(),
+      .threads = roles.getNumThreads(),
+      .cluster = {getCluster(kernel).getSize(), 1, 1},
+      .isPersistent = isPersistent(kernel),
+      .isDependentLaunch =
+          tile::getSwitch(kernel, tile::kDependentLaunchAttr) == true,
+      .sharedBytes = roles.getSharedBytes().value_or(0),
+      .disjoint = findDisjointPairs(kernel),
+      .advisesPersistence =
+          kernel->removeAttr(advisePersistentAttrName) != nullptr};
   for (auto [number, type] : llvm::enumerate(kernel.getArgumentTypes())) {
     std::optional<ArgumentType> argument = getArgumentType(type);
     if (!argument)
@@ -125,18 +147,24 @@ static FailureOr<Manifest> describe(func::FuncOp kernel) {
     manifest.divisibility.push_back(divisibility ? divisibility.getInt() : 1);
   }
 
+  std::vector<HostExpr> advice;
   WalkResult result = kernel.walk([&](Operation *op) -> WalkResult {
     if (auto map = dyn_cast<TensorMapOp>(op))
       return passAsParameter(map, kernel, manifest);
-    if (!isa<tile::RequireNonNegativeOp>(op))
+    if (!isa<tile::RequireNonNegativeOp, AdviseSplitsOp>(op))
       return WalkResult::advance();
-    if (failed(appendHostExprs(op, op->getOperands(), manifest.nonNegative)))
+    if (failed(appendHostExprs(op, op->getOperands(),
+                               isa<AdviseSplitsOp>(op) ? advice
+                                                       : manifest.nonNegative)))
       return WalkResult::interrupt();
     op->erase();
     return WalkResult::advance();
   });
-  if (result.wasInterrupted())
+  if (result.wasInterrupted() ||
+      (manifest.isPersistent && failed(passGridAsParameters(kernel))))
     return failure();
+  if (!advice.empty())
+    manifest.advisedSplits = advice.front();
   eraseDeadOps(kernel);
   return manifest;
 }

@@ -13,6 +13,7 @@ class Case:
         self.name, self.check, self.settings = name, check, settings
 
 
+_MANY_PAIRS = (3072, 3584, 256)
 _GROUPS = ((40, 256, 512), (200, 136, 2112), (129, 384, 256))
 _COUNTS = (70, 0, 1, 200, 33)
 _MANY_TILES = (2560, 2560, 1024)
@@ -55,5 +56,15 @@ CASES = (
     Case("readme BN=256", checks.readme_kernel, tile=(128, 256, 256)),
     Case("readme num_stages=2", checks.readme_kernel, num_stages=2),
     Case("readme warp_specialize=False", checks.readme_kernel, warp_specialize=False),
+    Case("readme BN=192", checks.readme_kernel, shape=(256, 768, 1024), tile=(128, 192, 256)),
+    Case("readme multicast", checks.readme_kernel, num_ctas=2),
+    Case("readme pair", checks.readme_kernel, tile=(256, 256, 256), num_ctas=2),
+    Case("readme swapped pair", checks.readme_kernel, tile=(64, 256, 256), num_ctas=2),
+    Case("readme persistent", checks.readme_kernel, shape=_MANY_TILES, persistent=True),
+    Case("readme persistent pair", checks.readme_kernel, shape=_MANY_PAIRS, tile=(256, 256, 256)),
+    Case("readme split_k=2", checks.readme_kernel, split_k=2),
+    Case("readme split_k=8", checks.readme_kernel, split_k=8),
+    Case("readme split pair", checks.readme_kernel, tile=(256, 128, 256), num_ctas=2, split_k=4),
     Case("readme chain", checks.readme_chain),
+    Case("readme chain dependent_launch=False", checks.readme_chain, dependent_launch=False),
 )

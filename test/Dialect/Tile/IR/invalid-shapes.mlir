@@ -1,8 +1,8 @@
 // RUN: quartile-opt %s --split-input-file --verify-diagnostics
 
 func.func @extent(%x: f32) {
-  // expected-error @below {{power-of-two extents}}
-  %0 = tile.splat %x : tensor<3xf32>
+  // expected-error @below {{1, 3, 5 or 7 times a power of two}}
+  %0 = tile.splat %x : tensor<9xf32>
   return
 }
 

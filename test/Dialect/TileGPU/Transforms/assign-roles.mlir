@@ -85,8 +85,3 @@ func.func @dots_need_a_warpgroup(%acc: !acc) attributes {tile.num_warps = 1 : i3
   %0 = tilegpu.load_tensor %acc : !acc -> tensor<128x16xf32>
   return
 }
-
-// expected-remark @below {{each program runs on one CTA: pairs are not supported}}
-func.func @pairs() attributes {tile.num_ctas = 2 : i32} {
-  return
-}

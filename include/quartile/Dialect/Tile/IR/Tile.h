@@ -32,9 +32,17 @@ constexpr llvm::StringLiteral kDivisibilityAttr = "tile.divisibility";
 constexpr llvm::StringLiteral kNumWarpsAttr = "tile.num_warps";
 constexpr llvm::StringLiteral kNumStagesAttr = "tile.num_stages";
 constexpr llvm::StringLiteral kNumCTAsAttr = "tile.num_ctas";
+constexpr llvm::StringLiteral kSplitKAttr = "tile.split_k";
+constexpr llvm::StringLiteral kPersistentAttr = "tile.persistent";
+constexpr llvm::StringLiteral kDependentLaunchAttr = "tile.dependent_launch";
+constexpr llvm::StringLiteral kEvictionHintsAttr = "tile.eviction_hints";
 constexpr llvm::StringLiteral kNoWarpSpecializeAttr = "tile.no_warp_specialize";
 constexpr llvm::StringLiteral kNoTMAAttr = "tile.no_tma";
 constexpr llvm::StringLiteral kMayAliasAttr = "tile.may_alias";
+
+/// Attributes of a load from a view.
+constexpr llvm::StringLiteral kEvictAttr = "tile.evict";
+constexpr llvm::StringLiteral kUsedAttr = "tile.used";
 
 constexpr int64_t kMaxTileElements = 1 << 20;
 
@@ -51,9 +59,16 @@ struct Host : mlir::SideEffects::Resource::Base<Host> {
 /// Whether `type` is one of the integers and floats that tiles hold.
 bool isNumber(mlir::Type type);
 
-/// Whether `type` is a tensor of rank one or more with power-of-two extents and
-/// at most `kMaxTileElements` elements.
+/// Whether `type` is a tensor of rank one or more and at most
+/// `kMaxTileElements` elements, whose extents are 1, 3, 5 or 7 times a power of
+/// two.
 bool isTile(mlir::Type type);
+
+/// Whether `type` has an extent that is not a power of two.
+bool needsPadding(mlir::Type type);
+
+/// The value of a kernel's boolean option, unless it is left to the compiler.
+std::optional<bool> getSwitch(mlir::Operation *kernel, llvm::StringRef name);
 
 /// The shape of a tile; empty for a scalar.
 llvm::ArrayRef<int64_t> getShape(mlir::Type type);

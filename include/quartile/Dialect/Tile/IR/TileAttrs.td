@@ -30,7 +30,8 @@ def Tile_CacheModifierAttr : Tile_EnumAttr<Tile_CacheModifier, "cache">;
 def Tile_EvictionPolicy : Tile_Enum<"EvictionPolicy", "eviction priority", [
   I32EnumCase<"Normal", 0, "normal">,
   I32EnumCase<"First", 1, "first">,
-  I32EnumCase<"Last", 2, "last">
+  I32EnumCase<"Last", 2, "last">,
+  I32EnumCase<"Stream", 3, "stream">
 ]>;
 def Tile_EvictionPolicyAttr : Tile_EnumAttr<Tile_EvictionPolicy, "evict">;
 

@@ -13,7 +13,8 @@ def Tile_Dialect : Dialect {
   let summary = "Tile programs, independent of any GPU";
   let description = [{
     A kernel is one `func.func` that a grid of programs runs. Each program
-    computes on tiles: ranked tensors whose extents are powers of two.
+    computes on tiles: ranked tensors whose extents are powers of two, or 3, 5
+    or 7 times one until `tile-pad-extents` has run.
     Arithmetic is `arith` and `math`, and control flow is `scf`. This dialect
     adds shapes, memory, reductions and matrix products.
 
@@ -26,10 +27,13 @@ def Tile_Dialect : Dialect {
     | Attribute | On | Meaning |
     | --- | --- | --- |
     | `tile.divisibility` | argument | It is a multiple of this; bytes for a pointer |
-    | `tile.num_warps`, `tile.num_stages`, `tile.num_ctas` | function | Launch options |
+    | `tile.num_warps`, `tile.num_stages`, `tile.num_ctas`, `tile.split_k` | function | Launch options: counts |
+    | `tile.persistent`, `tile.dependent_launch`, `tile.eviction_hints` | function | Launch options: booleans |
     | `tile.no_warp_specialize` | function | All warps run the same code |
     | `tile.no_tma` | function | No guard on extents or strides may be assumed |
     | `tile.may_alias` | function | Distinct arguments may overlap |
+    | `tile.evict` | load from a view | How long caches should keep the tile |
+    | `tile.used` | load from a view | The shape of the corner that matters; the rest may be anything |
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
   let hasConstantMaterializer = 1;

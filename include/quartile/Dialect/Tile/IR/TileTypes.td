@@ -53,13 +53,13 @@ def Tile_ViewType : TypeDef<Tile_Dialect, "View"> {
 
 class Tile_TileOf<list<Type> elements, string what>
     : RankedTensorOf<elements, [CPred<"::quartile::tile::isTile($_self)">]> {
-  let summary = what # " with power-of-two extents";
+  let summary = what # " whose extents are 1, 3, 5 or 7 times a power of two";
 }
 
 class Tile_ScalarOrTileOf<list<Type> elements, string what>
     : Type<Or<[AnyTypeOf<elements>.predicate,
                Tile_TileOf<elements, what>.predicate]>,
-           what # " or a tile of them with power-of-two extents">;
+           what # " or a tile of them">;
 
 class Tile_MatrixOf<list<Type> elements, string what>
     : Type<And<[Tile_TileOf<elements, what>.predicate,

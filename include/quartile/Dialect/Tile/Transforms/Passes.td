@@ -7,6 +7,15 @@ include "mlir/Pass/PassBase.td"
 
 class Tile_Pass<string name> : Pass<"tile-" # name, "::mlir::func::FuncOp">;
 
+def PadExtentsPass : Tile_Pass<"pad-extents"> {
+  let summary = "Round the extents of tiles up to powers of two";
+  let description = [{
+    The padding holds anything and is never written, so nothing may be summed
+    along a padded axis. Loads from views record their old shape as `tile.used`,
+    by which later passes leave the padding out.
+  }];
+}
+
 def ExpandScaledLoadsPass : Tile_Pass<"expand-scaled-loads"> {
   let summary = "Split each scaled load into a load of values and one of scales";
   let description = [{

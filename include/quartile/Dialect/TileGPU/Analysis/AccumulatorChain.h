@@ -40,6 +40,8 @@ struct DotOperands {
 
 bool isDot(mlir::Operation *op);
 
+llvm::SmallVector<mlir::Operation *> findDots(mlir::Operation *kernel);
+
 } // namespace quartile::tilegpu
 
 #endif // QUARTILE_DIALECT_TILEGPU_ANALYSIS_ACCUMULATORCHAIN_H

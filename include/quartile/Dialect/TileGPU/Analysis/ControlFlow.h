@@ -22,6 +22,9 @@ llvm::SmallVector<mlir::Value> getOutgoingValues(mlir::OpOperand &use);
 /// The operands that decide where control goes: bounds and conditions.
 llvm::SmallVector<mlir::OpOperand *> getControlOperands(mlir::Operation *op);
 
+/// `values` and all that they depend on, loop bounds and conditions included.
+llvm::SetVector<mlir::Value> findSources(mlir::ValueRange values);
+
 } // namespace quartile::tilegpu
 
 #endif // QUARTILE_DIALECT_TILEGPU_ANALYSIS_CONTROLFLOW_H

@@ -64,6 +64,23 @@ def TileGPU_BufferSliceOp : TileGPU_Op<"buffer.slice", [Pure]> {
   let hasVerifier = 1;
 }
 
+def TileGPU_BufferAdvanceOp : TileGPU_Op<"buffer.advance", [
+    Pure, AllTypesMatch<["src", "result"]>]> {
+  let summary = "Name atoms of scales from a later row on";
+  let description = [{
+    `rows` is 0 or 64, and as many rows at the end become undefined. Only an MMA
+    can read the result, and only in tensor memory.
+
+    ```mlir
+    %rest = tilegpu.buffer.advance %scales by %rows
+        : !tilegpu.buffer<256x16xf8E4M3FN, #tmem>
+    ```
+  }];
+  let arguments = (ins TileGPU_BufferType:$src, I32:$rows);
+  let results = (outs TileGPU_BufferType:$result);
+  let assemblyFormat = "$src `by` $rows attr-dict `:` qualified(type($src))";
+}
+
 def TileGPU_BufferTransOp : TileGPU_Op<"buffer.trans", [Pure]> {
   let summary = "Name a matrix in a buffer with its axes swapped";
   let description = [{

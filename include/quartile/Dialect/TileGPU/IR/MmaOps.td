@@ -54,6 +54,10 @@ def TileGPU_MmaOp : TileGPU_Op<"mma", [SameVariadicOperandSize]> {
     `accumulate` holds. Scales are M x blocks and N x blocks. Only a commit or
     release `by mma` shows that the op has finished.
 
+    With `pair`, each CTA has its own rows of `lhs` and `acc`, half the columns
+    of `rhs`, and the scales of all columns. With `columns`, only that many are
+    computed.
+
     ```mlir
     tilegpu.mma %a, %b scales(%sa, %sb : !sa, !sb) into %acc accumulate %started
         : !a, !b, !acc
@@ -65,13 +69,13 @@ def TileGPU_MmaOp : TileGPU_Op<"mma", [SameVariadicOperandSize]> {
       Arg<Optional<TileGPU_TensorBuffer>, "", [MemRead]>:$lhsScales,
       Arg<Optional<TileGPU_TensorBuffer>, "", [MemRead]>:$rhsScales,
       Arg<TileGPU_TensorBuffer, "", [MemRead, MemWrite]>:$acc,
-      I1:$accumulate);
+      I1:$accumulate, UnitAttr:$pair, OptionalAttr<I32Attr>:$columns);
   let assemblyFormat = [{
-    $lhs `,` $rhs
+    (`pair` $pair^)? $lhs `,` $rhs
     (`scales` `(` $lhsScales^ `,` $rhsScales `:` qualified(type($lhsScales)) `,`
      qualified(type($rhsScales)) `)`)?
-    `into` $acc `accumulate` $accumulate attr-dict `:` qualified(type($lhs)) `,`
-    qualified(type($rhs)) `,` qualified(type($acc))
+    `into` $acc (`columns` $columns^)? `accumulate` $accumulate attr-dict `:`
+    qualified(type($lhs)) `,` qualified(type($rhs)) `,` qualified(type($acc))
   }];
   let hasVerifier = 1;
 }

@@ -18,6 +18,12 @@ def TileGPU_RingOp : TileGPU_Op<"ring"> {
     `offsets` places the first slot of each buffer, with the other slots behind
     it. `barriers` places the ring's mbarriers.
 
+    | Attribute | Meaning |
+    | --- | --- |
+    | `across_cluster` | A slot is full, or empty, only once it is so in every CTA |
+    | `reuses_memory` | The other rings are finished before this is filled, so it lies over them |
+    | `overlap` | The two slots share that many columns: the last of the first slot. A consumer releases a slot once it has read those, and reads the rest before its next wait |
+
     ```mlir
     %ring = tilegpu.ring ["a", "b"] depth 4 : !tilegpu.ring<!a, !b>
     ```
@@ -25,10 +31,13 @@ def TileGPU_RingOp : TileGPU_Op<"ring"> {
   let arguments = (ins StrArrayAttr:$labels,
                        OptionalAttr<ConfinedAttr<I32Attr, [IntPositive]>>:$depth,
                        OptionalAttr<DenseI32ArrayAttr>:$offsets,
-                       OptionalAttr<I32Attr>:$barriers);
+                       OptionalAttr<I32Attr>:$barriers,
+                       DefaultValuedOptionalAttr<I32Attr, "0">:$overlap,
+                       UnitAttr:$across_cluster, UnitAttr:$reuses_memory);
   let results = (outs Res<TileGPU_RingType, "", [MemAlloc]>:$result);
   let assemblyFormat = [{
-    $labels (`depth` $depth^)? (`at` $offsets^)? (`barriers` $barriers^)?
+    $labels (`across_cluster` $across_cluster^)? (`reuses_memory` $reuses_memory^)?
+    (`depth` $depth^)? (`overlap` $overlap^)? (`at` $offsets^)? (`barriers` $barriers^)?
     attr-dict `:` qualified(type($result))
   }];
   let hasVerifier = 1;
@@ -71,7 +80,7 @@ def TileGPU_RingAcquireOp : TileGPU_RingOpenOp<"ring.acquire"> {
 def TileGPU_RingCommitOp : TileGPU_RingCloseOp<"ring.commit"> {
   let summary = "Hand a slot to the consumers once the agent has filled it";
   let description = [{
-    The op does not wait for the agent. TMA must fill every byte of the slot.
+    The op does not wait for the agent.
 
     ```mlir
     tilegpu.ring.commit %ring[%slot] by tma : !tilegpu.ring<!a, !b>
@@ -95,6 +104,18 @@ def TileGPU_RingReleaseOp : TileGPU_RingCloseOp<"ring.release"> {
     tilegpu.ring.release %ring[%slot] by mma : !tilegpu.ring<!a, !b>
     ```
   }];
+}
+
+def TileGPU_RingPositionOp : TileGPU_Op<"ring.position", [Pure]> {
+  let summary = "The number of a slot within its ring";
+  let description = [{
+    ```mlir
+    %number = tilegpu.ring.position %ring[%slot] : !tilegpu.ring<!acc>
+    ```
+  }];
+  let arguments = (ins TileGPU_RingType:$ring, TileGPU_SlotType:$slot);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$ring `[` $slot `]` attr-dict `:` qualified(type($ring))";
 }
 
 def TileGPU_NoSlotOp : TileGPU_Op<"ring.no_slot", [Pure]> {

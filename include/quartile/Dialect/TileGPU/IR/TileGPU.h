@@ -35,6 +35,16 @@ namespace quartile::tilegpu {
 inline constexpr llvm::StringLiteral targetAttrName = "tilegpu.target";
 inline constexpr llvm::StringLiteral manifestAttrName = "tilegpu.manifest";
 
+/// Kernel attributes: its `ClusterAttr`, and the advice that a grid of several
+/// waves would run faster with `tile.persistent`.
+inline constexpr llvm::StringLiteral clusterAttrName = "tilegpu.cluster";
+inline constexpr llvm::StringLiteral advisePersistentAttrName =
+    "tilegpu.advise_persistent";
+
+/// On a loop: its trips need not see each other's accesses to global memory.
+inline constexpr llvm::StringLiteral independentAttrName =
+    "tilegpu.independent";
+
 /// Each slot of a ring has two mbarriers: "full", then "empty".
 inline constexpr unsigned barrierBytes = 8;
 inline constexpr unsigned slotBarrierBytes = 2 * barrierBytes;
@@ -47,6 +57,9 @@ mlir::func::FuncOp getKernel(mlir::ModuleOp module);
 
 /// The kernel's one `tilegpu.roles`, or null after an error.
 RolesOp getRoles(mlir::func::FuncOp kernel);
+
+/// The cluster of the kernel that is, or holds, `op`.
+ClusterAttr getCluster(mlir::Operation *op);
 
 /// The role that runs `op`, or null outside the roles.
 inline RoleOp getRole(mlir::Operation *op) {

@@ -17,6 +17,7 @@ def TileGPU_Dialect : Dialect {
     lives, which warps run which ops, and how data passes between them. The
     ops of `tile`, `arith`, `math` and `scf` stay, with layouts on their types.
   }];
+  let hasOperationAttrVerify = 1;
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
   let extraClassDeclaration = [{
@@ -49,6 +50,39 @@ def TileGPU_LayoutAttr : AttrDef<TileGPU_Dialect, "Layout"> {
                                       "const ::quartile::LinearLayout &">:$map);
   let hasCustomAssemblyFormat = 1;
   let genVerifyDecl = 1;
+}
+
+def TileGPU_ClusterAttr : AttrDef<TileGPU_Dialect, "Cluster"> {
+  let mnemonic = "cluster";
+  let summary = "The CTAs that run one program";
+  let description = [{
+    A kernel's `tilegpu.cluster`. The program's tile is divided into `parts`,
+    and its K loop into `splits`; the part varies faster in a CTA's rank.
+
+    With `pair`, the two CTAs of a split are one tensor core, which the first of
+    them drives. `swapped` says that they divide the columns of the dots, which
+    are therefore yet to be transposed.
+
+    ```mlir
+    #tilegpu.cluster<parts = 2, splits = 4, pair = true>
+    ```
+  }];
+  let parameters = (ins DefaultValuedParameter<"unsigned", "1">:$parts,
+                        DefaultValuedParameter<"unsigned", "1">:$splits,
+                        DefaultValuedParameter<"bool", "false">:$pair,
+                        DefaultValuedParameter<"bool", "false">:$swapped);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    static constexpr unsigned maxSize = 8;
+    unsigned getSize() const { return getParts() * getSplits(); }
+  }];
+}
+
+def TileGPU_ClusterAxis : I32Enum<"ClusterAxis", "a way to divide a program", [
+    I32EnumCase<"Part", 0, "part">,
+    I32EnumCase<"Split", 1, "split">]> {
+  let cppNamespace = "::quartile::tilegpu";
 }
 
 def TileGPU_Agent : I32Enum<"Agent", "what fills or reads a slot", [

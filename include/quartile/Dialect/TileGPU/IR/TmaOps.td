@@ -30,10 +30,12 @@ def TileGPU_TensorMapOp : TileGPU_Op<"tensor_map", [
   let hasVerifier = 1;
 }
 
-def TileGPU_TmaLoadOp : TileGPU_Op<"tma_load"> {
+def TileGPU_TmaLoadOp : TileGPU_Op<"tma_load", [AttrSizedOperandSegments]> {
   let summary = "Start copying one box of an array into a slot";
   let description = [{
-    What lies outside the array arrives as zero bytes.
+    What lies outside the array arrives as zero bytes. With `multicast`, the box
+    goes to the same place in both parts of the program. `policy` is an encoded
+    eviction policy for the L2 cache.
 
     ```mlir
     tilegpu.tma_load %map[%row, %column] into %a of %slot
@@ -42,10 +44,15 @@ def TileGPU_TmaLoadOp : TileGPU_Op<"tma_load"> {
   }];
   let arguments = (ins TileGPU_TensorMapType:$map, Variadic<I32>:$coordinates,
                        Arg<TileGPU_SharedBuffer, "", [MemWrite]>:$buffer,
-                       TileGPU_SlotType:$slot);
+                       TileGPU_SlotType:$slot, Optional<I64>:$policy,
+                       UnitAttr:$multicast);
   let assemblyFormat = [{
-    $map `[` $coordinates `]` `into` $buffer `of` $slot attr-dict `:`
-    qualified(type($buffer))
+    $map `[` $coordinates `]` `into` $buffer `of` $slot (`multicast` $multicast^)?
+    (`policy` $policy^)? attr-dict `:` qualified(type($buffer))
+  }];
+  let extraClassDeclaration = [{
+    /// What arrives in each CTA if all of them run the op.
+    uint32_t getReceivedBytes();
   }];
   let hasVerifier = 1;
 }

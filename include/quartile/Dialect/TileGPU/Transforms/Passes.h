@@ -5,6 +5,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
@@ -13,6 +14,9 @@ namespace quartile::tilegpu {
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h.inc"
+
+/// Describes for a reader the schedule of a kernel whose memory is allocated.
+mlir::LogicalResult explain(mlir::ModuleOp module, llvm::raw_ostream &os);
 
 } // namespace quartile::tilegpu
 

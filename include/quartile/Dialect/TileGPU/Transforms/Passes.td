@@ -3,6 +3,7 @@
 #ifndef QUARTILE_DIALECT_TILEGPU_TRANSFORMS_PASSES_TD
 #define QUARTILE_DIALECT_TILEGPU_TRANSFORMS_PASSES_TD
 
+include "quartile/Dialect/TileGPU/Transforms/GridPasses.td"
 include "quartile/Dialect/TileGPU/Transforms/LayoutPasses.td"
 include "quartile/Dialect/TileGPU/Transforms/SchedulePasses.td"
 

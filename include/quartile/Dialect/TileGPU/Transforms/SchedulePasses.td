@@ -8,6 +8,7 @@ include "mlir/Pass/PassBase.td"
 defvar ScheduleDialects = [
   "::mlir::arith::ArithDialect",
   "::mlir::math::MathDialect",
+  "::mlir::scf::SCFDialect",
   "::quartile::tile::TileDialect",
   "::quartile::tilegpu::TileGPUDialect"
 ];
@@ -61,12 +62,21 @@ def SliceDotsPass : SchedulePass<"tilegpu-slice-dots"> {
   }];
 }
 
+def NarrowDotsPass : SchedulePass<"tilegpu-narrow-dots"> {
+  let summary = "Leave the padded columns out of MMAs into tensor memory";
+  let description = [{
+    A dot whose right factor comes from a load with `tile.used` gets the number
+    of columns that matter, as `tilegpu.columns`.
+  }];
+}
+
 def PrefetchLoadsPass : SchedulePass<"tilegpu-prefetch-loads"> {
   let summary = "Bring the views that dots read into rings by TMA";
   let description = [{
     Consecutive loads share a ring. Each load becomes a `load_shared` of its
     buffer, with a mask where zero fill does not give the right result. A remark
-    says for each load whether it uses TMA, and if not, why.
+    says for each load whether it uses TMA, and if not, why. Of a tile that both
+    parts of a program need, each loads half and multicasts it.
   }];
 }
 
@@ -76,6 +86,31 @@ def SelectMmaPass : SchedulePass<"tilegpu-select-mma"> {
     A factor that is already in shared memory in a usable layout is read in
     place; any other gets a ring that threads fill. An accumulator in tensor
     memory gets a ring that the tensor core fills.
+  }];
+}
+
+def HintEvictionsPass : SchedulePass<"tilegpu-hint-evictions"> {
+  let summary = "Have L2 evict first the tiles that only one program reads";
+  let description = [{
+    Runs on view loads' TMA copies. A tile is read once if the grid has one
+    program along every axis that its position ignores, which is tested at run
+    time. A load's own `tile.evict` takes precedence.
+  }];
+}
+
+def DrainInPiecesPass : SchedulePass<"tilegpu-drain-in-pieces"> {
+  let summary = "Run the epilogue on 64 columns of tensor memory at a time";
+  let description = [{
+    All from the reads of the accumulators to the stores becomes a loop over
+    pieces, which needs few registers. An epilogue that mixes columns stays whole.
+  }];
+}
+
+def OverlapAccumulatorsPass : SchedulePass<"tilegpu-overlap-accumulators"> {
+  let summary = "Fit two accumulators into tensor memory by overlapping them";
+  let description = [{
+    Where two slots are wanted but do not fit, they share one piece. The epilogue
+    reads that piece first and releases the slot at once.
   }];
 }
 
@@ -138,6 +173,10 @@ def AllocatePass : SchedulePass<"tilegpu-allocate"> {
     `tilegpu.shared_bytes` and `tilegpu.tensor_columns`. A kernel that does not
     fit gets an error that lists what each buffer needs.
   }];
+}
+
+def ExplainPass : Pass<"tilegpu-explain", "::mlir::ModuleOp"> {
+  let summary = "Print the roles, rings, memory and main loop of a kernel";
 }
 
 def WriteManifestPass : Pass<"tilegpu-write-manifest", "::mlir::ModuleOp"> {

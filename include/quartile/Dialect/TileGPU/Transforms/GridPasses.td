@@ -1,0 +1,65 @@
+//===- GridPasses.td - From programs to CTAs ---------------*- tablegen -*-===//
+
+#ifndef QUARTILE_DIALECT_TILEGPU_TRANSFORMS_GRIDPASSES_TD
+#define QUARTILE_DIALECT_TILEGPU_TRANSFORMS_GRIDPASSES_TD
+
+include "quartile/Dialect/TileGPU/Transforms/SchedulePasses.td"
+
+def DivideTilesPass : SchedulePass<"tilegpu-divide-tiles"> {
+  let summary = "Give half of each program's tile to each of two CTAs";
+  let description = [{
+    Follows `tile.num_ctas`, or without it divides accumulators that are too
+    large for one CTA. The dots are halved along one axis, and so is all that
+    feeds that axis or is computed from it. Where the halves are large enough,
+    the CTAs become a pair. A remark says if the kernel cannot be divided.
+  }];
+}
+
+def SplitKPass : SchedulePass<"tilegpu-split-k"> {
+  let summary = "Share the trips of the K loop among the CTAs of a cluster";
+  let description = [{
+    Follows `tile.split_k`. The loop must only add to its accumulators. After a
+    `tilegpu.sum_splits`, each CTA runs the epilogue on its share of the sum.
+    Without the option, the pass only leaves advice for the launcher.
+  }];
+}
+
+def PairDotsPass : SchedulePass<"tilegpu-pair-dots"> {
+  let summary = "Have each CTA of a pair compute half of each right factor";
+}
+
+def SeparateConsumersPass : SchedulePass<"tilegpu-separate-consumers"> {
+  let summary = "In a pair, give threads and the tensor core rings of their own";
+  let description = [{
+    A pair's tensor core waits on the barriers of the first CTA, and threads on
+    those of their own. A load can count on only one of the two.
+  }];
+}
+
+def MakePersistentPass : SchedulePass<"tilegpu-make-persistent"> {
+  let summary = "Let each cluster run one program after another";
+  let description = [{
+    Follows `tile.persistent`. Rings stay outside the new loop, so one program's
+    loads and MMAs overlap the epilogue of the one before. Programs are taken in
+    bands, whose operands stay in L2. Without the option, the pass only leaves
+    advice for the launcher.
+  }];
+}
+
+def ExchangeSumsPass : SchedulePass<"tilegpu-exchange-sums"> {
+  let summary = "Add up the splits through the cluster's shared memory";
+  let description = [{
+    Each CTA writes its sums to a ring of its own, and reads its share from the
+    rings of all. Outside loops, that ring reuses the memory of the operands.
+  }];
+}
+
+def OverlapLaunchesPass : SchedulePass<"tilegpu-overlap-launches"> {
+  let summary = "Let a kernel with dots start before the previous one ends";
+  let description = [{
+    Sets `tile.dependent_launch`, unless the kernel has it. Such a kernel sets
+    itself up early, and touches global memory only once its predecessor is done.
+  }];
+}
+
+#endif // QUARTILE_DIALECT_TILEGPU_TRANSFORMS_GRIDPASSES_TD

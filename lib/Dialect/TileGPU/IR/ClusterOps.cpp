@@ -1,0 +1,69 @@
+//===- ClusterOps.cpp - Programs on clusters ------------------------------===//
+
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tilegpu;
+
+LogicalResult ClusterAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                  unsigned parts, unsigned splits, bool pair,
+                                  bool swapped) {
+  if ((parts != 1 && parts != 2) || !llvm::isPowerOf2_32(splits) ||
+      splits > maxSize / parts)
+    return emitError() << "a cluster has 1 or 2 parts, a power of two of "
+                          "splits, and at most "
+                       << maxSize << " CTAs";
+  if ((pair && parts != 2) || (swapped && !pair))
+    return emitError() << "only two parts make a pair, and only a pair swaps";
+  return success();
+}
+
+ClusterAttr tilegpu::getCluster(Operation *op) {
+  for (Operation *parent = op; parent; parent = parent->getParentOp())
+    if (auto cluster = parent->getAttrOfType<ClusterAttr>(clusterAttrName))
+      return cluster;
+  return ClusterAttr::get(op->getContext(), /*parts=*/1, /*splits=*/1,
+                          /*pair=*/false, /*swapped=*/false);
+}
+
+LogicalResult TileGPUDialect::verifyOperationAttribute(Operation *op,
+                                                       NamedAttribute named) {
+  if (named.getName() != clusterAttrName ||
+      (isa<FunctionOpInterface>(op) && isa<ClusterAttr>(named.getValue())))
+    return success();
+  return op->emitError() << clusterAttrName
+                         << " must be a cluster, and stand on a kernel";
+}
+
+LogicalResult JoinPairOp::verify() {
+  ArrayRef<int64_t> half = getSrc().getType().getShape();
+  if (!getCluster(*this).getPair() ||
+      getType().getShape() != ArrayRef({half[0], 2 * half[1]}))
+    return emitOpError("needs a pair of CTAs, and must double the columns");
+  return success();
+}
+
+LogicalResult SumSplitsOp::verify() {
+  unsigned splits = getCluster(*this).getSplits();
+  auto isShare = [&](Type tile, Type share) {
+    SmallVector<int64_t> shape(cast<ShapedType>(share).getShape());
+    shape[getAxis()] *= splits;
+    return cast<ShapedType>(tile).getShape() == ArrayRef(shape);
+  };
+  if (getTiles().empty() ||
+      !llvm::equal(getTiles().getTypes(), getResultTypes(), isShare))
+    return emitOpError() << "must give one of " << splits
+                         << " shares of each tile";
+  return success();
+}
+
+LogicalResult LoadRemoteOp::verify() {
+  BufferType buffer = getBuffer().getType();
+  if (buffer.getShape() != getType().getShape() ||
+      !buffer.getElementType().isF32())
+    return emitOpError("cannot change the shape or element type");
+  if (unsigned splits = getCluster(*this).getSplits(); getSplit() >= splits)
+    return emitOpError() << "reads split " << getSplit() << " of " << splits;
+  return success();
+}

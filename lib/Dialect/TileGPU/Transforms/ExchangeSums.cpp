@@ -1,0 +1,95 @@
+//===- ExchangeSums.cpp - Sums across a cluster ---------------------------===//
+//
+// A CTA writes only its own memory and the others read it. So it needs nobody's
+// leave to reuse the memory of its operands, once its own MMAs are done.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Preconditions.h"
+#include "Rings.h"
+
+#include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h"
+#include "quartile/Layout/NamedLayouts.h"
+
+namespace quartile::tilegpu {
+#define GEN_PASS_DEF_EXCHANGESUMSPASS
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h.inc"
+} // namespace quartile::tilegpu
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tilegpu;
+
+/// Whether `sums` runs once, after every ring in shared memory was last used.
+static bool comesLast(SumSplitsOp sums) {
+  auto kernel = dyn_cast<func::FuncOp>(sums->getParentOp());
+  if (!kernel)
+    return false;
+  auto isFinished = [&](Operation *user) {
+    auto wait = dyn_cast<RingWaitOp>(user);
+    // Of a slot that is taken outside loops, reads could come at any time.
+    return !wait ||
+           (wait->getParentOp() != kernel &&
+            kernel.front().findAncestorOpInBlock(*wait)->isBeforeInBlock(sums));
+  };
+  return llvm::all_of(kernel.getOps<RingOp>(), [&](RingOp ring) {
+    return !ring.getType().getBuffers().front().isShared() ||
+           llvm::all_of(ring->getUsers(), isFinished);
+  });
+}
+
+static void exchange(SumSplitsOp sums, const Target &target) {
+  SmallVector<BufferType> types;
+  for (Type type : sums.getTiles().getTypes())
+    types.push_back(BufferType::get(
+        getElementTypeOrSelf(type),
+        makeSwizzledLayout(tile::getShape(type), /*innerAxis=*/1, 32)));
+  bool reusesMemory = comesLast(sums);
+  RingOp ring = declareRing(
+      sums, types, SmallVector<std::string>(types.size(), "partial sums"));
+  ring.setDepth(1);
+  ring.setAcrossCluster(true);
+  ring.setReusesMemory(reusesMemory);
+
+  Location loc = sums.getLoc();
+  OpBuilder builder(sums);
+  // Another warpgroup's wgmma may still be reading its operands.
+  if (reusesMemory && target.mma == MmaFamily::Wgmma)
+    tile::BarrierOp::create(builder, loc);
+  auto acquire = RingAcquireOp::create(builder, loc, ring, Agent::Threads);
+  for (auto [tile, buffer] : llvm::zip(sums.getTiles(), acquire.getBuffers()))
+    StoreSharedOp::create(builder, loc, tile, buffer);
+  RingCommitOp::create(builder, loc, ring, acquire.getSlot(), Agent::Threads);
+
+  RingWaitOp wait = consumeSlot(builder, ring, Agent::Threads);
+  Value split = CtaIdOp::create(builder, loc, ClusterAxis::Split);
+  for (auto [share, buffer] : llvm::zip(sums.getShares(), wait.getBuffers())) {
+    ArrayRef<int64_t> shape = tile::getShape(share.getType());
+    SmallVector<Value> offsets(2, createI32(builder, loc, 0));
+    offsets[sums.getAxis()] = arith::MulIOp::create(
+        builder, loc, split, createI32(builder, loc, shape[sums.getAxis()]));
+    Value own = BufferSliceOp::create(builder, loc, buffer, offsets, shape);
+    Value total;
+    for (unsigned other : llvm::seq(getCluster(sums).getSplits())) {
+      Value term =
+          LoadRemoteOp::create(builder, loc, share.getType(), own, other);
+      total = total ? arith::AddFOp::create(builder, loc, total, term) : term;
+    }
+    share.replaceAllUsesWith(total);
+  }
+  sums.erase();
+}
+
+namespace {
+struct ExchangeSumsPass
+    : tilegpu::impl::ExchangeSumsPassBase<ExchangeSumsPass> {
+  void runOnOperation() override {
+    const Target *target = getTarget(getOperation());
+    if (!target || failed(checkSequential(getOperation())))
+      return signalPassFailure();
+    getOperation().walk([&](SumSplitsOp sums) { exchange(sums, *target); });
+  }
+};
+} // namespace

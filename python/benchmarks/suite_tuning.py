@@ -9,12 +9,9 @@ from problems import Candidate, Role, Row, Setting, close_to, label
 from suite_gemm import readme_kernel
 
 import quartile as qt
-from quartile._runtime.jit import OPTIONS
 
 SHAPE = (256, 1024, 7168)
-SEARCHED = {"BM": (64, 128, 256), "BN": (32, 64, 128), "BK": (256,)}
-if "split_k" in OPTIONS:
-    SEARCHED["split_k"] = (1, 2, 4, 8)
+SEARCHED = {"BM": (64, 128, 256), "BN": (32, 64, 128), "BK": (256,), "split_k": (1, 2, 4, 8)}
 
 
 def candidates(setting: Setting, M: int, N: int, K: int) -> list[Candidate]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 SHARED_BYTES_PER_CYCLE = 128
 """Of one SM, for reads and writes together."""
 
-_GLOBAL_BYTES_PER_CYCLE = 64
+GLOBAL_BYTES_PER_CYCLE = 64
 """What one SM can fetch, which is why a few SMs cannot use all of DRAM's bandwidth."""
 
 
@@ -62,7 +62,7 @@ def estimate(
     """
     gpu = GPUS[target]
     cycles_per_second = busy_sms * gpu.cycles_per_second
-    dram_rate = min(gpu.dram_bytes_per_second, _GLOBAL_BYTES_PER_CYCLE * cycles_per_second)
+    dram_rate = min(gpu.dram_bytes_per_second, GLOBAL_BYTES_PER_CYCLE * cycles_per_second)
     tensor_cycles = sum(count / gpu.flops_per_cycle[kind] for kind, count in flops.items())
     return max(
         Estimate(dram_bytes / dram_rate, "DRAM"),

@@ -20,9 +20,7 @@ def _plan_gemm(a: Matrix, b: Matrix, bias: Array | None, out: Matrix | None, dty
     shape = _operands.product_shape(left, right)
     added = [] if bias is None else [_operands.bias(bias, shape[-1], left)]
     c = _operands.result("out", out, dtype, shape, factors)
-    if out is not None:
-        check_disjoint([c], [*factors, *added])
-    return make_plan(factors, [c])
+    return make_plan(factors, [c], out is not None and check_disjoint([c], [*factors, *added]))
 
 
 @remembered
@@ -37,16 +35,14 @@ def _plan_gemv(a: Matrix, b: Matrix, out: Array | None, dtype: Any) -> Plan:
 def _plan_dual(a: Matrix, b1: Matrix, b2: Matrix, out: Matrix | None, dtype: Any) -> Plan:
     factors = _operands.factor("a", a), _operands.factor("b1", b1), _operands.factor("b2", b2)
     c = _operands.result("out", out, dtype, _operands.dual_shape(*factors), factors)
-    if out is not None:
-        check_disjoint([c], factors)
-    return make_plan(factors, [c])
+    return make_plan(factors, [c], out is not None and check_disjoint([c], factors))
 
 
 def _run(kernel: JITFunction, plan: Plan, inputs: tuple[Any, ...], out: Matrix | None) -> Matrix:
     c = plan.results[0].provide(out, like=inputs[0])
     if plan.work.extents:
         tile = plan.choose_tile()
-        kernel[(tile.copies,)](*map(argument, (*inputs, c)), *tile.sides, num_warps=tile.warps)
+        kernel[(tile.copies,)](*map(argument, (*inputs, c)), *tile.constants, **tile.options)
     return c
 
 

@@ -9,10 +9,11 @@ from .. import _arrays
 from .._arrays import Array
 from .._math import cdiv, next_power_of_2
 from .._tracing import traceable
-from . import _kernels, _operands, _tiles
+from . import _kernels, _operands
 from ._operands import Matrix
 from ._overlap import check_disjoint
 from ._plans import Plan, argument, make_plan, remembered
+from ._work import Extent
 
 
 @remembered
@@ -24,9 +25,8 @@ def _plan_groups(a_list: Any, b_list: Any, out: Any, dtype: Any) -> Plan:
         shape, given = _operands.product_shape(*pair), None if out is None else out[i]
         results.append(_operands.result(f"out[{i}]", given, dtype, shape, pair))
     _operands.check_alike(results)
-    if out is not None:
-        check_disjoint(results, lefts + rights)
-    return make_plan(max(pairs, key=lambda pair: pair[0].shape[-1]), results)
+    is_interleaved = out is not None and check_disjoint(results, lefts + rights)
+    return make_plan(max(pairs, key=lambda pair: pair[0].shape[-1]), results, is_interleaved)
 
 
 @remembered
@@ -36,11 +36,10 @@ def _plan_experts(a: Matrix, b: Matrix, counts: Array, out: Matrix | None, dtype
     experts = right.shape[0]
     sizes = _operands.vector("counts", counts, experts, ("int32", "int64"), left)
     c = _operands.result("out", out, dtype, shape, factors)
-    if out is not None:
-        check_disjoint([c], [*factors, sizes])
+    is_interleaved = out is not None and check_disjoint([c], [*factors, sizes])
     # The counts are unknown here, so the tile is chosen as if they were even.
     busy = max(min(experts, rows), 1)
-    return make_plan(factors, [c], [_tiles.Extent(busy, cdiv(rows, busy), columns)])
+    return make_plan(factors, [c], is_interleaved, [Extent(busy, cdiv(rows, busy), columns)])
 
 
 @traceable
@@ -67,7 +66,7 @@ def grouped_gemm(
         live = [i for i, result in enumerate(plan.results) if 0 not in result.shape]
         lists = ([argument(each[i]) for i in live] for each in (a_list, b_list, c_list))
         tile = plan.choose_tile()
-        _kernels.grouped_gemm[(tile.copies,)](*lists, *tile.sides, num_warps=tile.warps)
+        _kernels.grouped_gemm[(tile.copies,)](*lists, *tile.constants, **tile.options)
     return c_list
 
 
@@ -96,7 +95,7 @@ def moe_gemm(
         _kernels.moe_gemm[(visits * cdiv(columns, tile.columns),)](
             *map(argument, (a, b, counts, c)),
             next_power_of_2(experts + 1),
-            *tile.sides,
-            num_warps=tile.warps,
+            *tile.constants,
+            **tile.options,
         )
     return c

@@ -1,4 +1,7 @@
-"""The library's kernels. Each program computes one BM x BN tile of `a @ b.T`."""
+"""The library's kernels. Each program computes one BM x BN tile of `a @ b.T`.
+
+EVICT holds the eviction policies of `a` and `b`. The rest of a schedule is launch options.
+"""
 
 # Kernels are compiled, not run, so Python's types do not describe them.
 # mypy: ignore-errors
@@ -32,17 +35,18 @@ def locate(tile, c, BM: tl.constexpr, BN: tl.constexpr):
 
 
 @jit
-def load(x, batch, row, k, ROWS: tl.constexpr, BK: tl.constexpr):
+def load(x, batch, row, k, ROWS: tl.constexpr, BK: tl.constexpr, policy):
     """A tile of an operand. Batch axes that it lacks, or has one of, broadcast."""
     own = [tl.minimum(batch[axis + 2], x.shape[axis] - 1) for axis in range(-len(x.shape), -2)]
-    return x.load((*own, row, k), (ROWS, BK))
+    return x.load((*own, row, k), (ROWS, BK), policy)
 
 
 @jit
-def multiply(a, b, batch, m, n, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+def multiply(a, b, batch, m, n, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, EVICT):
     acc = tl.zeros((BM, BN), tl.float32)
     for k in range(0, a.shape[-1], BK):
-        acc = tl.dot(load(a, batch, m, k, BM, BK), load(b, batch, n, k, BN, BK).T, acc)
+        x = load(a, batch, m, k, BM, BK, EVICT[0])
+        acc = tl.dot(x, load(b, batch, n, k, BN, BK, EVICT[1]).T, acc)
     return acc
 
 
@@ -56,28 +60,32 @@ def store(c, offsets, tile):
 
 
 @jit
-def gemm(a, b, bias, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+def gemm(a, b, bias, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, EVICT: tl.constexpr):
     batch, m, n = locate(tl.program_id(0), c, BM, BN)
-    acc = multiply(a, b, batch, m, n, BM, BN, BK)
+    acc = multiply(a, b, batch, m, n, BM, BN, BK, EVICT)
     if bias is not None:
         acc += bias.load((n,), (BN,)).to(tl.float32)[None, :]
     store(c, (*batch, m, n), acc)
 
 
 @jit
-def dual_gemm_silu(a, b1, b2, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+def dual_gemm_silu(
+    a, b1, b2, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, EVICT: tl.constexpr
+):
     batch, m, n = locate(tl.program_id(0), c, BM, BN)
     gate = tl.zeros((BM, BN), tl.float32)
     up = tl.zeros((BM, BN), tl.float32)
     for k in range(0, a.shape[-1], BK):
-        x = load(a, batch, m, k, BM, BK)
-        gate = tl.dot(x, load(b1, batch, n, k, BN, BK).T, gate)
-        up = tl.dot(x, load(b2, batch, n, k, BN, BK).T, up)
+        x = load(a, batch, m, k, BM, BK, EVICT[0])
+        gate = tl.dot(x, load(b1, batch, n, k, BN, BK, EVICT[1]).T, gate)
+        up = tl.dot(x, load(b2, batch, n, k, BN, BK, EVICT[1]).T, up)
     store(c, (*batch, m, n), gate * tl.sigmoid(gate) * up)
 
 
 @jit
-def grouped_gemm(a, b, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+def grouped_gemm(
+    a, b, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, EVICT: tl.constexpr
+):
     """`a`, `b` and `c` are lists. Tiles are numbered through one group after another."""
     group, first, end = 0, 0, 0
     for earlier in c[:-1]:
@@ -85,7 +93,7 @@ def grouped_gemm(a, b, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
         if tl.program_id(0) >= end:
             group, first = group + 1, end
     batch, m, n = locate(tl.program_id(0) - first, c[group], BM, BN)
-    store(c[group], (*batch, m, n), multiply(a[group], b[group], batch, m, n, BM, BN, BK))
+    store(c[group], (*batch, m, n), multiply(a[group], b[group], batch, m, n, BM, BN, BK, EVICT))
 
 
 @jit
@@ -113,7 +121,15 @@ def find_visit(visit, counts, rows, EXPERTS: tl.constexpr, BM: tl.constexpr):
 
 @jit
 def moe_gemm(
-    a, b, counts, c, EXPERTS: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr
+    a,
+    b,
+    counts,
+    c,
+    EXPERTS: tl.constexpr,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+    EVICT: tl.constexpr,
 ):
     """Tiles start at multiples of BM whatever the counts, which keeps scale atoms whole."""
     across = tl.cdiv(c.shape[1], BN)
@@ -122,5 +138,6 @@ def moe_gemm(
     acc = tl.zeros((BM, BN), tl.float32)
     has_weights = (expert < b.shape[0]) & (stop > start)
     for k in range(0, tl.where(has_weights, a.shape[1], 0), BK):
-        acc = tl.dot(a.load((m, k), (BM, BK)), b.load((expert, n, k), (BN, BK)).T, acc)
+        x = a.load((m, k), (BM, BK), EVICT[0])
+        acc = tl.dot(x, b.load((expert, n, k), (BN, BK), EVICT[1]).T, acc)
     store(c.rows(start, stop - start), (m - start, n), acc)

@@ -67,8 +67,9 @@ def _share_elements(a: _Region, b: _Region) -> bool:
         return True
 
 
-def check_disjoint(results: Sequence[Operand], inputs: Sequence[Operand]) -> None:
-    """Slices of one array that interleave but share no element are allowed."""
+def check_disjoint(results: Sequence[Operand], inputs: Sequence[Operand]) -> bool:
+    """Slices that interleave but share no element are allowed. Returns whether there are any."""
+    is_interleaved = False
     others = [_region(each.name, array, False) for each in inputs for array in each.arrays]
     for result in results:
         for array in result.arrays:
@@ -77,4 +78,6 @@ def check_disjoint(results: Sequence[Operand], inputs: Sequence[Operand]) -> Non
                 meet = written.begin < other.end and other.begin < written.end
                 if meet and _share_elements(written, other):
                     raise ArgumentError(f"{result.name} must not share memory with {other.name}")
+                is_interleaved |= meet
             others.append(written)
+    return is_interleaved

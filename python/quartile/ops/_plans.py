@@ -19,6 +19,7 @@ from .._runtime import backend
 from ..errors import LaunchError
 from . import _tiles
 from ._operands import Matrix, Operand, Shape
+from ._work import Extent, Tile, Work
 
 _CAPACITY = 4096
 
@@ -39,10 +40,10 @@ class Plan(NamedTuple):
 
     results: tuple[Result, ...]
     device: str
-    work: _tiles.Work
+    work: Work
     """Of the results that are not empty."""
 
-    def choose_tile(self) -> _tiles.Tile:
+    def choose_tile(self) -> Tile:
         place = backend.for_device(self.device)
         return _tiles.choose(self.work, place.target, place.multiprocessors)
 
@@ -50,24 +51,33 @@ class Plan(NamedTuple):
 def make_plan(
     factors: Sequence[Operand],
     results: Sequence[Operand],
-    extents: Sequence[_tiles.Extent] | None = None,
+    is_interleaved: bool,
+    extents: Sequence[Extent] | None = None,
 ) -> Plan:
-    """`factors` are those of the deepest product. By default `extents` are the results'."""
+    """`factors` are those of the deepest product. By default `extents` are the results'.
+
+    `is_interleaved` says whether a result lies between the elements of another array.
+    """
     if extents is None:
-        extents = [_tiles.Extent(math.prod(c.shape[:-2]), *c.shape[-2:]) for c in results]
+        extents = [Extent(math.prod(c.shape[:-2]), *c.shape[-2:]) for c in results]
     kinds = {each.kind for each in factors}
-    work = _tiles.Work(
+    work = Work(
         extents=tuple(each for each in extents if 0 not in each),
         depth=factors[0].shape[-1],
         bits=tuple(each.bits for each in factors),
         least_columns=results[0].block,
         has_partial_sums="float16" in kinds and not kinds.isdisjoint(("mxfp4", "mxfp8")),
+        allows_clusters=not is_interleaved and not any(map(_has_blocked_scales, results)),
     )
     return Plan(tuple(Result(c.shape, c.kind) for c in results), factors[0].device, work)
 
 
 def _is_scaled(value: object) -> bool:
     return isinstance(value, ScaledTensor)
+
+
+def _has_blocked_scales(operand: Operand) -> bool:
+    return operand.is_scaled and operand.value.scale_layout == "blocked"
 
 
 def argument(value: Matrix | None) -> object:

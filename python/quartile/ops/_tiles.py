@@ -1,8 +1,4 @@
-"""Choosing a tile, by an estimate and with no tuning run.
-
-A launch takes as many waves as its tiles need on the GPU's SMs. Each step of K
-costs a tile its area in multiply-adds, and its edges in fetching and decoding.
-Large tiles have less edge, and small ones fill the last wave better.
+"""Choosing a tile and its schedule, by an estimate and with no tuning run.
 
 FP4 by a vector of FP4 needs no tensor core, and is limited by memory alone. It
 gets a few long rows, so that many programs keep many loads in flight.
@@ -12,122 +8,101 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from .._math import cdiv, next_power_of_2
+from . import _cost
+from ._work import Tile, Work
 
-
-class Tile(NamedTuple):
-    rows: int
-    columns: int
-    depth: int
-    copies: int
-    """How many cover the work."""
-    warps: int | None = None
-    """None leaves their number to the compiler."""
-
-    @property
-    def sides(self) -> tuple[int, int, int]:
-        return self.rows, self.columns, self.depth
-
-
-class Extent(NamedTuple):
-    """`copies` results of the same size."""
-
-    copies: int
-    rows: int
-    columns: int
-
-
-class Work(NamedTuple):
-    extents: tuple[Extent, ...]
-    depth: int
-    bits: tuple[int, ...]
-    """Of an element of `a`, then of each `b`. Every `b` has an accumulator."""
-    least_columns: int
-    has_partial_sums: bool
-    """Whether scales apply to the sum over each block, which then has its own accumulator."""
-
-
-class _TensorCore(NamedTuple):
-    least_side: int
-    """The compiler pads a tile's longer side to this."""
-    edge_cost: int
-    """Multiply-adds in the time that it takes to deliver an element of a factor."""
-    decodes: bool
-    """Whether the smaller factor also lies in shared memory as 16-bit floats."""
-
-
-_TENSOR_CORES = {
-    "sm_90a": _TensorCore(least_side=64, edge_cost=32, decodes=True),
-    "sm_100a": _TensorCore(least_side=128, edge_cost=192, decodes=False),
-}
-_SIDES = (32, 64, 128, 256)
+_SIDES = (64, 128, 256)
 _LEAST_SIDE = 16
 _ACCUMULATOR_ELEMENTS = 128 * 256
 _MX_BLOCK, _PARTIAL_SUMS = 32, 4
-_STAGE_BYTES = 48 * 1024
+_STAGE_BYTES = 54 * 1024
 """Four stages of this size fit in shared memory."""
+_LEAST_SPLIT_DEPTH = 512
 _STREAMED_ROWS = 8
 _WARP_DEPTH = 1024
 """The FP4 elements that a warp reads with one 16-byte load in each lane."""
 
 
-def _count_tiles(extents: tuple[Extent, ...], rows: int, columns: int) -> int:
-    return sum(
-        each.copies * cdiv(each.rows, rows) * cdiv(each.columns, columns) for each in extents
-    )
+def _vector_tile(work: Work) -> Tile:
+    """As many warps side by side along K as add little padding to it."""
+    steps = cdiv(work.depth, _WARP_DEPTH)
+    warps = next(count for count in (4, 2, 1) if -steps % count * 8 <= steps)
+    is_one_row = work.height == 1
+    sides = (1, max(_STREAMED_ROWS, work.least_columns)) if is_one_row else (_STREAMED_ROWS, 1)
+    return Tile(*sides, warps * _WARP_DEPTH, work.count_tiles(*sides), warps)
 
 
 def _sides(extent: int, least: int) -> list[int]:
     whole = max(next_power_of_2(extent), _LEAST_SIDE)
-    return [max(min(side, whole), least) for side in _SIDES]
+    return sorted({max(min(side, whole), least) for side in _SIDES})
 
 
-def _depth(work: Work, core: _TensorCore, rows: int, columns: int) -> int:
+def _shapes(work: Work, target: str) -> Iterator[tuple[int, int, int]]:
+    """Rows, columns and the CTAs that share them."""
+    for sides in itertools.product(_sides(work.height, 1), _sides(work.width, work.least_columns)):
+        yield *sides, 1
+        if work.allows_clusters and max(sides) == 256:
+            yield *sides, 2
+    # Only whole atoms of scales can be entered half-way.
+    is_regular = work.depth % 256 == 0 and all(each.columns % 128 == 0 for each in work.extents)
+    is_narrowed = _cost.has_tensor_memory(target) and _cost.is_native(work, target)
+    if is_regular and is_narrowed and work.least_columns == work.accumulators == 1:
+        yield 128, 192, 1
+
+
+def _depth(work: Work, target: str, share: _cost.Share) -> int:
     """The deepest tile that leaves room for a pipeline, but never part of a scale atom."""
     if work.has_partial_sums:
         return _PARTIAL_SUMS * _MX_BLOCK
     is_scaled = min(work.bits) < 16
-    step_bits = rows * work.bits[0] + columns * sum(work.bits[1:])
-    if core.decodes and is_scaled:
-        step_bits += 16 * min(rows, columns) * (len(work.bits) - 1)
+    row_bytes = sum(next_power_of_2(each.held) * each.row_bytes for each in share.factors)
+    if is_scaled and not _cost.has_tensor_memory(target):
+        row_bytes += share.short_side * work.accumulators / 2
     depth = 256 if is_scaled else 128
-    return depth if depth * step_bits <= 8 * _STAGE_BYTES else depth // 2
+    return depth if depth * row_bytes <= _STAGE_BYTES else depth // 2
 
 
-def _vector_tile(work: Work, is_one_row: bool) -> Tile:
-    """As many warps side by side along K as add little padding to it."""
-    steps = cdiv(work.depth, _WARP_DEPTH)
-    warps = next(count for count in (4, 2, 1) if -steps % count * 8 <= steps)
-    sides = (1, max(_STREAMED_ROWS, work.least_columns)) if is_one_row else (_STREAMED_ROWS, 1)
-    return Tile(*sides, warps * _WARP_DEPTH, _count_tiles(work.extents, *sides), warps)
+def _evictions(work: Work, rows: int, columns: int) -> tuple[str, str]:
+    """An operand that only one tile reads need not stay in L2."""
+    is_unbatched = all(each.copies == 1 for each in work.extents)
+    a, b = (
+        "evict_first" if is_unbatched and is_read_once else ""
+        for is_read_once in (work.width <= columns, work.height <= rows)
+    )
+    return a, b
+
+
+def candidates(work: Work, target: str, multiprocessors: int) -> list[Tile]:
+    """Every tile that fits, the best first."""
+    if 1 in (work.height, work.width) and max(work.bits) == 4:
+        return [_vector_tile(work)]
+    largest = _ACCUMULATOR_ELEMENTS // work.accumulators
+    if work.has_partial_sums:
+        largest //= _PARTIAL_SUMS
+
+    tiles = []
+    for rows, columns, parts in _shapes(work, target):
+        share = _cost.divide(work, target, rows, columns, parts)
+        if share.area > largest:
+            continue
+        depth, copies = _depth(work, target, share), work.count_tiles(rows, columns)
+        is_persistent = copies > _cost.count_clusters(parts, multiprocessors)
+        evictions = _evictions(work, rows, columns)
+        whole = Tile(rows, columns, depth, copies, None, parts, 1, is_persistent, evictions)
+        tiles.append(whole)
+        tiles += [
+            whole._replace(splits=size // parts)
+            for size in (2, 4, 8)
+            if work.allows_clusters
+            and 1 < size // parts <= work.depth // _LEAST_SPLIT_DEPTH
+            and copies <= _cost.count_clusters(size, multiprocessors)
+        ]
+    return sorted(tiles, key=functools.partial(_cost.estimate, work, target, multiprocessors))
 
 
 @functools.lru_cache(maxsize=4096)
 def choose(work: Work, target: str, multiprocessors: int) -> Tile:
-    height = max(each.rows for each in work.extents)
-    width = max(each.columns for each in work.extents)
-    if 1 in (height, width) and max(work.bits) == 4:
-        return _vector_tile(work, height == 1)
-    core, accumulators = _TENSOR_CORES[target], len(work.bits) - 1
-
-    def pad(sides: tuple[int, int]) -> tuple[int, int]:
-        rows, columns = sides
-        if rows >= columns:
-            return max(rows, core.least_side), columns
-        return rows, max(columns, core.least_side)
-
-    def estimate(sides: tuple[int, int]) -> tuple[int, int, int]:
-        rows, columns = pad(sides)
-        step = accumulators * rows * columns + core.edge_cost * (rows + accumulators * columns)
-        tiles = _count_tiles(work.extents, *sides)
-        return cdiv(tiles, multiprocessors) * step, tiles, -rows
-
-    candidates = itertools.product(_sides(height, 1), _sides(width, work.least_columns))
-    largest = _ACCUMULATOR_ELEMENTS // accumulators
-    if work.has_partial_sums:
-        largest //= _PARTIAL_SUMS
-    sides = min((each for each in candidates if math.prod(pad(each)) <= largest), key=estimate)
-    return Tile(*sides, _depth(work, core, *pad(sides)), _count_tiles(work.extents, *sides))
+    return candidates(work, target, multiprocessors)[0]

@@ -11,6 +11,7 @@ from reference import BLOCK
 
 import quartile as qt
 from quartile.ops import _dense, _kernels, _plans, _tiles
+from quartile.ops._work import Extent, Work
 
 KINDS = [*BLOCK, *HALVES]
 PAIRS = [
@@ -148,9 +149,8 @@ def test_moe_gemm(device, seed):
 
 def test_tiles_fill_the_gpu_before_they_grow():
     def tiles(rows, columns):
-        extents = (_tiles.Extent(1, rows, columns),)
-        tile = _tiles.choose(_tiles.Work(extents, 4096, (4, 4), 1, False), "sm_90a", 132)
-        return tile.rows * tile.columns, tile.copies
+        tile = _tiles.choose(Work((Extent(1, rows, columns),), 4096, (4, 4)), "sm_90a", 132)
+        return tile.rows * tile.columns // tile.parts, tile.copies * tile.parts * tile.splits
 
     assert tiles(8192, 8192)[0] == 128 * 256
     for rows, columns in [(16, 7168), (128, 4096), (7168, 128), (1000, 1000)]:
@@ -178,4 +178,4 @@ def test_the_largest_tiles_fit(target, kinds, weights, layout):
             kernel, plan, inputs = _kernels.dual_gemm_silu, _dense._plan_dual, (a, b, b)
         tile = plan(*inputs, c, None).choose_tile()
         arguments = map(_plans.argument, (*inputs, c))
-        assert kernel.warmup(*arguments, *tile.sides, num_warps=tile.warps).asm["cubin"]
+        assert kernel.warmup(*arguments, *tile.constants, **tile.options).asm["cubin"]

@@ -1,0 +1,74 @@
+"""What a product asks of the GPU, and one way to cut it up."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .._math import cdiv
+
+
+class Extent(NamedTuple):
+    """`copies` results of the same size."""
+
+    copies: int
+    rows: int
+    columns: int
+
+
+class Work(NamedTuple):
+    extents: tuple[Extent, ...]
+    depth: int
+    bits: tuple[int, ...]
+    """Of an element of `a`, then of each `b`. Every `b` has an accumulator."""
+    least_columns: int = 1
+    has_partial_sums: bool = False
+    """Whether scales apply to the sum over each block, which then has its own accumulator."""
+    allows_clusters: bool = True
+    """Whether the compiler can tell that CTAs which share a tile write apart."""
+
+    @property
+    def accumulators(self) -> int:
+        return len(self.bits) - 1
+
+    @property
+    def height(self) -> int:
+        return max(each.rows for each in self.extents)
+
+    @property
+    def width(self) -> int:
+        return max(each.columns for each in self.extents)
+
+    def count_tiles(self, rows: int, columns: int) -> int:
+        return sum(
+            each.copies * cdiv(each.rows, rows) * cdiv(each.columns, columns)
+            for each in self.extents
+        )
+
+
+class Tile(NamedTuple):
+    rows: int
+    columns: int
+    depth: int
+    copies: int
+    """How many cover the work."""
+    warps: int | None = None
+    """None leaves their number to the compiler."""
+    parts: int = 1
+    splits: int = 1
+    is_persistent: bool = False
+    evictions: tuple[str, str] = ("", "")
+    """The eviction policies of `a` and `b`."""
+
+    @property
+    def constants(self) -> tuple[object, ...]:
+        """The last arguments of each of the library's kernels."""
+        return self.rows, self.columns, self.depth, self.evictions
+
+    @property
+    def options(self) -> dict[str, object]:
+        return {
+            "num_warps": self.warps,
+            "num_ctas": self.parts,
+            "split_k": self.splits,
+            "persistent": self.is_persistent,
+        }

@@ -1,7 +1,8 @@
 //===- InputChecks.cpp - What the passes take for granted -----------------===//
 //
 // `arith`, `scf` and `func` take far more types than a kernel can hold. Edited
-// IR is checked once, in front of the first pass, so that no pass needs to.
+// IR is checked once, in front of the first pass, so that no pass needs to;
+// a few passes get a further check of their own.
 //
 //===----------------------------------------------------------------------===//
 
@@ -112,14 +113,37 @@ static LogicalResult checkLowerable(ModuleOp module) {
   return success();
 }
 
+/// How much scratch memory a reduction takes depends on its layout.
+static LogicalResult checkScratchIsKnown(Operation *kernel) {
+  WalkResult walk = kernel->walk([](Operation *op) -> WalkResult {
+    if (!isa<tile::ReduceOp, tile::ScanOp>(op))
+      return success();
+    Type type = op->getOperand(0).getType();
+    const LinearLayout *layout = tilegpu::getLayout(type);
+    if (layout && layout->getShape() == tile::getShape(type))
+      return success();
+    return LogicalResult(op->emitOpError(
+        "needs a layout of its shape; run --tilegpu-assign-layouts first"));
+  });
+  return failure(walk.wasInterrupted());
+}
+
+static LogicalResult checkReadyFor(StringRef pass, Operation *op) {
+  if (pass == "convert-tilegpu-to-nvvm")
+    return checkLowerable(cast<ModuleOp>(op));
+  if (pass == "tilegpu-size-rings" || pass == "tilegpu-allocate" ||
+      pass == "tilegpu-insert-barriers")
+    return checkScratchIsKnown(op);
+  return success();
+}
+
 namespace {
 class InputChecks : public PassInstrumentation {
 public:
   void runBeforePass(Pass *pass, Operation *op) override {
     if (!hasChecked.exchange(true) && failed(checkContents(op)))
       return signalPassFailure(pass);
-    if (pass->getArgument() == "convert-tilegpu-to-nvvm" &&
-        failed(checkLowerable(cast<ModuleOp>(op))))
+    if (failed(checkReadyFor(pass->getArgument(), op)))
       signalPassFailure(pass);
   }
 

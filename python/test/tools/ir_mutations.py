@@ -94,7 +94,15 @@ def make_corpus():
         if "tilegpu." not in case.text
         for target in TARGETS
     ]
-    return [passes, pipelines, list(compile_kernels())]
+    kernels = list(compile_kernels())
+    listing = subprocess.check_output([OPT, "--list-passes"], text=True)
+    out_of_order = [
+        Case((f"--tilegpu-set-target=target={target}", flag), case.text)
+        for flag in re.findall(r"(?m)^  (--(?:tile|convert-)(?!gpu-set-target)\S+)", listing)
+        for case in passes + kernels
+        for target in TARGETS
+    ]
+    return [passes, pipelines, kernels, out_of_order]
 
 
 def edit_lines(rng, text):

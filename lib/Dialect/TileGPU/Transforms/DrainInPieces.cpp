@@ -64,12 +64,17 @@ static bool canDelay(const TileCut &cut, Operation *last) {
   for (Operation *op : accesses) {
     if (cut.getAxes(op).empty())
       continue;
-    for (Operation *other : accesses)
-      if (other != op && mustStayInOrder(op, other) &&
-          (cut.getAxes(other).empty()
-               ? isPassed(other, op)
-               : !cut.keepToOnePart(op, other) || op->getBlock() != block))
+    for (Operation *other : accesses) {
+      if (cut.getAxes(other).empty()) {
+        // An atomic may also tell other programs that a load is done.
+        if ((isAtomic(other) || mustStayInOrder(op, other)) &&
+            isPassed(other, op))
+          return false;
+      } else if (other != op && mustStayInOrder(op, other) &&
+                 (!cut.keepToOnePart(op, other) || op->getBlock() != block)) {
         return false;
+      }
+    }
   }
   return true;
 }

@@ -40,7 +40,7 @@ static bool comesLast(SumSplitsOp sums) {
   });
 }
 
-static void exchange(SumSplitsOp sums, const Target &target) {
+static void exchange(SumSplitsOp sums) {
   SmallVector<BufferType> types;
   for (Type type : sums.getTiles().getTypes())
     types.push_back(BufferType::get(
@@ -55,8 +55,8 @@ static void exchange(SumSplitsOp sums, const Target &target) {
 
   Location loc = sums.getLoc();
   OpBuilder builder(sums);
-  // Another warpgroup's wgmma may still be reading its operands.
-  if (reusesMemory && target.mma == MmaFamily::Wgmma)
+  // Other warps, or their wgmmas, may still be reading the operands.
+  if (reusesMemory)
     tile::BarrierOp::create(builder, loc);
   auto acquire = RingAcquireOp::create(builder, loc, ring, Agent::Threads);
   for (auto [tile, buffer] : llvm::zip(sums.getTiles(), acquire.getBuffers()))
@@ -86,10 +86,9 @@ namespace {
 struct ExchangeSumsPass
     : tilegpu::impl::ExchangeSumsPassBase<ExchangeSumsPass> {
   void runOnOperation() override {
-    const Target *target = getTarget(getOperation());
-    if (!target || failed(checkSequential(getOperation())))
+    if (failed(checkSequential(getOperation())))
       return signalPassFailure();
-    getOperation().walk([&](SumSplitsOp sums) { exchange(sums, *target); });
+    getOperation().walk(exchange);
   }
 };
 } // namespace

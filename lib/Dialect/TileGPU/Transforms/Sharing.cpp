@@ -22,9 +22,12 @@ SmallVector<Operation *> tilegpu::findAccesses(func::FuncOp kernel) {
   return accesses;
 }
 
+bool tilegpu::isAtomic(Operation *op) {
+  return isa<tile::AtomicRMWOp, tile::AtomicCASOp>(op);
+}
+
 bool tilegpu::mustStayInOrder(Operation *first, Operation *second) {
   // An atomic may tell other programs that another write is done.
-  auto isAtomic = llvm::IsaPred<tile::AtomicRMWOp, tile::AtomicCASOp>;
   unsigned writes = writesGlobalMemory(first) + writesGlobalMemory(second);
   return (writes == 2 && (isAtomic(first) || isAtomic(second))) ||
          (writes > 0 && mayAlias(first, second));
@@ -54,10 +57,15 @@ static bool keepsItsParts(Operation *store, unsigned axis,
 std::string tilegpu::findSharingObstacle(func::FuncOp kernel, TileCut &cut,
                                          const AxisAnalysis &axes) {
   SmallVector<Operation *> accesses = findAccesses(kernel);
-  for (Operation *load : accesses)
-    for (Operation *write : llvm::to_vector(cut.getWrites()))
-      if (!writesGlobalMemory(load) && cut.keepToOnePart(load, write))
-        cut.cutAll(load->getResult(0), cut.getAxes(load).front());
+  // Following a load may add writes, and with them more loads.
+  for (size_t known = 0; known < cut.getWrites().size();) {
+    SmallVector<Operation *> writes(cut.getWrites());
+    known = writes.size();
+    for (Operation *load : accesses)
+      for (Operation *write : writes)
+        if (!writesGlobalMemory(load) && cut.keepToOnePart(load, write))
+          cut.cutAll(load->getResult(0), cut.getAxes(load).front());
+  }
   if (!cut.getObstacle().empty())
     return cut.getObstacle();
 

@@ -13,6 +13,8 @@ namespace quartile::tilegpu {
 /// The ops in `kernel` that read or write global memory.
 llvm::SmallVector<mlir::Operation *> findAccesses(mlir::func::FuncOp kernel);
 
+bool isAtomic(mlir::Operation *op);
+
 /// Whether it may matter which of two accesses comes first.
 bool mustStayInOrder(mlir::Operation *first, mlir::Operation *second);
 

@@ -80,22 +80,25 @@ static Value createIndex(ImplicitLocOpBuilder &b, scf::ForOp loop,
       b, b.getIntegerAttr(loop.getStep().getType(), value));
 }
 
-/// The trips of `loop`, in arithmetic that the host can repeat.
+/// The trips of `loop`. The distance between its bounds needs every bit of
+/// their type, but the host has wider numbers and only signed division.
+template <typename DivOp>
 static Value countTrips(ImplicitLocOpBuilder &b, scf::ForOp loop) {
-  Value span =
-      b.createOrFold<arith::SubIOp>(loop.getUpperBound(), loop.getLowerBound());
-  span = b.createOrFold<arith::MaxSIOp>(span, createIndex(b, loop, 0));
+  Value first = loop.getLowerBound();
+  Value span = b.createOrFold<arith::SubIOp>(
+      b.createOrFold<arith::MaxSIOp>(loop.getUpperBound(), first), first);
   Value spare =
       b.createOrFold<arith::SubIOp>(loop.getStep(), createIndex(b, loop, 1));
-  return b.createOrFold<arith::DivSIOp>(
-      b.createOrFold<arith::AddIOp>(span, spare), loop.getStep());
+  return b.createOrFold<DivOp>(b.createOrFold<arith::AddIOp>(span, spare),
+                               loop.getStep());
 }
 
 static void takeOwnTrips(scf::ForOp loop, Value split, int64_t splits) {
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
   if (Type type = loop.getStep().getType(); type != split.getType())
     split = arith::ExtUIOp::create(b, type, split);
-  Value trips = countTrips(b, loop), count = createIndex(b, loop, splits);
+  Value trips = countTrips<arith::DivUIOp>(b, loop);
+  Value count = createIndex(b, loop, splits);
   Value each = arith::DivUIOp::create(b, trips, count);
   Value longer = arith::RemUIOp::create(b, trips, count);
   auto getStart = [&](Value number) -> Value {
@@ -123,8 +126,9 @@ struct SplitKPass : tilegpu::impl::SplitKPassBase<SplitKPass> {
   Plan plan(scf::ForOp loop, int64_t splits, unsigned axis) {
     Plan plan = {TileCut(splits), axis};
     plan.cut.provide(loop.getResults(), axis);
-    for (Value init : loop.getInitArgs())
-      plan.cut.need(init, axis);
+    plan.cut.needFor(
+        llvm::to_vector(llvm::make_pointer_range(loop.getInitArgsMutable())),
+        axis);
     plan.obstacle = findSharingObstacle(getOperation(), plan.cut,
                                         getAnalysis<AxisAnalysis>());
     if (plan.obstacle.empty() && plan.cut.crossesControlFlow())
@@ -187,7 +191,7 @@ struct SplitKPass : tilegpu::impl::SplitKPassBase<SplitKPass> {
       depth += tile::getShape(dot->getOperand(0).getType())[1];
     ImplicitLocOpBuilder b(loop.getLoc(), loop);
     Value count = b.createOrFold<arith::DivSIOp>(
-        countTrips(b, loop),
+        countTrips<arith::DivSIOp>(b, loop),
         createIndex(b, loop, llvm::divideCeilSigned(leastAdvisedDepth, depth)));
     AdviseSplitsOp::create(
         b, b.createOrFold<arith::MinSIOp>(count, createIndex(b, loop, most)));

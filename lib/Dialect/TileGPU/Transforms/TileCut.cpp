@@ -5,6 +5,7 @@
 #include "Factors.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/Analysis/Aliasing.h"
 #include "quartile/Dialect/TileGPU/Analysis/ControlFlow.h"
 
 using namespace mlir;
@@ -191,12 +192,18 @@ void TileCut::finish(Operation *kernel) {
     for (OpOperand *incoming : getIncomingOperands(tile))
       if (done.insert(incoming).second)
         incoming->set(getPart(incoming->get(), followed.at(tile)));
-  if (destination)
-    llvm::sort(writes, [](Operation *lhs, Operation *rhs) {
-      return lhs->isBeforeInBlock(rhs);
-    });
-  for (Operation *write : writes)
-    copy(write, writeAxes.at(write));
+  // Copies that go to one place must access memory in the originals' order.
+  SmallVector<Operation *> inOrder;
+  kernel->walk([&](Operation *op) {
+    if (writeAxes.contains(op) || (destination && getAddress(op)))
+      inOrder.push_back(op);
+  });
+  for (Operation *op : inOrder)
+    for (unsigned axis : getAxes(op))
+      if (writeAxes.contains(op))
+        copy(op, axis);
+      else
+        getPart(op->getResult(0), axis);
   for (Operation *write : writes)
     write->erase();
   eraseDeadOps(kernel);

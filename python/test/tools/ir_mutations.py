@@ -64,21 +64,28 @@ def split_functions(case):
 
 
 @qt.jit
-def gemm_less_max(a, b, c):
-    m = tl.program_id(0) * 128
-    acc = tl.zeros((128, 16), tl.float32)
+def gemm(a, b, c, BM: tl.constexpr = 128, CENTRE: tl.constexpr = False):
+    m = tl.program_id(0) * BM
+    acc = tl.zeros((BM, 32), tl.float32)
     for k in range(0, a.shape[1], 64):
-        acc = tl.dot(a.load((m, k), (128, 64)), b.load((0, k), (16, 64)).T, acc)
-    c.store((m, 0), acc - tl.max(acc, 1)[:, None])
+        acc = tl.dot(a.load((m, k), (BM, 64)), b.load((0, k), (32, 64)).T, acc)
+    c.store((m, 0), acc - tl.max(acc, 1)[:, None] if CENTRE else acc)
 
 
 def compile_kernels():
     """Whole kernels, before and after they are scheduled."""
-    matrix = np.zeros((128, 256), np.float16)
+    matrix = np.zeros((256, 256), np.float16)
+    plain, scaled = qt.view(matrix), qt.quantize(matrix, "nvfp4")
+    variants = [
+        (plain, {"CENTRE": True}),
+        (scaled, {"persistent": True}),
+        (scaled, {"split_k": 2}),
+        (plain, {"num_ctas": 2, "BM": 256}),
+    ]
     for target in TARGETS:
-        for factor in (qt.view(matrix), qt.quantize(matrix, "nvfp4")):
+        for factor, options in variants:
             with qt.simulate(target):
-                stages = gemm_less_max.warmup(factor, factor, qt.view(matrix)).asm
+                stages = gemm.warmup(factor, factor, qt.view(matrix), **options).asm
             flags = {"tile": f"--tile-to-nvvm=target={target}", "tilegpu": "--tilegpu-to-nvvm"}
             for stage, flag in flags.items():
                 without_locations = subprocess.check_output([OPT], input=stages[stage], text=True)

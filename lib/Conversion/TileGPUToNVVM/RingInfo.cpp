@@ -116,6 +116,9 @@ FailureOr<RingInfo> RingInfo::get(RingOp ring, RolesOp roles,
         std::pair(Reach::Parts, Reach::Leader);
   else if (isMulticast)
     info.empty.reach = Reach::Parts;
+  info.hasLateReleases = info.empty.reach != Reach::Own &&
+                         target.mma == MmaFamily::Tcgen05 &&
+                         llvm::any_of(consumers, isMma);
   info.full.arrivals =
       countArrivals(producers.front(), info.full.reach, target);
   for (Party consumer : consumers)

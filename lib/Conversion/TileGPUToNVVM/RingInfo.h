@@ -44,6 +44,8 @@ struct RingInfo {
   tilegpu::Agent producer = tilegpu::Agent::Threads;
   Signal full;
   Signal empty;
+  /// Whether another CTA's tensor core releases slots, at a time of its own.
+  bool hasLateReleases = false;
 };
 
 } // namespace quartile::lowering

@@ -106,6 +106,24 @@ static Lowered lowerOpen(Emitter &e, Op op, Operands<Op>,
   return lowered;
 }
 
+void lowering::awaitLastRelease(Emitter &e, RingAcquireOp acquire,
+                                const Schedule &schedule) {
+  const RingInfo &ring = schedule.getRing(acquire);
+  Cursor cursor = schedule.getCursor(acquire);
+  schedule.inIssuingWarp(e, acquire.getAgent(), [&] {
+    Value index = LLVM::LoadOp::create(e, e.getI32Type(), cursor.index);
+    Value parity = LLVM::LoadOp::create(e, e.getI32Type(), cursor.parity);
+    // This is the wait with which the slot would next be acquired.
+    Value hasWrapped = e.eq(index, 0);
+    Value last = e.select(hasWrapped, e.i32(ring.depth - 1), e.add(index, -1));
+    waitForPhase(e,
+                 e.add(e.getSharedAddress(ring.barriers + barrierBytes),
+                       e.mul(last, slotBarrierBytes)),
+                 e.select(hasWrapped, parity, e.bitXor(parity, 1)),
+                 NVVM::MemScopeKind::CTA);
+  });
+}
+
 /// Each lane that has a CTA to tell arrives on that one's barrier.
 static void arriveFromWarp(Emitter &e, Value barrier, Reach reach,
                            NVVM::MemScopeKind scope) {

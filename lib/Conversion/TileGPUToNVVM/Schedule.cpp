@@ -7,6 +7,7 @@
 #include "quartile/Layout/NamedLayouts.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
 using namespace quartile;
@@ -98,6 +99,21 @@ static void drainCopies(RoleOp role) {
   NVVM::CpAsyncWaitGroupOp::create(builder, 0);
 }
 
+/// Keeps the CTA from leaving while a release is on its way to it. The cluster
+/// barrier at the end waits only for threads, and not for their tensor cores.
+void Schedule::drainReleases(RoleOp role) {
+  llvm::MapVector<Value, RingAcquireOp> producers;
+  role.walk([&](RingAcquireOp acquire) {
+    if (getRing(acquire).hasLateReleases)
+      producers.try_emplace(acquire.getRing(), acquire);
+  });
+  for (RingAcquireOp acquire : llvm::make_second_range(producers)) {
+    OpBuilder builder = OpBuilder::atBlockEnd(role.getBody());
+    Emitter e(builder, acquire, target);
+    awaitLastRelease(e, acquire, *this);
+  }
+}
+
 std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
                                            const Target &target) {
   if (failed(checkRegisters(roles, target)))
@@ -132,9 +148,11 @@ std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
   });
   if (walk.wasInterrupted())
     return nullptr;
-  for (RoleOp role : roles.getOps<RoleOp>())
-    drainCopies(role);
   schedule->setUp(e);
+  for (RoleOp role : roles.getOps<RoleOp>()) {
+    drainCopies(role);
+    schedule->drainReleases(role);
+  }
   return schedule;
 }
 

@@ -57,6 +57,7 @@ private:
       : roles(roles), target(target) {}
 
   mlir::LogicalResult gatherRing(Emitter &e, tilegpu::RingOp ring);
+  void drainReleases(tilegpu::RoleOp role);
   void setUp(Emitter &e);
   void initializeBarriers(Emitter &e);
   /// Comes after lowering, when the maps have become pointers.
@@ -81,6 +82,10 @@ private:
   mlir::Value ctaWarpId;
   mlir::Value tensorMemoryBase;
 };
+
+/// Has the producer that `acquire` belongs to wait until its last slot is free.
+void awaitLastRelease(Emitter &e, tilegpu::RingAcquireOp acquire,
+                      const Schedule &schedule);
 
 void populateRingPatterns(Patterns &patterns, const Schedule &schedule);
 void populateBufferPatterns(Patterns &patterns, const Schedule &schedule);

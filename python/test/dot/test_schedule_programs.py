@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from gemm_kernels import product, wide_gemm
 from launching import AsView, launch, small_integers
+from reference import random_scaled
 
 import quartile as qt
 import quartile.language as tl
@@ -152,7 +153,7 @@ def block_maxima(a, b, c, d, BM: tl.constexpr, BN: tl.constexpr):
 @qt.jit
 def transposed_store(a, b, c, d, BM: tl.constexpr, BN: tl.constexpr):
     m, n, acc = multiply(a, b, BM, BN)
-    pointers, mask = locate(c, m, n, BM, BN)
+    _, mask = locate(c, m, n, BM, BN)
     rows, columns = m + tl.arange(0, BM)[None, :], n + tl.arange(0, BN)[:, None]
     tl.store(c.base + rows * c.strides[0] + columns, acc.T, mask.T)
 
@@ -324,6 +325,17 @@ def threads_read_a_factor(a, b, c, d, BM: tl.constexpr, BN: tl.constexpr):
     c.store((m, n), acc)
 
 
+@program(skip_second_block)
+@qt.jit
+def loads_outside_the_branch(a, b, c, d, BM: tl.constexpr, BN: tl.constexpr):
+    m, n, acc = start(BM, BN)
+    for k in range(0, a.shape[1], 64):
+        x, y = a.load((m, k), (BM, 64)), b.load((n, k), (BN, 64))
+        if k != 64:
+            acc += tl.maximum(tl.dot(x, y.T), -1e9)
+    c.store((m, n), acc)
+
+
 def check(device, rng, name, tile, options, shape=(272, 144, 208)):
     kernel, expected = PROGRAMS[name]
     a, b = (small_integers(rng, (rows, shape[2])) for rows in shape[:2])
@@ -337,6 +349,7 @@ def check(device, rng, name, tile, options, shape=(272, 144, 208)):
 
 
 ONLY_DIVIDED = {"dot_in_a_branch", "while_loop", "nested_loops", "carried_pointers", "chained"}
+ONLY_DIVIDED |= {"loads_outside_the_branch"}
 NEVER_SHARED = {"column_sums", "side_effect_runs_once"}
 
 
@@ -353,6 +366,12 @@ def test_a_program_under_every_option(device, rng, name):
 )
 def test_pieces_keep_the_order_of_accesses(device, rng, name):
     check(device, rng, name, (128, 128), {})
+
+
+@pytest.mark.parametrize("roles", [True, False], ids=["roles", "one role"])
+@pytest.mark.parametrize("rows", [128, 256], ids=["multicast", "pair"])
+def test_a_release_after_the_last_sum_arrives_before_the_exit(device, rng, rows, roles):
+    check(device, rng, "loads_outside_the_branch", (rows, 64), PAIR | {"warp_specialize": roles})
 
 
 ADVISED = ["biases", "residual", "initial_value", "dual", "threads_read_a_factor"]
@@ -388,3 +407,26 @@ def test_an_output_that_is_a_factor_keeps_one_cta(device, rng, options):
     compiled = wide_gemm[(1, 1)](qt.view(a), qt.view(b), qt.view(a), 256, 128, 64, **options)
     assert json.loads(compiled.manifest)["cluster"][0] == 1
     np.testing.assert_array_equal(a, wanted)
+
+
+@qt.jit
+def quantizing(a, b, c, BM: tl.constexpr, BN: tl.constexpr):
+    m, n, acc = multiply(a, b, BM, BN)
+    c.store((m, n), tl.quantize(acc, c.format))
+
+
+@pytest.mark.parametrize("layout", ["natural", "blocked"])
+@pytest.mark.parametrize(
+    ("tile", "options"),
+    [((256, 128), PAIR | LOOP), ((128, 64), SPLIT), ((96, 192), {}), ((48, 96), PAIR | SPLIT)],
+    ids=str,
+)
+def test_a_quantised_output_has_the_same_bytes(device, rng, tile, options, layout):
+    a, b = (AsView(small_integers(rng, (rows, 128))) for rows in (272, 224))
+    found = []
+    for each, settings in (tile, options), ((64, 64), {}):
+        c, _ = random_scaled(rng, (272, 224), "nvfp4", layout)
+        grid = (qt.cdiv(272, each[0]), qt.cdiv(224, each[1]))
+        launch(device, quantizing, grid, a, b, c, *each, **settings)
+        found.append([array.tobytes() for array in (c.data, c.scales)])
+    assert found[0] == found[1]

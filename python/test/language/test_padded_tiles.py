@@ -56,7 +56,7 @@ def test_ops_leave_the_padding_alone(device, rng, tmp_path, expression):
 def test_ops_that_would_mix_in_the_padding_are_refused(target, tmp_path, expression):
     kernel = define(tmp_path / "kernel.py", "a, c", f"{LOAD}c.store((0, 0), {expression})")
     a, c = (qt.view(np.zeros((80, 80), np.float32)) for _ in range(2))
-    with pytest.raises(qt.CompileError, match="powers? of two"):
+    with pytest.raises(qt.CompileError, match=r"powers? of two"):
         kernel[(1,)](a, c)
 
 

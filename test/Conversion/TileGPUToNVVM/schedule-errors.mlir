@@ -100,3 +100,47 @@ func.func @registers_that_nobody_gives_up() {
   }
   return
 }
+
+// -----
+
+func.func @a_pairs_ring_read_by_threads() attributes {tilegpu.cluster = #tilegpu.cluster<parts = 2, pair = true>} {
+  // expected-error @below {{feeds a pair's MMAs, so threads or TMA must fill it, and nothing else read it}}
+  %ring = tilegpu.ring ["a"] depth 1 at [0] barriers 16384 : !tilegpu.ring<!lhs>
+  tilegpu.roles shared 16400 {
+    tilegpu.role "compute" warps 4 {
+      %empty, %to = tilegpu.ring.acquire %ring by threads : !tilegpu.ring<!lhs>
+      tilegpu.ring.commit %ring[%empty] by threads : !tilegpu.ring<!lhs>
+      %read, %x = tilegpu.ring.wait %ring by threads : !tilegpu.ring<!lhs>
+      tilegpu.ring.release %ring[%read] by threads : !tilegpu.ring<!lhs>
+      %used, %y = tilegpu.ring.wait %ring by mma : !tilegpu.ring<!lhs>
+      tilegpu.ring.release %ring[%used] by mma : !tilegpu.ring<!lhs>
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @tma_across_the_cluster() attributes {tilegpu.cluster = #tilegpu.cluster<splits = 2>} {
+  // expected-error @below {{spans the cluster, so only threads may use it}}
+  %ring = tilegpu.ring ["a"] across_cluster depth 1 at [0] barriers 16384 : !tilegpu.ring<!lhs>
+  tilegpu.roles shared 16400 {
+    tilegpu.role "load" warps 1 {
+      %slot, %to = tilegpu.ring.acquire %ring by tma : !tilegpu.ring<!lhs>
+      tilegpu.ring.commit %ring[%slot] by tma : !tilegpu.ring<!lhs>
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @advance_in_shared_memory(%scales: !atoms, %rows: i32) {
+  tilegpu.roles shared 0 {
+    tilegpu.role "compute" warps 4 {
+      // expected-error @below {{can advance only in scales in tensor memory}}
+      %0 = tilegpu.buffer.advance %scales by %rows : !atoms
+    }
+  }
+  return
+}

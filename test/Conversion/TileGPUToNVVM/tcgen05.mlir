@@ -68,3 +68,69 @@ func.func @a_row_for_each_thread(%acc: !acc) {
   }
   return
 }
+
+// -----
+
+!b = !tilegpu.buffer<64x64xf16, #halves_t>
+!sum = !tilegpu.buffer<128x64xf32, #tilegpu.layout<128x64, lane = [[1, 0], [2, 0], [4, 0], [8, 0], [16, 0], [32, 0], [64, 0]], column = [[0, 1], [0, 2], [0, 4], [0, 8], [0, 16], [0, 32]]>>
+
+// The descriptor is 0x080C0010, for 128 x 48.
+// CHECK-LABEL: llvm.func @fewer_columns
+// CHECK:       %[[SHAPE:.*]] = llvm.mlir.constant(135004176 : i32)
+// CHECK:       nvvm.tcgen05.mma {{.*}} %[[SHAPE]],
+func.func @fewer_columns(%a: !lhs, %b: !b, %acc: !sum, %started: i1) {
+  tilegpu.roles shared 8 columns 64 mailbox 0 {
+    tilegpu.role "mma" warps 1 {
+      tilegpu.mma %a, %b into %acc columns 48 accumulate %started : !lhs, !b, !sum
+    }
+  }
+  return
+}
+
+// -----
+
+// Each 64 rows are two columns further.
+// CHECK-LABEL: llvm.func @advanced_scales
+// CHECK:       %[[STEPS:.*]] = llvm.lshr %arg1,
+// CHECK:       %[[COLUMNS:.*]] = llvm.mlir.constant(2 : i32)
+// CHECK:       %[[OFFSET:.*]] = llvm.mul %[[STEPS]], %[[COLUMNS]]
+// CHECK:       llvm.add %arg0, %[[OFFSET]]
+func.func @advanced_scales(%scales: !lhs_scales, %rows: i32, %atoms: !atoms) {
+  tilegpu.roles shared 8 columns 32 mailbox 0 {
+    tilegpu.role "mma" warps 1 {
+      %0 = tilegpu.buffer.advance %scales by %rows : !lhs_scales
+      tilegpu.copy_scales %atoms, %0 : !atoms, !lhs_scales
+    }
+  }
+  return
+}
+
+// -----
+
+!two = !tilegpu.ring<!acc>
+
+// The producer waits on the next slot's barrier, and slots are 12 columns apart.
+// CHECK-LABEL: llvm.func @overlapped_slots
+// CHECK:       %[[NEXT:.*]] = llvm.select
+// CHECK:       llvm.mul %[[NEXT]],
+// CHECK:       nvvm.mbarrier.try_wait
+// CHECK:       llvm.mlir.constant(12 : i32)
+// CHECK:       nvvm.mbarrier.try_wait
+// CHECK:       %[[BYTES:.*]] = llvm.sub
+// CHECK:       %[[BITS:.*]] = llvm.mlir.constant(4 : i32)
+// CHECK:       llvm.lshr %[[BYTES]], %[[BITS]]
+func.func @overlapped_slots(%a: !lhs, %b: !rhs, %started: i1, %p: !tile.ptr<i32>) {
+  %ring = tilegpu.ring ["sum"] depth 2 overlap 4 at [0] barriers 0 : !two
+  tilegpu.roles shared 40 columns 32 mailbox 32 {
+    tilegpu.role "compute" warps 4 {
+      %empty, %to = tilegpu.ring.acquire %ring by mma : !two
+      tilegpu.mma %a, %b into %to accumulate %started : !lhs, !rhs, !acc
+      tilegpu.ring.commit %ring[%empty] by mma : !two
+      %full, %from = tilegpu.ring.wait %ring by threads : !two
+      %position = tilegpu.ring.position %ring[%full] : !two
+      tile.store %p, %position : !tile.ptr<i32>
+      tilegpu.ring.release %ring[%full] by threads : !two
+    }
+  }
+  return
+}

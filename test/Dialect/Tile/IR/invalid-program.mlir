@@ -68,3 +68,13 @@ func.func private @attribute() attributes {tile.warps}
 
 // expected-error @below {{unknown argument attribute tile.aligned}}
 func.func private @argument(i32 {tile.aligned})
+
+// -----
+
+// expected-error @below {{tile.persistent must be true or false}}
+func.func private @a_number_for_a_switch() attributes {tile.persistent = 1 : i32}
+
+// -----
+
+// expected-error @below {{tile.split_k must be a positive}}
+func.func private @no_splits() attributes {tile.split_k = 0 : i32}

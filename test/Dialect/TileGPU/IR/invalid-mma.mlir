@@ -109,3 +109,62 @@ func.func @block_of_eight(%v: tensor<8x64xf4E2M1FN>) {
   %0 = tilegpu.block_dot %v, %v : tensor<8x64xf4E2M1FN> -> tensor<8x8xf32>
   return
 }
+
+// -----
+
+func.func @pair_on_one_cta(%a: !lhs, %b: !rhs, %acc: !acc, %p: i1) {
+  // expected-error @below {{must be 'pair' exactly if its kernel's cluster is}}
+  tilegpu.mma pair %a, %b into %acc accumulate %p : !lhs, !rhs, !acc
+  return
+}
+
+// -----
+
+func.func @alone_in_a_pair(%a: !lhs, %b: !rhs, %acc: !acc, %p: i1) attributes {tilegpu.cluster = #tilegpu.cluster<parts = 2, pair = true>} {
+  // expected-error @below {{must be 'pair' exactly if its kernel's cluster is}}
+  tilegpu.mma %a, %b into %acc accumulate %p : !lhs, !rhs, !acc
+  return
+}
+
+// -----
+
+func.func @a_whole_factor_in_a_pair(%a: !lhs, %b: !rhs, %acc: !acc, %p: i1) attributes {tilegpu.cluster = #tilegpu.cluster<parts = 2, pair = true>} {
+  // expected-error @below {{cannot multiply [128, 64] by [64, 32] into [128, 16]}}
+  tilegpu.mma pair %a, %b into %acc accumulate %p : !lhs, !rhs, !acc
+  return
+}
+
+// -----
+
+func.func @eight_columns(%a: !lhs, %b: !rhs, %acc: !acc, %p: i1) {
+  // expected-error @below {{computes a multiple of 16 of its columns, and all of them in a pair}}
+  tilegpu.mma %a, %b into %acc columns 8 accumulate %p : !lhs, !rhs, !acc
+  return
+}
+
+// -----
+
+func.func @more_columns_than_there_are(%a: !lhs, %b: !rhs, %acc: !acc, %p: i1) {
+  // expected-error @below {{computes a multiple of 16 of its columns, and all of them in a pair}}
+  tilegpu.mma %a, %b into %acc columns 32 accumulate %p : !lhs, !rhs, !acc
+  return
+}
+
+// -----
+
+!sum = !tilegpu.buffer<128x32xf32, #tilegpu.layout<128x32, lane = [[1, 0], [2, 0], [4, 0], [8, 0], [16, 0], [32, 0], [64, 0]], column = [[0, 1], [0, 2], [0, 4], [0, 8], [0, 16]]>>
+func.func @columns_in_a_pair(%a: !lhs, %b: !rhs, %acc: !sum, %p: i1) attributes {tilegpu.cluster = #tilegpu.cluster<parts = 2, pair = true>} {
+  // expected-error @below {{computes a multiple of 16 of its columns, and all of them in a pair}}
+  tilegpu.mma pair %a, %b into %acc columns 16 accumulate %p : !lhs, !rhs, !sum
+  return
+}
+
+// -----
+
+!b = !tilegpu.buffer<64x512xf16, #tilegpu.layout<64x512, offset = [[1, 0], [2, 0], [4, 0], [8, 0], [16, 0], [32, 0], [8, 1], [16, 2], [32, 4], [0, 8], [0, 16], [0, 32], [0, 64], [0, 128], [0, 256]]>>
+!sum = !tilegpu.buffer<128x512xf32, #tilegpu.layout<128x512, lane = [[1, 0], [2, 0], [4, 0], [8, 0], [16, 0], [32, 0], [64, 0]], column = [[0, 1], [0, 2], [0, 4], [0, 8], [0, 16], [0, 32], [0, 64], [0, 128], [0, 256]]>>
+func.func @columns_of_two_instructions(%a: !lhs, %b: !b, %acc: !sum, %p: i1) {
+  // expected-error @below {{takes 'pair' and 'columns' only up to N = 256}}
+  tilegpu.mma %a, %b into %acc columns 384 accumulate %p : !lhs, !b, !sum
+  return
+}

@@ -126,3 +126,65 @@ func.func @a_consumer_commits() {
   tilegpu.ring.commit %ring[%slot] by threads : !tilegpu.ring<!lhs>
   return
 }
+
+// -----
+
+func.func @three_overlapped_slots() {
+  // expected-error @below {{can overlap only a part of two slots in tensor memory}}
+  %0 = tilegpu.ring ["sum"] depth 3 overlap 8 : !tilegpu.ring<!acc>
+  return
+}
+
+// -----
+
+func.func @a_whole_slot_overlaps() {
+  // expected-error @below {{can overlap only a part of two slots in tensor memory}}
+  %0 = tilegpu.ring ["sum"] depth 2 overlap 16 : !tilegpu.ring<!acc>
+  return
+}
+
+// -----
+
+func.func @overlap_in_shared_memory() {
+  // expected-error @below {{can overlap only a part of two slots in tensor memory}}
+  %0 = tilegpu.ring ["a"] depth 2 overlap 8 : !tilegpu.ring<!lhs>
+  return
+}
+
+// -----
+
+func.func @tensor_memory_across_the_cluster() {
+  // expected-error @below {{can span a cluster or reuse memory only in shared memory}}
+  %0 = tilegpu.ring ["sum"] across_cluster : !tilegpu.ring<!acc>
+  return
+}
+
+// -----
+
+func.func @tensor_memory_is_not_reused() {
+  // expected-error @below {{can span a cluster or reuse memory only in shared memory}}
+  %0 = tilegpu.ring ["sum"] reuses_memory : !tilegpu.ring<!acc>
+  return
+}
+
+// -----
+
+func.func @multicast_on_one_cta(%map: !tilegpu.tensor_map, %i: i32) {
+  %ring = tilegpu.ring ["a"] : !tilegpu.ring<!lhs>
+  %slot, %a = tilegpu.ring.acquire %ring by tma : !tilegpu.ring<!lhs>
+  // expected-error @below {{can multicast only in a cluster of two parts}}
+  tilegpu.tma_load %map[%i, %i] into %a of %slot multicast : !lhs
+  return
+}
+
+// -----
+
+func.func @a_load_that_may_not_run(%map: !tilegpu.tensor_map, %i: i32, %p: i1) {
+  %ring = tilegpu.ring ["a"] : !tilegpu.ring<!lhs>
+  %slot, %a = tilegpu.ring.acquire %ring by tma : !tilegpu.ring<!lhs>
+  scf.if %p {
+    // expected-error @below {{must be in the block that acquires its slot}}
+    tilegpu.tma_load %map[%i, %i] into %a of %slot : !lhs
+  }
+  return
+}

@@ -107,3 +107,50 @@ func.func @threads(%p: !pointers, %mask: tensor<128x64xi1>, %a: !lhs, %v: tensor
   %0 = tilegpu.block_dot %v, %v : tensor<8x64xf4E2M1FN> -> tensor<8x4xf32>
   return
 }
+
+// CHECK-LABEL: @clusters
+// CHECK-SAME: #tilegpu.cluster<parts = 2, splits = 4, pair = true, swapped = true>
+// CHECK: tilegpu.cta_id part
+// CHECK: tilegpu.cta_id split
+// CHECK: tilegpu.cluster_id
+// CHECK: %[[COUNT:.*]] = tilegpu.num_clusters
+// CHECK: tilegpu.advise_splits %[[COUNT]]
+// CHECK: tilegpu.join_pair %arg0 : tensor<64x16xf32> -> tensor<64x32xf32>
+// CHECK: tilegpu.sum_splits %arg0, %arg0 axis 1 : tensor<64x16xf32>, tensor<64x16xf32> -> tensor<64x4xf32>, tensor<64x4xf32>
+// CHECK: tilegpu.load_remote %arg1 split 3 : !tilegpu.buffer<2x2xf32, {{.*}}> -> tensor<2x2xf32>
+// CHECK: tilegpu.mma pair %arg2, %arg3 into %arg4 accumulate %arg5 :
+!tiny = !tilegpu.buffer<2x2xf32, #tilegpu.layout<2x2, offset = [[0, 1], [1, 0]]>>
+!wide = !tilegpu.buffer<128x32xf32, #tilegpu.layout<128x32, lane = [[1, 0], [2, 0], [4, 0], [8, 0], [16, 0], [32, 0], [64, 0]], column = [[0, 1], [0, 2], [0, 4], [0, 8], [0, 16]]>>
+func.func @clusters(%x: tensor<64x16xf32>, %sums: !tiny, %a: !lhs, %b: !rhs, %acc: !wide, %p: i1)
+    attributes {tilegpu.cluster = #tilegpu.cluster<parts = 2, splits = 4, pair = true, swapped = true>} {
+  %0 = tilegpu.cta_id part
+  %1 = tilegpu.cta_id split
+  %2 = tilegpu.cluster_id
+  %3 = tilegpu.num_clusters
+  tilegpu.advise_splits %3
+  %4 = tilegpu.join_pair %x : tensor<64x16xf32> -> tensor<64x32xf32>
+  %5:2 = tilegpu.sum_splits %x, %x axis 1 : tensor<64x16xf32>, tensor<64x16xf32> -> tensor<64x4xf32>, tensor<64x4xf32>
+  %6 = tilegpu.load_remote %sums split 3 : !tiny -> tensor<2x2xf32>
+  tilegpu.mma pair %a, %b into %acc accumulate %p : !lhs, !rhs, !wide
+  return
+}
+
+// CHECK-LABEL: @shared_and_overlapped
+// CHECK: tilegpu.ring ["a", "b"] across_cluster reuses_memory depth 1 :
+// CHECK: %[[SUMS:.*]] = tilegpu.ring ["sum"] depth 2 overlap 8 at [0] :
+// CHECK: tilegpu.tma_load {{.*}} multicast policy %arg2 : !tilegpu.buffer
+// CHECK: tilegpu.ring.position %[[SUMS]][%{{.*}}] :
+// CHECK: tilegpu.mma {{.*}} columns 16 accumulate %arg5 :
+// CHECK: tilegpu.buffer.advance %arg4 by %arg1 : !tilegpu.buffer<128x16xf8E4M3FN
+func.func @shared_and_overlapped(%map: !tilegpu.tensor_map, %i: i32, %policy: i64, %b: !rhs,
+    %scales: !lhs_scales, %p: i1) attributes {tilegpu.cluster = #tilegpu.cluster<parts = 2>} {
+  %ring = tilegpu.ring ["a", "b"] across_cluster reuses_memory depth 1 : !pair
+  %sums = tilegpu.ring ["sum"] depth 2 overlap 8 at [0] : !tilegpu.ring<!acc>
+  %slot, %to:2 = tilegpu.ring.acquire %ring by tma : !pair
+  tilegpu.tma_load %map[%i, %i] into %to#0 of %slot multicast policy %policy : !lhs
+  %empty, %acc = tilegpu.ring.acquire %sums by mma : !tilegpu.ring<!acc>
+  %0 = tilegpu.ring.position %sums[%empty] : !tilegpu.ring<!acc>
+  tilegpu.mma %to#0, %b into %acc columns 16 accumulate %p : !lhs, !rhs, !acc
+  %1 = tilegpu.buffer.advance %scales by %i : !lhs_scales
+  return
+}

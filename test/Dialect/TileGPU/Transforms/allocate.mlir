@@ -55,3 +55,33 @@ func.func @a_large_accumulator_takes_registers(%a: tensor<256x64xf16>,
   }
   return
 }
+
+// Apart, the slots and the scales would take 48 columns.
+// CHECK-LABEL: @overlapped_slots
+// CHECK:       ["sum"] depth 2 overlap 8 at [0]
+// CHECK:       "scales" at 24
+// CHECK:       columns 32
+func.func @overlapped_slots() {
+  %ring = tilegpu.ring ["sum"] depth 2 overlap 8 : !tilegpu.ring<!acc>
+  %scales = tilegpu.alloc "scales" : !tilegpu.buffer<128x8xf8E4M3FN, #tilegpu.layout<128x8, lane = [[1, 0], [2, 0], [4, 0], [8, 0], [16, 0], [0, 0], [0, 0]], column = [[0, 1], [0, 2], [32, 0], [64, 0], [0, 4]]>>
+  tilegpu.roles {
+    tilegpu.role "compute" warps 4 {}
+  }
+  return
+}
+
+// A buffer outside the rings may still be in use, so the sums keep clear of it.
+// CHECK-LABEL: @sums_lie_over_the_operands
+// CHECK:       "kept" at 32768
+// CHECK:       ["a"] depth 1 at [0]
+// CHECK:       ["x", "y"] reuses_memory depth 1 at [0, 16384]
+// CHECK:       tilegpu.roles shared 49184
+func.func @sums_lie_over_the_operands() {
+  %kept = tilegpu.alloc "kept" : !lhs
+  %ring = tilegpu.ring ["a"] depth 1 : !tilegpu.ring<!lhs>
+  %sums = tilegpu.ring ["x", "y"] reuses_memory depth 1 : !tilegpu.ring<!lhs, !lhs>
+  tilegpu.roles {
+    tilegpu.role "compute" warps 4 {}
+  }
+  return
+}

@@ -106,3 +106,28 @@ func.func @private_buffers() {
   }
   return
 }
+
+// Only the first loop's trips must see each other's stores.
+// CHECK-LABEL: @independent_trips
+// CHECK:       tile.barrier
+// CHECK:       tilegpu.role "other"
+// CHECK-NOT:   tile.barrier
+func.func @independent_trips(%base: !tile.ptr<i32>, %n: i32) {
+  tilegpu.roles {
+    tilegpu.role "compute" warps 4 {
+      %p = tile.splat %base : tensor<256x!tile.ptr<i32>>
+      %x = tile.arange 0 : tensor<256xi32>
+      scf.for %i = %n to %n step %n : i32 {
+        tile.store %p, %x : tensor<256x!tile.ptr<i32>>
+      }
+    }
+    tilegpu.role "other" warps 4 {
+      %p = tile.splat %base : tensor<256x!tile.ptr<i32>>
+      %x = tile.arange 0 : tensor<256xi32>
+      scf.for %i = %n to %n step %n : i32 {
+        tile.store %p, %x : tensor<256x!tile.ptr<i32>>
+      } {tilegpu.independent}
+    }
+  }
+  return
+}

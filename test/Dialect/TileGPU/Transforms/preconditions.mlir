@@ -1,4 +1,13 @@
 // DEFINE: %{check} = quartile-opt %s --split-input-file --verify-diagnostics --tilegpu-set-target=target=sm_90a
+// RUN: %{check} --tilegpu-divide-tiles
+// RUN: %{check} --tilegpu-split-k
+// RUN: %{check} --tilegpu-pair-dots
+// RUN: %{check} --tilegpu-separate-consumers
+// RUN: %{check} --tilegpu-hint-evictions
+// RUN: %{check} --tilegpu-make-persistent
+// RUN: %{check} --tilegpu-exchange-sums
+// RUN: %{check} --tilegpu-drain-in-pieces
+// RUN: %{check} --tilegpu-overlap-accumulators
 // RUN: %{check} --tilegpu-slice-dots
 // RUN: %{check} --tilegpu-prefetch-loads
 // RUN: %{check} --tilegpu-select-mma
@@ -25,5 +34,13 @@ func.func @other_control_flow() {
   scf.execute_region {
     scf.yield
   }
+  return
+}
+
+// -----
+
+func.func @not_padded() {
+  // expected-error @below {{gives a tile that is not padded to powers of two}}
+  %0 = arith.constant dense<0.0> : tensor<48xf32>
   return
 }

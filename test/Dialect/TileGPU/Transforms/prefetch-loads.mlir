@@ -95,3 +95,57 @@ func.func @an_accumulator_is_no_factor(%base: !tile.ptr<f32> {tile.divisibility 
   %0 = tile.dot %a, %a, %c : !factor, !factor -> !sum
   return %0 : !sum
 }
+
+// CHECK-LABEL: @both_parts_load_half_of_a_common_tile
+// CHECK-DAG:   box [64, 64]
+// CHECK-DAG:   box [32, 64]
+// CHECK:       tilegpu.tma_load {{.*}} of %{{[a-z0-9_]*}} : !tilegpu.buffer<64x64xf16
+// CHECK:       %[[PART:.*]] = tilegpu.cta_id part
+// CHECK:       %[[ROW:.*]] = arith.muli %[[PART]], %c32
+// CHECK:       %[[HALF:.*]] = tilegpu.buffer.slice %{{.*}}[%[[ROW]],
+// CHECK:       tilegpu.tma_load {{.*}} into %[[HALF]] of %{{.*}} multicast : !tilegpu.buffer<32x64xf16
+func.func @both_parts_load_half_of_a_common_tile(%base: !tile.ptr<f16> {tile.divisibility = 16 : i32},
+    %i: i32 {tile.divisibility = 16 : i32}, %pitch: i64 {tile.divisibility = 8 : i32}, %c: !sum) -> !sum
+    attributes {tilegpu.cluster = #tilegpu.cluster<parts = 2>} {
+  %one = arith.constant 1 : i64
+  %part = tilegpu.cta_id part
+  %view = tile.make_view %base shape [%i, %i] strides [%pitch, %one] : !view
+  %a = tile.view_load %view[%part, %i] : !view -> !factor
+  %b = tile.view_load %view[%i, %i] : !view -> !factor
+  %0 = tile.dot %a, %b, %c : !factor, !factor -> !sum
+  return %0 : !sum
+}
+
+// CHECK-LABEL:   @only_the_used_rows_are_loaded
+// CHECK:         box [16, 64]
+// CHECK-COUNT-3: tilegpu.tma_load {{.*}} policy %c1508705875169116160_i64 : !tilegpu.buffer<16x64xf16
+// CHECK-NEXT:    tilegpu.ring.commit
+func.func @only_the_used_rows_are_loaded(%base: !tile.ptr<f16> {tile.divisibility = 16 : i32},
+    %i: i32 {tile.divisibility = 16 : i32}, %pitch: i64 {tile.divisibility = 8 : i32},
+    %b: !factor, %c: !sum) -> !sum {
+  %one = arith.constant 1 : i64
+  %view = tile.make_view %base shape [%i, %i] strides [%pitch, %one] : !view
+  %a = tile.view_load %view[%i, %i] {tile.used = array<i64: 48, 64>, tile.evict = #tile.evict<last>}
+     : !view -> !factor
+  %0 = tile.dot %a, %b, %c : !factor, !factor -> !sum
+  return %0 : !sum
+}
+
+// 192 rows from the middle of an atom lie within two atoms.
+// CHECK-LABEL: @scales_from_the_middle_of_an_atom
+// CHECK:       arith.andi %arg1, %c-128
+// CHECK:       tilegpu.ring.wait
+// CHECK:       %[[ROWS:.*]] = arith.andi %arg1, %c127
+// CHECK:       tilegpu.buffer.advance %{{.*}} by %[[ROWS]] : !tilegpu.buffer<256x4xf8E4M3FN
+func.func @scales_from_the_middle_of_an_atom(%base: !tile.ptr<f8E4M3FN> {tile.divisibility = 16 : i32},
+    %row: i32 {tile.divisibility = 64 : i32}, %i: i32 {tile.divisibility = 128 : i32},
+    %pitch: i64 {tile.divisibility = 512 : i32}, %a: tensor<128x64xf4E2M1FN>, %sa: tensor<128x4xf8E4M3FN>,
+    %b: tensor<64x256xf4E2M1FN>, %c: tensor<128x256xf32>) -> tensor<128x256xf32> {
+  %view = tile.make_view %base shape [%i, %i] strides [%pitch, %pitch] : !blocked
+  %s = tile.view_load %view[%row, %i] : !blocked -> tensor<256x4xf8E4M3FN>
+  %sb = tile.trans %s [1, 0] : tensor<256x4xf8E4M3FN> -> tensor<4x256xf8E4M3FN>
+  %0 = tile.dot_scaled %a scale %sa, %b scale %sb, %c {tilegpu.columns = 192 : i32}
+     : tensor<128x64xf4E2M1FN> scale tensor<128x4xf8E4M3FN>,
+       tensor<64x256xf4E2M1FN> scale tensor<4x256xf8E4M3FN> -> tensor<128x256xf32>
+  return %0 : tensor<128x256xf32>
+}

@@ -73,3 +73,13 @@ func.func @an_unmasked_load_is_repeated(%view: !tile.view<2 x f16>, %i: i32,
   %0 = tile.dot %a, %b, %c : !lhs, tensor<64x16xf16> -> tensor<16x16xf32>
   return %0 : tensor<16x16xf32>
 }
+
+// Each CTA of a pair supplies at least one instruction's columns.
+// CHECK-LABEL: @a_swapped_pair
+// CHECK-SAME:  #tilegpu.cluster<parts = 2, pair = true>
+// TCGEN05:     tile.dot {{.*}} -> tensor<128x32xf32>
+func.func @a_swapped_pair(%a: !lhs, %b: !rhs, %c: !sum) -> !sum
+    attributes {tilegpu.cluster = #tilegpu.cluster<parts = 2, pair = true, swapped = true>} {
+  %0 = tile.dot %a, %b, %c : !lhs, !rhs -> !sum
+  return %0 : !sum
+}

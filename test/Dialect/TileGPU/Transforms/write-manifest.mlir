@@ -70,3 +70,42 @@ func.func @tile_argument(%x: tensor<4xf32>) {
 
 // expected-error @below {{the module must hold exactly one kernel, of one block}}
 module {}
+
+// -----
+
+// CHECK:       tilegpu.manifest =
+// CHECK-DAG:   cluster:[8,1,1]
+// CHECK-DAG:   ,persistent:true
+// CHECK-DAG:   dependent_launch:true
+// CHECK-DAG:   version:2
+// CHECK-LABEL: func.func @a_persistent_kernel_is_told_its_grid
+// CHECK-SAME:  %arg1:i32, %arg2:i32, %arg3:i32)
+// CHECK:       arith.addi %arg2,
+func.func @a_persistent_kernel_is_told_its_grid(%p: !tile.ptr<i32>) attributes {
+    tile.dependent_launch = true, tilegpu.cluster = #tilegpu.cluster<parts = 2, splits = 4>} {
+  tilegpu.roles shared 0 {
+    tilegpu.role "compute" warps 1 {
+      %y = tile.num_programs 1
+      %step = tilegpu.num_clusters
+      %0 = arith.addi %y, %step : i32
+      tile.store %p, %0 : !tile.ptr<i32>
+    }
+  }
+  return
+}
+
+// -----
+
+// CHECK:       tilegpu.manifest =
+// CHECK-DAG:   advise_persistent:true
+// CHECK-DAG:   advise_splits:{{[^0]*}}arg
+// CHECK-DAG:   ,persistent:false
+// CHECK-LABEL: func.func @advice(%arg0:i32) {
+// CHECK-NEXT:  tilegpu.roles
+func.func @advice(%n: i32) attributes {tilegpu.advise_persistent} {
+  tilegpu.advise_splits %n
+  tilegpu.roles shared 0 {
+    tilegpu.role "compute" warps 1 {}
+  }
+  return
+}

@@ -1,0 +1,9 @@
+// RUN: quartile-opt %s --tilegpu-set-target=target=sm_90a --convert-tilegpu-to-nvvm --verify-diagnostics
+
+func.func @a_pair() attributes {tilegpu.cluster = #tilegpu.cluster<parts = 2, pair = true>} {
+  // expected-error @below {{sm_90a has no pairs of CTAs}}
+  tilegpu.roles shared 0 {
+    tilegpu.role "compute" warps 4 {}
+  }
+  return
+}

@@ -1,0 +1,23 @@
+// RUN: quartile-opt %s --tilegpu-overlap-launches | FileCheck %s
+
+!f = tensor<64x64xf16>
+!sum = tensor<64x64xf32>
+
+// CHECK-LABEL: @a_dot
+// CHECK-SAME:  tile.dependent_launch = true
+func.func @a_dot(%a: !f, %c: !sum) {
+  %0 = tile.dot %a, %a, %c : !f, !f -> !sum
+  return
+}
+
+// CHECK-LABEL: @turned_off
+// CHECK-SAME:  tile.dependent_launch = false
+func.func @turned_off(%a: !f, %c: !sum) attributes {tile.dependent_launch = false} {
+  %0 = tile.dot %a, %a, %c : !f, !f -> !sum
+  return
+}
+
+// CHECK-LABEL: @no_dot() {
+func.func @no_dot() {
+  return
+}

@@ -132,7 +132,7 @@ static LogicalResult checkReadyFor(StringRef pass, Operation *op) {
   if (pass == "convert-tilegpu-to-nvvm")
     return checkLowerable(cast<ModuleOp>(op));
   if (pass == "tilegpu-size-rings" || pass == "tilegpu-allocate" ||
-      pass == "tilegpu-insert-barriers")
+      pass == "tilegpu-insert-barriers" || pass == "tilegpu-explain")
     return checkScratchIsKnown(op);
   return success();
 }

@@ -2,6 +2,7 @@
 // RUN: %{check} --tilegpu-size-rings
 // RUN: %{check} --tilegpu-allocate
 // RUN: %{check} --tilegpu-insert-barriers
+// RUN: %{check} --tilegpu-explain
 
 func.func @without_layouts() {
   tilegpu.roles {

@@ -430,3 +430,15 @@ def test_a_quantised_output_has_the_same_bytes(device, rng, tile, options, layou
         launch(device, quantizing, grid, a, b, c, *each, **settings)
         found.append([array.tobytes() for array in (c.data, c.scales)])
     assert found[0] == found[1]
+
+
+@pytest.mark.parametrize("name", ["biases", "old_value_outlives_its_store"])
+def test_overlapped_accumulators_under_an_epilogue(device, rng, name):
+    kernel, expected = PROGRAMS[name]
+    (a, x), (b, y) = (random_scaled(rng, (rows, 64), exact=True) for rows in (16, 200 * 256))
+    outputs = [small_integers(rng, (16, len(y)), np.float32) for _ in range(2)]
+    wanted = [each.astype(np.float64) for each in outputs]
+    expected(x, y, *wanted)
+    compiled = launch(device, kernel, (1, 200), a, b, *map(AsView, outputs), 128, 256)
+    np.testing.assert_array_equal(outputs, wanted)
+    assert any("overlap" in each for each in compiled.remarks) == (compiled.target != "sm_90a")

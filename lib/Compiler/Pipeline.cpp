@@ -19,10 +19,12 @@ void quartile::buildTileToTileGPUPipeline(OpPassManager &pipeline,
 
   kernel.addPass(tilegpu::createOverlapLaunchesPass());
   kernel.addPass(tilegpu::createDivideTilesPass());
+  kernel.addPass(createLoopInvariantCodeMotionPass());
   kernel.addPass(createCSEPass());
   kernel.addPass(tilegpu::createSplitKPass());
 
   kernel.addPass(tilegpu::createExpandVectorDotsPass());
+  kernel.addPass(tilegpu::createMaskProductsPass());
   kernel.addPass(tilegpu::createShapeDotsPass());
   kernel.addPass(tilegpu::createDecodeDotsPass());
   kernel.addPass(createCSEPass());

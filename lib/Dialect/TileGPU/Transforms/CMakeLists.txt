@@ -16,6 +16,7 @@ quartile_library(QuartileTileGPUTransforms
   InsertBarriers.cpp
   LayoutRules.cpp
   MakePersistent.cpp
+  MaskProducts.cpp
   NarrowDots.cpp
   OverlapAccumulators.cpp
   OverlapLaunches.cpp

@@ -107,6 +107,24 @@ Value tilegpu::cutFactor(OpBuilder &builder, Value factor, Window window,
   return FactorCutter{builder, cutSource}.cut(factor, window);
 }
 
+Value tilegpu::createBoundsMask(OpBuilder &builder, Location loc, Value start,
+                                Value extent, std::optional<unsigned> axis,
+                                ArrayRef<int64_t> shape) {
+  SmallVector<int64_t> line = {1, 1};
+  if (axis)
+    line[*axis] = shape[*axis];
+  int64_t length = line[0] * line[1];
+  Value indices = arith::AddIOp::create(
+      builder, loc, tile::ArangeOp::create(builder, loc, 0, length),
+      tile::SplatOp::create(builder, loc, start, length));
+  // Unsigned, so that negative indices are outside too.
+  Value inside = arith::CmpIOp::create(
+      builder, loc, arith::CmpIPredicate::ult, indices,
+      tile::SplatOp::create(builder, loc, extent, length));
+  inside = tile::ReshapeOp::create(builder, loc, inside, line);
+  return builder.createOrFold<tile::BroadcastOp>(loc, inside, shape);
+}
+
 void tilegpu::eraseDeadOps(Operation *root) {
   root->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
     if (op != root && isOpTriviallyDead(op))

@@ -19,6 +19,10 @@ int64_t getUsedExtent(mlir::Value factor, unsigned axis);
 /// On a dot: how many of its columns matter.
 inline constexpr llvm::StringLiteral columnsAttrName = "tilegpu.columns";
 
+/// On a load of scales: rows outside the view may hold anything.
+inline constexpr llvm::StringLiteral rowsMaskedLaterAttrName =
+    "tilegpu.rows_masked_later";
+
 /// A run of `extent` indices along one axis of a matrix.
 struct Window {
   unsigned axis;
@@ -33,6 +37,13 @@ struct Window {
 mlir::Value
 cutFactor(mlir::OpBuilder &builder, mlir::Value factor, Window window,
           llvm::function_ref<mlir::Value(mlir::Value, Window)> cutSource);
+
+/// Which elements of a tile of `shape` lie below `extent` along `axis`, if the
+/// first is at `start`. An axis that the tile lacks has no value in `axis`.
+mlir::Value createBoundsMask(mlir::OpBuilder &builder, mlir::Location loc,
+                             mlir::Value start, mlir::Value extent,
+                             std::optional<unsigned> axis,
+                             llvm::ArrayRef<int64_t> shape);
 
 /// Erases the ops in `root` that are unused and have no side effects.
 void eraseDeadOps(mlir::Operation *root);

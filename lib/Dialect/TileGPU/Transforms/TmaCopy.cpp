@@ -127,6 +127,8 @@ llvm::Expected<TmaCopy> TmaCopy::plan(tile::ViewLoadOp load,
     if (copy.isBlocked() &&
         !divides(copy.granule[axis], view.getShape()[rank - 2 + axis]))
       copy.needsMask[rank - 2 + axis] = true;
+  if (load->hasAttr(rowsMaskedLaterAttrName))
+    copy.needsMask[rank - 2] = false;
   copy.isAdvanced = copy.isBlocked() && shape[0] >= scaleAtomRows &&
                     !divides(scaleAtomRows, copy.getOffset(0)) &&
                     !llvm::is_contained(copy.needsMask, true) &&
@@ -333,26 +335,6 @@ void TmaCopy::fill(OpBuilder &builder, Value buffer, Value slot) {
           policy, multicastAxis.has_value());
     }
   }
-}
-
-/// Which elements of a tile of `shape` lie below `extent` along `axis`, if the
-/// first is at `start`. An axis that the tile lacks has no value in `axis`.
-static Value createBoundsMask(OpBuilder &builder, Location loc, Value start,
-                              Value extent, std::optional<unsigned> axis,
-                              ArrayRef<int64_t> shape) {
-  SmallVector<int64_t> line = {1, 1};
-  if (axis)
-    line[*axis] = shape[*axis];
-  int64_t length = line[0] * line[1];
-  Value indices = arith::AddIOp::create(
-      builder, loc, tile::ArangeOp::create(builder, loc, 0, length),
-      tile::SplatOp::create(builder, loc, start, length));
-  // Unsigned, so that negative indices are outside too.
-  Value inside = arith::CmpIOp::create(
-      builder, loc, arith::CmpIPredicate::ult, indices,
-      tile::SplatOp::create(builder, loc, extent, length));
-  inside = tile::ReshapeOp::create(builder, loc, inside, line);
-  return builder.createOrFold<tile::BroadcastOp>(loc, inside, shape);
 }
 
 Value TmaCopy::read(OpBuilder &builder, Value buffer, ArrayRef<int64_t> offsets,

@@ -33,6 +33,15 @@ def ExpandVectorDotsPass : SchedulePass<"tilegpu-expand-vector-dots"> {
   }];
 }
 
+def MaskProductsPass : SchedulePass<"tilegpu-mask-products"> {
+  let summary = "Mask a product's rows once, rather than its scales on each trip";
+  let description = [{
+    The padding below the last row of blocked scales may hold NaN, but spoils
+    only rows of the product that should be zero. With those masked after the
+    loop, the atoms can go straight to tensor memory.
+  }];
+}
+
 def ShapeDotsPass : SchedulePass<"tilegpu-shape-dots"> {
   let summary = "Transpose and pad dots to shapes that the tensor cores take";
   let description = [{
@@ -56,9 +65,9 @@ def SliceDotsPass : SchedulePass<"tilegpu-slice-dots"> {
   let summary = "Decode and multiply a slice of K at a time";
   let description = [{
     Decoded factors are up to four times their stored size, so a dot that has
-    one is cut into dots of 64 along K. With `wgmma`, where both factors are
-    decoded, K is also permuted within a slice so that each thread's part of
-    the left factor is one block of the stored data.
+    one is cut into dots of 64 along K. With `wgmma`, where the right factor is
+    decoded or small, K is also permuted within a slice so that each thread's
+    part of the left factor is one block of the stored data.
   }];
 }
 

@@ -29,8 +29,31 @@ using namespace quartile::tilegpu;
 static constexpr int64_t leastWorkingRegisters = 24;
 static constexpr int64_t ampleWorkingRegisters = 72;
 /// A role of less than a warpgroup only issues instructions.
-static constexpr unsigned issuerRegisters = 24;
+static constexpr unsigned leastIssuerRegisters = 24;
 static constexpr unsigned leastHelperRegisters = 40;
+static constexpr unsigned ampleHelperRegisters = 112;
+
+static int64_t getWorkingRegisters(RoleOp compute) {
+  int64_t working = ampleWorkingRegisters;
+  // One wgmma reads its left factor while the next one's is computed. Without
+  // room for both, `ptxas` waits after every instruction.
+  compute.walk([&](WgmmaOp wgmma) {
+    if (const LinearLayout *layout = getLayout(wgmma.getLhs().getType())) {
+      int64_t words = layout->getSize(Dim::Register) *
+                      tile::getElementBitWidth(wgmma.getLhs().getType()) / 32;
+      working = std::max(working, 2 * words + leastWorkingRegisters);
+    }
+  });
+  // `ptxas` hoists an address for each element out of a loop over pieces.
+  compute.walk([&](LoadTensorOp load) {
+    if (load->getParentOp()->hasAttr(independentAttrName))
+      working = std::max(
+          working,
+          ampleWorkingRegisters +
+              2 * getAccumulatorRegisters(load.getType(), compute.getWarps()));
+  });
+  return working;
+}
 
 /// Takes registers from the other roles for the one with the accumulators, if
 /// an even share would be tight. Returns that role's registers per thread.
@@ -44,27 +67,33 @@ static unsigned divideRegisters(RolesOp roles, RoleOp compute, int64_t needed,
   unsigned helperGroups = 0;
   for (RoleOp role : roles.getOps<RoleOp>())
     helperGroups += role == compute ? 0 : role.getWarps() / warpgroupWarps;
-  unsigned pool = even * allGroups -
-                  issuerRegisters * (allGroups - computeGroups - helperGroups);
+  unsigned issuerGroups = allGroups - computeGroups - helperGroups;
+  unsigned pool = even * allGroups;
+  unsigned leastIssuer =
+      helperGroups ? leastIssuerRegisters : leastHelperRegisters;
 
-  unsigned share =
-      std::min((pool - leastHelperRegisters * helperGroups) / computeGroups,
-               target.registersPerThread);
+  unsigned share = std::min((pool - leastIssuer * issuerGroups -
+                             leastHelperRegisters * helperGroups) /
+                                computeGroups,
+                            target.registersPerThread);
+  int64_t ample = needed + getWorkingRegisters(compute);
   if (helperGroups)
-    share = std::min<int64_t>(share, needed + ampleWorkingRegisters);
+    share = std::min<int64_t>(share, ample);
   share = llvm::alignDown(share, 8);
-  if (share <= even || needed + ampleWorkingRegisters <= even)
+  if (share <= even || ample <= even)
     return even;
 
-  for (RoleOp role : roles.getOps<RoleOp>()) {
-    if (role == compute)
-      role.setRegisters(share);
-    else if (role.getWarps() < warpgroupWarps)
-      role.setRegisters(issuerRegisters);
-    else
-      role.setRegisters(llvm::alignDown(
-          std::min(even, (pool - share * computeGroups) / helperGroups), 8));
-  }
+  pool -= share * computeGroups;
+  auto shareOut = [](unsigned registers, unsigned groups, unsigned most) {
+    return llvm::alignDown(std::min(most, registers / std::max(groups, 1u)), 8);
+  };
+  unsigned helper = shareOut(pool - leastIssuer * issuerGroups, helperGroups,
+                             std::min(even, ampleHelperRegisters));
+  unsigned issuer = shareOut(pool - helper * helperGroups, issuerGroups, even);
+  for (RoleOp role : roles.getOps<RoleOp>())
+    role.setRegisters(role == compute                    ? share
+                      : role.getWarps() < warpgroupWarps ? issuer
+                                                         : helper);
   return share;
 }
 

@@ -25,9 +25,13 @@ struct Magnitudes {
 /// A code selects its magnitude from a table. To `prmt` its sign bit means
 /// "spread the top bit of that byte", which gives zero.
 static Magnitudes lookUp(Emitter &e, Value codes, unsigned half) {
+  // Half the table must be in a register. Were it a constant to `ptxas`, that
+  // would set one anew for each look-up.
+  Value own = NVVM::LaneMaskEqOp::create(e, e.getI32Type());
+  Value below = NVVM::LaneMaskLtOp::create(e, e.getI32Type());
+  Value low = e.bitOr(e.bitAnd(own, below), 0x03020100);
   auto select = [&](Value word) {
-    return e.permute(e.i32(0x03020100), e.i32(0x0C080604),
-                     e.lshr(word, 16 * half));
+    return e.permute(low, e.i32(0x0C080604), e.lshr(word, 16 * half));
   };
   return {select(codes), select(e.bitXor(codes, 0x88888888))};
 }

@@ -57,14 +57,16 @@ static Fragment packGroups(Emitter &e, const Fragment &source, Type type,
 //===--- Widening ---------------------------------------------------------===//
 
 static Fragment widenE2M1(Emitter &e, const Fragment &source) {
-  Type pair = VectorType::get(2, e.getF16Type());
+  // Taken apart in PTX, a word's bytes are free. NVVM's op would shift them.
   if (e.target.hasFp4Conversions)
-    return expandWords(e, source, e.getF16Type(), 4,
-                       [&](Value word, unsigned byte) {
-                         return NVVM::ConvertF4x2ToF16x2Op::create(
-                             e, pair, e.resize(e.lshr(word, 8 * byte), 8),
-                             /*relu=*/false, source.getElementType());
-                       });
+    return expandWords(
+        e, source, e.getF16Type(), 4, [&](Value word, unsigned byte) {
+          return e.ptx(
+              "{ .reg .b8 byte<4>; mov.b32 {byte0, byte1, byte2, byte3}, $1; "
+              "cvt.rn.f16x2.e2m1x2 $0, byte" +
+                  Twine(byte) + "; }",
+              e.getI32Type(), word, /*hasEffects=*/false)[0];
+        });
   // The eight magnitudes, as e5m2, fill a table of two words.
   return expandWords(
       e, source, e.getType<Float8E5M2Type>(), 2,

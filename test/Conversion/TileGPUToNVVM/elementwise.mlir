@@ -30,7 +30,7 @@ func.func @halves_go_in_pairs(%base: !tile.ptr<f16>) {
 
 // CHECK-LABEL: llvm.func @fp4
 // HARD:        nvvm.convert.f32x2.to.f4x2
-// HARD:        nvvm.convert.f4x2.to.f16x2
+// HARD:        cvt.rn.f16x2.e2m1x2
 // SOFT-NOT:    f4x2
 // SOFT:        llvm.intr.fma
 // SOFT:        nvvm.prmt

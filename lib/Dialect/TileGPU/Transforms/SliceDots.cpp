@@ -48,28 +48,40 @@ static bool canJoin(const DotGroup &group, tile::DotOp dot) {
 }
 
 /// The four lanes that share a row of a 16-bit `wgmma` operand take pairs of
-/// elements in turn. This reorders a slice so that they get 16 neighbours each,
-/// paired as FP4 is cheapest to decode: two apart.
+/// elements in turn. This reorders each slice so that they get 16 neighbours
+/// each, paired as FP4 is cheapest to decode: two apart.
 static Value dealToLanes(OpBuilder &builder, Value rowsByDepth) {
   Location loc = rowsByDepth.getLoc();
-  int64_t rows = tile::getShape(rowsByDepth.getType())[0];
+  ArrayRef<int64_t> shape = tile::getShape(rowsByDepth.getType());
+  int64_t slices = shape[0] * shape[1] / sliceDepth;
   Value result = tile::ReshapeOp::create(builder, loc, rowsByDepth,
-                                         ArrayRef<int64_t>{rows, 4, 4, 2, 2});
+                                         ArrayRef<int64_t>{slices, 4, 4, 2, 2});
   result = tile::TransOp::create(builder, loc, result,
                                  ArrayRef<int32_t>{0, 2, 4, 1, 3});
-  return tile::ReshapeOp::create(builder, loc, result,
-                                 ArrayRef<int64_t>{rows, sliceDepth});
+  return tile::ReshapeOp::create(builder, loc, result, shape);
+}
+
+static Value dealToLanes(OpBuilder &builder, Value factor, unsigned kAxis) {
+  if (kAxis == 1)
+    return dealToLanes(builder, factor);
+  return transposeMatrix(
+      builder, dealToLanes(builder, transposeMatrix(builder, factor)));
+}
+
+/// A right factor that is not decoded could be read where TMA put it, so it
+/// must be small for threads to copy it.
+static bool isWorthPermuting(tile::DotOp dot) {
+  ArrayRef<int64_t> shape = dot.getType().getShape();
+  return isDecoded(dot.getLhs()) &&
+         tile::getElementBitWidth(dot.getLhs().getType()) == 16 &&
+         (isDecoded(dot.getRhs()) || 4 * shape[1] <= shape[0]);
 }
 
 static void slice(DotGroup &group, const Target &target) {
   OpBuilder builder(group.back());
   int64_t depth = getDepth(group.front());
   bool permute =
-      target.mma == MmaFamily::Wgmma &&
-      llvm::all_of(group, [](tile::DotOp dot) {
-        return isDecoded(dot.getLhs()) && isDecoded(dot.getRhs()) &&
-               tile::getElementBitWidth(dot.getLhs().getType()) == 16;
-      });
+      target.mma == MmaFamily::Wgmma && llvm::all_of(group, isWorthPermuting);
   auto cutSource = [&](Value source, Window window) -> Value {
     SmallVector<int64_t> offsets = {0, 0};
     offsets[window.axis] = window.offset;
@@ -79,18 +91,22 @@ static void slice(DotGroup &group, const Target &target) {
 
   SmallVector<Value> sums = llvm::map_to_vector(
       group, [](tile::DotOp dot) -> Value { return dot.getAcc(); });
+  DenseMap<Value, Value> reordered;
   for (int64_t offset = 0; offset < depth; offset += sliceDepth) {
     DenseMap<Value, Value> slices[2];
     auto cut = [&](Value factor, unsigned kAxis) {
       Value &part = slices[kAxis][factor];
       if (part)
         return part;
+      // A plain factor is reordered whole, so that one slot can hold it.
+      bool isPlain = !isDecoded(factor);
+      if (permute && isPlain) {
+        Value &whole = reordered[factor];
+        factor = whole = whole ? whole : dealToLanes(builder, factor, kAxis);
+      }
       part = cutFactor(builder, factor, {kAxis, offset, sliceDepth}, cutSource);
-      if (permute && kAxis == 1)
-        part = dealToLanes(builder, part);
-      else if (permute)
-        part = transposeMatrix(
-            builder, dealToLanes(builder, transposeMatrix(builder, part)));
+      if (permute && !isPlain)
+        part = dealToLanes(builder, part, kAxis);
       return part;
     };
     for (auto [dot, sum] : llvm::zip(group, sums)) {

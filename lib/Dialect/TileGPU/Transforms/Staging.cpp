@@ -128,6 +128,14 @@ Value Stager::stage(Value tile, const LinearLayout &layout) {
   return consumeSlot(builder, ring, Agent::Mma).getBuffers()[0];
 }
 
+/// Whether the whole is cheaper to stage, in one slot, than each of its slices.
+static bool isSmallSliceOfK(tile::SliceOp slice, unsigned kAxis) {
+  constexpr int64_t mostBits = int64_t{16} * 1024 * 8;
+  RankedTensorType whole = slice.getSrc().getType();
+  return whole.getDimSize(1 - kAxis) == slice.getType().getDimSize(1 - kAxis) &&
+         whole.getNumElements() * whole.getElementTypeBitWidth() <= mostBits;
+}
+
 Value Stager::getFactor(Value factor, unsigned kAxis) {
   Value &buffer = factors[{factor, kAxis}];
   if (buffer)
@@ -136,6 +144,17 @@ Value Stager::getFactor(Value factor, unsigned kAxis) {
     OpBuilder builder(factor.getContext());
     builder.setInsertionPointAfterValue(factor);
     return buffer = reuse(builder, factor);
+  }
+  Source source(factor);
+  if (auto slice = source.value.getDefiningOp<tile::SliceOp>();
+      slice && isSmallSliceOfK(slice, source.getAxis(kAxis))) {
+    Value whole = getFactor(slice.getSrc(), source.getAxis(kAxis));
+    OpBuilder builder(slice);
+    Value part = sliceBuffer(builder, whole, slice.getOffsets(),
+                             slice.getType().getShape());
+    // The look-up has moved the map's entries.
+    return factors[{factor, kAxis}] =
+               source.transposed ? transposeMatrix(builder, part) : part;
   }
   // Keeping the order that the data has in global memory keeps stores wide.
   ArrayRef<int64_t> shape = tile::getShape(factor.getType());
@@ -182,7 +201,8 @@ Value Stager::getScales(Operation *dot, Value scales, unsigned side) {
   } else {
     emitRemark(dot->getLoc())
         << "threads rearrange the scales of '" << getLabel(scales)
-        << "': only whole, unpadded atoms of blocked scales go straight to "
+        << "': only atoms of blocked scales with no padding along K go "
+           "straight to "
            "tensor memory";
     atoms = stage(scales,
                   makeScaleAtomLayout({std::max(shape[0], scaleAtomRows),

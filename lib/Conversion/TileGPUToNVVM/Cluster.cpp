@@ -30,7 +30,12 @@ Value lowering::getLeaderRank(Emitter &e) {
 }
 
 Value lowering::getPartsMask(Emitter &e) {
-  return e.resize(e.shl(e.i32(0b11), getLeaderRank(e)), 16);
+  if (e.cluster.getSplits() == 1)
+    return e.constant(e.getI16Type(), 0b11);
+  // LLVM would shift in 16 bits, for which `ptxas` clamps the count each time.
+  return e.resize(e.ptx("shl.b32 $0, 3, $1;", e.getI32Type(), getLeaderRank(e),
+                        /*hasEffects=*/false)[0],
+                  16);
 }
 
 Value lowering::getRemoteAddress(Emitter &e, Value address, Value rank) {

@@ -121,6 +121,9 @@ FailureOr<RingInfo> RingInfo::get(RingOp ring, RolesOp roles,
                          llvm::any_of(consumers, isMma);
   info.full.arrivals =
       countArrivals(producers.front(), info.full.reach, target);
+  // Such a ring is filled once, and the kernel's last barrier guards it.
+  if (ring.getReusesMemory() && ring.getAcrossCluster())
+    return info;
   for (Party consumer : consumers)
     info.empty.arrivals += countArrivals(consumer, info.empty.reach, target);
   return info;

@@ -31,26 +31,47 @@ static void showToTensorCore(Emitter &e) {
                                  NVVM::SharedSpace::shared_cta));
 }
 
-/// Writes need the cluster's scope to reach another CTA. Reads that precede a
-/// release do not, and are spared the costly fence.
-static NVVM::MemScopeKind getScope(const RingInfo &ring, bool isFull) {
-  return ring.full.reach == Reach::Cluster ||
-                 (isFull && ring.hasRemoteWriters())
-             ? NVVM::MemScopeKind::CLUSTER
-             : NVVM::MemScopeKind::CTA;
+namespace {
+/// What an arrival and the wait for it put in order.
+enum class Ordering : uint8_t {
+  WithinCta,
+  /// Writes to the CTA's own shared memory, for the whole cluster. A fence that
+  /// is restricted to those costs far less than one that reaches L2.
+  SharedWrites,
+  Cluster,
+};
+} // namespace
+
+static Ordering getOrdering(const RingInfo &ring, bool isFull) {
+  if (isFull)
+    return ring.hasRemoteWriters() ? Ordering::SharedWrites
+                                   : Ordering::WithinCta;
+  // Only reads of another CTA's memory can still be on their way.
+  return ring.full.reach == Reach::Cluster ? Ordering::Cluster
+                                           : Ordering::WithinCta;
+}
+
+static NVVM::MemScopeKind getScope(Ordering ordering) {
+  return ordering == Ordering::WithinCta ? NVVM::MemScopeKind::CTA
+                                         : NVVM::MemScopeKind::CLUSTER;
 }
 
 static void waitForPhase(Emitter &e, Value barrier, Value parity,
-                         NVVM::MemScopeKind scope) {
+                         Ordering ordering) {
+  bool isFenced = ordering == Ordering::SharedWrites;
   Value pointer = e.toSharedPointer(barrier);
   auto loop = scf::WhileOp::create(e, TypeRange(), ValueRange());
   OpBuilder::InsertionGuard guard(e);
   e.createBlock(&loop.getBefore());
-  Value isDone = NVVM::MBarrierTryWaitOp::create(e, e.getI1Type(), pointer,
-                                                 parity, Value(), scope);
+  Value isDone = NVVM::MBarrierTryWaitOp::create(
+      e, e.getI1Type(), pointer, parity, Value(), getScope(ordering),
+      /*relaxed=*/isFenced);
   scf::ConditionOp::create(e, e.bitXor(isDone, e.i1(true)), ValueRange());
   e.createBlock(&loop.getAfter());
   scf::YieldOp::create(e);
+  e.setInsertionPointAfter(loop);
+  if (isFenced)
+    NVVM::FenceSyncRestrictOp::create(e, NVVM::MemOrderKind::ACQUIRE);
 }
 
 /// Waits for the next slot of a party, and moves its cursor on.
@@ -72,15 +93,15 @@ static Lowered lowerOpen(Emitter &e, Op op, Operands<Op>,
 
   constexpr bool isProducer = std::is_same_v<Op, RingAcquireOp>;
   auto wait = [&] {
-    NVVM::MemScopeKind scope = getScope(ring, /*isFull=*/!isProducer);
+    Ordering ordering = getOrdering(ring, /*isFull=*/!isProducer);
     // Where slots overlap, it is the other one's release that makes room.
     if (!isProducer)
-      waitForPhase(e, slot, parity, scope);
+      waitForPhase(e, slot, parity, ordering);
     else if (ring.overlap)
       waitForPhase(e, e.add(getSlot(nextIndex), barrierBytes), nextParity,
-                   scope);
+                   ordering);
     else if (ring.empty.arrivals)
-      waitForPhase(e, e.add(slot, barrierBytes), parity, scope);
+      waitForPhase(e, e.add(slot, barrierBytes), parity, ordering);
     // Those who start a copy do not see it end, so they cannot fence it.
     if (ring.producer == Agent::Copy && op.getAgent() == Agent::Mma)
       showToTensorCore(e);
@@ -126,7 +147,7 @@ void lowering::awaitLastRelease(Emitter &e, RingAcquireOp acquire,
 
 /// Each lane that has a CTA to tell arrives on that one's barrier.
 static void arriveFromWarp(Emitter &e, Value barrier, Reach reach,
-                           NVVM::MemScopeKind scope) {
+                           Ordering ordering) {
   unsigned ctas = reach == Reach::Cluster ? e.cluster.getSize()
                   : reach == Reach::Parts ? e.cluster.getParts()
                                           : 1;
@@ -138,7 +159,11 @@ static void arriveFromWarp(Emitter &e, Value barrier, Reach reach,
     pointer = e.toClusterPointer(getRemoteAddress(e, barrier, rank));
   }
   e.when(e.compare(LLVM::ICmpPredicate::ult, lane, ctas), [&] {
-    NVVM::MBarrierArriveOp::create(e, Type(), pointer, Value(), scope);
+    bool isFenced = ordering == Ordering::SharedWrites;
+    if (isFenced)
+      NVVM::FenceSyncRestrictOp::create(e, NVVM::MemOrderKind::RELEASE);
+    NVVM::MBarrierArriveOp::create(e, Type(), pointer, Value(),
+                                   getScope(ordering), /*relaxed=*/isFenced);
   });
 }
 
@@ -164,7 +189,7 @@ static void arrive(Emitter &e, Value slot, bool isFull, Agent agent,
   // A wait for wgmma has joined the warp already.
   if (agent == Agent::Threads)
     NVVM::SyncWarpOp::create(e, e.i32(-1));
-  arriveFromWarp(e, barrier, reach, getScope(ring, isFull));
+  arriveFromWarp(e, barrier, reach, getOrdering(ring, isFull));
 }
 
 /// The leader of a pair expects the bytes of both, and the other nothing.
@@ -197,6 +222,8 @@ static Lowered lowerCommit(Emitter &e, RingCommitOp op,
 static Lowered lowerRelease(Emitter &e, RingReleaseOp op,
                             Operands<RingReleaseOp> operands,
                             const Schedule &schedule) {
+  if (!schedule.getRing(op).empty.arrivals)
+    return {};
   Value slot = operands.getSlot().front();
   e.when(schedule.mayHaveNoSlot(op) ? e.ne(slot, 0) : Value(), [&] {
     arrive(e, slot, /*isFull=*/false, op.getAgent(), schedule.getRing(op),

@@ -14,6 +14,7 @@
 #include "Schedule.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/Analysis/Aliasing.h"
 #include "quartile/Layout/NamedLayouts.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -45,6 +46,24 @@ static RoleOp findLoader(RolesOp roles) {
       return role;
   }
   return nullptr;
+}
+
+/// A role waits as late as it can, so its first addresses are ready in time.
+/// The first role always does, or the next kernel could overtake the last one.
+static void waitForEarlierKernels(RoleOp role) {
+  auto accessesMemory = [](Operation &root) {
+    WalkResult walk = root.walk([](Operation *op) {
+      return WalkResult(failure(getAddress(op) || writesGlobalMemory(op) ||
+                                isa<tile::InlineAsmOp>(op)));
+    });
+    return walk.wasInterrupted();
+  };
+  Block *body = role.getBody();
+  auto first = llvm::find_if(*body, accessesMemory);
+  if (first == body->end() && role.getFirstWarp() != 0)
+    return;
+  ImplicitLocOpBuilder builder(role.getLoc(), body, first);
+  NVVM::GriddepcontrolOp::create(builder, NVVM::GridDepActionKind::wait);
 }
 
 void Schedule::prefetchTensorMaps() {
@@ -138,7 +157,7 @@ void Schedule::setUp(Emitter &e) {
 
   if (tile::getSwitch(roles->getParentOp(), tile::kDependentLaunchAttr) != true)
     return;
-  NVVM::GriddepcontrolOp::create(e, NVVM::GridDepActionKind::wait);
+  llvm::for_each(roles.getOps<RoleOp>(), waitForEarlierKernels);
   // The next kernel must not take tensor memory that this one still needs.
   e.when(e.eq(ctaWarpId, 0), [&] {
     NVVM::GriddepcontrolOp::create(e,

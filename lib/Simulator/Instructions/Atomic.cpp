@@ -177,10 +177,14 @@ static Action decodeProxyFence(Decoder &decoder) {
 static Action decodeFence(Decoder &decoder) {
   decoder.accept("mbarrier_init");
   decoder.acceptPrefixed("sync_restrict::");
-  decoder.acceptOneOf({"sc", "acq_rel", "acquire", "release"});
+  bool acquires = !decoder.accept("release");
+  if (acquires)
+    decoder.acceptOneOf({"sc", "acq_rel", "acquire"});
   decoder.expectOneOf({"cta", "cluster", "gpu", "gl", "sys"});
-  return [](Warp &warp, LaneMask) {
+  return [=](Warp &warp, LaneMask) {
     std::atomic_thread_fence(std::memory_order_seq_cst);
+    if (acquires)
+      warp.clock.join(warp.relaxedClock);
     warp.fenceClock = warp.release();
   };
 }

@@ -100,6 +100,7 @@ struct PhaseWait {
   MBarrier *barrier;
   unsigned parity;
   LaneMask lanes;
+  bool acquires;
 };
 
 using PhaseWaits = llvm::SmallVector<PhaseWait, 1>;
@@ -111,7 +112,8 @@ bool answer(Warp &warp, const PhaseWaits &waits, Reg result) {
     wait.barrier->touch(warp.getAccessor());
     bool succeeds = wait.barrier->hasCompleted(wait.parity);
     if (succeeds)
-      warp.clock.join(wait.barrier->observe(warp.getAccessor()));
+      (wait.acquires ? warp.clock : warp.relaxedClock)
+          .join(wait.barrier->observe(warp.getAccessor()));
     warp.regs.fill(result, wait.lanes, succeeds);
     anySucceeds |= succeeds;
   }
@@ -142,7 +144,7 @@ void waitForPhases(Warp &warp, const PhaseWaits &waits, Reg result) {
 
 static Action decodeWait(Decoder &decoder) {
   bool takesParity = decoder.accept("parity");
-  decoder.acceptOneOf({"acquire", "relaxed"});
+  bool isRelaxed = decoder.acceptOneOf({"acquire", "relaxed"}).value_or(0);
   Space space = takeModifiers(decoder);
   Reg result = decoder.result(predType);
   Address address = decoder.address(space);
@@ -158,7 +160,8 @@ static Action decodeWait(Decoder &decoder) {
       uint64_t where = address.evaluate(warp, lane);
       if (waits.empty() || where != lastAddress ||
           parity != waits.back().parity)
-        waits.push_back({&locateOwn(warp, address, lane), parity, 0});
+        waits.push_back({&locateOwn(warp, address, lane), parity, 0,
+                         !isRelaxed || !warp.cluster.isStrict()});
       waits.back().lanes |= laneBit(lane);
       lastAddress = where;
     }

@@ -127,6 +127,8 @@ public:
   VectorClock clock;
   /// The clock at the last memory fence; a relaxed operation releases this.
   VectorClock fenceClock;
+  /// What relaxed waits have seen; the next memory fence acquires this.
+  VectorClock relaxedClock;
   /// The clock at the last `tcgen05.fence::after_thread_sync`.
   VectorClock tensorClock;
   std::map<std::pair<Engine, unsigned>, OperationQueue> queues;

@@ -128,15 +128,15 @@ def test_a_dot_of_dequantised_tiles_is_block_scaled(target, rng):
 
 
 def test_remarks_name_the_instruction_and_what_was_missed(rng):
-    def remarks(kernel, rows, **settings):
-        inputs, _ = operands(rng, rows, 128, 256, **settings)
+    def remarks(kernel, rows, depth=256, **settings):
+        inputs, _ = operands(rng, rows, 128, depth, **settings)
         output = qt.view(np.empty((rows, 128), np.float32))
         with qt.simulate("sm_100a"):
             return "\n".join(kernel.warmup(*inputs, output, 128, 128, 256, grid=(1,)).remarks)
 
     assert "tcgen05.mma with block scales" in remarks(wide_gemm, 128)
-    assert "threads rearrange" not in remarks(wide_gemm, 128)
-    assert "threads rearrange the scales of 'a'" in remarks(wide_gemm, 100)
+    assert "threads rearrange" not in remarks(wide_gemm, 100)
+    assert "threads rearrange the scales of 'a.scales'" in remarks(wide_gemm, 128, depth=288)
     assert "after threads decode it" in remarks(dequantizing_gemm, 128, global_scale=0.3)
 
 

@@ -16,6 +16,7 @@ import quartile.language as tl
 PAGE = Path(__file__).parents[3] / "docs" / "hardware-evidence.md"
 FAMILIES = ("tcgen05", "wgmma", "mbarrier", "cp.async", "cp.reduce", "fence.proxy")
 FAMILIES += ("fence.mbarrier_init", "tensormap", "prefetch.tensormap", "clusterlaunchcontrol")
+FAMILIES += ("fence.release", "fence.acquire")
 
 
 def documented_forms():

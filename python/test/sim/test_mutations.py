@@ -22,7 +22,10 @@ BY_RULE = {
 }
 
 # Of the others, how many instructions are needless, and why.
-EDGES = {"bar.sync": (2, "one has nothing to follow, and the last one only what mbarriers cover")}
+EDGES = {
+    "bar.sync": (2, "one has nothing to follow, and the last one only what mbarriers cover"),
+    "griddepcontrol.wait": (2, "a role that waits for the load warp's tiles has waited with it"),
+}
 CHAINED = {
     "mbarrier.try_wait": (3, "a wait on another ring implies it"),
     "tcgen05.commit": (1, "the writer also waits for a later commit on another ring"),

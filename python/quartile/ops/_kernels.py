@@ -27,10 +27,13 @@ def count_tiles(c, BM: tl.constexpr, BN: tl.constexpr):
 def locate(tile, c, BM: tl.constexpr, BN: tl.constexpr):
     """The batch, first row and first column of the tile of `c` with this number."""
     down, across = tl.cdiv(c.shape[-2], BM), tl.cdiv(c.shape[-1], BN)
-    i, j = tl.swizzle2d(tile // across % down, tile % across, down, across, BAND)
-    batch, rest = (), tile // across // down
-    for extent in c.shape[:-2][::-1]:
-        batch, rest = (rest % extent, *batch), rest // extent
+    batch = ()
+    if len(c.shape) > 2:
+        rest, tile = tile // (down * across), tile % (down * across)
+        for extent in c.shape[1:-2][::-1]:
+            batch, rest = (rest % extent, *batch), rest // extent
+        batch = (rest, *batch)
+    i, j = tl.swizzle2d(0, tile, down, across, BAND)
     return batch, i * BM, j * BN
 
 

@@ -83,13 +83,15 @@ def candidates(work: Work, target: str, multiprocessors: int) -> list[Tile]:
     if work.has_partial_sums:
         largest //= _PARTIAL_SUMS
 
+    # `ptxas` keeps the sizes of all groups in registers, which only Blackwell has to spare.
+    may_persist = len(work.extents) == 1 or _cost.has_tensor_memory(target)
     tiles = []
     for rows, columns, parts in _shapes(work, target):
         share = _cost.divide(work, target, rows, columns, parts)
         if share.area > largest:
             continue
         depth, copies = _depth(work, target, share), work.count_tiles(rows, columns)
-        is_persistent = copies > _cost.count_clusters(parts, multiprocessors)
+        is_persistent = may_persist and copies > _cost.count_clusters(parts, multiprocessors)
         evictions = _evictions(work, rows, columns)
         whole = Tile(rows, columns, depth, copies, None, parts, 1, is_persistent, evictions)
         tiles.append(whole)

@@ -54,21 +54,27 @@ def test_python_and_its_dumped_ir_give_the_same_ptx(source, tmp_path, monkeypatc
     assert json.loads((tmp_path / "ir.manifest.json").read_text())["arguments"] == ["ptr", "i32"]
 
 
+SCHEDULED = ["--persistent", "--num-ctas=2", "--split-k=2"]
+
+
 def test_the_c_launcher_compiles(source, tmp_path):
-    for arguments in (source, GEMM):
+    for arguments in (source, GEMM, [*GEMM, *SCHEDULED, "--name=scheduled"]):
         assert main(["compile", *arguments, "-o", str(tmp_path), "--c-launcher"]) == 0
     names = [path.stem for path in tmp_path.glob("*.c")]
-    assert len(names) == 2
+    assert len(names) == 3
     for name in names:
         build_library(tmp_path, name)
 
 
 @pytest.mark.gpu
-def test_the_c_launcher_runs_a_gemm(tmp_path, rng):
+@pytest.mark.parametrize("options", [[], SCHEDULED], ids=["plain", "scheduled"])
+def test_the_c_launcher_runs_a_gemm(tmp_path, rng, options):
     import torch
 
     target = "sm_{}{}a".format(*torch.cuda.get_device_capability())
-    assert main(["compile", *GEMM, "-t", target, "-o", str(tmp_path), "--c-launcher"]) == 0
+    assert (
+        main(["compile", *GEMM, *options, "-t", target, "-o", str(tmp_path), "--c-launcher"]) == 0
+    )
     ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)
     library = ctypes.CDLL(str(build_library(tmp_path, "gemm")))
 

@@ -121,3 +121,45 @@ TEST_F(LauncherTest, OnlyOverlappingArraysNeedMayAlias) {
   EXPECT_TRUE(launcher.checkGuards(matrix(8192 - 496, 8, 64)).needsMayAlias);
   EXPECT_FALSE(launcher.checkGuards(matrix(8208, 0, 64)).needsMayAlias);
 }
+
+static Launcher makeLauncher(const std::string &fields) {
+  return Launcher(llvm::cantFail(Manifest::fromJSON(
+      R"({"version": 2, "entry": "k", "target": "sm_90a", "threads": 128,
+          "arguments": ["i32"], )" +
+      fields + "}")));
+}
+
+TEST_F(LauncherTest, APersistentKernelGetsItsGridAsParameters) {
+  Launcher persistent =
+      makeLauncher(R"("persistent": true, "cluster": [2, 1, 1])");
+  ASSERT_FALSE(persistent.load(device, ""));
+  Arguments arguments;
+  arguments.add(9);
+  for (GridSize grid : {GridSize{3, 1, 1}, GridSize{3, 4, 5}}) {
+    arguments.grid = grid;
+    EXPECT_FALSE(persistent.launch(arguments, nullptr, 0));
+  }
+  EXPECT_THAT(device.grids,
+              ElementsAre(ElementsAre(6, 1, 1), ElementsAre(10, 1, 1)));
+  EXPECT_THAT(device.parameters, ElementsAre(9, 3, 4, 5));
+  EXPECT_THAT(persistent.checkGrid({65536, 65535, 1}).value_or(""),
+              HasSubstr("at most"));
+}
+
+TEST_F(LauncherTest, AdviceDependsOnTheGrid) {
+  Launcher advised = makeLauncher(
+      R"("advise_persistent": true, "advise_splits": ["argument", 0])");
+  auto advise = [&](int64_t programs, int64_t mostSplits) {
+    Arguments arguments;
+    arguments.add(mostSplits);
+    arguments.grid = {programs, 1, 1};
+    Advice advice = advised.advise(arguments, /*multiprocessors=*/132);
+    return std::pair(advice.persistent, advice.splits);
+  };
+  EXPECT_EQ(advise(133, 8), std::pair(true, 1u));
+  EXPECT_EQ(advise(132, 8), std::pair(false, 1u));
+  EXPECT_EQ(advise(66, 8), std::pair(false, 2u));
+  EXPECT_EQ(advise(4, 8), std::pair(false, 8u));
+  EXPECT_EQ(advise(4, 7), std::pair(false, 4u));
+  EXPECT_EQ(advise(0, 8), std::pair(false, 1u));
+}

@@ -1,0 +1,122 @@
+"""What a schedule leaves in the PTX, the counters and `explain()`."""
+
+import json
+
+import numpy as np
+import pytest
+from gemm_kernels import gemm, product, run, wide_gemm
+from reference import random_scaled
+
+import quartile as qt
+import quartile.language as tl
+
+
+def profile(rng, shape, tile, kernel=wide_gemm, **options):
+    """The counters and the compiled kernel of one launch, whose result is checked."""
+    (a, x), (b, y) = (random_scaled(rng, (rows, shape[2]), exact=True) for rows in shape[:2])
+    c = np.full(shape[:2], np.nan, np.float32)
+    grid = qt.cdiv(shape[0], tile[0]), qt.cdiv(shape[1], tile[1])
+    with qt.sim.profile() as launches:
+        compiled = kernel[grid](a, b, qt.view(c), *tile, **options)
+    np.testing.assert_array_equal(c, x @ y.T)
+    return launches[0].total, compiled
+
+
+def test_two_ctas_fetch_a_shared_tile_once(target, rng):
+    alone, _ = profile(rng, (256, 128, 1024), (128, 128, 256))
+    shared, compiled = profile(rng, (256, 128, 1024), (256, 128, 256), num_ctas=2)
+    assert shared.global_read_bytes / alone.global_read_bytes == pytest.approx(3 / 4, abs=0.1)
+    assert "multicast::cluster" in compiled.asm["ptx"]
+
+
+def test_a_tile_of_192_does_no_work_on_its_padding(rng):
+    with qt.simulate("sm_100a"):
+        counts, compiled = profile(rng, (128, 768, 512), (128, 192, 256))
+    assert sum(counts.flops.values()) == 2 * 128 * 768 * 512
+    assert "threads" not in "\n".join(compiled.remarks)
+
+
+@pytest.mark.parametrize("family", ["sm_100f", "sm_103a"])
+@pytest.mark.parametrize("options", [{}, {"num_ctas": 2, "persistent": True}], ids=str)
+def test_the_other_blackwell_targets(rng, family, options):
+    with qt.simulate(family):
+        _, compiled = profile(rng, (300, 256, 512), (256, 128, 256), **options)
+    assert f".target {family}" in compiled.asm["ptx"] and "block_scale" in compiled.asm["ptx"]
+    assert compiled.n_spills == 0
+
+
+@pytest.mark.parametrize(
+    ("option", "form"), [("eviction_hints", "L2::cache_hint"), ("dependent_launch", "griddep")]
+)
+def test_the_start_is_short_unless_told_otherwise(target, rng, option, form):
+    def ptx(**options):
+        return profile(rng, (128, 256, 512), (128, 128, 256), **options)[1].asm["ptx"]
+
+    assert form in ptx() and "prefetch.tensormap" in ptx()
+    assert form not in ptx(**{option: False})
+
+
+def test_explain(rng, capsys):
+    with qt.simulate("sm_100a"):
+        _, compiled = profile(rng, (256, 256, 1024), (256, 256, 256), persistent=True)
+    text = compiled.explain()
+    assert capsys.readouterr().out == text + "\n"
+    for part in (
+        "a CTA pair",
+        "mma         1 warp",
+        "[a; a.scales; b; b.scales], depth 5: load (tma) -> mma (mma)",
+        "b.scales (256x16xf8E4M3FN), 5 slots",
+        "tensor memory: 496 of 512 columns",
+        "4 x tcgen05.mma 256x256x64",
+        f"{compiled.n_regs} a thread at launch, 0 words spilled",
+    ):
+        assert part in text
+
+
+@pytest.mark.parametrize("tile", [(128, 256, 128), (256, 128, 128), (64, 256, 256)], ids=str)
+def test_ptxas_leaves_wgmma_in_flight(rng, tile):
+    inputs = [random_scaled(rng, (256, 512))[0] for _ in range(2)]
+    with qt.simulate("sm_90a"):
+        compiled = gemm.warmup(*inputs, qt.view(np.empty((256, 256), np.float16)), *tile)
+    assert "Performance Loss" not in compiled.assemble().report
+
+
+@qt.jit
+def own_split(a, b, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, split_k, persistent):
+    acc = product(a, b, 0, 0, tl.zeros((BM, BN), tl.float32), BK)
+    c.store((0, 0), acc * split_k + persistent)
+
+
+def test_a_parameter_hides_the_option_of_its_name(device, rng):
+    (a, x), (b, y) = (random_scaled(rng, (128, 256), exact=True) for _ in range(2))
+    found, compiled = run(device, own_split, (a, b), (128, 128), split_k=3, persistent=5)
+    np.testing.assert_array_equal(found, x @ y.T * 3 + 5)
+    assert json.loads(compiled.manifest)["cluster"] == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"split_k": 3}, "split_k must be a power of two up to 8, not 3"),
+        ({"split_k": 8, "num_ctas": 2}, "up to 4, not 8"),
+        ({"persistent": 1}, "persistent must be True or False"),
+    ],
+)
+def test_bad_options_are_named(target, rng, options, message):
+    with pytest.raises(qt.Error, match=message):
+        profile(rng, (128, 128, 256), (128, 128, 256), **options)
+
+
+def test_each_launch_of_a_chain_sees_the_one_before(device, rng):
+    """With dependent launch, each starts while its predecessor still writes its operand."""
+    size, links = 256, 24 if device.name == "gpu" else 3
+    order = rng.permutation(size)
+    shuffle = device.put(np.eye(size, dtype=np.float16)[order])
+    values = rng.integers(-99, 99, (4 * size, size)).astype(np.float16)
+    source, result = device.put(values.copy()), device.put(np.full_like(values, np.nan))
+    for _ in range(links):
+        arguments = map(qt.view, (source, shuffle, result))
+        compiled = gemm[(8, 2)](*arguments, 128, 128, 64)
+        source, result, values = result, source, values[:, order]
+    assert json.loads(compiled.manifest)["dependent_launch"]
+    np.testing.assert_array_equal(device.get(source), values)

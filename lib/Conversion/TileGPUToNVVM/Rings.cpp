@@ -141,7 +141,7 @@ void lowering::awaitLastRelease(Emitter &e, RingAcquireOp acquire,
                  e.add(e.getSharedAddress(ring.barriers + barrierBytes),
                        e.mul(last, slotBarrierBytes)),
                  e.select(hasWrapped, parity, e.bitXor(parity, 1)),
-                 NVVM::MemScopeKind::CTA);
+                 Ordering::WithinCta);
   });
 }
 

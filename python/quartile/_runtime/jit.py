@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, overload
 from .. import _arrays, _frontend
 from .._native import runtime
 from .._signature import Options
-from ..errors import CompileError, LaunchError, OutOfResources
+from ..errors import CompileError, LaunchError
 from .backend import Backend
 from .compiled import CompiledKernel
 
@@ -131,7 +131,7 @@ class JITFunction(_frontend.KernelSource, Launchable):
         options = Options(**checked, no_tma=no_tma, may_alias=may_alias)
         if persistent or split_k > 1:
             advised = replace(options, persistent=persistent, split_k=split_k)
-            with contextlib.suppress(OutOfResources):
+            with contextlib.suppress(CompileError):
                 return self._compile(arguments, advised, backend)
         return self._compile(arguments, options, backend)
 

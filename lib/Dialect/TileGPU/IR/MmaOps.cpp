@@ -143,6 +143,12 @@ LinearLayout WgmmaOp::getOperandLayout(unsigned operandNumber) {
                                 getRole(*this).getWarps());
 }
 
+LogicalResult WgmmaWaitOp::verify() {
+  if (getType().getDimSize(0) < 64 || getType().getDimSize(1) < 8)
+    return emitOpError("needs M and N of at least 64 and 8");
+  return success();
+}
+
 LinearLayout WgmmaWaitOp::getResultLayout() {
   return makeWgmmaAccumulatorLayout(getType().getShape(),
                                     getRole(*this).getWarps());

@@ -77,6 +77,14 @@ func.func @wgmma_of_fp4(%a: !lhs_fp4, %b: !rhs_fp4, %c: tensor<128x16xf32>) {
 
 // -----
 
+func.func @wait_for_few_rows(%c: tensor<32x16xf32>) {
+  // expected-error @below {{needs M and N of at least 64 and 8}}
+  %0 = tilegpu.wgmma_wait %c pending 0 : tensor<32x16xf32>
+  return
+}
+
+// -----
+
 func.func @wgmma_of_few_rows(%a: tensor<32x64xf16>, %b: !rhs, %c: tensor<32x16xf32>) {
   // expected-error @below {{needs M, N and K of at least 64, 8 and 16}}
   %0 = tilegpu.wgmma %a, %b, %c : tensor<32x64xf16>, !rhs, tensor<32x16xf32>

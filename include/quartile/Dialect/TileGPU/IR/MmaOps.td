@@ -119,6 +119,7 @@ def TileGPU_WgmmaWaitOp : TileGPU_Op<"wgmma_wait", [
                        ConfinedAttr<I32Attr, [IntNonNegative]>:$pending);
   let results = (outs 2DTensorOf<[F32]>:$result);
   let assemblyFormat = "$acc `pending` $pending attr-dict `:` type($acc)";
+  let hasVerifier = 1;
 }
 
 #endif // QUARTILE_DIALECT_TILEGPU_IR_MMAOPS_TD

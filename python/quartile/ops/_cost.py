@@ -1,24 +1,29 @@
 """An estimate of how long a product takes with a given tile.
 
 It is the roofline of `_roofline`, on the traffic that the compiler's schedule causes, plus
-the costs that a roofline leaves out. Only its ranking of tiles is used.
+the costs that a roofline leaves out. Only its ranking of tiles is used. The constants are
+fitted to an H100, by the method in docs/performance.md, and assumed for Blackwell.
 """
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from .. import _roofline
 from .._math import cdiv, next_power_of_2
 from ._work import Tile, Work
 
-_DECODE_CYCLES = 0.025
-"""Of an SM, for each element. On an H100 they add to the time of the MMAs."""
-_LONE_WARPGROUP = 2.0
+_DECODE_CYCLES = 0.038
+"""Of an SM, for each element."""
+_LONE_WARPGROUP = 1.2
 """How much longer decoding takes with no second warpgroup to fill its waits."""
-_L2_OVER_DRAM = 3
-_WAVE_SECONDS, _EXCHANGE_SECONDS = 1e-6, 1e-6
-_EXCHANGE_BYTES_PER_CYCLE = 32
+_L2_OVER_DRAM = 4
+_WAVE_SECONDS = 1.5e-6
+_CLUSTER_SECONDS = 1e-6
+_MULTICAST_SLOWDOWN = 1.08
+"""CTAs that share loads wait for each other. A pair shares its MMAs instead."""
+_EXCHANGE_BYTES_PER_CYCLE = 7
 _USABLE_SMS = {1: 1.0, 2: 1.0, 4: 0.9, 8: 0.8}
 """By the size of a cluster, which must lie within one group of SMs."""
 
@@ -55,6 +60,7 @@ class Share(NamedTuple):
     long_side: int
     short_side: int
     """The M and N of the CTA's MMAs, padding included."""
+    is_pair: bool
 
     @property
     def area(self) -> int:
@@ -80,7 +86,7 @@ def divide(work: Work, target: str, rows: int, columns: int, parts: int) -> Shar
     least = 128 if is_blackwell else 64
     orders = [(own[cut], own[1 - cut])] if is_pair else [(own[0], own[1]), (own[1], own[0])]
     padded = [(max(next_power_of_2(m), least), n) for m, n in orders]
-    return Share(factors, *min(padded, key=lambda sides: (sides[0] * sides[1], -sides[0])))
+    return Share(factors, *min(padded, key=lambda sides: (sides[0] * sides[1], -sides[0])), is_pair)
 
 
 def is_native(work: Work, target: str) -> bool:
@@ -102,7 +108,8 @@ def estimate(work: Work, target: str, multiprocessors: int, tile: Tile) -> float
     bits = max(work.bits) if has_tensor_memory(target) else 16
     kind = f"f{bits}"
     cycles = decoded * _DECODE_CYCLES * (_LONE_WARPGROUP if share.long_side < 128 else 1)
-    flops = 2 * share.area * work.accumulators + cycles * gpu.flops_per_cycle[kind]
+    # Decoding and MMAs overlap in part.
+    flops = math.hypot(2 * share.area * work.accumulators, cycles * gpu.flops_per_cycle[kind])
     read = sum(each.held for each in share.factors) * bits / 8
     stored = sum(
         each.copies * (each.columns if index else each.rows) * factor.row_bytes
@@ -124,10 +131,11 @@ def estimate(work: Work, target: str, multiprocessors: int, tile: Tile) -> float
     )
     # The limits do not hide each other perfectly.
     seconds = max(bound, fetching) + min(bound, fetching) / 8 + waves * _WAVE_SECONDS
+    if tile.parts > 1 and not share.is_pair:
+        seconds *= _MULTICAST_SLOWDOWN
     if size > 1:
-        seconds += _EXCHANGE_SECONDS / 4
-    if tile.splits > 1:
         sums = 4 * work.accumulators * tile.rows * tile.columns / tile.parts
-        exchange = sums / (_EXCHANGE_BYTES_PER_CYCLE * gpu.cycles_per_second)
-        seconds += waves * (_EXCHANGE_SECONDS / 2 + exchange)
+        remote = sums * (1 - 1 / tile.splits)
+        exchange = remote / (_EXCHANGE_BYTES_PER_CYCLE * gpu.cycles_per_second)
+        seconds += _CLUSTER_SECONDS + waves * exchange
     return seconds

@@ -36,6 +36,28 @@ LinearLayout quartile::makeSwizzledLayout(ArrayRef<int64_t> shape,
   return layout.appendRest(Dim::Offset, innerAxis);
 }
 
+LinearLayout quartile::makePartialSumsLayout(ArrayRef<int64_t> shape) {
+  constexpr int64_t banks = 32;
+  if (shape[columns] < banks)
+    return makeSwizzledLayout(shape, columns, /*elementBits=*/32);
+  LinearLayout layout(Storage::SharedMemory, shape);
+  // Columns 4 to 7 go to the far half of the banks, so that the first loads of
+  // two neighbouring runs of 8 share a sector.
+  for (int64_t column : {1, 2, 8, 16, 4})
+    layout.append(Dim::Offset, layout.getElement(columns, column));
+  auto appendSwizzled = [&](unsigned axis, int64_t step,
+                            ArrayRef<int64_t> shifts) {
+    for (size_t i = 0; step < shape[axis]; ++i, step *= 2)
+      layout.append(
+          Dim::Offset,
+          layout.getElement(axis, step) |
+              layout.getElement(columns, i < shifts.size() ? shifts[i] : 0));
+  };
+  appendSwizzled(columns, banks, {4, 8});
+  appendSwizzled(rows, 1, {4 + 8, 16, 8});
+  return layout;
+}
+
 LinearLayout quartile::makeScaleAtomLayout(ArrayRef<int64_t> shape) {
   return LinearLayout(Storage::SharedMemory, shape)
       .appendSteps(Dim::Offset, columns, 1, scaleAtomColumns)
@@ -152,4 +174,14 @@ LinearLayout quartile::makeRowPerThreadLayout(const LinearLayout &shared,
       layout.append(dim, left.empty() ? 0 : left.consume_front());
   return layout.appendRest(Dim::Register, rowAxis)
       .appendRest(Dim::Register, 1 - rowAxis);
+}
+
+LinearLayout quartile::makePairsLayout(const LinearLayout &halves,
+                                       ArrayRef<int64_t> shape) {
+  LinearLayout pairs(Storage::Registers, shape);
+  pairs.append(Dim::Register, 1);
+  for (Dim dim : allDims)
+    for (uint32_t basis : halves.getBases(dim))
+      pairs.append(dim, 2 * basis);
+  return pairs;
 }

@@ -30,6 +30,11 @@ unsigned getSwizzleWidth(int64_t innerExtent, unsigned elementBits);
 LinearLayout makeSwizzledLayout(llvm::ArrayRef<int64_t> shape,
                                 unsigned innerAxis, unsigned elementBits);
 
+/// For f32 that is written as either tensor core's accumulator holds it, and
+/// read along the rows in runs of 4, 8 or 16 for each lane. Neither conflicts,
+/// and runs of 4 or 8 are read in whole sectors, which another CTA sends whole.
+LinearLayout makePartialSumsLayout(llvm::ArrayRef<int64_t> shape);
+
 /// Whole atoms of blocked scales, ordered as in global memory.
 LinearLayout makeScaleAtomLayout(llvm::ArrayRef<int64_t> shape);
 
@@ -61,6 +66,10 @@ LinearLayout makeWgmmaOperandLayout(llvm::ArrayRef<int64_t> shape,
 LinearLayout makeRowPerThreadLayout(const LinearLayout &shared,
                                     llvm::ArrayRef<int64_t> shape,
                                     unsigned elementBits, unsigned numWarps);
+
+/// Makes two elements of each, in neighbouring registers. `shape` has any rank.
+LinearLayout makePairsLayout(const LinearLayout &halves,
+                             llvm::ArrayRef<int64_t> shape);
 
 } // namespace quartile
 

@@ -8,6 +8,7 @@
 #include "Patterns.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Layout/NamedLayouts.h"
 
 using namespace mlir;
 using namespace quartile;
@@ -115,15 +116,8 @@ static Lowered lowerSplit(Emitter &e, tile::SplitOp op,
   return halves;
 }
 
-/// The layout in which each element of `halves` has become two neighbours.
 static LinearLayout getPairsLayout(const LinearLayout &halves) {
-  LinearLayout pairs(halves.getStorage(),
-                     {2 * int64_t{halves.getNumElements()}});
-  pairs.append(Dim::Register, 1);
-  for (Dim dim : allDims)
-    for (uint32_t basis : halves.getBases(dim))
-      pairs.append(dim, 2 * basis);
-  return pairs;
+  return makePairsLayout(halves, {2 * int64_t{halves.getNumElements()}});
 }
 
 static Lowered lowerFromPairs(Emitter &e, Operation *op,

@@ -116,3 +116,22 @@ TEST(RowPerThreadLayout, EightLanesCoverAllBanks) {
     EXPECT_EQ(units.size(), 8u);
   }
 }
+
+TEST(PartialSumsLayout, RunsOfFourOrEightFillSectorsWithoutConflicts) {
+  for (int64_t width : {64, 128, 256}) {
+    LinearLayout layout = makePartialSumsLayout({16, width});
+    EXPECT_TRUE(layout.coversTile());
+    for (int64_t run : {4, 8})
+      for (int64_t row = 0; row < 16; ++row) {
+        // Eight lanes are served together, each with 16 bytes.
+        std::set<uint32_t> banks, sectors;
+        for (int64_t lane = 0; lane < 8; ++lane) {
+          uint32_t offset = layout.locate(Dim::Offset, {row, lane * run});
+          banks.insert(offset % 32);
+          sectors.insert(offset / 8);
+        }
+        EXPECT_EQ(banks.size(), 8u);
+        EXPECT_EQ(sectors.size(), 4u);
+      }
+  }
+}

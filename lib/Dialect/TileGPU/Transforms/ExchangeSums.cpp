@@ -43,9 +43,9 @@ static bool comesLast(SumSplitsOp sums) {
 static void exchange(SumSplitsOp sums) {
   SmallVector<BufferType> types;
   for (Type type : sums.getTiles().getTypes())
-    types.push_back(BufferType::get(
-        getElementTypeOrSelf(type),
-        makeSwizzledLayout(tile::getShape(type), /*innerAxis=*/1, 32)));
+    types.push_back(
+        BufferType::get(getElementTypeOrSelf(type),
+                        makePartialSumsLayout(tile::getShape(type))));
   bool reusesMemory = comesLast(sums);
   RingOp ring = declareRing(
       sums, types, SmallVector<std::string>(types.size(), "partial sums"));

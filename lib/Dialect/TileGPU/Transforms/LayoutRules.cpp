@@ -56,17 +56,6 @@ static LinearLayout sortRegisters(LinearLayout layout, unsigned axis) {
   return layout.setBases(Dim::Register, sorted);
 }
 
-/// Makes two elements of each, in neighbouring registers.
-static LinearLayout makePairs(const LinearLayout &halves,
-                              ArrayRef<int64_t> shape) {
-  LinearLayout pairs(LinearLayout::Storage::Registers, shape);
-  pairs.append(Dim::Register, 1);
-  for (Dim dim : allDims)
-    for (uint32_t basis : halves.getBases(dim))
-      pairs.append(dim, 2 * basis);
-  return pairs;
-}
-
 static LinearLayout mergePairs(const LinearLayout &pairs,
                                ArrayRef<int64_t> shape) {
   return pairs.coarsen(pairs.getRank() - 1, 2).reshape(shape);
@@ -175,7 +164,7 @@ tilegpu::inferPrincipal(Operation *op, Value tile, const LinearLayout &layout) {
   if (layout.getShape() == shape)
     return moveToRegisters(layout, getRegisterBits(op, layout));
   if (isa<JoinOp, SplitOp, UnpackOp, PackOp>(op))
-    return makePairs(layout, shape);
+    return makePairsLayout(layout, shape);
   if (isa<SliceOp>(op))
     return repeat(layout, shape);
   return std::nullopt;

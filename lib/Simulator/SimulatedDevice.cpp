@@ -1,6 +1,9 @@
 //===- SimulatedDevice.cpp - The simulator as a device --------------------===//
 
 #include "quartile/Simulator/SimulatedDevice.h"
+
+#include "Machine/Program.h"
+
 #include "quartile/Simulator/TensorMap.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -28,8 +31,7 @@ public:
     common.sharedBytes = manifest.sharedBytes;
     common.strict = true;
     common.isDependent = manifest.isDependentLaunch;
-    // One CTA for each SM of an H100 or a B200.
-    unsigned multiprocessors = manifest.target == "sm_90a" ? 132 : 148;
+    unsigned multiprocessors = countMultiprocessors(manifest.target);
     residentClusters =
         std::max(1u, multiprocessors / manifest.getClusterSize());
   }

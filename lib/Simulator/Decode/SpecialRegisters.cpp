@@ -8,9 +8,11 @@
 
 namespace quartile::sim {
 
-static constexpr unsigned multiprocessorCount = 132;
-
 static const Grid &getGrid(const Warp &warp) { return warp.cluster.grid; }
+
+static uint64_t getMultiprocessors(const Warp &warp) {
+  return countMultiprocessors(getGrid(warp).program.target.name);
+}
 
 static std::optional<Preset> getVectorRegister(llvm::StringRef name,
                                                unsigned axis) {
@@ -69,11 +71,11 @@ std::optional<Preset> getSpecialRegister(llvm::StringRef name) {
       {"WARP_SZ", [](W) -> uint64_t { return warpSize; }},
       {"%warpid", [](W w) -> uint64_t { return w.index; }},
       {"%nwarpid", [](W) -> uint64_t { return 64; }},
-      {"%nsmid", [](W) -> uint64_t { return multiprocessorCount; }},
+      {"%nsmid", getMultiprocessors},
       {"%smid",
        [](W w) {
          uint64_t size = getVolume(getGrid(w).clusterShape);
-         return ((w.cluster.index * size) + w.cta.rank) % multiprocessorCount;
+         return ((w.cluster.index * size) + w.cta.rank) % getMultiprocessors(w);
        }},
       {"%cluster_ctarank", [](W w) -> uint64_t { return w.cta.rank; }},
       {"%cluster_nctarank",

@@ -75,6 +75,11 @@ struct Target {
   unsigned version = 0;
 };
 
+/// The SMs of an H100 or a B200.
+inline unsigned countMultiprocessors(llvm::StringRef target) {
+  return target.starts_with("sm_10") ? 148 : 132;
+}
+
 struct Program {
   /// Shared memory below this offset belongs to the system.
   static constexpr unsigned sharedBase = 1024;

@@ -79,7 +79,7 @@ public:
 
   /// Learns that what `other` knows of came earlier, and no more than that.
   void follow(const VectorClock &other) {
-    for (AgentId agent = 0; agent < other.size(); ++agent) {
+    for (unsigned agent = 0; agent < other.size(); ++agent) {
       uint32_t &past = (*this)[agent].past;
       past =
           std::max({past, other.stamps[agent].done, other.stamps[agent].past});

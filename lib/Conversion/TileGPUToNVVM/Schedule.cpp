@@ -4,6 +4,7 @@
 
 #include "Cluster.h"
 
+#include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Layout/NamedLayouts.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -132,13 +133,13 @@ std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
     if (isa<RingCommitOp, RingReleaseOp, RingPositionOp, TmaLoadOp>(op) &&
         !schedule->ringNumbers.contains(op))
       return op->emitOpError("must name a 'tilegpu.ring' directly");
-    auto inTensorMemory = [](Type type) {
-      return isa<BufferType>(type) && !cast<BufferType>(type).isShared();
-    };
-    if (llvm::any_of(op->getResultTypes(), inTensorMemory) &&
+    if (llvm::any_of(op->getResultTypes(), isInTensorMemory) &&
         !(roles.getTensorColumns() && roles.getMailbox() &&
           target.tensorMemoryColumns))
       return op->emitOpError("needs tensor memory, but the kernel has none");
+    if (auto load = dyn_cast<tile::LoadOp>(op))
+      schedule->hasStreamingLoads |=
+          load.getEvict() == tile::EvictionPolicy::Stream;
     if (auto role = dyn_cast<RoleOp>(op); role && onlyIssues(role)) {
       schedule->issuers.insert(role);
       if (!contains<TmaLoadOp>(role))
@@ -237,8 +238,10 @@ void Schedule::lowerRoles() {
   SmallVector<RoleOp> all(roles.getOps<RoleOp>());
   kernel->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
                   e.getDenseI32ArrayAttr(threads));
-  // Left to guess, `ptxas` spills for the sake of CTAs that would not fit.
-  if (!rings.empty())
+  // Left to guess, `ptxas` saves registers so that more CTAs fit. It spills for
+  // CTAs that would have no room for their rings, and it delays each streaming
+  // load until the one before has been used.
+  if (!rings.empty() || hasStreamingLoads)
     kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                     e.getI32IntegerAttr(1));
   // Roles trade the registers that the CTA starts with, so that must be fixed.

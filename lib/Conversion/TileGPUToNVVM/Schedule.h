@@ -81,7 +81,13 @@ private:
   llvm::DenseMap<mlir::Operation *, uint32_t> expectedBytes;
   mlir::Value ctaWarpId;
   mlir::Value tensorMemoryBase;
+  bool hasStreamingLoads = false;
 };
+
+inline bool isInTensorMemory(mlir::Type type) {
+  auto buffer = llvm::dyn_cast<tilegpu::BufferType>(type);
+  return buffer && !buffer.isShared();
+}
 
 /// Has the producer that `acquire` belongs to wait until its last slot is free.
 void awaitLastRelease(Emitter &e, tilegpu::RingAcquireOp acquire,

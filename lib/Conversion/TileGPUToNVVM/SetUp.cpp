@@ -32,14 +32,11 @@ static void fenceTensorMemory(Emitter &e, function_ref<void()> synchronize) {
 
 /// A role of one warp that has no use for tensor memory, or null.
 static RoleOp findLoader(RolesOp roles) {
-  auto inTensorMemory = [](Type type) {
-    return isa<BufferType>(type) && !cast<BufferType>(type).isShared();
-  };
   for (RoleOp role : roles.getOps<RoleOp>()) {
     WalkResult walk = role.walk([&](Operation *op) {
       return WalkResult(
-          failure(llvm::any_of(op->getOperandTypes(), inTensorMemory) ||
-                  llvm::any_of(op->getResultTypes(), inTensorMemory)));
+          failure(llvm::any_of(op->getOperandTypes(), isInTensorMemory) ||
+                  llvm::any_of(op->getResultTypes(), isInTensorMemory)));
     });
     if (role.getWarps() == 1 && role.getFirstWarp() != 0 &&
         !walk.wasInterrupted())

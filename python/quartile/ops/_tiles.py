@@ -16,12 +16,13 @@ from ._work import Tile, Work
 
 _SIDES = (64, 128, 256)
 _LEAST_SIDE = 16
+_ATOM_ROWS = 128
 _ACCUMULATOR_ELEMENTS = 128 * 256
 _MX_BLOCK, _PARTIAL_SUMS = 32, 4
 _STAGE_BYTES = 54 * 1024
 """Four stages of this size fit in shared memory."""
 _LEAST_SPLIT_DEPTH = 512
-_STREAMED_ROWS = 8
+_STREAMED_ROWS = 4
 _WARP_DEPTH = 1024
 """The FP4 elements that a warp reads with one 16-byte load in each lane."""
 
@@ -51,6 +52,13 @@ def _shapes(work: Work, target: str) -> Iterator[tuple[int, int, int]]:
     is_narrowed = _cost.has_tensor_memory(target) and _cost.is_native(work, target)
     if is_regular and is_narrowed and work.least_columns == work.accumulators == 1:
         yield 128, 192, 1
+
+
+def _splits_atoms(work: Work, target: str, rows: int, columns: int) -> bool:
+    """Whether an MMA's rows would start inside an atom of scales, which TMA cannot serve."""
+    is_block_scaled = _cost.has_tensor_memory(target) and max(work.bits) < 16
+    fits_an_atom = max(work.height, work.width) < _ATOM_ROWS
+    return is_block_scaled and max(rows, columns) < _ATOM_ROWS and not fits_an_atom
 
 
 def _depth(work: Work, target: str, share: _cost.Share) -> int:
@@ -88,7 +96,7 @@ def candidates(work: Work, target: str, multiprocessors: int) -> list[Tile]:
     tiles = []
     for rows, columns, parts in _shapes(work, target):
         share = _cost.divide(work, target, rows, columns, parts)
-        if share.area > largest:
+        if share.area > largest or _splits_atoms(work, target, rows, columns):
             continue
         depth, copies = _depth(work, target, share), work.count_tiles(rows, columns)
         is_persistent = may_persist and copies > _cost.count_clusters(parts, multiprocessors)

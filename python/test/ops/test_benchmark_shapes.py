@@ -143,7 +143,8 @@ def instructions_per_mma(loop):
 @pytest.mark.parametrize(("kind", "shape"), PROBLEMS)
 def test_a_sample_is_right_and_the_code_is_tight(rng, tmp_path_factory, kind, shape):
     call, results = pose(rng, kind, shape)
-    for seed, clusters in enumerate([[0], [-1]]):
+    samples = [[0, 1, 2], [-3, -2, -1]] if kind == "gemv" else [[0], [-1]]
+    for seed, clusters in enumerate(samples):
         kernel, profile = launch(call, seed, clusters)
         check_sample(results, is_exact=kind != "dual")
 
@@ -156,7 +157,11 @@ def test_a_sample_is_right_and_the_code_is_tight(rng, tmp_path_factory, kind, sh
         assert not any(re.search(r"\bBAR\.|UCGABAR", instruction) for instruction in each)
     if kind == "gemv":
         assert any("F2FP.F16.E2M1" in instruction for instruction in loop)
+        # All of a trip's loads are in flight before its first product.
+        first = next(index for index, text in enumerate(loop) if "HMUL2" in text)
+        assert not any(main in instruction for instruction in loop[first:])
         return
+    assert "transform" not in schedule
     columns = int(re.search(r"tcgen05.mma \d+x(\d+)", schedule)[1])
     assert instructions_per_mma(loop) <= triton_instructions_per_mma(columns, folder)
     if shape[0] == 128:

@@ -31,12 +31,35 @@ func.func @the_load_warp_runs_ahead(%map: !tilegpu.tensor_map, %i: i32) {
 // The load could be non-coherent, if the kernel before this had surely ended.
 // CHECK-LABEL: llvm.func @a_dependent_launch
 // CHECK:       nvvm.tcgen05.alloc
-// CHECK:       nvvm.griddepcontrol wait
 // CHECK:       nvvm.griddepcontrol launch_dependents
-// CHECK:       ld.global.b32
+// CHECK:       nvvm.griddepcontrol wait
+// CHECK-NEXT:  ld.global.b32
 func.func @a_dependent_launch(%p: !tile.ptr<i32>) attributes {tile.dependent_launch = true} {
   tilegpu.roles shared 8 columns 32 mailbox 0 {
     tilegpu.role "compute" warps 4 {
+      %0 = tile.load %p : !tile.ptr<i32>
+    }
+  }
+  return
+}
+
+// -----
+
+// CHECK-LABEL: llvm.func @each_role_waits_before_its_first_access
+// CHECK:       nvvm.griddepcontrol wait
+// CHECK-NEXT:  ld.global.b32
+// CHECK-NOT:   nvvm.griddepcontrol
+// CHECK:       ld.global.b32
+// CHECK:       nvvm.griddepcontrol wait
+// CHECK-NEXT:  ld.global.b32
+func.func @each_role_waits_before_its_first_access(%p: !tile.ptr<i32>)
+    attributes {tile.dependent_launch = true} {
+  tilegpu.roles {
+    tilegpu.role "compute" warps 4 {
+      %0 = tile.load %p : !tile.ptr<i32>
+      %1 = tile.load %p : !tile.ptr<i32>
+    }
+    tilegpu.role "load" warps 1 {
       %0 = tile.load %p : !tile.ptr<i32>
     }
   }

@@ -93,5 +93,7 @@ class Options:
     persistent: bool | None = None
     dependent_launch: bool | None = None
     eviction_hints: bool | None = None
+    swap_operands: bool | None = None
+    vector_dots: bool | None = None
     no_tma: bool = False
     may_alias: bool = False

@@ -32,6 +32,9 @@ _MAX_IR_BYTES = 64 * 2**20
 _DEFAULT_OPTIONS = (Options(), Options(num_ctas=1))
 
 
+_SWITCHES = ("persistent", "dependent_launch", "eviction_hints", "swap_operands", "vector_dots")
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", type=Path, help="a Python file, which is imported, or tile IR")
@@ -48,8 +51,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--num-stages", type=int, metavar="N")
     add("--num-ctas", type=int, metavar="N")
     add("--split-k", type=int, metavar="N")
-    for switch in ("--persistent", "--dependent-launch", "--eviction-hints"):
-        add(switch, action=argparse.BooleanOptionalAction)
+    for switch in _SWITCHES:
+        add("--" + switch.replace("_", "-"), action=argparse.BooleanOptionalAction)
     add("--no-warp-specialize", action="store_true")
     add("--no-tma", action="store_true", help="accept arrays that TMA cannot address")
     add("--may-alias", action="store_true", help="accept arrays that overlap")
@@ -92,11 +95,9 @@ def _launch_options(options: argparse.Namespace) -> Options:
         num_ctas=options.num_ctas,
         warp_specialize=not options.no_warp_specialize,
         split_k=options.split_k,
-        persistent=options.persistent,
-        dependent_launch=options.dependent_launch,
-        eviction_hints=options.eviction_hints,
         no_tma=options.no_tma,
         may_alias=options.may_alias,
+        **{switch: getattr(options, switch) for switch in _SWITCHES},
     )
 
 

@@ -32,6 +32,8 @@ def _option_attributes(options: Options) -> dict[str, str]:
         "tile.persistent": options.persistent,
         "tile.dependent_launch": options.dependent_launch,
         "tile.eviction_hints": options.eviction_hints,
+        "tile.swap_operands": options.swap_operands,
+        "tile.vector_dots": options.vector_dots,
     }
     flags = {
         "tile.no_warp_specialize": not options.warp_specialize,

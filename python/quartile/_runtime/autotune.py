@@ -42,6 +42,8 @@ class Config:
     persistent: bool | None = None
     dependent_launch: bool | None = None
     eviction_hints: bool | None = None
+    swap_operands: bool | None = None
+    vector_dots: bool | None = None
 
     def __post_init__(self) -> None:
         if self.maxnreg is not None:

@@ -19,7 +19,14 @@ from .compiled import CompiledKernel
 
 Grid = Sequence[int] | Callable[[dict[str, Any]], Sequence[int]]
 
-_SWITCHES = ("warp_specialize", "persistent", "dependent_launch", "eviction_hints")
+_SWITCHES = (
+    "warp_specialize",
+    "persistent",
+    "dependent_launch",
+    "eviction_hints",
+    "swap_operands",
+    "vector_dots",
+)
 OPTIONS = ("num_warps", "num_stages", "num_ctas", "split_k", *_SWITCHES)
 
 _SET_BY_PARAMETERS = ("num_warps", "num_stages", "num_ctas", "warp_specialize")

@@ -1,6 +1,7 @@
 """What a schedule leaves in the PTX, the counters and `explain()`."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -54,6 +55,43 @@ def test_the_start_is_short_unless_told_otherwise(target, rng, option, form):
 
     assert form in ptx() and "prefetch.tensormap" in ptx()
     assert form not in ptx(**{option: False})
+
+
+@pytest.mark.parametrize("tile", [(16, 128, 256), (128, 64, 256), (256, 256, 128)], ids=str)
+@pytest.mark.parametrize("swap", [False, True])
+def test_operands_are_swapped_on_request(target, rng, tile, swap):
+    _, compiled = profile(rng, (300, 264, 512), tile, swap_operands=swap)
+    found = re.search(r"(?:wgmma over|tcgen05.mma) \d+x(\d+)x", compiled.explain())
+    assert tile[0] == tile[1] or int(found[1]) == tile[0 if swap else 1]
+
+
+def test_a_vector_may_be_sent_to_the_tensor_cores(target, rng):
+    def ptx(**options):
+        return profile(rng, (200, 1, 1024), (64, 1, 256), **options)[1].asm["ptx"]
+
+    assert "mma" not in ptx() and "mma" in ptx(vector_dots=False)
+
+
+@qt.jit
+def hinted_gemm(a, b, c, POLICY: tl.constexpr):
+    acc = tl.zeros((128, 128), tl.float32)
+    for k in range(0, a.shape[1], 128):
+        x = a.load((0, k), (128, 128), eviction_policy=POLICY)
+        acc = tl.dot(x, b.load((0, k), (128, 128)).T, acc)
+    c.store((0, 0), acc)
+
+
+@pytest.mark.parametrize("is_scaled", [False, True])
+def test_a_load_names_its_eviction_policy(target, rng, is_scaled):
+    tensor, x = random_scaled(rng, (128, 256), exact=True)
+    a = tensor if is_scaled else qt.view(x.astype(np.float16))
+    texts = []
+    for policy in ("", "evict_first", "evict_last"):
+        c = np.full((128, 128), np.nan, np.float32)
+        texts.append(hinted_gemm[(1,)](a, a, qt.view(c), policy).asm["ptx"])
+        np.testing.assert_array_equal(c, x @ x.T)
+    assert ["L2::cache_hint" in text for text in texts] == [False, True, True]
+    assert texts[1] != texts[2]
 
 
 def test_explain(rng, capsys):
@@ -120,3 +158,16 @@ def test_each_launch_of_a_chain_sees_the_one_before(device, rng):
         source, result, values = result, source, values[:, order]
     assert json.loads(compiled.manifest)["dependent_launch"]
     np.testing.assert_array_equal(device.get(source), values)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize(("tile", "splits"), [((128, 256, 128), 4), ((128, 64, 256), 2)])
+def test_split_sums_are_exchanged_without_bank_conflicts(target, rng, dtype, tile, splits):
+    (a, x), (b, y) = (random_scaled(rng, (rows, 1024), exact=True) for rows in tile[:2])
+    c = np.full(tile[:2], np.nan, dtype)
+    kernel = gemm if dtype is np.float16 else wide_gemm
+    with qt.sim.profile() as launches:
+        kernel[1, 1](a, b, qt.view(c), *tile, split_k=splits)
+    np.testing.assert_array_equal(c, (x @ y.T).astype(dtype))
+    conflicts = launches[0].conflicts_by_line
+    assert not [line for line in conflicts if "shared::cluster" in line or "st.shared" in line]

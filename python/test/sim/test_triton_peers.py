@@ -121,6 +121,17 @@ def test_dot_through_pointers(rng, capability, rows, double_a, instruction, dtyp
     np.testing.assert_array_equal(c, expected * (1 + double_a))
 
 
+@pytest.mark.parametrize("order", [("e4m3", "e5m2"), ("e5m2", "e4m3")])
+def test_two_kinds_of_fp8(rng, order):
+    dtypes = {"e4m3": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2}
+    a, b = (small_integers(rng, (64, 128), dtypes[kind]) for kind in order)
+    c = unwritten(64, 64)
+    constants = {"BM": 64, "BN": 64, "BK": 64, "DOUBLE_A": False}
+    ptx = run(kernels.dense_pointers, HOPPER, (1, 1), [a, b, c, 64, 64, 128], constants)
+    assert "k32.f32.{}.{}".format(*order) in ptx
+    np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32).T)
+
+
 def test_fp8_times_padded_fp4(rng):
     a, b = scaled_matrix(rng, "mxfp8", 128, 512), scaled_matrix(rng, "mxfp4", 128, 512)
     c = unwritten(128, 128)

@@ -74,8 +74,10 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
   if (llvm::is_contained(
           {kNumWarpsAttr, kNumStagesAttr, kNumCTAsAttr, kSplitKAttr}, name))
     return verifyPositive(op, attribute);
-  if (llvm::is_contained(
-          {kPersistentAttr, kDependentLaunchAttr, kEvictionHintsAttr}, name))
+  if (llvm::is_contained({kPersistentAttr, kDependentLaunchAttr,
+                          kEvictionHintsAttr, kSwapOperandsAttr,
+                          kVectorDotsAttr},
+                         name))
     return isa<BoolAttr>(attribute.getValue())
                ? success()
                : op->emitError() << name << " must be true or false";

@@ -49,7 +49,9 @@ static bool canPair(func::FuncOp kernel, ArrayRef<Operation *> dots,
     return shape[axis] >= 2 * int64_t{tensorMemoryLanes} &&
            shape[1 - axis] > 1 && shape[1 - axis] <= maxMmaColumns;
   };
+  bool swaps = axis == 1;
   return target.mma == MmaFamily::Tcgen05 && !isPadded &&
+         tile::getSwitch(kernel, tile::kSwapOperandsAttr) != !swaps &&
          !kernel->hasAttr(tile::kNoTMAAttr) && llvm::all_of(dots, fits);
 }
 
@@ -93,9 +95,11 @@ struct DivideTilesPass : tilegpu::impl::DivideTilesPassBase<DivideTilesPass> {
     std::string obstacle = "it has no dot";
     if (!dots.empty()) {
       ArrayRef<int64_t> shape = getCutShape(dots.front());
-      unsigned longer = shape[1] > shape[0];
-      obstacle = divide(dots, longer, *target);
-      if (obstacle.empty() || divide(dots, 1 - longer, *target).empty())
+      unsigned best = shape[1] > shape[0];
+      if (shape[0] == shape[1])
+        best = tile::getSwitch(kernel, tile::kSwapOperandsAttr) == true;
+      obstacle = divide(dots, best, *target);
+      if (obstacle.empty() || divide(dots, 1 - best, *target).empty())
         return;
     }
     emitRemark(kernel.getLoc(), "each program runs on one CTA: ") << obstacle;

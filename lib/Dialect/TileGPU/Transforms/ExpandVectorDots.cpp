@@ -134,6 +134,8 @@ namespace {
 struct ExpandVectorDotsPass
     : tilegpu::impl::ExpandVectorDotsPassBase<ExpandVectorDotsPass> {
   void runOnOperation() override {
+    if (tile::getSwitch(getOperation(), tile::kVectorDotsAttr) == false)
+      return;
     for (AccumulatorChain &chain : AccumulatorChain::findAll(getOperation()))
       expandChain(chain);
     eraseDeadOps(getOperation());

@@ -192,9 +192,12 @@ struct ShapeDotsPass : tilegpu::impl::ShapeDotsPassBase<ShapeDotsPass> {
           clusterAttrName, ClusterAttr::get(&getContext(), cluster.getParts(),
                                             cluster.getSplits(), /*pair=*/true,
                                             /*swapped=*/false));
+    std::optional<bool> swaps =
+        cluster.getPair()
+            ? cluster.getSwapped()
+            : tile::getSwitch(getOperation(), tile::kSwapOperandsAttr);
     for (AccumulatorChain &chain : AccumulatorChain::findAll(getOperation())) {
-      if (cluster.getPair() ? cluster.getSwapped()
-                            : isBetterTransposed(chain, *target))
+      if (swaps.value_or(isBetterTransposed(chain, *target)))
         transposeChain(chain);
       padChain(chain, {0, 0, target->leastMmaRows});
       padChain(chain, {1, 0, target->leastMmaColumns << cluster.getPair()});

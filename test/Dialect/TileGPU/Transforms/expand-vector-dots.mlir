@@ -22,6 +22,15 @@ func.func @one_reduction_after_the_loop(%a: !matrix, %sa: tensor<8x4xf8E4M3FN>, 
   return %0 : !sum
 }
 
+// CHECK-LABEL: @turned_off
+// CHECK-NEXT:  tile.dot_scaled
+func.func @turned_off(%a: !matrix, %sa: tensor<8x4xf8E4M3FN>, %b: !vector,
+    %sb: tensor<4x1xf8E4M3FN>, %c: !sum) -> !sum attributes {tile.vector_dots = false} {
+  %0 = tile.dot_scaled %a scale %sa, %b scale %sb, %c
+     : !matrix scale tensor<8x4xf8E4M3FN>, !vector scale tensor<4x1xf8E4M3FN> -> !sum
+  return %0 : !sum
+}
+
 // CHECK-LABEL: @only_for_fp4
 // CHECK-NEXT:  tile.dot_scaled
 func.func @only_for_fp4(%a: !matrix, %sa: tensor<8x2xf8E8M0FNU>, %b: tensor<64x1xf8E5M2>,

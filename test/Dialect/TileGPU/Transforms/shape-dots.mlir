@@ -19,6 +19,23 @@ func.func @few_rows_are_transposed(%a: !lhs, %b: !rhs, %c: !sum, %n: i32) -> !su
   return %0 : !sum
 }
 
+// CHECK-LABEL: @swapping_is_refused
+// CHECK-NOT:   tile.trans
+// CHECK:       tile.dot {{.*}} -> tensor<{{64|128}}x128xf32>
+func.func @swapping_is_refused(%a: !lhs, %b: !rhs, %c: !sum) -> !sum
+    attributes {tile.swap_operands = false} {
+  %0 = tile.dot %a, %b, %c : !lhs, !rhs -> !sum
+  return %0 : !sum
+}
+
+// CHECK-LABEL: @swapping_is_asked_for
+// CHECK:       tile.dot {{.*}} -> tensor<128x256xf32>
+func.func @swapping_is_asked_for(%a: tensor<256x64xf16>, %b: !rhs, %c: tensor<256x128xf32>)
+    -> tensor<256x128xf32> attributes {tile.swap_operands = true} {
+  %0 = tile.dot %a, %b, %c : tensor<256x64xf16>, !rhs -> tensor<256x128xf32>
+  return %0 : tensor<256x128xf32>
+}
+
 // CHECK-LABEL: @rows_and_columns_are_padded
 // TCGEN05:     %[[DOT:.*]] = tile.dot {{.*}} -> tensor<128x16xf32>
 // WGMMA:       %[[DOT:.*]] = tile.dot {{.*}} -> tensor<64x8xf32>

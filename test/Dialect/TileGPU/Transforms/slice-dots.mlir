@@ -57,6 +57,19 @@ func.func @both_factors_are_permuted_alike(%v: !values, %s: !scales, %c: !sum) -
   return %0 : !sum
 }
 
+// CHECK-LABEL: @a_small_plain_factor_is_permuted_whole
+// WGMMA:       %[[WHOLE:.*]] = tile.reshape {{.*}} -> tensor<16x128xf16>
+// WGMMA:       tile.slice %[[WHOLE]] [0, 0]
+// WGMMA:       tile.slice %[[WHOLE]] [0, 64]
+// TCGEN05-NOT: tile.reshape
+// CHECK:       return
+func.func @a_small_plain_factor_is_permuted_whole(%v: !values, %s: !scales, %b: tensor<128x16xf16>,
+    %c: tensor<128x16xf32>) -> tensor<128x16xf32> {
+  %a = tile.apply_scale %v, %s : !values, !scales -> !factor
+  %0 = tile.dot %a, %b, %c : !factor, tensor<128x16xf16> -> tensor<128x16xf32>
+  return %0 : tensor<128x16xf32>
+}
+
 // CHECK-LABEL:   @a_block_longer_than_a_slice
 // CHECK-COUNT-2: tile.apply_scale %{{.*}}, %arg1 : tensor<128x64xf4E2M1FN>
 func.func @a_block_longer_than_a_slice(%v: !values, %s: tensor<128x1xf8E4M3FN>, %b: !factor, %c: !sum) -> !sum {

@@ -32,6 +32,12 @@ CHAINED = {
     "fence.proxy.async": (1, "the MMA also waits for a later fence of the same warp"),
 }
 SINGLE_ROLE = {"mbarrier.try_wait": (1, "the warp itself has released the accumulator")}
+PAIR = {
+    "mbarrier.try_wait": (
+        1,
+        "the wait for the last release matters only where no commit of the accumulator follows",
+    )
+}
 
 CONFIGURATIONS = {
     "sm_100a": ({"target": "sm_100a", "depth": 1280, "columns": 128}, EDGES),
@@ -41,7 +47,10 @@ CONFIGURATIONS = {
         {"target": "sm_100a", "format": "float16", "warp_specialize": False},
         EDGES | SINGLE_ROLE,
     ),
-    "sm_100a, pair": ({"target": "sm_100a", "columns": 256, "depth": 1280, "num_ctas": 2}, EDGES),
+    "sm_100a, pair": (
+        {"target": "sm_100a", "columns": 256, "depth": 1280, "num_ctas": 2},
+        EDGES | PAIR,
+    ),
     "sm_100a, overlapped accumulators": (
         {"target": "sm_100a", "columns": 256, "depth": 768},
         EDGES,

@@ -21,6 +21,8 @@ _ACCUMULATOR_ELEMENTS = 128 * 256
 _MX_BLOCK, _PARTIAL_SUMS = 32, 4
 _STAGE_BYTES = 54 * 1024
 """Four stages of this size fit in shared memory."""
+_LARGEST_STAGE_BYTES = 72 * 1024
+"""Two of these leave room for staging and the epilogue."""
 _LEAST_SPLIT_DEPTH = 512
 _STREAMED_ROWS = 4
 _WARP_DEPTH = 1024
@@ -36,14 +38,17 @@ def _vector_tile(work: Work) -> Tile:
     return Tile(*sides, warps * _WARP_DEPTH, work.count_tiles(*sides), warps)
 
 
-def _sides(extent: int, least: int) -> list[int]:
+def _sides(work: Work, extent: int, least: int) -> list[int]:
     whole = max(next_power_of_2(extent), _LEAST_SIDE)
-    return sorted({max(min(side, whole), least) for side in _SIDES})
+    # Partial sums leave room for only a narrow tile.
+    sides = (32, *_SIDES) if work.has_partial_sums else _SIDES
+    return sorted({max(min(side, whole), least) for side in sides})
 
 
 def _shapes(work: Work, target: str) -> Iterator[tuple[int, int, int]]:
     """Rows, columns and the CTAs that share them."""
-    for sides in itertools.product(_sides(work.height, 1), _sides(work.width, work.least_columns)):
+    heights, widths = _sides(work, work.height, 1), _sides(work, work.width, work.least_columns)
+    for sides in itertools.product(heights, widths):
         yield *sides, 1
         if work.allows_clusters and max(sides) == 256:
             yield *sides, 2
@@ -61,16 +66,18 @@ def _splits_atoms(work: Work, target: str, rows: int, columns: int) -> bool:
     return is_block_scaled and max(rows, columns) < _ATOM_ROWS and not fits_an_atom
 
 
-def _depth(work: Work, target: str, share: _cost.Share) -> int:
+def _depth(work: Work, target: str, share: _cost.Share) -> int | None:
     """The deepest tile that leaves room for a pipeline, but never part of a scale atom."""
-    if work.has_partial_sums:
-        return _PARTIAL_SUMS * _MX_BLOCK
     is_scaled = min(work.bits) < 16
     row_bytes = sum(next_power_of_2(each.held) * each.row_bytes for each in share.factors)
     if is_scaled and not _cost.has_tensor_memory(target):
         row_bytes += share.short_side * work.accumulators / 2
     depth = 256 if is_scaled else 128
-    return depth if depth * row_bytes <= _STAGE_BYTES else depth // 2
+    if work.has_partial_sums:
+        depth = _PARTIAL_SUMS * _MX_BLOCK
+    elif depth * row_bytes > _STAGE_BYTES:
+        depth //= 2
+    return depth if depth * row_bytes <= _LARGEST_STAGE_BYTES else None
 
 
 def _evictions(work: Work, rows: int, columns: int) -> tuple[str, str]:
@@ -96,9 +103,9 @@ def candidates(work: Work, target: str, multiprocessors: int) -> list[Tile]:
     tiles = []
     for rows, columns, parts in _shapes(work, target):
         share = _cost.divide(work, target, rows, columns, parts)
-        if share.area > largest or _splits_atoms(work, target, rows, columns):
-            continue
         depth, copies = _depth(work, target, share), work.count_tiles(rows, columns)
+        if depth is None or share.area > largest or _splits_atoms(work, target, rows, columns):
+            continue
         is_persistent = may_persist and copies > _cost.count_clusters(parts, multiprocessors)
         evictions = _evictions(work, rows, columns)
         whole = Tile(rows, columns, depth, copies, None, parts, 1, is_persistent, evictions)

@@ -157,6 +157,17 @@ def test_tiles_fill_the_gpu_before_they_grow():
         assert 66 < tiles(rows, columns)[1] <= 132
 
 
+def test_every_kind_of_work_has_a_tile(target):
+    sides = (1, 40, 128, 1000, 33000)
+    for rows, columns, a, b, weights, block in itertools.product(
+        sides, sides, (4, 8, 16), (4, 8, 16), (1, 2), (1, 32)
+    ):
+        work = Work((Extent(1, rows, columns),), 2880, (a, *[b] * weights), block)
+        assert _tiles.candidates(work, target, 132)
+        if (a == 16) != (b == 16):
+            assert _tiles.candidates(work._replace(has_partial_sums=True), target, 132)
+
+
 def unwritten(kind, layout, *shape):
     if kind in HALVES:
         return np.empty(shape, HALVES[kind])

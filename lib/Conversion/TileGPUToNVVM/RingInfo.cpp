@@ -119,6 +119,8 @@ FailureOr<RingInfo> RingInfo::get(RingOp ring, RolesOp roles,
   info.hasLateReleases = info.empty.reach != Reach::Own &&
                          target.mma == MmaFamily::Tcgen05 &&
                          llvm::any_of(consumers, isMma);
+  info.overwritesReads =
+      info.producer == Agent::Tma && !llvm::all_of(consumers, isMma);
   info.full.arrivals =
       countArrivals(producers.front(), info.full.reach, target);
   // Such a ring is filled once, and the kernel's last barrier guards it.

@@ -46,6 +46,8 @@ struct RingInfo {
   Signal empty;
   /// Whether another CTA's tensor core releases slots, at a time of its own.
   bool hasLateReleases = false;
+  /// Whether TMA writes where threads have read.
+  bool overwritesReads = false;
 };
 
 } // namespace quartile::lowering

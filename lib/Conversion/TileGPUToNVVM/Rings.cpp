@@ -22,9 +22,9 @@ static bool isTcgen05(Emitter &e, Agent agent) {
   return agent == Agent::Mma && e.target.mma == MmaFamily::Tcgen05;
 }
 
-/// The tensor core reads through the async proxy, which threads' writes reach
-/// only by a fence.
-static void showToTensorCore(Emitter &e) {
+/// TMA and the tensor core use the async proxy. Only a fence makes them see
+/// what threads have written, or wait for what threads have yet to read.
+static void fenceAsyncProxy(Emitter &e) {
   NVVM::FenceProxyOp::create(
       e, NVVM::ProxyKind::async_shared,
       NVVM::SharedSpaceAttr::get(e.getContext(),
@@ -104,7 +104,10 @@ static Lowered lowerOpen(Emitter &e, Op op, Operands<Op>,
       waitForPhase(e, e.add(slot, barrierBytes), parity, ordering);
     // Those who start a copy do not see it end, so they cannot fence it.
     if (ring.producer == Agent::Copy && op.getAgent() == Agent::Mma)
-      showToTensorCore(e);
+      fenceAsyncProxy(e);
+    // The producer has time to spare, but its fence covers only its own CTA.
+    if (isProducer && ring.overwritesReads && ring.empty.reach == Reach::Own)
+      fenceAsyncProxy(e);
     if (isTcgen05(e, op.getAgent()) || ring.holdsTensorMemory())
       NVVM::Tcgen05FenceOp::create(e,
                                    NVVM::Tcgen05FenceKind::AFTER_THREAD_SYNC);
@@ -211,7 +214,7 @@ static Lowered lowerCommit(Emitter &e, RingCommitOp op,
   const RingInfo &ring = schedule.getRing(op);
   Value slot = operands.getSlot().front();
   if (op.getAgent() == Agent::Threads && ring.full.reach != Reach::Cluster)
-    showToTensorCore(e);
+    fenceAsyncProxy(e);
   if (op.getAgent() == Agent::Tma)
     expectBytes(e, slot, schedule.getExpectedBytes(op), ring, schedule);
   else
@@ -222,12 +225,15 @@ static Lowered lowerCommit(Emitter &e, RingCommitOp op,
 static Lowered lowerRelease(Emitter &e, RingReleaseOp op,
                             Operands<RingReleaseOp> operands,
                             const Schedule &schedule) {
-  if (!schedule.getRing(op).empty.arrivals)
+  const RingInfo &ring = schedule.getRing(op);
+  if (!ring.empty.arrivals)
     return {};
+  if (op.getAgent() == Agent::Threads && ring.overwritesReads &&
+      ring.empty.reach != Reach::Own)
+    fenceAsyncProxy(e);
   Value slot = operands.getSlot().front();
   e.when(schedule.mayHaveNoSlot(op) ? e.ne(slot, 0) : Value(), [&] {
-    arrive(e, slot, /*isFull=*/false, op.getAgent(), schedule.getRing(op),
-           schedule);
+    arrive(e, slot, /*isFull=*/false, op.getAgent(), ring, schedule);
   });
   return {};
 }

@@ -48,9 +48,9 @@ AccessHistory::findLack(const PastAccess &earlier, Mode mode,
   if (later.tensorClock)
     return isTensorFenced(earlier, later) ? Lack::Nothing : Lack::TensorFence;
 
-  if (isWrite(earlier.mode) && usesGenericProxy(earlier.engine) &&
-      !usesGenericProxy(later.engine) && known.fenced < earlier.time) {
-    // Working kernels leave the fence out after cp.async, and before a write.
+  if (usesGenericProxy(earlier.engine) && !usesGenericProxy(later.engine) &&
+      known.fenced < earlier.time) {
+    // Other kernels leave the fence out after cp.async, and before a write.
     if (strict || (earlier.engine == Engine::Thread && !isWrite(mode)))
       return Lack::ProxyFence;
   }

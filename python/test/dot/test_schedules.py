@@ -5,6 +5,7 @@ import json
 import ml_dtypes
 import numpy as np
 import pytest
+from conftest import Device
 from gemm_kernels import gemm, run, wide_gemm
 from reference import random_scaled
 
@@ -150,3 +151,19 @@ def test_the_grid_chooses_the_schedule(target, rng, shape, tile, expected):
     assert_follows(compile_for(rng, shape, tile), expected)
     fixed = compile_for(rng, shape, tile, persistent=False, split_k=1)
     assert_follows(fixed, {"num_ctas": expected.get("num_ctas", 1)})
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("options", [LOOP, PAIR | LOOP], ids=["alone", "multicast"])
+def test_tma_never_overtakes_reads_that_queue_behind_an_epilogue(rng, options):
+    import torch
+
+    (a, a_values), (b, b_values) = (operand(rng, (4096, 4096), ("nvfp4", "blocked")) for _ in "ab")
+    inputs = [Device("gpu").put(each) for each in (a, b)]
+    left, right = (torch.from_numpy(each).cuda() for each in (a_values, b_values))
+    expected = (left @ right.T).half()
+    tile = (128 * options.get("num_ctas", 1), 128, 128)
+    for _ in range(200):
+        found = torch.full_like(expected, torch.nan)
+        gemm[4096 // tile[0], 32](*inputs, qt.view(found), *tile, **options)
+        assert torch.equal(found, expected)

@@ -29,7 +29,10 @@ EDGES = {
 CHAINED = {
     "mbarrier.try_wait": (3, "a wait on another ring implies it"),
     "tcgen05.commit": (1, "the writer also waits for a later commit on another ring"),
-    "fence.proxy.async": (1, "the MMA also waits for a later fence of the same warp"),
+    "fence.proxy.async": (
+        2,
+        "the MMA, and through it the load warp, waits for a later fence of the staging warps",
+    ),
 }
 SINGLE_ROLE = {"mbarrier.try_wait": (1, "the warp itself has released the accumulator")}
 PAIR = {

@@ -152,6 +152,23 @@ def test_only_strict_mode_needs_stores_to_drain_before_exit():
         run(text, 64, strict=True)
 
 
+REFILL = f"""
+    @%first mbarrier.init.shared::cta.b64 [{FULL}], 1; bar.sync 0;
+    @%first mbarrier.arrive.expect_tx.shared::cta.b64 _, [{FULL}], 256; {load("%s", 256)}
+    {wait(FULL)} mad.lo.u32 %r1, %t, 4, %s; ld.shared.b32 %r2, [%r1];
+    <reader: {PROXY_FENCE}> bar.sync 0; <writer:>
+    @%first mbarrier.arrive.expect_tx.shared::cta.b64 _, [{FULL}], 256; {load("%s", 256)}
+    {wait(FULL, 1)}"""
+
+
+def test_only_strict_mode_needs_a_fence_between_a_read_and_a_copy_over_it():
+    run(edit(REFILL), 64, strict=True)
+    run(edit(REFILL, reader="", writer=PROXY_FENCE), 64, strict=True)
+    run(edit(REFILL, reader=""), 64)
+    with pytest.raises(qt.SimulationError, match=r"the read needs fence\.proxy\.async"):
+        run(edit(REFILL, reader=""), 64, strict=True)
+
+
 ONES = "mov.b32 %r1, 0x3C003C00; mad.lo.u32 %r2, %t, 32, %s;" + "".join(
     f"st.shared.v4.b32 [%r2 + {offset}], {{%r1, %r1, %r1, %r1}};" for offset in (0, 16)
 )

@@ -3,7 +3,8 @@
 
 !one = !tilegpu.ring<!lhs>
 
-// Each warp of both consumers arrives to free a slot.
+// Each warp of both consumers arrives to free a slot. The fence keeps TMA from
+// overtaking their reads.
 // CHECK-LABEL: llvm.func @tma_to_two_roles
 // CHECK:       nvvm.mbarrier.init
 // CHECK:       %[[EMPTY:.*]] = llvm.mlir.constant(6 : i32)
@@ -15,6 +16,7 @@
 // CHECK:       nvvm.mbarrier.arrive %
 // CHECK:       nvvm.elect.sync
 // CHECK:       nvvm.mbarrier.try_wait
+// CHECK:       nvvm.fence.proxy {{.*}}async.shared
 // CHECK:       nvvm.cp.async.bulk.tensor.shared.cluster.global %{{.*}}, %arg0, %{{.*}}, box[%arg2, %arg1]
 // CHECK:       %[[BYTES:.*]] = llvm.mlir.constant(16384 : i32)
 // CHECK:       nvvm.mbarrier.arrive.expect_tx %{{.*}}, %[[BYTES]]

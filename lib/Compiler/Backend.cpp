@@ -14,6 +14,7 @@
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/Scalar/LICM.h"
 
 #include <stdexcept>
 
@@ -45,6 +46,19 @@ struct ErrorCollector : DiagnosticHandler {
   }
 
   std::string message;
+};
+
+/// `ptxas` hoists little from a loop that waits on barriers. Loops around such
+/// a one are left alone: their invariants would take its registers.
+struct HoistFromMainLoops : PassInfoMixin<HoistFromMainLoops> {
+  PreservedAnalyses run(Loop &loop, LoopAnalysisManager &manager,
+                        LoopStandardAnalysisResults &results,
+                        LPMUpdater &updater) {
+    auto isWait = [](Loop *inner) { return inner->getNumBlocks() == 1; };
+    if (loop.isInnermost() || !all_of(loop.getSubLoops(), isWait))
+      return PreservedAnalyses::all();
+    return LICMPass(LICMOptions()).run(loop, manager, results, updater);
+  }
 };
 
 struct SkipStrengthReduction : OptPassGate {
@@ -102,7 +116,8 @@ static void sortPhiInputs(Function &function) {
   }
 }
 
-static void optimize(Module &module, TargetMachine &machine) {
+static void optimize(Module &module, const quartile::Target &target,
+                     TargetMachine &machine) {
   LoopAnalysisManager loops;
   FunctionAnalysisManager functions;
   CGSCCAnalysisManager components;
@@ -115,6 +130,11 @@ static void optimize(Module &module, TargetMachine &machine) {
   builder.crossRegisterProxies(loops, functions, components, modules);
   ModulePassManager pipeline;
   cantFail(builder.parsePassPipeline(pipeline, passes));
+  // Only there do the threads that multiply also compute addresses.
+  if (target.mma == quartile::MmaFamily::Wgmma)
+    pipeline.addPass(
+        createModuleToFunctionPassAdaptor(createFunctionToLoopPassAdaptor(
+            HoistFromMainLoops(), /*UseMemorySSA=*/true)));
   pipeline.run(module, modules);
 }
 
@@ -128,13 +148,13 @@ static void boundStrengthReduction(Function &function) {
     function.getContext().setOptPassGate(gate);
 }
 
-static void compileModule(Module &module, TargetMachine &machine,
-                          SmallVectorImpl<char> &ptx) {
+static void compileModule(Module &module, const quartile::Target &target,
+                          TargetMachine &machine, SmallVectorImpl<char> &ptx) {
   module.setTargetTriple(machine.getTargetTriple());
   module.setDataLayout(machine.createDataLayout());
   for (Function &function : module)
     sortPhiInputs(function);
-  optimize(module, machine);
+  optimize(module, target, machine);
   for (Function &function : module)
     boundStrengthReduction(function);
 
@@ -181,7 +201,7 @@ LogicalResult quartile::generatePTX(
   try {
     module = makeModule(*context);
     if (module)
-      compileModule(*module, *machine, ptx);
+      compileModule(*module, target, *machine, ptx);
     error = static_cast<const ErrorCollector *>(context->getDiagHandlerPtr())
                 ->message;
   } catch (const FatalError &fatal) {

@@ -53,6 +53,7 @@ void quartile::buildTileToTileGPUPipeline(OpPassManager &pipeline,
   kernel.addPass(tilegpu::createCopyAsyncPass());
   kernel.addPass(createCSEPass());
 
+  kernel.addPass(tilegpu::createWarmCachePass());
   kernel.addPass(tilegpu::createSizeRingsPass());
   kernel.addPass(tilegpu::createAllocatePass());
   kernel.addPass(tilegpu::createInsertBarriersPass());

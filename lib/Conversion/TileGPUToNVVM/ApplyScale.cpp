@@ -113,6 +113,8 @@ static Lowered lowerApplyScale(Emitter &e, tile::ApplyScaleOp op,
         Fragment::fromElements(type, SmallVector<Value>(scales.size(), gain)));
   }
   values = reorder(convertFloats(e, values, type), valueLayout, layout);
+  // Whole elements, because a packed multiplication repeats one for free.
+  scales = Fragment::fromElements(type, scales.getElements(e));
   scales = scales.gather(values.size(), [&](unsigned index) {
     SmallVector<int64_t> coordinates =
         layout.getCoordinates(layout.apply(Dim::Register, index));

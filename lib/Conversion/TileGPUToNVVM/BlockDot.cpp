@@ -46,8 +46,10 @@ static Value dotAsIntegers(Emitter &e, const Fragment &lhs,
   auto isSigned =
       e.getAttr<NVVM::DotAccumulateTypeAttr>(NVVM::DotAccumulateType::SIGNED);
   auto bytes = VectorType::get(4, e.getI8Type());
-  Value sum = e.i32(0);
-  auto accumulate = [&](Value left, Value right) {
+  // The last bit of this float stands for 1/4, so the sums need no conversion.
+  Value start = e.bitcast(e.f32(0x1.8p21f), e.getI32Type());
+  Value plus = start, minus = start;
+  auto accumulate = [&](Value &sum, Value left, Value right) {
     sum = NVVM::DotAccumulate4WayOp::create(
         e, e.getI32Type(), e.bitcast(left, bytes), isSigned,
         e.bitcast(right, bytes), isSigned, sum);
@@ -55,12 +57,13 @@ static Value dotAsIntegers(Emitter &e, const Fragment &lhs,
   for (auto [left, right] : llvm::zip(lhs.getWords(e), rhs.getWords(e))) {
     for (unsigned half : {0, 1}) {
       Magnitudes a = lookUp(e, left, half), b = lookUp(e, right, half);
-      accumulate(a.positive, subtractBytes(e, b.positive, b.negative));
-      accumulate(a.negative, subtractBytes(e, b.negative, b.positive));
+      Value factor = subtractBytes(e, b.positive, b.negative);
+      accumulate(plus, a.positive, factor);
+      accumulate(minus, a.negative, factor);
     }
   }
-  return LLVM::FMulOp::create(e, LLVM::SIToFPOp::create(e, e.getF32Type(), sum),
-                              e.f32(0.25));
+  return LLVM::FSubOp::create(e, e.bitcast(plus, e.getF32Type()),
+                              e.bitcast(minus, e.getF32Type()));
 }
 
 static Value dotAsHalves(Emitter &e, const Fragment &lhs, const Fragment &rhs) {

@@ -67,11 +67,8 @@ Value SharedMatrix::describe(Emitter &e, ArrayRef<int64_t> coordinates) const {
   uint64_t bits = descriptor.encode(e.target.mma);
   uint32_t low = llvm::Lo_32(bits) + getAddressOffset(type, coordinates) / 16;
   Value high = e.i32(llvm::Hi_32(bits));
-  if (e.target.mma == MmaFamily::Wgmma)
-    return e.bitcast(e.vector({e.add(addressField, low), high}),
-                     e.getI64Type());
-  // Blackwell adds 64 bits at once, which beats setting two registers. LLVM
-  // would split the sum up again, or print it inside the MMA's operand.
+  // One sum of 64 bits takes fewer instructions than setting two registers.
+  // LLVM would split it up again, or print it inside the MMA's operand.
   Value first = e.ptx("mov.b64 $0, {$1, $2};", e.getI64Type(),
                       {addressField, high}, /*hasEffects=*/false)[0];
   return e.ptx("add.s64 $0, $1, " + Twine(low) + ";", e.getI64Type(), first,

@@ -51,7 +51,8 @@ static Lowered lowerCtaId(Emitter &e, CtaIdOp op, Operands<CtaIdOp>) {
 
 static Lowered lowerLoadRemote(Emitter &e, LoadRemoteOp op,
                                Operands<LoadRemoteOp> operands) {
-  Value rank = getRank(e, getCtaId(e, ClusterAxis::Part), e.i32(op.getSplit()));
+  Value rank = getRank(e, getCtaId(e, ClusterAxis::Part),
+                       e.bitXor(getCtaId(e, ClusterAxis::Split), op.getFlip()));
   Value origin = getRemoteAddress(e, operands.getBuffer().front(), rank);
   return loadRemote(e, origin, op.getBuffer().getType().getMap(),
                     *getLayout(op.getType()), op.getType())

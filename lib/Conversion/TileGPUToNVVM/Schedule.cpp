@@ -3,6 +3,7 @@
 #include "Schedule.h"
 
 #include "Cluster.h"
+#include "Fragment.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Layout/NamedLayouts.h"
@@ -115,6 +116,26 @@ void Schedule::drainReleases(RoleOp role) {
   }
 }
 
+/// How many CTAs of a kernel that streams should share an SM, or zero for other
+/// kernels. With too few registers `ptxas` delays each load until the one
+/// before has been used, and with too many, few warps have loads in flight.
+static unsigned countStreamingCtas(RolesOp roles, const Target &target) {
+  constexpr unsigned leastRegisters = 64, mostCtas = 32;
+  bool streams = false;
+  unsigned words = 0;
+  roles.walk([&](tile::LoadOp load) {
+    streams |= load.getEvict() == tile::EvictionPolicy::Stream;
+    words += getLoweredTypes(load.getType()).size();
+  });
+  if (!streams)
+    return 0;
+  unsigned registers =
+      std::max<unsigned>(leastRegisters, llvm::alignTo(2 * words + 8, 8));
+  return std::clamp(target.registersPerCta /
+                        (roles.getNumThreads() * registers),
+                    1u, mostCtas);
+}
+
 std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
                                            const Target &target) {
   if (failed(checkRegisters(roles, target)))
@@ -137,9 +158,6 @@ std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
         !(roles.getTensorColumns() && roles.getMailbox() &&
           target.tensorMemoryColumns))
       return op->emitOpError("needs tensor memory, but the kernel has none");
-    if (auto load = dyn_cast<tile::LoadOp>(op))
-      schedule->hasStreamingLoads |=
-          load.getEvict() == tile::EvictionPolicy::Stream;
     if (auto role = dyn_cast<RoleOp>(op); role && onlyIssues(role)) {
       schedule->issuers.insert(role);
       if (!contains<TmaLoadOp>(role))
@@ -149,6 +167,10 @@ std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
   });
   if (walk.wasInterrupted())
     return nullptr;
+  // Left to guess, `ptxas` saves registers so that more CTAs fit. It spills for
+  // CTAs that would have no room for their rings.
+  schedule->residentCtas =
+      schedule->rings.empty() ? countStreamingCtas(roles, target) : 1;
   schedule->setUp(e);
   for (RoleOp role : roles.getOps<RoleOp>()) {
     drainCopies(role);
@@ -238,12 +260,9 @@ void Schedule::lowerRoles() {
   SmallVector<RoleOp> all(roles.getOps<RoleOp>());
   kernel->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
                   e.getDenseI32ArrayAttr(threads));
-  // Left to guess, `ptxas` saves registers so that more CTAs fit. It spills for
-  // CTAs that would have no room for their rings, and it delays each streaming
-  // load until the one before has been used.
-  if (!rings.empty() || hasStreamingLoads)
+  if (residentCtas)
     kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
-                    e.getI32IntegerAttr(1));
+                    e.getI32IntegerAttr(static_cast<int32_t>(residentCtas)));
   // Roles trade the registers that the CTA starts with, so that must be fixed.
   if (llvm::any_of(all,
                    [](RoleOp role) { return role.getRegisters().has_value(); }))

@@ -81,7 +81,8 @@ private:
   llvm::DenseMap<mlir::Operation *, uint32_t> expectedBytes;
   mlir::Value ctaWarpId;
   mlir::Value tensorMemoryBase;
-  bool hasStreamingLoads = false;
+  /// How many CTAs `ptxas` must leave room for on an SM. Zero lets it choose.
+  unsigned residentCtas = 0;
 };
 
 inline bool isInTensorMemory(mlir::Type type) {
@@ -95,6 +96,7 @@ void awaitLastRelease(Emitter &e, tilegpu::RingAcquireOp acquire,
 
 void populateRingPatterns(Patterns &patterns, const Schedule &schedule);
 void populateBufferPatterns(Patterns &patterns, const Schedule &schedule);
+void populatePrefetchPatterns(Patterns &patterns, const Schedule &schedule);
 void populateTcgen05Patterns(Patterns &patterns, const Schedule &schedule);
 void populateWgmmaPatterns(Patterns &patterns, const Schedule &schedule);
 

@@ -48,15 +48,9 @@ static RoleOp findLoader(RolesOp roles) {
 /// A role waits as late as it can, so its first addresses are ready in time.
 /// The first role always does, or the next kernel could overtake the last one.
 static void waitForEarlierKernels(RoleOp role) {
-  auto accessesMemory = [](Operation &root) {
-    WalkResult walk = root.walk([](Operation *op) {
-      return WalkResult(failure(getAddress(op) || writesGlobalMemory(op) ||
-                                isa<tile::InlineAsmOp>(op)));
-    });
-    return walk.wasInterrupted();
-  };
   Block *body = role.getBody();
-  auto first = llvm::find_if(*body, accessesMemory);
+  auto first = llvm::find_if(
+      *body, [](Operation &op) { return accessesGlobalMemory(&op); });
   if (first == body->end() && role.getFirstWarp() != 0)
     return;
   ImplicitLocOpBuilder builder(role.getLoc(), body, first);
@@ -165,10 +159,22 @@ void Schedule::setUp(Emitter &e) {
 void Schedule::tearDown(Emitter &e) {
   bool isCluster =
       e.cluster.getSize() > 1 && (tensorMemoryBase || !rings.empty());
+  // Every commit is waited for, but a release may be on its way at the end.
+  bool onlyReadsOthers =
+      !tensorMemoryBase && llvm::all_of(rings, [](const RingInfo &ring) {
+        return ring.empty.reach == Reach::Own || !ring.empty.arrivals;
+      });
   auto meet = [&] {
     if (!isCluster)
       return e.barrier();
-    NVVM::ClusterArriveOp::create(e, UnitAttr());
+    if (onlyReadsOthers) {
+      // This fence completes the reads. One that released to the cluster would
+      // also wait for the results to reach L2.
+      e.ptx("fence.acq_rel.cta;", {}, {}, /*hasEffects=*/true);
+      NVVM::ClusterArriveRelaxedOp::create(e, UnitAttr());
+    } else {
+      NVVM::ClusterArriveOp::create(e, UnitAttr());
+    }
     NVVM::ClusterWaitOp::create(e, UnitAttr());
   };
   if (!tensorMemoryBase)

@@ -153,8 +153,10 @@ Value Transfer::getPointer(unsigned index) {
     bytes = e.bitXor(bytes, toBytes(overlap));
     // Only swizzled bits, which alignment covers, can be in the origin too.
     uint32_t shared = toBytes(originBits & (threadBits | overlap));
-    base = shared ? e.add(e.bitXor(origin, e.bitAnd(bytes, shared)),
-                          e.bitAnd(bytes, ~shared))
+    // Where they are constant there, the thread's part is the same for all
+    // slots of a ring.
+    base = shared ? e.add(e.bitAnd(origin, ~shared),
+                          e.bitXor(bytes, e.bitAnd(origin, shared)))
                   : e.add(origin, bytes);
   }
   Value address = e.add(base, toBytes(offset ^ overlap));

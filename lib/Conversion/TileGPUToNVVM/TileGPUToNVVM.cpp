@@ -191,6 +191,7 @@ static LogicalResult lowerOps(ModuleOp module, const Target &target,
   populateCopyAsyncPatterns(patterns);
   populateRingPatterns(patterns, schedule);
   populateBufferPatterns(patterns, schedule);
+  populatePrefetchPatterns(patterns, schedule);
   if (target.mma == MmaFamily::Tcgen05)
     populateTcgen05Patterns(patterns, schedule);
   else

@@ -9,7 +9,8 @@
 // Each four pairs take one instruction for either sign of the left value.
 // CHECK-LABEL:   llvm.func @as_integers
 // CHECK-COUNT-8: nvvm.dot.accumulate.4way
-// CHECK-NEXT:    llvm.sitofp
+// CHECK-NOT:     llvm.sitofp
+// CHECK:         llvm.fsub
 func.func @as_integers(%codes: !codes, %out: !out) {
   tilegpu.roles {
     tilegpu.role "compute" warps 1 {

@@ -74,6 +74,7 @@ func.func @a_pair(%map: !tilegpu.tensor_map, %b: !rhs, %i: i32, %p: i1)
 // CHECK:       %[[WARPS:.*]] = llvm.mlir.constant(8 : i32)
 // CHECK:       nvvm.mbarrier.init %{{.*}}, %[[WARPS]] :
 // CHECK:       nvvm.cluster.wait
+// CHECK:       nvvm.fence.proxy {{.*}}async.shared
 // CHECK:       nvvm.mbarrier.arrive %{{.*}} : !llvm.ptr<7>
 // CHECK:       nvvm.cp.async.bulk.tensor.shared.cluster.global {{.*}}multicast_mask = %{{.*}} l2_cache_hint = %arg2
 // CHECK:       %[[BYTES:.*]] = llvm.mlir.constant(16384 : i32)
@@ -122,7 +123,33 @@ func.func @remote_loads(%copy: !sum) attributes {tilegpu.cluster = #tilegpu.clus
       %empty, %to = tilegpu.ring.acquire %ring by threads : !one
       tilegpu.ring.commit %ring[%empty] by threads : !one
       %full, %from = tilegpu.ring.wait %ring by threads : !one
-      %0 = tilegpu.load_remote %from split 3 : !sum -> !rows
+      %0 = tilegpu.load_remote %from flip 3 : !sum -> !rows
+      tilegpu.store_shared %0, %copy : !rows, !sum
+      tilegpu.ring.release %ring[%full] by threads : !one
+    }
+  }
+  return
+}
+
+// -----
+
+!sum = !tilegpu.buffer<128x16xf32, #tilegpu.layout<128x16, offset = [[0, 1], [0, 2], [0, 4], [0, 8], [1, 0], [2, 0], [4, 0], [8, 0], [16, 0], [32, 0], [64, 0]]>>
+!one = !tilegpu.ring<!sum>
+
+// With no release on its way, the last barrier has only reads to wait for.
+// CHECK-LABEL: llvm.func @an_exchange_that_comes_last
+// CHECK:       llvm.load {{.*}} : !llvm.ptr<7>
+// CHECK:       "fence.acq_rel.cta;"
+// CHECK-NEXT:  nvvm.cluster.arrive.relaxed
+// CHECK-NEXT:  nvvm.cluster.wait
+func.func @an_exchange_that_comes_last(%copy: !sum) attributes {tilegpu.cluster = #tilegpu.cluster<splits = 2>} {
+  %ring = tilegpu.ring ["sums"] across_cluster reuses_memory depth 1 at [0] barriers 8192 : !one
+  tilegpu.roles shared 8208 {
+    tilegpu.role "compute" warps 4 {
+      %empty, %to = tilegpu.ring.acquire %ring by threads : !one
+      tilegpu.ring.commit %ring[%empty] by threads : !one
+      %full, %from = tilegpu.ring.wait %ring by threads : !one
+      %0 = tilegpu.load_remote %from flip 1 : !sum -> !rows
       tilegpu.store_shared %0, %copy : !rows, !sum
       tilegpu.ring.release %ring[%full] by threads : !one
     }

@@ -37,6 +37,14 @@ bool tilegpu::writesGlobalMemory(Operation *op) {
   });
 }
 
+bool tilegpu::accessesGlobalMemory(Operation *root) {
+  WalkResult walk = root->walk([](Operation *op) {
+    return WalkResult(failure(getAddress(op) || writesGlobalMemory(op) ||
+                              isa<tile::InlineAsmOp>(op)));
+  });
+  return walk.wasInterrupted();
+}
+
 std::optional<llvm::SmallSetVector<unsigned, 2>>
 tilegpu::getRoots(Value address) {
   llvm::SmallSetVector<unsigned, 2> roots;

@@ -1,6 +1,7 @@
 quartile_library(QuartileTileGPUIR
   Attributes.cpp
   BufferOps.cpp
+  CacheOps.cpp
   ClusterOps.cpp
   Dialect.cpp
   MmaOps.cpp

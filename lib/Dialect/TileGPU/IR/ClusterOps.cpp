@@ -63,7 +63,7 @@ LogicalResult LoadRemoteOp::verify() {
   if (buffer.getShape() != getType().getShape() ||
       !buffer.getElementType().isF32())
     return emitOpError("cannot change the shape or element type");
-  if (unsigned splits = getCluster(*this).getSplits(); getSplit() >= splits)
-    return emitOpError() << "reads split " << getSplit() << " of " << splits;
+  if (unsigned splits = getCluster(*this).getSplits(); getFlip() >= splits)
+    return emitOpError() << "reads beyond the " << splits << " splits";
   return success();
 }

@@ -36,6 +36,19 @@ uint32_t TmaLoadOp::getReceivedBytes() {
          << getMulticast();
 }
 
+static LogicalResult verifyCoordinates(Operation *op, Value map, size_t rank) {
+  auto declared = map.getDefiningOp<TensorMapOp>();
+  if (rank == 0 || rank > maxRank ||
+      (declared && declared.getExtents().size() != rank))
+    return op->emitOpError()
+           << "needs a coordinate for each axis of its map, but has " << rank;
+  return success();
+}
+
+LogicalResult TmaPrefetchOp::verify() {
+  return verifyCoordinates(*this, getMap(), getCoordinates().size());
+}
+
 LogicalResult TmaLoadOp::verify() {
   auto acquire = getSlot().getDefiningOp<RingAcquireOp>();
   if (!acquire || acquire.getAgent() != Agent::Tma)
@@ -44,11 +57,9 @@ LogicalResult TmaLoadOp::verify() {
     return emitOpError("must be in the block that acquires its slot");
   if (getMulticast() && getCluster(*this).getParts() != 2)
     return emitOpError("can multicast only in a cluster of two parts");
+  if (failed(verifyCoordinates(*this, getMap(), getCoordinates().size())))
+    return failure();
   auto map = getMap().getDefiningOp<TensorMapOp>();
-  size_t rank = getCoordinates().size();
-  if (rank == 0 || rank > maxRank || (map && map.getExtents().size() != rank))
-    return emitOpError()
-           << "needs a coordinate for each axis of its map, but has " << rank;
   if (!map)
     return success();
   BufferType buffer = getBuffer().getType();

@@ -77,8 +77,10 @@ static unsigned divideRegisters(RolesOp roles, RoleOp compute, int64_t needed,
                                 computeGroups,
                             target.registersPerThread);
   int64_t ample = needed + getWorkingRegisters(compute);
+  int64_t spare = int64_t{pool} - leastHelperRegisters * issuerGroups -
+                  ampleHelperRegisters * helperGroups;
   if (helperGroups)
-    share = std::min<int64_t>(share, ample);
+    share = std::min<int64_t>(share, std::max(ample, spare / computeGroups));
   share = llvm::alignDown(share, 8);
   if (share <= even || ample <= even)
     return even;

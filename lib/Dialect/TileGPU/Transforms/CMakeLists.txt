@@ -34,11 +34,13 @@ quartile_library(QuartileTileGPUTransforms
   Sharing.cpp
   SizeRings.cpp
   SliceDots.cpp
+  SpanCutter.cpp
   SplitK.cpp
   SplitRoles.cpp
   Staging.cpp
   TileCut.cpp
   TmaCopy.cpp
+  WarmCache.cpp
   WriteManifest.cpp
 
   PCH MLIRHeaders

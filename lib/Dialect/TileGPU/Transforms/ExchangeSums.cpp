@@ -40,6 +40,18 @@ static bool comesLast(SumSplitsOp sums) {
   });
 }
 
+/// At each step the CTAs read from different CTAs, so that none is a
+/// bottleneck. A balanced tree of additions gives all of them the same order.
+static Value addSplits(OpBuilder &builder, Value buffer, Type type,
+                       unsigned first, unsigned count) {
+  if (count == 1)
+    return LoadRemoteOp::create(builder, buffer.getLoc(), type, buffer, first);
+  unsigned half = count / 2;
+  Value near = addSplits(builder, buffer, type, first, half);
+  Value far = addSplits(builder, buffer, type, first + half, half);
+  return arith::AddFOp::create(builder, buffer.getLoc(), near, far);
+}
+
 static void exchange(SumSplitsOp sums) {
   SmallVector<BufferType> types;
   for (Type type : sums.getTiles().getTypes())
@@ -71,13 +83,8 @@ static void exchange(SumSplitsOp sums) {
     offsets[sums.getAxis()] = arith::MulIOp::create(
         builder, loc, split, createI32(builder, loc, shape[sums.getAxis()]));
     Value own = BufferSliceOp::create(builder, loc, buffer, offsets, shape);
-    Value total;
-    for (unsigned other : llvm::seq(getCluster(sums).getSplits())) {
-      Value term =
-          LoadRemoteOp::create(builder, loc, share.getType(), own, other);
-      total = total ? arith::AddFOp::create(builder, loc, total, term) : term;
-    }
-    share.replaceAllUsesWith(total);
+    share.replaceAllUsesWith(addSplits(builder, own, share.getType(), 0,
+                                       getCluster(sums).getSplits()));
   }
   sums.erase();
 }

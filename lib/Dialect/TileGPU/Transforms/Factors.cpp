@@ -22,19 +22,22 @@ Value tilegpu::transposeMatrix(OpBuilder &builder, Value matrix) {
                                              ArrayRef<int32_t>{1, 0});
 }
 
-bool tilegpu::isDecoded(Value factor) {
+SmallVector<tile::ApplyScaleOp> tilegpu::getDecodings(Value factor) {
+  SmallVector<tile::ApplyScaleOp> decodings;
   SetVector<Value> sources;
   sources.insert(factor);
   for (unsigned i = 0; i < sources.size(); ++i) {
     Operation *op = sources[i].getDefiningOp();
-    if (isa_and_present<tile::ApplyScaleOp>(op))
-      return true;
-    if (op && (isa<tile::TransOp, JoinPairOp>(op) ||
-               op->hasTrait<OpTrait::Elementwise>()))
+    if (auto decoding = dyn_cast_if_present<tile::ApplyScaleOp>(op))
+      decodings.push_back(decoding);
+    else if (op && (isa<tile::TransOp, JoinPairOp>(op) ||
+                    op->hasTrait<OpTrait::Elementwise>()))
       sources.insert_range(op->getOperands());
   }
-  return false;
+  return decodings;
 }
+
+bool tilegpu::isDecoded(Value factor) { return !getDecodings(factor).empty(); }
 
 int64_t tilegpu::getUsedExtent(Value factor, unsigned axis) {
   int64_t extent = tile::getShape(factor.getType())[axis];

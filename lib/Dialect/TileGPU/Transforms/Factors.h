@@ -3,6 +3,8 @@
 #ifndef QUARTILE_DIALECT_TILEGPU_TRANSFORMS_FACTORS_H
 #define QUARTILE_DIALECT_TILEGPU_TRANSFORMS_FACTORS_H
 
+#include "quartile/Dialect/Tile/IR/Tile.h"
+
 #include "mlir/IR/Builders.h"
 
 namespace quartile::tilegpu {
@@ -10,7 +12,10 @@ namespace quartile::tilegpu {
 /// The transpose of a matrix in registers or in a buffer.
 mlir::Value transposeMatrix(mlir::OpBuilder &builder, mlir::Value matrix);
 
-/// Whether `factor` is computed element by element from a `tile.apply_scale`.
+/// The ops from which `factor` is computed element by element.
+llvm::SmallVector<tile::ApplyScaleOp> getDecodings(mlir::Value factor);
+
+/// Whether there are any.
 bool isDecoded(mlir::Value factor);
 
 /// How much of `factor` along `axis` is known to be more than padding.
@@ -22,6 +27,10 @@ inline constexpr llvm::StringLiteral columnsAttrName = "tilegpu.columns";
 /// On a load of scales: rows outside the view may hold anything.
 inline constexpr llvm::StringLiteral rowsMaskedLaterAttrName =
     "tilegpu.rows_masked_later";
+
+/// On a slice of a factor: one slot is to hold all of its source.
+inline constexpr llvm::StringLiteral stagedWholeAttrName =
+    "tilegpu.staged_whole";
 
 /// A run of `extent` indices along one axis of a matrix.
 struct Window {

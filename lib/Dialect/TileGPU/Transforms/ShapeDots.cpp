@@ -170,11 +170,13 @@ static bool isBetterTransposed(const AccumulatorChain &chain,
     return saved > 0;
 
   // The left factor is decoded in the compute warps and skips shared memory, so
-  // it should be the one with more to decode.
-  auto getDecodedRows = [&](unsigned side) {
-    return operands.scales[side] || isDecoded(operands.factors[side]->get())
-               ? shape[side]
-               : 0;
+  // it should be the one with more to decode. Dots that share a factor share
+  // that work.
+  auto getDecodedRows = [&](unsigned side) -> int64_t {
+    Value factor = operands.factors[side]->get();
+    if (!operands.scales[side] && !isDecoded(factor))
+      return 0;
+    return shape[side] / llvm::count_if(factor.getUsers(), isDot);
   };
   return getDecodedRows(1) > getDecodedRows(0);
 }
@@ -196,8 +198,13 @@ struct ShapeDotsPass : tilegpu::impl::ShapeDotsPassBase<ShapeDotsPass> {
         cluster.getPair()
             ? cluster.getSwapped()
             : tile::getSwitch(getOperation(), tile::kSwapOperandsAttr);
-    for (AccumulatorChain &chain : AccumulatorChain::findAll(getOperation())) {
-      if (swaps.value_or(isBetterTransposed(chain, *target)))
+    auto chains = AccumulatorChain::findAll(getOperation());
+    // Transposing one chain would hide what it shares with the next.
+    auto transposes = llvm::map_to_vector(chains, [&](AccumulatorChain &chain) {
+      return swaps.value_or(isBetterTransposed(chain, *target));
+    });
+    for (auto [chain, isTransposed] : llvm::zip(chains, transposes)) {
+      if (isTransposed)
         transposeChain(chain);
       padChain(chain, {0, 0, target->leastMmaRows});
       padChain(chain, {1, 0, target->leastMmaColumns << cluster.getPair()});

@@ -9,6 +9,7 @@
 
 #include "Factors.h"
 #include "Preconditions.h"
+#include "SpanCutter.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
@@ -24,8 +25,6 @@ namespace quartile::tilegpu {
 using namespace mlir;
 using namespace quartile;
 using namespace quartile::tilegpu;
-
-static constexpr int64_t sliceDepth = 64;
 
 using DotGroup = SmallVector<tile::DotOp>;
 
@@ -47,72 +46,69 @@ static bool canJoin(const DotGroup &group, tile::DotOp dot) {
          llvm::all_of(group, isUnusedSoFar);
 }
 
-/// The four lanes that share a row of a 16-bit `wgmma` operand take pairs of
-/// elements in turn. This reorders each slice so that they get 16 neighbours
-/// each, paired as FP4 is cheapest to decode: two apart.
-static Value dealToLanes(OpBuilder &builder, Value rowsByDepth) {
-  Location loc = rowsByDepth.getLoc();
-  ArrayRef<int64_t> shape = tile::getShape(rowsByDepth.getType());
-  int64_t slices = shape[0] * shape[1] / sliceDepth;
-  Value result = tile::ReshapeOp::create(builder, loc, rowsByDepth,
-                                         ArrayRef<int64_t>{slices, 4, 4, 2, 2});
-  result = tile::TransOp::create(builder, loc, result,
-                                 ArrayRef<int32_t>{0, 2, 4, 1, 3});
-  return tile::ReshapeOp::create(builder, loc, result, shape);
-}
-
-static Value dealToLanes(OpBuilder &builder, Value factor, unsigned kAxis) {
-  if (kAxis == 1)
-    return dealToLanes(builder, factor);
-  return transposeMatrix(
-      builder, dealToLanes(builder, transposeMatrix(builder, factor)));
-}
-
 /// A right factor that is not decoded could be read where TMA put it, so it
 /// must be small for threads to copy it.
 static bool isWorthPermuting(tile::DotOp dot) {
   ArrayRef<int64_t> shape = dot.getType().getShape();
   return isDecoded(dot.getLhs()) &&
          tile::getElementBitWidth(dot.getLhs().getType()) == 16 &&
-         (isDecoded(dot.getRhs()) || 4 * shape[1] <= shape[0]);
+         (isDecoded(dot.getRhs()) || 2 * shape[1] <= shape[0]);
 }
 
-static void slice(DotGroup &group, const Target &target) {
+/// How much of K the threads read, and stage, at once. `room` is the bytes that
+/// one slot of the right factors may take.
+static int64_t chooseSpan(const DotGroup &group, int64_t room) {
+  constexpr int64_t longest = 256, mostHeldElements = 32 * 1024;
+  int64_t rows = 0, columns = 0;
+  DenseSet<Value> rights;
+  for (tile::DotOp dot : group) {
+    rows += dot.getType().getDimSize(0);
+    if (rights.insert(dot.getRhs()).second)
+      columns += dot.getType().getDimSize(1);
+  }
+  int64_t span = std::min<int64_t>(getDepth(group.front()), longest);
+  while (span > sliceDepth &&
+         (rows * span > mostHeldElements || 2 * columns * span > room))
+    span /= 2;
+  return span;
+}
+
+/// The bytes that a slot of each group's staged factors may take, beside a
+/// pipeline of all that the kernel loads.
+static int64_t getStagingRoom(func::FuncOp kernel, const Target &target,
+                              int64_t groups) {
+  constexpr int64_t slots = 3, scratch = 16 * 1024, ample = 32 * 1024;
+  int64_t room = (target.sharedBytes - scratch) / slots;
+  kernel.walk([&](Operation *op) {
+    if (!isa<tile::LoadOp, tile::ViewLoadOp>(op))
+      return;
+    Type type = op->getResult(0).getType();
+    room -= llvm::product_of(tile::getShape(type)) *
+            tile::getElementBitWidth(type) / 8;
+  });
+  return std::min(ample, room / groups);
+}
+
+static void slice(DotGroup &group, const Target &target, int64_t room) {
   OpBuilder builder(group.back());
-  int64_t depth = getDepth(group.front());
-  bool permute =
+  bool permutes =
       target.mma == MmaFamily::Wgmma && llvm::all_of(group, isWorthPermuting);
-  auto cutSource = [&](Value source, Window window) -> Value {
-    SmallVector<int64_t> offsets = {0, 0};
-    offsets[window.axis] = window.offset;
-    return builder.createOrFold<tile::SliceOp>(source.getLoc(), source, offsets,
-                                               window.getShape(source));
-  };
+  int64_t span = permutes ? chooseSpan(group, room) : sliceDepth;
+  SliceOrder order = SliceOrder::Stored;
+  if (permutes)
+    order = llvm::all_of(group, canInterleave) ? SliceOrder::Interleaved
+                                               : SliceOrder::Dealt;
 
   SmallVector<Value> sums = llvm::map_to_vector(
       group, [](tile::DotOp dot) -> Value { return dot.getAcc(); });
-  DenseMap<Value, Value> reordered;
-  for (int64_t offset = 0; offset < depth; offset += sliceDepth) {
-    DenseMap<Value, Value> slices[2];
-    auto cut = [&](Value factor, unsigned kAxis) {
-      Value &part = slices[kAxis][factor];
-      if (part)
-        return part;
-      // A plain factor is reordered whole, so that one slot can hold it.
-      bool isPlain = !isDecoded(factor);
-      if (permute && isPlain) {
-        Value &whole = reordered[factor];
-        factor = whole = whole ? whole : dealToLanes(builder, factor, kAxis);
+  for (int64_t start = 0; start < getDepth(group.front()); start += span) {
+    SpanCutter cutter(builder, start, span, order);
+    for (int64_t offset = 0; offset < span; offset += sliceDepth) {
+      for (auto [dot, sum] : llvm::zip(group, sums)) {
+        Value lhs = cutter.cut(dot.getLhs(), 1, offset);
+        sum = tile::DotOp::create(builder, dot.getLoc(), lhs,
+                                  cutter.cut(dot.getRhs(), 0, offset), sum);
       }
-      part = cutFactor(builder, factor, {kAxis, offset, sliceDepth}, cutSource);
-      if (permute && !isPlain)
-        part = dealToLanes(builder, part, kAxis);
-      return part;
-    };
-    for (auto [dot, sum] : llvm::zip(group, sums)) {
-      Value lhs = cut(dot.getLhs(), 1);
-      sum = tile::DotOp::create(builder, dot.getLoc(), lhs,
-                                cut(dot.getRhs(), 0), sum);
     }
   }
   for (auto [dot, sum] : llvm::zip(group, sums)) {
@@ -137,8 +133,11 @@ struct SliceDotsPass : tilegpu::impl::SliceDotsPassBase<SliceDotsPass> {
         groups.emplace_back();
       groups.back().push_back(dot);
     });
+    if (groups.empty())
+      return;
+    int64_t room = getStagingRoom(getOperation(), *target, std::ssize(groups));
     for (DotGroup &group : groups)
-      slice(group, *target);
+      slice(group, *target, room);
     eraseDeadOps(getOperation());
   }
 };

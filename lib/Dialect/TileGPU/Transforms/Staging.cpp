@@ -147,7 +147,8 @@ Value Stager::getFactor(Value factor, unsigned kAxis) {
   }
   Source source(factor);
   if (auto slice = source.value.getDefiningOp<tile::SliceOp>();
-      slice && isSmallSliceOfK(slice, source.getAxis(kAxis))) {
+      slice && (slice->hasAttr(stagedWholeAttrName) ||
+                isSmallSliceOfK(slice, source.getAxis(kAxis)))) {
     Value whole = getFactor(slice.getSrc(), source.getAxis(kAxis));
     OpBuilder builder(slice);
     Value part = sliceBuffer(builder, whole, slice.getOffsets(),

@@ -73,7 +73,7 @@ func.func @one_share_for_two_tiles(%x: tensor<8x8xf32>) attributes {tilegpu.clus
 !tiny = !tilegpu.buffer<2x2xf32, #tilegpu.layout<2x2, offset = [[0, 1], [1, 0]]>>
 func.func @another_shape(%b: !tiny) {
   // expected-error @below {{cannot change the shape or element type}}
-  %0 = tilegpu.load_remote %b split 0 : !tiny -> tensor<1x2xf32>
+  %0 = tilegpu.load_remote %b flip 0 : !tiny -> tensor<1x2xf32>
   return
 }
 
@@ -81,7 +81,7 @@ func.func @another_shape(%b: !tiny) {
 
 !tiny = !tilegpu.buffer<2x2xf32, #tilegpu.layout<2x2, offset = [[0, 1], [1, 0]]>>
 func.func @no_such_split(%b: !tiny) attributes {tilegpu.cluster = #tilegpu.cluster<splits = 2>} {
-  // expected-error @below {{reads split 2 of 2}}
-  %0 = tilegpu.load_remote %b split 2 : !tiny -> tensor<2x2xf32>
+  // expected-error @below {{reads beyond the 2 splits}}
+  %0 = tilegpu.load_remote %b flip 2 : !tiny -> tensor<2x2xf32>
   return
 }

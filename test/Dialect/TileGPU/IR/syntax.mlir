@@ -117,7 +117,7 @@ func.func @threads(%p: !pointers, %mask: tensor<128x64xi1>, %a: !lhs, %v: tensor
 // CHECK: tilegpu.advise_splits %[[COUNT]]
 // CHECK: tilegpu.join_pair %arg0 : tensor<64x16xf32> -> tensor<64x32xf32>
 // CHECK: tilegpu.sum_splits %arg0, %arg0 axis 1 : tensor<64x16xf32>, tensor<64x16xf32> -> tensor<64x4xf32>, tensor<64x4xf32>
-// CHECK: tilegpu.load_remote %arg1 split 3 : !tilegpu.buffer<2x2xf32, {{.*}}> -> tensor<2x2xf32>
+// CHECK: tilegpu.load_remote %arg1 flip 3 : !tilegpu.buffer<2x2xf32, {{.*}}> -> tensor<2x2xf32>
 // CHECK: tilegpu.mma pair %arg2, %arg3 into %arg4 accumulate %arg5 :
 !tiny = !tilegpu.buffer<2x2xf32, #tilegpu.layout<2x2, offset = [[0, 1], [1, 0]]>>
 !wide = !tilegpu.buffer<128x32xf32, #tilegpu.layout<128x32, lane = [[1, 0], [2, 0], [4, 0], [8, 0], [16, 0], [32, 0], [64, 0]], column = [[0, 1], [0, 2], [0, 4], [0, 8], [0, 16]]>>
@@ -130,7 +130,7 @@ func.func @clusters(%x: tensor<64x16xf32>, %sums: !tiny, %a: !lhs, %b: !rhs, %ac
   tilegpu.advise_splits %3
   %4 = tilegpu.join_pair %x : tensor<64x16xf32> -> tensor<64x32xf32>
   %5:2 = tilegpu.sum_splits %x, %x axis 1 : tensor<64x16xf32>, tensor<64x16xf32> -> tensor<64x4xf32>, tensor<64x4xf32>
-  %6 = tilegpu.load_remote %sums split 3 : !tiny -> tensor<2x2xf32>
+  %6 = tilegpu.load_remote %sums flip 3 : !tiny -> tensor<2x2xf32>
   tilegpu.mma pair %a, %b into %acc accumulate %p : !lhs, !rhs, !wide
   return
 }

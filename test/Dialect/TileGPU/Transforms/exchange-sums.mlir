@@ -15,8 +15,8 @@
 // CHECK:       %[[SPLIT:.*]] = tilegpu.cta_id split
 // CHECK:       %[[ROW:.*]] = arith.muli %[[SPLIT]], %c32
 // CHECK:       %[[OWN:.*]] = tilegpu.buffer.slice %[[FROM]][%[[ROW]], %c0
-// CHECK-NEXT:  %[[FIRST:.*]] = tilegpu.load_remote %[[OWN]] split 0
-// CHECK-NEXT:  %[[SECOND:.*]] = tilegpu.load_remote %[[OWN]] split 1
+// CHECK-NEXT:  %[[FIRST:.*]] = tilegpu.load_remote %[[OWN]] flip 0
+// CHECK-NEXT:  %[[SECOND:.*]] = tilegpu.load_remote %[[OWN]] flip 1
 // CHECK-NEXT:  %[[TOTAL:.*]] = arith.addf %[[FIRST]], %[[SECOND]]
 // CHECK-NEXT:  tilegpu.ring.release %[[RING]][%[[FULL]]] by threads
 // CHECK-NEXT:  return %[[TOTAL]]
@@ -47,4 +47,18 @@ func.func @in_a_loop(%x: !sum, %n: i32) attributes {tilegpu.cluster = #two} {
     %0:2 = tilegpu.sum_splits %x, %x axis 0 : !sum, !sum -> !share, !share
   }
   return
+}
+
+// CHECK-LABEL: @four_splits_are_added_as_a_tree
+// CHECK:       %[[A:.*]] = tilegpu.load_remote %{{.*}} flip 0
+// CHECK-NEXT:  %[[B:.*]] = tilegpu.load_remote %{{.*}} flip 1
+// CHECK-NEXT:  %[[NEAR:.*]] = arith.addf %[[A]], %[[B]]
+// CHECK-NEXT:  %[[C:.*]] = tilegpu.load_remote %{{.*}} flip 2
+// CHECK-NEXT:  %[[D:.*]] = tilegpu.load_remote %{{.*}} flip 3
+// CHECK-NEXT:  %[[FAR:.*]] = arith.addf %[[C]], %[[D]]
+// CHECK-NEXT:  arith.addf %[[NEAR]], %[[FAR]]
+func.func @four_splits_are_added_as_a_tree(%x: !sum) -> tensor<16x32xf32>
+    attributes {tilegpu.cluster = #tilegpu.cluster<splits = 4>} {
+  %0 = tilegpu.sum_splits %x axis 0 : !sum -> tensor<16x32xf32>
+  return %0 : tensor<16x32xf32>
 }

@@ -81,6 +81,26 @@ func.func @the_decoded_factor_goes_left(%a: tensor<128x64xf16>, %v: tensor<64x12
   return %0 : tensor<128x128xf32>
 }
 
+// The factor that both dots share is decoded once, so it is the one to stage.
+// CHECK-LABEL: @a_shared_factor_goes_right
+// CHECK:       %[[SHARED:.*]] = tile.apply_scale
+// TCGEN05:     tile.dot %[[SHARED]],
+// WGMMA:       %[[FIRST:.*]] = tile.trans %[[SHARED]]
+// WGMMA:       tile.dot %{{.*}}, %[[FIRST]],
+// WGMMA:       %[[SECOND:.*]] = tile.trans %[[SHARED]]
+// WGMMA:       tile.dot %{{.*}}, %[[SECOND]],
+!square = tensor<128x128xf16>
+!squares = tensor<128x128xf32>
+func.func @a_shared_factor_goes_right(%v: tensor<128x128xf4E2M1FN>, %s: tensor<128x8xf8E4M3FN>,
+    %t: tensor<8x128xf8E4M3FN>, %c: !squares) -> (!squares, !squares) {
+  %a = tile.apply_scale %v, %s : tensor<128x128xf4E2M1FN>, tensor<128x8xf8E4M3FN> -> !square
+  %b = tile.apply_scale %v, %t : tensor<128x128xf4E2M1FN>, tensor<8x128xf8E4M3FN> -> !square
+  %d = tile.apply_scale %v, %t : tensor<128x128xf4E2M1FN>, tensor<8x128xf8E4M3FN> -> !square
+  %0 = tile.dot %a, %b, %c : !square, !square -> !squares
+  %1 = tile.dot %a, %d, %c : !square, !square -> !squares
+  return %0, %1 : !squares, !squares
+}
+
 // CHECK-LABEL: @an_unmasked_load_is_repeated
 // CHECK:       tile.view_load {{.*}} -> tensor<16x64xf16>
 // CHECK:       tile.broadcast

@@ -48,7 +48,13 @@ func.func @dependent_dots_are_sliced_apart(%v: !values, %s: !scales, %b: !factor
 }
 
 // CHECK-LABEL:   @both_factors_are_permuted_alike
-// WGMMA-COUNT-4: tile.trans %{{.*}} [0, 2, 4, 1, 3]
+// WGMMA:         tile.reshape %arg0 : tensor<128x128xf4E2M1FN> -> tensor<128x4x2x16xf4E2M1FN>
+// WGMMA:         tile.reshape %arg1 : tensor<128x8xf8E4M3FN> -> tensor<128x4x2x1xf8E4M3FN>
+// WGMMA:         tile.apply_scale {{.*}} -> tensor<128x64xf16>
+// WGMMA:         tile.trans %{{.*}} [0, 2, 4, 1, 3]
+// WGMMA:         tile.reshape {{.*}} -> tensor<128x4x2x16xf16>
+// WGMMA:         tile.trans %{{.*}} [0, 2, 4, 1, 3]
+// WGMMA-COUNT-2: tile.slice {{.*}} {tilegpu.staged_whole}
 // TCGEN05-NOT:   [0, 2, 4, 1, 3]
 func.func @both_factors_are_permuted_alike(%v: !values, %s: !scales, %c: !sum) -> !sum {
   %a = tile.apply_scale %v, %s : !values, !scales -> !factor
@@ -57,7 +63,31 @@ func.func @both_factors_are_permuted_alike(%v: !values, %s: !scales, %c: !sum) -
   return %0 : !sum
 }
 
+// Two lanes share a block of 32, so their runs stay together.
+// CHECK-LABEL: @long_blocks_are_not_interleaved
+// CHECK-NOT:   [0, 2, 1, 3]
+// WGMMA:       {tilegpu.staged_whole}
+// CHECK-NOT:   [0, 2, 1, 3]
+func.func @long_blocks_are_not_interleaved(%v: !values, %s: tensor<128x4xf8E8M0FNU>, %c: !sum) -> !sum {
+  %a = tile.apply_scale %v, %s : !values, tensor<128x4xf8E8M0FNU> -> tensor<128x128xbf16>
+  %b = tile.trans %a [1, 0] : tensor<128x128xbf16> -> tensor<128x128xbf16>
+  %0 = tile.dot %a, %b, %c : tensor<128x128xbf16>, tensor<128x128xbf16> -> !sum
+  return %0 : !sum
+}
+
+// CHECK-LABEL: @large_loads_leave_no_room_for_a_span
+// CHECK-NOT:   tilegpu.staged_whole
+func.func @large_loads_leave_no_room_for_a_span(%v: !values, %s: !scales, %c: !sum,
+    %p: tensor<128x128x!tile.ptr<f32>>) -> (!sum, !sum) {
+  %other = tile.load %p : tensor<128x128x!tile.ptr<f32>>
+  %a = tile.apply_scale %v, %s : !values, !scales -> !factor
+  %b = tile.trans %a [1, 0] : !factor -> !factor
+  %0 = tile.dot %a, %b, %c : !factor, !factor -> !sum
+  return %0, %other : !sum, !sum
+}
+
 // CHECK-LABEL: @a_small_plain_factor_is_permuted_whole
+// WGMMA:       [0, 2, 4, 1, 3] : tensor<32x4x4x2x2xf16>
 // WGMMA:       %[[WHOLE:.*]] = tile.reshape {{.*}} -> tensor<16x128xf16>
 // WGMMA:       tile.slice %[[WHOLE]] [0, 0]
 // WGMMA:       tile.slice %[[WHOLE]] [0, 64]

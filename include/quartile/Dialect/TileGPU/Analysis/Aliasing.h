@@ -21,6 +21,9 @@ mlir::Value getAddress(mlir::Operation *op);
 /// Whether `op` itself, not counting its regions, may write global memory.
 bool writesGlobalMemory(mlir::Operation *op);
 
+/// Whether `root`, or an op within it, may read or write global memory.
+bool accessesGlobalMemory(mlir::Operation *root);
+
 /// The numbers of the arguments that `address` may point into, if known.
 std::optional<llvm::SmallSetVector<unsigned, 2>> getRoots(mlir::Value address);
 

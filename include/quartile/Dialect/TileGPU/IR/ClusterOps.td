@@ -81,18 +81,19 @@ def TileGPU_SumSplitsOp : TileGPU_Op<"sum_splits"> {
 def TileGPU_LoadRemoteOp : TileGPU_Op<"load_remote"> {
   let summary = "Read a tile from the shared memory of another split";
   let description = [{
-    `buffer` names the same place in this CTA's memory.
+    `buffer` names the same place in this CTA's memory. The other split's number
+    is that of this one, exclusive-or `flip`.
 
     ```mlir
-    %x = tilegpu.load_remote %b split 2
+    %x = tilegpu.load_remote %b flip 2
         : !tilegpu.buffer<32x64xf32, #shared> -> tensor<32x64xf32>
     ```
   }];
   let arguments = (ins Arg<TileGPU_SharedBuffer, "", [MemRead]>:$buffer,
-                       I32Attr:$split);
+                       I32Attr:$flip);
   let results = (outs 2DTensorOf<[F32]>:$result);
   let assemblyFormat = [{
-    $buffer `split` $split attr-dict `:` qualified(type($buffer)) `->` type($result)
+    $buffer `flip` $flip attr-dict `:` qualified(type($buffer)) `->` type($result)
   }];
   let hasVerifier = 1;
 }

@@ -4,6 +4,7 @@
 #define QUARTILE_DIALECT_TILEGPU_IR_TILEGPUOPS_TD
 
 include "quartile/Dialect/TileGPU/IR/BufferOps.td"
+include "quartile/Dialect/TileGPU/IR/CacheOps.td"
 include "quartile/Dialect/TileGPU/IR/ClusterOps.td"
 include "quartile/Dialect/TileGPU/IR/MmaOps.td"
 include "quartile/Dialect/TileGPU/IR/RingOps.td"

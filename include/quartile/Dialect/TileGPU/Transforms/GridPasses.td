@@ -62,4 +62,12 @@ def OverlapLaunchesPass : SchedulePass<"tilegpu-overlap-launches"> {
   }];
 }
 
+def WarmCachePass : SchedulePass<"tilegpu-warm-cache"> {
+  let summary = "Prefetch into L2 while waiting for the previous kernel";
+  let description = [{
+    Under dependent launch, the CTAs of the first wave prefetch what their first
+    TMA loads and streaming loads will read, if no address depends on memory.
+  }];
+}
+
 #endif // QUARTILE_DIALECT_TILEGPU_TRANSFORMS_GRIDPASSES_TD

@@ -66,8 +66,9 @@ def SliceDotsPass : SchedulePass<"tilegpu-slice-dots"> {
   let description = [{
     Decoded factors are up to four times their stored size, so a dot that has
     one is cut into dots of 64 along K. With `wgmma`, where the right factor is
-    decoded or small, K is also permuted within a slice so that each thread's
-    part of the left factor is one block of the stored data.
+    decoded or small, K is also permuted within spans of up to 256, so that each
+    thread's part of the left factor is contiguous in the stored data. The right
+    factor is then decoded a span at a time.
   }];
 }
 

@@ -1,0 +1,31 @@
+// RUN: quartile-opt %s --tilegpu-set-target=target=sm_90a --convert-tilegpu-to-nvvm | FileCheck %s
+
+#row = #tilegpu.layout<1x512, register = [[0, 1], [0, 2], [0, 4], [0, 8]], lane = [[0, 16], [0, 32], [0, 64], [0, 128], [0, 256]]>
+!pointers = tensor<1x512x!tile.ptr<i8>, #row>
+
+// Prefetches come before the wait. A thread's 16 bytes need only one, and
+// registers are limited so that 32 such CTAs stream at once.
+// CHECK-LABEL: llvm.func @before_the_wait
+// CHECK-SAME:  nvvm.minctasm = 32
+// CHECK:       nvvm.read.ptx.sreg.nsmid
+// CHECK:       "@$1 prefetch.global.L2 [$0];"
+// CHECK-NOT:   prefetch.global
+// CHECK:       nvvm.cp.async.bulk.tensor.prefetch %arg1, box[%arg3, %arg2]
+// CHECK:       nvvm.griddepcontrol wait
+// CHECK:       ld.global.L1::no_allocate
+func.func @before_the_wait(%base: !tile.ptr<i8>, %map: !tilegpu.tensor_map, %row: i32, %column: i32)
+    attributes {tile.dependent_launch = true} {
+  tilegpu.roles {
+    tilegpu.role "compute" warps 1 {
+      %p = tile.splat %base : !pointers
+      %early = tilegpu.in_first_wave
+      scf.if %early {
+        tilegpu.prefetch %p axis 1 : !pointers
+        tilegpu.tma_prefetch %map[%row, %column]
+      }
+      %0 = tile.load %p evict <stream> : !pointers
+      tile.store %p, %0 : !pointers
+    }
+  }
+  return
+}

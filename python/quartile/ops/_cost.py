@@ -7,23 +7,26 @@ fitted to an H100, by the method in docs/performance.md, and assumed for Blackwe
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 from .. import _roofline
 from .._math import cdiv, next_power_of_2
 from ._work import Tile, Work
 
-_DECODE_CYCLES = 0.038
-"""Of an SM, for each element."""
-_LONE_WARPGROUP = 1.2
-"""How much longer decoding takes with no second warpgroup to fill its waits."""
-_L2_OVER_DRAM = 4
-_WAVE_SECONDS = 1.5e-6
-_CLUSTER_SECONDS = 1e-6
-_MULTICAST_SLOWDOWN = 1.08
+_REGISTER_CYCLES = 0.032
+"""Of an SM, for each element that a `wgmma` takes from registers."""
+_STAGING_CYCLES = 0.044
+"""Of the one warpgroup that decodes into shared memory, for each element."""
+_UNHIDDEN_MMA = 0.7
+"""Threads run more slowly beside a `wgmma`, and lose this part of its time."""
+_UNHIDDEN_LONE_MMA = 1.06
+"""The same with no second warpgroup to fill the waits."""
+_L2_OVER_DRAM = 4.2
+_WAVE_SECONDS = 2.5e-6
+_CLUSTER_SECONDS = 9.5e-7
+_MULTICAST_SLOWDOWN = 1.05
 """CTAs that share loads wait for each other. A pair shares its MMAs instead."""
-_EXCHANGE_BYTES_PER_CYCLE = 7
+_EXCHANGE_BYTES_PER_CYCLE = 13
 _USABLE_SMS = {1: 1.0, 2: 1.0, 4: 0.9, 8: 0.8}
 """By the size of a cluster, which must lie within one group of SMs."""
 
@@ -94,6 +97,18 @@ def is_native(work: Work, target: str) -> bool:
     return len(set(work.bits)) == 1 and (work.bits[0] == 16 or has_tensor_memory(target))
 
 
+def _add_decoding(share: Share, target: str, mma_cycles: float) -> float:
+    """The cycles of an SM for one element of K."""
+    a, *bs = (each.held if each.bits < 16 else 0 for each in share.factors)
+    if has_tensor_memory(target):
+        return max(mma_cycles, (a + sum(bs)) * _STAGING_CYCLES)
+    # Hopper decodes the larger side in registers, while one warpgroup stages the other.
+    in_registers = share.long_side * len(bs) * _REGISTER_CYCLES
+    threads = max(in_registers, min(a, sum(bs)) * _STAGING_CYCLES)
+    unhidden = _UNHIDDEN_LONE_MMA if share.long_side < 128 else _UNHIDDEN_MMA
+    return max(mma_cycles, threads + mma_cycles * unhidden)
+
+
 def estimate(work: Work, target: str, multiprocessors: int, tile: Tile) -> float:
     """In seconds."""
     gpu, share = _roofline.GPUS[target], divide(work, target, *tile[:2], tile.parts)
@@ -103,13 +118,12 @@ def estimate(work: Work, target: str, multiprocessors: int, tile: Tile) -> float
     depth = cdiv(cdiv(work.depth, tile.depth), tile.splits) * tile.depth
     ctas = tile.copies * size
 
-    narrow = [each for each in share.factors if each.bits < 16]
-    decoded = 0 if is_native(work, target) else sum(each.held for each in narrow)
     bits = max(work.bits) if has_tensor_memory(target) else 16
     kind = f"f{bits}"
-    cycles = decoded * _DECODE_CYCLES * (_LONE_WARPGROUP if share.long_side < 128 else 1)
-    # Decoding and MMAs overlap in part.
-    flops = math.hypot(2 * share.area * work.accumulators, cycles * gpu.flops_per_cycle[kind])
+    cycles = 2 * share.area * work.accumulators / gpu.flops_per_cycle[kind]
+    if not is_native(work, target):
+        cycles = _add_decoding(share, target, cycles)
+    flops = cycles * gpu.flops_per_cycle[kind]
     read = sum(each.held for each in share.factors) * bits / 8
     stored = sum(
         each.copies * (each.columns if index else each.rows) * factor.row_bytes

@@ -25,15 +25,22 @@ def count_tiles(c, BM: tl.constexpr, BN: tl.constexpr):
 
 @jit
 def locate(tile, c, BM: tl.constexpr, BN: tl.constexpr):
-    """The batch, first row and first column of the tile of `c` with this number."""
-    down, across = tl.cdiv(c.shape[-2], BM), tl.cdiv(c.shape[-1], BN)
+    """The batch, first row and first column of the tile of `c` with this number.
+
+    Only a vector has tiles with a side of 1. Its programs are short, so they avoid divisions.
+    """
+    down = 1 if BM == 1 else tl.cdiv(c.shape[-2], BM)
+    across = 1 if BN == 1 else tl.cdiv(c.shape[-1], BN)
     batch = ()
     if len(c.shape) > 2:
         rest, tile = tile // (down * across), tile % (down * across)
         for extent in c.shape[1:-2][::-1]:
             batch, rest = (rest % extent, *batch), rest // extent
         batch = (rest, *batch)
-    i, j = tl.swizzle2d(0, tile, down, across, BAND)
+    if BM == 1 or BN == 1:
+        i, j = (0, tile) if BM == 1 else (tile, 0)
+    else:
+        i, j = tl.swizzle2d(0, tile, down, across, BAND)
     return batch, i * BM, j * BN
 
 

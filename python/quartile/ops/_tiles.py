@@ -15,7 +15,7 @@ from . import _cost
 from ._work import Tile, Work
 
 _SIDES = (64, 128, 256)
-_LEAST_SIDE = 16
+_LEAST_SIDE = 8
 _ATOM_ROWS = 128
 _ACCUMULATOR_ELEMENTS = 128 * 256
 _MX_BLOCK, _PARTIAL_SUMS = 32, 4
@@ -23,6 +23,8 @@ _STAGE_BYTES = 54 * 1024
 """Four stages of this size fit in shared memory."""
 _LARGEST_STAGE_BYTES = 72 * 1024
 """Two of these leave room for staging and the epilogue."""
+_DEEPENED_SIDE, _LEAST_DEEPENED = 16, 4096
+"""Measured: on a long K, tiles this narrow gain from deeper steps, and their neighbours do not."""
 _LEAST_SPLIT_DEPTH = 512
 _STREAMED_ROWS = 4
 _WARP_DEPTH = 1024
@@ -32,7 +34,8 @@ _WARP_DEPTH = 1024
 def _vector_tile(work: Work) -> Tile:
     """As many warps side by side along K as add little padding to it."""
     steps = cdiv(work.depth, _WARP_DEPTH)
-    warps = next(count for count in (4, 2, 1) if -steps % count * 8 <= steps)
+    counts = (8, 4, 2, 1) if steps >= 16 else (4, 2, 1)
+    warps = next(count for count in counts if -steps % count * 8 <= steps)
     is_one_row = work.height == 1
     sides = (1, max(_STREAMED_ROWS, work.least_columns)) if is_one_row else (_STREAMED_ROWS, 1)
     return Tile(*sides, warps * _WARP_DEPTH, work.count_tiles(*sides), warps)
@@ -70,9 +73,12 @@ def _depth(work: Work, target: str, share: _cost.Share) -> int | None:
     """The deepest tile that leaves room for a pipeline, but never part of a scale atom."""
     is_scaled = min(work.bits) < 16
     row_bytes = sum(next_power_of_2(each.held) * each.row_bytes for each in share.factors)
-    if is_scaled and not _cost.has_tensor_memory(target):
+    is_decoded = is_scaled and not _cost.has_tensor_memory(target)
+    if is_decoded:
         row_bytes += share.short_side * work.accumulators / 2
     depth = 256 if is_scaled else 128
+    if is_decoded and share.short_side == _DEEPENED_SIDE and work.depth >= _LEAST_DEEPENED:
+        depth = 512
     if work.has_partial_sums:
         depth = _PARTIAL_SUMS * _MX_BLOCK
     elif depth * row_bytes > _STAGE_BYTES:

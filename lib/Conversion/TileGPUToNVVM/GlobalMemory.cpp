@@ -32,6 +32,8 @@ struct AccessPlan {
   bool sharesResult = false;
   /// Whether memory that the op reads stays the same while the kernel runs.
   bool isReadOnly = false;
+  /// Whether L2 should fetch the neighbours of what the op reads.
+  bool readsAhead = false;
 };
 
 /// Emits the instructions of one access.
@@ -176,6 +178,8 @@ static Lowered lowerLoad(Emitter &e, tile::LoadOp op,
     opcode += ".nc";
   if (!op.getIsVolatile())
     opcode += getCacheSuffix(op.getCache(), op.getEvict());
+  if (plan.readsAhead)
+    opcode += ".L2::256B";
   return access.emit(opcode + access.getBitsSuffix(), /*hasResult=*/true, {},
                      operands.getOther());
 }
@@ -277,11 +281,26 @@ static Lowered lowerSwap(Emitter &e, tile::AtomicCASOp op,
       /*hasReduction=*/false, {operands.getExpected(), operands.getValue()});
 }
 
+/// Beside a stream, short runs are likely to be its scales.
+/// DRAM serves those better if they come for several trips at once.
+static bool readsAhead(tile::LoadOp load, const tilegpu::GlobalAccess &access) {
+  constexpr int64_t longRun = 256;
+  auto streams = [](tile::LoadOp other) {
+    return other.getEvict() == tile::EvictionPolicy::Stream;
+  };
+  return access.contiguity > 1 &&
+         access.contiguity * access.elementBytes < longRun &&
+         !load.getIsVolatile() &&
+         llvm::any_of(load->getBlock()->getOps<tile::LoadOp>(), streams);
+}
+
 static AccessPlan makePlan(Operation *op, const tilegpu::GlobalAccess &access) {
   LinearLayout layout =
       tilegpu::getThreadLayout(op->getOperand(0).getType(), op);
   AccessPlan plan = {layout, layout, access.getWidth(layout),
                      tilegpu::sharesResult(op)};
+  if (auto load = dyn_cast<tile::LoadOp>(op))
+    plan.readsAhead = readsAhead(load, access);
   plan.ordered.setBases(Dim::Register, {})
       .appendSteps(Dim::Register, access.axis, 1, plan.width);
   for (uint32_t basis : layout.getBases(Dim::Register))

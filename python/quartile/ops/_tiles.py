@@ -27,18 +27,22 @@ _DEEPENED_SIDE, _LEAST_DEEPENED = 16, 4096
 """Measured: on a long K, tiles this narrow gain from deeper steps, and their neighbours do not."""
 _LEAST_SPLIT_DEPTH = 512
 _STREAMED_ROWS = 4
+_LONG_ROW_STEPS = 16
 _WARP_DEPTH = 1024
 """The FP4 elements that a warp reads with one 16-byte load in each lane."""
 
 
 def _vector_tile(work: Work) -> Tile:
-    """As many warps side by side along K as add little padding to it."""
+    """As many loads side by side along K as add little padding to it."""
     steps = cdiv(work.depth, _WARP_DEPTH)
-    counts = (8, 4, 2, 1) if steps >= 16 else (4, 2, 1)
-    warps = next(count for count in counts if -steps % count * 8 <= steps)
-    is_one_row = work.height == 1
-    sides = (1, max(_STREAMED_ROWS, work.least_columns)) if is_one_row else (_STREAMED_ROWS, 1)
-    return Tile(*sides, warps * _WARP_DEPTH, work.count_tiles(*sides), warps)
+    most = 8 if steps >= _LONG_ROW_STEPS and work.least_columns == 1 else 4
+    loads = next(count for count in (8, 4, 2, 1) if count <= most and -steps % count * 8 <= steps)
+    rows, warps = _STREAMED_ROWS, loads
+    if loads == 8:
+        # Fewer rows make shorter programs, so the last of them end closer together.
+        rows, warps = rows // 2, warps // 2
+    sides = (1, max(rows, work.least_columns)) if work.height == 1 else (rows, 1)
+    return Tile(*sides, loads * _WARP_DEPTH, work.count_tiles(*sides), warps)
 
 
 def _sides(work: Work, extent: int, least: int) -> list[int]:

@@ -1,4 +1,4 @@
-// RUN: quartile-opt %s --tilegpu-set-target=target=sm_90a --convert-tilegpu-to-nvvm | FileCheck %s
+// RUN: quartile-opt %s --tilegpu-set-target=target=sm_90a --convert-tilegpu-to-nvvm --split-input-file | FileCheck %s
 
 #row = #tilegpu.layout<1x512, register = [[0, 1], [0, 2], [0, 4], [0, 8]], lane = [[0, 16], [0, 32], [0, 64], [0, 128], [0, 256]]>
 !pointers = tensor<1x512x!tile.ptr<i8>, #row>
@@ -25,6 +25,28 @@ func.func @before_the_wait(%base: !tile.ptr<i8>, %map: !tilegpu.tensor_map, %row
       }
       %0 = tile.load %p evict <stream> : !pointers
       tile.store %p, %0 : !pointers
+    }
+  }
+  return
+}
+
+// -----
+
+#row = #tilegpu.layout<1x32, lane = [[0, 1], [0, 2], [0, 4], [0, 8], [0, 16]]>
+!pointers = tensor<1x32x!tile.ptr<i8>, #row>
+
+// CHECK-LABEL: llvm.func @short_runs_beside_a_stream
+// CHECK:       ld.global.nc.L1::no_allocate.u8
+// CHECK:       ld.global.nc.L2::256B.u8
+func.func @short_runs_beside_a_stream(%base: !tile.ptr<i8>) {
+  tilegpu.roles {
+    tilegpu.role "compute" warps 1 {
+      %same = tile.splat %base : !pointers
+      %steps = tile.arange 0 : tensor<32xi32, #tilegpu.layout<32, lane = [[1], [2], [4], [8], [16]]>>
+      %offsets = tile.reshape %steps : tensor<32xi32, #tilegpu.layout<32, lane = [[1], [2], [4], [8], [16]]>> -> tensor<1x32xi32, #row>
+      %run = tile.addptr %same, %offsets : !pointers, tensor<1x32xi32, #row>
+      %0 = tile.load %same evict <stream> : !pointers
+      %1 = tile.load %run : !pointers
     }
   }
   return

@@ -22,6 +22,7 @@ using namespace quartile::tilegpu;
 static constexpr unsigned maxMapRank = 5;
 static constexpr int64_t maxBoxExtent = 256;
 static constexpr int64_t unitBits = 128;
+static constexpr int64_t sectorBits = 256;
 /// Slabs must start on a whole swizzle pattern, which has this many rows.
 static constexpr int64_t patternRows = 8;
 /// An atom is described as words, as a box cannot be 512 elements wide.
@@ -200,11 +201,14 @@ SmallVector<int64_t> TmaCopy::getBoxShape() {
 }
 
 /// The operand of `.L2::cache_hint` for `load`, or null.
-static Value getPolicy(OpBuilder &builder, tile::ViewLoadOp load) {
+static Value getPolicy(OpBuilder &builder, tile::ViewLoadOp load,
+                       bool hasShortRows) {
   auto evict = load->getAttrOfType<tile::EvictionPolicyAttr>(tile::kEvictAttr);
   if (!evict)
     return {};
-  CachePolicy policy = CachePolicy::EvictFirst;
+  // A short row shares its line with the next steps, which must still find it.
+  CachePolicy policy =
+      hasShortRows ? CachePolicy::Normal : CachePolicy::EvictFirst;
   if (evict.getValue() == tile::EvictionPolicy::Normal)
     policy = CachePolicy::Normal;
   else if (evict.getValue() == tile::EvictionPolicy::Last)
@@ -304,8 +308,10 @@ Value TmaCopy::pickMap(OpBuilder &builder, ArrayRef<Value> operands) {
 void TmaCopy::fill(OpBuilder &builder, Value buffer, Value slot) {
   Location loc = load.getLoc();
   Value map = pickMap(builder, getOperands());
-  Value policy = getPolicy(builder, load);
   SmallVector<int64_t> shape = getFilledShape(), box = getBoxShape();
+  int64_t rowBits = shape[innerAxis] * bufferType.getElementBits();
+  Value policy =
+      getPolicy(builder, load, !isBlocked() && rowBits <= sectorBits);
   auto getPlace = [&](unsigned axis, int64_t within) {
     Value place = createI32(builder, loc, within);
     if (multicastAxis != axis)

@@ -34,11 +34,12 @@ using namespace mlir;
 using namespace quartile;
 using namespace quartile::tilegpu;
 
+/// Any other policy than to keep the data was given for this reason.
 static bool isReadOnce(TmaLoadOp load) {
   APInt policy;
   return load.getPolicy() &&
          matchPattern(load.getPolicy(), m_ConstantInt(&policy)) &&
-         policy == static_cast<uint64_t>(CachePolicy::EvictFirst);
+         policy != static_cast<uint64_t>(CachePolicy::EvictLast);
 }
 
 /// Beside an operand that is read once, the others are shared and soon in L2.

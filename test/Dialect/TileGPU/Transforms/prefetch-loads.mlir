@@ -131,6 +131,19 @@ func.func @only_the_used_rows_are_loaded(%base: !tile.ptr<f16> {tile.divisibilit
   return %0 : !sum
 }
 
+// Rows of 32 bytes keep the normal policy, 0x1000000000000000.
+// CHECK-LABEL: @short_rows_are_not_evicted_first
+// CHECK:       tilegpu.tma_load {{.*}} policy %c1152921504606846976_i64
+func.func @short_rows_are_not_evicted_first(%base: !tile.ptr<f16> {tile.divisibility = 16 : i32},
+    %i: i32 {tile.divisibility = 16 : i32}, %pitch: i64 {tile.divisibility = 8 : i32},
+    %b: tensor<16x64xf16>, %c: !sum) -> !sum {
+  %one = arith.constant 1 : i64
+  %view = tile.make_view %base shape [%i, %i] strides [%pitch, %one] : !view
+  %a = tile.view_load %view[%i, %i] {tile.evict = #tile.evict<first>} : !view -> tensor<64x16xf16>
+  %0 = tile.dot %a, %b, %c : tensor<64x16xf16>, tensor<16x64xf16> -> !sum
+  return %0 : !sum
+}
+
 // 192 rows from the middle of an atom lie within two atoms.
 // CHECK-LABEL: @scales_from_the_middle_of_an_atom
 // CHECK:       arith.andi %arg1, %c-128

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 
 import operands
 import scaled_mm
+import shapes
 import torch
 import triton_nvfp4
 from problems import Candidate, Role, Row, Setting, close_to, label
 
 import quartile as qt
-
-SHAPES = [(256, 4096, 7168), (512, 4096, 7168), (256, 3072, 4096), (512, 3072, 7168)]
 
 
 def candidates(setting: Setting, M: int, N: int, K: int) -> list[Candidate]:
@@ -52,6 +51,6 @@ def candidates(setting: Setting, M: int, N: int, K: int) -> list[Candidate]:
 
 
 def rows(setting: Setting) -> Iterator[Row]:
-    for M, N, K in SHAPES:
+    for M, N, K in shapes.DUAL:
         make = functools.partial(candidates, setting, M, N, K)
         yield Row(f"Dual {label(M, N, K)}", "dual", make, 4 * M * N * K)

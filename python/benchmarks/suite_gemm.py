@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import operands
 import scaled_mm
+import shapes
 import torch
 import triton_nvfp4
 from nvfp4_gemm import gemm
@@ -12,7 +13,7 @@ from problems import Candidate, Role, Row, Setting, close_to, label
 
 import quartile as qt
 
-SHAPES = [(128, 7168, 16384), (128, 4096, 7168), (128, 7168, 2048), (4096, 4096, 4096)]
+SHAPES = [*shapes.GEMM, (4096, 4096, 4096)]
 FEW_ROWS = 128
 TILES = [(128, 64, 256), (128, 128, 128), (128, 128, 256), (128, 256, 128), (256, 128, 128)]
 

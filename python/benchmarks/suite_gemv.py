@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import cuda_peers
 import operands
+import shapes
 import torch
 from problems import Candidate, Check, Role, Row, Setting, close_to, label
 
 import quartile as qt
 
-SHAPES = [(7168, 16384, 1), (4096, 7168, 8), (7168, 2048, 4)]
 UNROLLINGS = (2, 4, 8)
 """Those that `cuda_peers.cu` instantiates."""
 WARP_DEPTH = 1024
@@ -57,5 +57,5 @@ def candidates(setting: Setting, M: int, K: int, L: int) -> list[Candidate]:
 
 
 def rows(setting: Setting) -> Iterator[Row]:
-    for shape in SHAPES:
+    for shape in shapes.GEMV:
         yield Row(f"GEMV {label(*shape)}", "gemv", functools.partial(candidates, setting, *shape))

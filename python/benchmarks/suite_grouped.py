@@ -6,18 +6,13 @@ from collections.abc import Iterator
 
 import operands
 import scaled_mm
+import shapes
 import torch
 import triton_nvfp4
 from problems import Candidate, Role, Row, Setting, close_to, label
 
 import quartile as qt
 
-SHAPES = [
-    ((80, 176, 128, 72, 64, 248, 96, 160), 4096, 7168),
-    ((40, 76, 168, 72, 164, 148, 196, 160), 7168, 2048),
-    ((192, 320), 3072, 4096),
-    ((128, 384), 4096, 1536),
-]
 TILES = [*triton_nvfp4.ALL_TILES, (64, 128, 128, 4, 1)]
 
 Tensors = list[qt.ScaledTensor]
@@ -67,7 +62,7 @@ def candidates(setting: Setting, groups: tuple[int, ...], N: int, K: int) -> lis
 
 
 def rows(setting: Setting) -> Iterator[Row]:
-    for groups, N, K in SHAPES:
+    for groups, N, K in shapes.GROUPED:
         name = f"Grouped {label(sum(groups), N, K)} in {len(groups)}"
         make = functools.partial(candidates, setting, groups, N, K)
         yield Row(name, "grouped", make, 2 * sum(groups) * N * K)

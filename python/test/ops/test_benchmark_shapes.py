@@ -7,24 +7,20 @@ from unittest import mock
 import ml_dtypes
 import numpy as np
 import pytest
+import shapes
 from launching import disassemble, innermost_loops
 from reference import blocked, decode, random_bytes
 
 import quartile as qt
 
-GEMM = [(128, 7168, 16384), (128, 4096, 7168), (128, 7168, 2048), (8192, 8192, 8192)]
-GEMV = [(7168, 16384, 1), (4096, 7168, 8), (7168, 2048, 4)]
-DUAL = [(256, 4096, 7168), (512, 4096, 7168), (256, 3072, 4096), (512, 3072, 7168)]
-GROUPED = [
-    ((80, 176, 128, 72, 64, 248, 96, 160), 4096, 7168),
-    ((40, 76, 168, 72, 164, 148, 196, 160), 7168, 2048),
-    ((192, 320), 3072, 4096),
-    ((128, 384), 4096, 1536),
-]
+SHAPES = {
+    "gemm": [*shapes.GEMM, (8192, 8192, 8192)],
+    "gemv": shapes.GEMV,
+    "dual": shapes.DUAL,
+    "grouped": shapes.GROUPED,
+}
 PROBLEMS = [
-    pytest.param(kind, shape, id=f"{kind} {shape}")
-    for kind, shapes in {"gemm": GEMM, "gemv": GEMV, "dual": DUAL, "grouped": GROUPED}.items()
-    for shape in shapes
+    pytest.param(kind, shape, id=f"{kind} {shape}") for kind in SHAPES for shape in SHAPES[kind]
 ]
 
 

@@ -1,8 +1,9 @@
 """Quartile: a tile language and compiler for block-scaled FP4."""
 
+from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from . import _unsupported, language, ops, sim, testing, tools
+from . import _tracing, _unsupported, language, ops, sim, testing, tools
 from ._arguments import view
 from ._formats.check import check_scale_layout
 from ._formats.checkpoints import load_safetensors
@@ -46,6 +47,15 @@ __all__ = [
     "tools",
     "view",
 ]
+
+
+def _load_stand_ins() -> _ModuleType:
+    from .torch import _traced  # PyTorch is optional.
+
+    return _traced
+
+
+_tracing.load_stand_ins = _load_stand_ins
 
 if not _TYPE_CHECKING:  # A type checker would take it to define every name.
     __getattr__ = _unsupported.refuse_other_names(__name__)

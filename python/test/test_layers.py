@@ -20,10 +20,10 @@ def assert_acyclic(edges):
 
 
 def python_imports():
-    """Those that run when a module is imported."""
+    """Those inside functions too."""
     for path in PACKAGE.rglob("*.py"):
         parts = path.relative_to(PACKAGE).with_suffix("").parts
-        for node in ast.parse(path.read_bytes()).body:
+        for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.ImportFrom) and node.level == len(parts):
                 for name in [node.module] if node.module else [each.name for each in node.names]:
                     yield parts[0], name.partition(".")[0]
@@ -33,7 +33,7 @@ def native_includes():
     for tree in (ROOT / "include" / "quartile", ROOT / "lib"):
         for path in [*tree.rglob("*.h"), *tree.rglob("*.cpp")]:
             text = path.read_text(encoding="utf-8")
-            for used in re.findall(r'#include "quartile/(.+)/[^/]+"', text):
+            for used in re.findall(r'#include "quartile/(.+)/[^/"]+"', text):
                 yield path.parent.relative_to(tree).as_posix(), used
 
 

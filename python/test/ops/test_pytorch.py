@@ -49,6 +49,17 @@ def test_quartile_does_not_import_pytorch():
     subprocess.run([sys.executable, "-c", check], check=True)
 
 
+def test_tracing_needs_no_import_of_the_operators():
+    script = """
+import torch, quartile as qt
+ones = torch.ones(4, 32)
+round_trip = lambda x: qt.quantize(x, "mxfp4").dequantize()
+compiled = torch.compile(round_trip, fullgraph=True, backend="eager")
+assert torch.equal(compiled(ones), ones)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_the_whole_library_traces(place):
     def model(x, w, experts, counts, bias, out):
         a, b = qt.quantize(x, "nvfp4"), qt.quantize(w, "nvfp4", global_scale=0.01)

@@ -80,6 +80,9 @@ class Constant:
 
 Argument = Scalar | Pointer | View | Descriptor | Scaled | Group | Constant
 
+SWITCHES = ("persistent", "dependent_launch", "eviction_hints", "swap_operands", "vector_dots")
+"""The options that are True, False, or None for the compiler's choice."""
+
 
 @dataclass(frozen=True)
 class Options:

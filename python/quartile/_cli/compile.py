@@ -16,7 +16,7 @@ from .._frontend.arguments import parameters
 from .._runtime import backend
 from .._runtime.compiled import CompiledKernel
 from .._runtime.jit import JITFunction, Launchable
-from .._signature import Argument, Constant, Options
+from .._signature import SWITCHES, Argument, Constant, Options
 from ..errors import ArgumentError, CompileError
 from . import arguments, c_launcher
 
@@ -30,9 +30,6 @@ examples:
 
 _MAX_IR_BYTES = 64 * 2**20
 _DEFAULT_OPTIONS = (Options(), Options(num_ctas=1))
-
-
-_SWITCHES = ("persistent", "dependent_launch", "eviction_hints", "swap_operands", "vector_dots")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--num-stages", type=int, metavar="N")
     add("--num-ctas", type=int, metavar="N")
     add("--split-k", type=int, metavar="N")
-    for switch in _SWITCHES:
+    for switch in SWITCHES:
         add("--" + switch.replace("_", "-"), action=argparse.BooleanOptionalAction)
     add("--no-warp-specialize", action="store_true")
     add("--no-tma", action="store_true", help="accept arrays that TMA cannot address")
@@ -97,7 +94,7 @@ def _launch_options(options: argparse.Namespace) -> Options:
         split_k=options.split_k,
         no_tma=options.no_tma,
         may_alias=options.may_alias,
-        **{switch: getattr(options, switch) for switch in _SWITCHES},
+        **{switch: getattr(options, switch) for switch in SWITCHES},
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from .._signature import Argument, Options
+from .._signature import SWITCHES, Argument, Options
 from ..errors import CompileError
 from ..language._emitter import Emitter, Rejected, activate, i32_attribute, string_attribute
 from .arguments import Binder, divisibility, leaf_type, parameters
@@ -28,13 +28,7 @@ def _option_attributes(options: Options) -> dict[str, str]:
         "tile.num_ctas": options.num_ctas,
         "tile.split_k": options.split_k,
     }
-    switches = {
-        "tile.persistent": options.persistent,
-        "tile.dependent_launch": options.dependent_launch,
-        "tile.eviction_hints": options.eviction_hints,
-        "tile.swap_operands": options.swap_operands,
-        "tile.vector_dots": options.vector_dots,
-    }
+    switches = {f"tile.{name}": getattr(options, name) for name in SWITCHES}
     flags = {
         "tile.no_warp_specialize": not options.warp_specialize,
         "tile.no_tma": options.no_tma,

@@ -12,22 +12,15 @@ from typing import Any, NamedTuple, overload
 
 from .. import _arrays, _frontend
 from .._native import runtime
-from .._signature import Options
+from .._signature import SWITCHES, Options
 from ..errors import CompileError, LaunchError
 from .backend import Backend
 from .compiled import CompiledKernel
 
 Grid = Sequence[int] | Callable[[dict[str, Any]], Sequence[int]]
 
-_SWITCHES = (
-    "warp_specialize",
-    "persistent",
-    "dependent_launch",
-    "eviction_hints",
-    "swap_operands",
-    "vector_dots",
-)
-OPTIONS = ("num_warps", "num_stages", "num_ctas", "split_k", *_SWITCHES)
+_FLAGS = ("warp_specialize", *SWITCHES)
+OPTIONS = ("num_warps", "num_stages", "num_ctas", "split_k", *_FLAGS)
 
 _SET_BY_PARAMETERS = ("num_warps", "num_stages", "num_ctas", "warp_specialize")
 """As in Triton, a parameter with such a name sets the option too. Any other hides its option."""
@@ -150,7 +143,7 @@ class JITFunction(_frontend.KernelSource, Launchable):
 
     def _option(self, name: str, value: object) -> Any:
         """Checks the type; the compiler knows which values are possible."""
-        if name in _SWITCHES:
+        if name in _FLAGS:
             if isinstance(value, bool):
                 return value
             raise LaunchError(f"{self.name}: {name} must be True or False, not {value!r}")

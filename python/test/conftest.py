@@ -1,6 +1,5 @@
 """Fixtures for every test: a private cache, and the places where kernels run."""
 
-import functools
 import os
 
 import numpy as np
@@ -8,17 +7,9 @@ import pytest
 
 import quartile as qt
 from quartile import _arrays
-from quartile._native import runtime
+from quartile._runtime.backend import has_gpu
 
 TARGETS = ("sm_100a", "sm_90a")
-
-
-@functools.cache
-def has_gpu():
-    try:
-        return bool(runtime.query_cuda()[1])
-    except qt.LaunchError:
-        return False
 
 
 def pytest_runtest_setup(item):

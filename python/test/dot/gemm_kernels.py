@@ -1,20 +1,9 @@
-"""The GEMM of the README, and a way to run it and its relatives."""
+"""Relatives of the README's GEMM, and a way to run any of them."""
 
 import numpy as np
 
 import quartile as qt
 import quartile.language as tl
-
-
-@qt.jit
-def gemm(a, b, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
-    m, n = tl.program_id(0) * BM, tl.program_id(1) * BN
-    acc = tl.zeros((BM, BN), tl.float32)
-    for k in range(0, a.shape[1], BK):
-        x = a.load((m, k), (BM, BK))
-        y = b.load((n, k), (BN, BK))
-        acc = tl.dot(x, y.T, acc)
-    c.store((m, n), acc.to(tl.float16))
 
 
 @qt.jit

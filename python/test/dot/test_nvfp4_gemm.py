@@ -7,8 +7,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from gemm_kernels import gemm, product, run, wide_gemm
+from gemm_kernels import product, run, wide_gemm
 from launching import disassemble
+from nvfp4_gemm import gemm
 from reference import random_scaled, relative_error
 
 import quartile as qt

@@ -5,7 +5,8 @@ import re
 
 import numpy as np
 import pytest
-from gemm_kernels import gemm, product, run, wide_gemm
+from gemm_kernels import product, run, wide_gemm
+from nvfp4_gemm import gemm
 from reference import random_scaled
 
 import quartile as qt

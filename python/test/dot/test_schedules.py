@@ -6,7 +6,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 from conftest import Device
-from gemm_kernels import gemm, run, wide_gemm
+from gemm_kernels import run, wide_gemm
+from nvfp4_gemm import gemm
 from reference import random_scaled
 
 import quartile as qt

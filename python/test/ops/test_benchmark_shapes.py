@@ -139,7 +139,7 @@ def instructions_per_mma(loop):
 @pytest.mark.parametrize(("kind", "shape"), PROBLEMS)
 def test_a_sample_is_right_and_the_code_is_tight(rng, tmp_path_factory, kind, shape):
     call, results = pose(rng, kind, shape)
-    samples = [[0, 1, 2], [-3, -2, -1]] if kind == "gemv" else [[0], [-1]]
+    samples = [[0, 1, 2, 3], [-4, -3, -2, -1]] if kind == "gemv" else [[0], [-1]]
     for seed, clusters in enumerate(samples):
         kernel, profile = launch(call, seed, clusters)
         check_sample(results, is_exact=kind != "dual")

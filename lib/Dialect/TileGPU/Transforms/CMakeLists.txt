@@ -25,6 +25,7 @@ quartile_library(QuartileTileGPUTransforms
   Preconditions.cpp
   PrefetchLoads.cpp
   Resources.cpp
+  Rewriting.cpp
   Rings.cpp
   SelectMma.cpp
   SeparateConsumers.cpp

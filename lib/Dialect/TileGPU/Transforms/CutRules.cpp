@@ -2,7 +2,7 @@
 
 #include "CutRules.h"
 
-#include "Rings.h"
+#include "Rewriting.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Analysis/AccumulatorChain.h"

@@ -7,9 +7,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Factors.h"
 #include "Preconditions.h"
-#include "Rings.h"
+#include "Rewriting.h"
 #include "Sharing.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"

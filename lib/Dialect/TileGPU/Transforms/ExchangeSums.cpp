@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Preconditions.h"
+#include "Rewriting.h"
 #include "Rings.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"

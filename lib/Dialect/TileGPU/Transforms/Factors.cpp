@@ -6,7 +6,6 @@
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 
 #include "mlir/IR/IRMapping.h"
-#include "mlir/IR/Iterators.h"
 
 using namespace mlir;
 using namespace quartile;
@@ -126,11 +125,4 @@ Value tilegpu::createBoundsMask(OpBuilder &builder, Location loc, Value start,
       tile::SplatOp::create(builder, loc, extent, length));
   inside = tile::ReshapeOp::create(builder, loc, inside, line);
   return builder.createOrFold<tile::BroadcastOp>(loc, inside, shape);
-}
-
-void tilegpu::eraseDeadOps(Operation *root) {
-  root->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-    if (op != root && isOpTriviallyDead(op))
-      op->erase();
-  });
 }

@@ -54,9 +54,6 @@ mlir::Value createBoundsMask(mlir::OpBuilder &builder, mlir::Location loc,
                              std::optional<unsigned> axis,
                              llvm::ArrayRef<int64_t> shape);
 
-/// Erases the ops in `root` that are unused and have no side effects.
-void eraseDeadOps(mlir::Operation *root);
-
 } // namespace quartile::tilegpu
 
 #endif // QUARTILE_DIALECT_TILEGPU_TRANSFORMS_FACTORS_H

@@ -1,7 +1,7 @@
 //===- HintEvictions.cpp - Tiles that are read once -----------------------===//
 
 #include "Preconditions.h"
-#include "Rings.h"
+#include "Rewriting.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Analysis/ControlFlow.h"

@@ -12,7 +12,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Preconditions.h"
-#include "Rings.h"
+#include "Rewriting.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"

@@ -10,6 +10,7 @@
 
 #include "Factors.h"
 #include "Preconditions.h"
+#include "Rewriting.h"
 #include "Rings.h"
 #include "TmaCopy.h"
 

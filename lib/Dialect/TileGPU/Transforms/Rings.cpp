@@ -2,6 +2,8 @@
 
 #include "Rings.h"
 
+#include "Rewriting.h"
+
 #include "quartile/Dialect/Tile/IR/Tile.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -69,10 +71,6 @@ RingWaitOp tilegpu::consumeSlot(OpBuilder &builder, Value ring, Agent agent) {
   OpBuilder atEnd(wait->getBlock()->getTerminator());
   RingReleaseOp::create(atEnd, ring.getLoc(), ring, wait.getSlot(), agent);
   return wait;
-}
-
-Value tilegpu::createI32(OpBuilder &builder, Location loc, int64_t value) {
-  return arith::ConstantIntOp::create(builder, loc, value, 32);
 }
 
 Value tilegpu::sliceBuffer(OpBuilder &builder, Value buffer,

@@ -39,9 +39,6 @@ mlir::Value sliceBuffer(mlir::OpBuilder &builder, mlir::Value buffer,
                         llvm::ArrayRef<int64_t> offsets,
                         llvm::ArrayRef<int64_t> shape);
 
-mlir::Value createI32(mlir::OpBuilder &builder, mlir::Location loc,
-                      int64_t value);
-
 } // namespace quartile::tilegpu
 
 #endif // QUARTILE_DIALECT_TILEGPU_TRANSFORMS_RINGS_H

@@ -12,6 +12,7 @@
 
 #include "Factors.h"
 #include "Preconditions.h"
+#include "Rewriting.h"
 #include "Rings.h"
 #include "Staging.h"
 

@@ -10,6 +10,7 @@
 
 #include "Factors.h"
 #include "Preconditions.h"
+#include "Rewriting.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/Tile/IR/UnmaskedAxes.h"

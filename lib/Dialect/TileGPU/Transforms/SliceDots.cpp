@@ -9,9 +9,11 @@
 
 #include "Factors.h"
 #include "Preconditions.h"
+#include "Rewriting.h"
 #include "SpanCutter.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/Analysis/Exchange.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 
@@ -77,8 +79,8 @@ static int64_t chooseSpan(const DotGroup &group, int64_t room) {
 /// pipeline of all that the kernel loads.
 static int64_t getStagingRoom(func::FuncOp kernel, const Target &target,
                               int64_t groups) {
-  constexpr int64_t slots = 3, scratch = 16 * 1024, ample = 32 * 1024;
-  int64_t room = (target.sharedBytes - scratch) / slots;
+  constexpr int64_t slots = 3, ample = 32 * 1024;
+  int64_t room = (target.sharedBytes - maxScratchBytes) / slots;
   kernel.walk([&](Operation *op) {
     if (!isa<tile::LoadOp, tile::ViewLoadOp>(op))
       return;

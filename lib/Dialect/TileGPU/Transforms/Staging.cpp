@@ -3,6 +3,7 @@
 #include "Staging.h"
 
 #include "Factors.h"
+#include "Rewriting.h"
 #include "Rings.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"

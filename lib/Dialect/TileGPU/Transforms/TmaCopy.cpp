@@ -3,6 +3,7 @@
 #include "TmaCopy.h"
 
 #include "Factors.h"
+#include "Rewriting.h"
 #include "Rings.h"
 
 #include "quartile/Dialect/Tile/IR/UnmaskedAxes.h"

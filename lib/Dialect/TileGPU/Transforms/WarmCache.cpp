@@ -11,13 +11,13 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Factors.h"
-#include "Rings.h"
+#include "Rewriting.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Analysis/Aliasing.h"
 #include "quartile/Dialect/TileGPU/Analysis/Exchange.h"
 #include "quartile/Dialect/TileGPU/Analysis/GlobalAccess.h"
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 #include "quartile/Target/Descriptors.h"
 

@@ -6,7 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Factors.h"
+#include "Rewriting.h"
 #include "Rings.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"

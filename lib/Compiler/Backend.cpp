@@ -54,6 +54,7 @@ struct HoistFromMainLoops : PassInfoMixin<HoistFromMainLoops> {
   PreservedAnalyses run(Loop &loop, LoopAnalysisManager &manager,
                         LoopStandardAnalysisResults &results,
                         LPMUpdater &updater) {
+    // A wait is a loop of one block.
     auto isWait = [](Loop *inner) { return inner->getNumBlocks() == 1; };
     if (loop.isInnermost() || !all_of(loop.getSubLoops(), isWait))
       return PreservedAnalyses::all();

@@ -13,6 +13,7 @@ quartile_library(QuartileTileGPUToNVVM
   GlobalMemory.cpp
   InlineAsm.cpp
   Math.cpp
+  Occupancy.cpp
   Prefetch.cpp
   Program.cpp
   Reduce.cpp

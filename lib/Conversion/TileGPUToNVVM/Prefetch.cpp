@@ -12,6 +12,8 @@ using namespace quartile::tilegpu;
 
 static Lowered lowerInFirstWave(Emitter &e, InFirstWaveOp op,
                                 Operands<InFirstWaveOp>) {
+  if (!e.role)
+    return op.emitOpError("must be in a role");
   Type i32 = e.getI32Type();
   Value number = NVVM::BlockIdZOp::create(e, i32);
   number = e.add(e.mul(number, Value(NVVM::GridDimYOp::create(e, i32))),
@@ -20,8 +22,7 @@ static Lowered lowerInFirstWave(Emitter &e, InFirstWaveOp op,
                  Value(NVVM::BlockIdXOp::create(e, i32)));
   // Measured: if all resident threads prefetch, they delay their own loads.
   constexpr unsigned threadsPerSm = 512;
-  unsigned ctasPerSm =
-      threadsPerSm / op->getParentOfType<RolesOp>().getNumThreads();
+  unsigned ctasPerSm = threadsPerSm / e.role.getParentOp().getNumThreads();
   return e.compare(
       LLVM::ICmpPredicate::ult, number,
       e.mul(NVVM::SmDimOp::create(e, i32), std::max(1u, ctasPerSm)));

@@ -3,7 +3,7 @@
 #include "Schedule.h"
 
 #include "Cluster.h"
-#include "Fragment.h"
+#include "Occupancy.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Layout/NamedLayouts.h"
@@ -116,26 +116,6 @@ void Schedule::drainReleases(RoleOp role) {
   }
 }
 
-/// How many CTAs of a kernel that streams should share an SM, or zero for other
-/// kernels. With too few registers `ptxas` delays each load until the one
-/// before has been used, and with too many, few warps have loads in flight.
-static unsigned countStreamingCtas(RolesOp roles, const Target &target) {
-  constexpr unsigned leastRegisters = 64, mostCtas = 32;
-  bool streams = false;
-  unsigned words = 0;
-  roles.walk([&](tile::LoadOp load) {
-    streams |= load.getEvict() == tile::EvictionPolicy::Stream;
-    words += getLoweredTypes(load.getType()).size();
-  });
-  if (!streams)
-    return 0;
-  unsigned registers =
-      std::max<unsigned>(leastRegisters, llvm::alignTo(2 * words + 8, 8));
-  return std::clamp(target.registersPerCta /
-                        (roles.getNumThreads() * registers),
-                    1u, mostCtas);
-}
-
 std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
                                            const Target &target) {
   if (failed(checkRegisters(roles, target)))
@@ -167,10 +147,7 @@ std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
   });
   if (walk.wasInterrupted())
     return nullptr;
-  // Left to guess, `ptxas` saves registers so that more CTAs fit. It spills for
-  // CTAs that would have no room for their rings.
-  schedule->residentCtas =
-      schedule->rings.empty() ? countStreamingCtas(roles, target) : 1;
+  schedule->residentCtas = countResidentCtas(roles, target);
   schedule->setUp(e);
   for (RoleOp role : roles.getOps<RoleOp>()) {
     drainCopies(role);

@@ -1,12 +1,12 @@
-// RUN: quartile-opt %s --tilegpu-set-target=target=sm_90a --convert-tilegpu-to-nvvm --split-input-file | FileCheck %s
+// RUN: quartile-opt %s --tilegpu-set-target=target=sm_90a --convert-tilegpu-to-nvvm --split-input-file --verify-diagnostics | FileCheck %s
 
 #row = #tilegpu.layout<1x512, register = [[0, 1], [0, 2], [0, 4], [0, 8]], lane = [[0, 16], [0, 32], [0, 64], [0, 128], [0, 256]]>
 !pointers = tensor<1x512x!tile.ptr<i8>, #row>
 
-// Prefetches come before the wait. A thread's 16 bytes need only one, and
-// registers are limited so that 32 such CTAs stream at once.
+// Prefetches come before the wait. A thread's 16 bytes need only one. They
+// take 16 loads here, which is too many for a cap on registers.
 // CHECK-LABEL: llvm.func @before_the_wait
-// CHECK-SAME:  nvvm.minctasm = 32
+// CHECK-SAME:  nvvm.minctasm = 1 
 // CHECK:       nvvm.read.ptx.sreg.nsmid
 // CHECK:       "@$1 prefetch.global.L2 [$0];"
 // CHECK-NOT:   prefetch.global
@@ -35,7 +35,9 @@ func.func @before_the_wait(%base: !tile.ptr<i8>, %map: !tilegpu.tensor_map, %row
 #row = #tilegpu.layout<1x32, lane = [[0, 1], [0, 2], [0, 4], [0, 8], [0, 16]]>
 !pointers = tensor<1x32x!tile.ptr<i8>, #row>
 
+// Registers are capped so that 32 such CTAs stream at once.
 // CHECK-LABEL: llvm.func @short_runs_beside_a_stream
+// CHECK-SAME:  nvvm.minctasm = 32
 // CHECK:       ld.global.nc.L1::no_allocate.u8
 // CHECK:       ld.global.nc.L2::256B.u8
 func.func @short_runs_beside_a_stream(%base: !tile.ptr<i8>) {
@@ -47,6 +49,18 @@ func.func @short_runs_beside_a_stream(%base: !tile.ptr<i8>) {
       %run = tile.addptr %same, %offsets : !pointers, tensor<1x32xi32, #row>
       %0 = tile.load %same evict <stream> : !pointers
       %1 = tile.load %run : !pointers
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @outside_the_roles() {
+  // expected-error @below {{must be in a role}}
+  %early = tilegpu.in_first_wave
+  tilegpu.roles {
+    tilegpu.role "compute" warps 1 {
     }
   }
   return

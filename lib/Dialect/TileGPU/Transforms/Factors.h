@@ -15,7 +15,7 @@ mlir::Value transposeMatrix(mlir::OpBuilder &builder, mlir::Value matrix);
 /// The ops from which `factor` is computed element by element.
 llvm::SmallVector<tile::ApplyScaleOp> getDecodings(mlir::Value factor);
 
-/// Whether there are any.
+/// Whether `factor` has any such decoding.
 bool isDecoded(mlir::Value factor);
 
 /// How much of `factor` along `axis` is known to be more than padding.

@@ -48,29 +48,37 @@ static bool canJoin(const DotGroup &group, tile::DotOp dot) {
          llvm::all_of(group, isUnusedSoFar);
 }
 
-/// A right factor that is not decoded could be read where TMA put it, so it
-/// must be small for threads to copy it.
-static bool isWorthPermuting(tile::DotOp dot) {
-  ArrayRef<int64_t> shape = dot.getType().getShape();
-  return isDecoded(dot.getLhs()) &&
-         tile::getElementBitWidth(dot.getLhs().getType()) == 16 &&
-         (isDecoded(dot.getRhs()) || 2 * shape[1] <= shape[0]);
+/// What one slot of the right factors takes for each element of K.
+static int64_t getStagedBytes(const DotGroup &group) {
+  int64_t bytes = 0;
+  DenseSet<Value> rights;
+  for (tile::DotOp dot : group)
+    if (rights.insert(dot.getRhs()).second)
+      bytes += 2 * dot.getType().getDimSize(1);
+  return bytes;
 }
 
-/// How much of K the threads read, and stage, at once. `room` is the bytes that
-/// one slot of the right factors may take.
+/// A right factor that is not decoded could be read where TMA put it, so it
+/// must be small for threads to copy it: all the more if memory is short.
+static bool isWorthPermuting(const DotGroup &group, int64_t room) {
+  int64_t ratio = getStagedBytes(group) * sliceDepth <= room ? 2 : 4;
+  return llvm::all_of(group, [&](tile::DotOp dot) {
+    ArrayRef<int64_t> shape = dot.getType().getShape();
+    return isDecoded(dot.getLhs()) &&
+           tile::getElementBitWidth(dot.getLhs().getType()) == 16 &&
+           (isDecoded(dot.getRhs()) || ratio * shape[1] <= shape[0]);
+  });
+}
+
+/// How much of K the threads read, and stage, at once.
 static int64_t chooseSpan(const DotGroup &group, int64_t room) {
-  constexpr int64_t longest = 256, mostHeldElements = 32 * 1024;
-  int64_t rows = 0, columns = 0;
-  DenseSet<Value> rights;
-  for (tile::DotOp dot : group) {
+  constexpr int64_t longest = 256, mostHeldElements = int64_t{32} * 1024;
+  int64_t rows = 0;
+  for (tile::DotOp dot : group)
     rows += dot.getType().getDimSize(0);
-    if (rights.insert(dot.getRhs()).second)
-      columns += dot.getType().getDimSize(1);
-  }
-  int64_t span = std::min<int64_t>(getDepth(group.front()), longest);
-  while (span > sliceDepth &&
-         (rows * span > mostHeldElements || 2 * columns * span > room))
+  int64_t span = std::min(getDepth(group.front()), longest);
+  while (span > sliceDepth && (rows * span > mostHeldElements ||
+                               getStagedBytes(group) * span > room))
     span /= 2;
   return span;
 }
@@ -79,7 +87,7 @@ static int64_t chooseSpan(const DotGroup &group, int64_t room) {
 /// pipeline of all that the kernel loads.
 static int64_t getStagingRoom(func::FuncOp kernel, const Target &target,
                               int64_t groups) {
-  constexpr int64_t slots = 3, ample = 32 * 1024;
+  constexpr int64_t slots = 3, ample = int64_t{32} * 1024;
   int64_t room = (target.sharedBytes - maxScratchBytes) / slots;
   kernel.walk([&](Operation *op) {
     if (!isa<tile::LoadOp, tile::ViewLoadOp>(op))
@@ -94,7 +102,7 @@ static int64_t getStagingRoom(func::FuncOp kernel, const Target &target,
 static void slice(DotGroup &group, const Target &target, int64_t room) {
   OpBuilder builder(group.back());
   bool permutes =
-      target.mma == MmaFamily::Wgmma && llvm::all_of(group, isWorthPermuting);
+      target.mma == MmaFamily::Wgmma && isWorthPermuting(group, room);
   int64_t span = permutes ? chooseSpan(group, room) : sliceDepth;
   SliceOrder order = SliceOrder::Stored;
   if (permutes)

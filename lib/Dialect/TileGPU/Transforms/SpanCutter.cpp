@@ -66,7 +66,7 @@ Value SpanCutter::interleave(Value matrix, unsigned kAxis) {
   return tile::ReshapeOp::create(builder, loc, result, shape);
 }
 
-/// Only the narrow sources are held whole, as they take few registers.
+/// The sources are held whole, and decoded a slice at a time.
 Value SpanCutter::cutLeft(Value factor, int64_t offset) {
   auto cutSource = [&](Value source, Window window) {
     Value &held = interleaved[{source, window.axis}];

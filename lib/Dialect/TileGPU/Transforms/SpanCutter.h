@@ -19,7 +19,8 @@ enum class SliceOrder : uint8_t {
   Interleaved,
 };
 
-/// Whether each run in the left factor of `dot` has scales of its own.
+/// Whether no block of the left factor of `dot` is longer than a lane's run, so
+/// that runs can move with their scales.
 bool canInterleave(tile::DotOp dot);
 
 /// Cuts the `span` of K that begins at `start` into slices. A span in the

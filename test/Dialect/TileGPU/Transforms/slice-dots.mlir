@@ -100,6 +100,17 @@ func.func @a_small_plain_factor_is_permuted_whole(%v: !values, %s: !scales, %b: 
   return %0 : tensor<128x16xf32>
 }
 
+// CHECK-LABEL: @a_larger_plain_factor_is_copied_only_if_there_is_room
+// CHECK-NOT:   tile.reshape
+func.func @a_larger_plain_factor_is_copied_only_if_there_is_room(%v: !values, %s: !scales,
+    %b: tensor<128x64xf16>, %c: tensor<128x64xf32>, %p: tensor<128x128x!tile.ptr<f32>>)
+    -> (tensor<128x64xf32>, !sum) {
+  %other = tile.load %p : tensor<128x128x!tile.ptr<f32>>
+  %a = tile.apply_scale %v, %s : !values, !scales -> !factor
+  %0 = tile.dot %a, %b, %c : !factor, tensor<128x64xf16> -> tensor<128x64xf32>
+  return %0, %other : tensor<128x64xf32>, !sum
+}
+
 // CHECK-LABEL:   @a_block_longer_than_a_slice
 // CHECK-COUNT-2: tile.apply_scale %{{.*}}, %arg1 : tensor<128x64xf4E2M1FN>
 func.func @a_block_longer_than_a_slice(%v: !values, %s: tensor<128x1xf8E4M3FN>, %b: !factor, %c: !sum) -> !sum {

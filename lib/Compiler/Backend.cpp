@@ -12,6 +12,7 @@
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/BuryPointer.h"
 #include "llvm/Support/CommandLine.h"
+#include "llvm/Support/NVPTXAddrSpace.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Scalar/LICM.h"
@@ -49,14 +50,24 @@ struct ErrorCollector : DiagnosticHandler {
 };
 
 /// `ptxas` hoists little from a loop that waits on barriers. Loops around such
-/// a one are left alone: their invariants would take its registers.
+/// a one are left alone, and so are those that address global memory: their
+/// invariants would not fit in the registers.
 struct HoistFromMainLoops : PassInfoMixin<HoistFromMainLoops> {
+  static bool hasGlobalAddresses(const BasicBlock *block) {
+    return any_of(*block, [](const Instruction &instruction) {
+      auto *pointer = dyn_cast<PointerType>(instruction.getType());
+      return pointer &&
+             pointer->getAddressSpace() == NVPTXAS::ADDRESS_SPACE_GLOBAL;
+    });
+  }
+
   PreservedAnalyses run(Loop &loop, LoopAnalysisManager &manager,
                         LoopStandardAnalysisResults &results,
                         LPMUpdater &updater) {
     // A wait is a loop of one block.
     auto isWait = [](Loop *inner) { return inner->getNumBlocks() == 1; };
-    if (loop.isInnermost() || !all_of(loop.getSubLoops(), isWait))
+    if (loop.isInnermost() || !all_of(loop.getSubLoops(), isWait) ||
+        any_of(loop.blocks(), hasGlobalAddresses))
       return PreservedAnalyses::all();
     return LICMPass(LICMOptions()).run(loop, manager, results, updater);
   }

@@ -119,9 +119,6 @@ namespace {
 struct PrefetchLoadsPass
     : tilegpu::impl::PrefetchLoadsPassBase<PrefetchLoadsPass> {
   llvm::Expected<TmaCopy> plan(tile::ViewLoadOp load) {
-    if (getOperation()->hasAttr(tile::kNoTMAAttr))
-      return llvm::createStringError(
-          "an argument is empty or has a shape that TMA cannot address");
     if (getAnalysis<ReplicationAnalysis>().isBound(load.getResult()))
       return llvm::createStringError(
           "it depends on what the kernel writes or multiplies");

@@ -11,6 +11,7 @@
 #include "Preconditions.h"
 #include "Rewriting.h"
 #include "SpanCutter.h"
+#include "TmaCopy.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Analysis/Exchange.h"
@@ -70,6 +71,18 @@ static bool isWorthPermuting(const DotGroup &group, int64_t room) {
   });
 }
 
+/// Whether threads bring in a matrix in `block`. With the addresses for that,
+/// they have no registers left for a span.
+static bool loadsByThreads(Block *block, AxisAnalysis &axes) {
+  return llvm::any_of(*block, [&](Operation &op) {
+    if (!isa<tile::LoadOp, tile::ViewLoadOp>(op) ||
+        tile::getShape(op.getResult(0).getType()).size() < 2)
+      return false;
+    auto load = dyn_cast<tile::ViewLoadOp>(op);
+    return !load || llvm::errorToBool(TmaCopy::plan(load, axes).takeError());
+  });
+}
+
 /// How much of K the threads read, and stage, at once.
 static int64_t chooseSpan(const DotGroup &group, int64_t room) {
   constexpr int64_t longest = 256, mostHeldElements = int64_t{32} * 1024;
@@ -99,11 +112,12 @@ static int64_t getStagingRoom(func::FuncOp kernel, const Target &target,
   return std::min(ample, room / groups);
 }
 
-static void slice(DotGroup &group, const Target &target, int64_t room) {
+static void slice(DotGroup &group, const Target &target, int64_t room,
+                  bool allowsSpans) {
   OpBuilder builder(group.back());
   bool permutes =
       target.mma == MmaFamily::Wgmma && isWorthPermuting(group, room);
-  int64_t span = permutes ? chooseSpan(group, room) : sliceDepth;
+  int64_t span = permutes && allowsSpans ? chooseSpan(group, room) : sliceDepth;
   SliceOrder order = SliceOrder::Stored;
   if (permutes)
     order = llvm::all_of(group, canInterleave) ? SliceOrder::Interleaved
@@ -146,8 +160,14 @@ struct SliceDotsPass : tilegpu::impl::SliceDotsPassBase<SliceDotsPass> {
     if (groups.empty())
       return;
     int64_t room = getStagingRoom(getOperation(), *target, std::ssize(groups));
+    DenseMap<Block *, bool> allowsSpans;
     for (DotGroup &group : groups)
-      slice(group, *target, room);
+      if (Block *block = group.front()->getBlock();
+          !allowsSpans.contains(block))
+        allowsSpans[block] =
+            !loadsByThreads(block, getAnalysis<AxisAnalysis>());
+    for (DotGroup &group : groups)
+      slice(group, *target, room, allowsSpans.at(group.front()->getBlock()));
     eraseDeadOps(getOperation());
   }
 };

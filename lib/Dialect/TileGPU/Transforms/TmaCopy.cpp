@@ -84,6 +84,11 @@ static bool hasSpareRows(tile::ViewLoadOp scales) {
 
 llvm::Expected<TmaCopy> TmaCopy::plan(tile::ViewLoadOp load,
                                       AxisAnalysis &axes) {
+  if (load->getParentOfType<func::FuncOp>()->hasAttr(tile::kNoTMAAttr))
+    return llvm::createStringError(
+        "an argument is empty or has a shape that TMA cannot address");
+  if (load.getType().getRank() != 2)
+    return llvm::createStringError("it is not a matrix");
   TmaCopy copy(load);
   auto view = copy.view = load.getView().getDefiningOp<tile::MakeViewOp>();
   unsigned alternatives = 0;

@@ -78,12 +78,23 @@ func.func @long_blocks_are_not_interleaved(%v: !values, %s: tensor<128x4xf8E8M0F
 // CHECK-LABEL: @large_loads_leave_no_room_for_a_span
 // CHECK-NOT:   tilegpu.staged_whole
 func.func @large_loads_leave_no_room_for_a_span(%v: !values, %s: !scales, %c: !sum,
-    %p: tensor<128x128x!tile.ptr<f32>>) -> (!sum, !sum) {
-  %other = tile.load %p : tensor<128x128x!tile.ptr<f32>>
+    %p: tensor<16384x!tile.ptr<f32>>) -> (!sum, tensor<16384xf32>) {
+  %other = tile.load %p : tensor<16384x!tile.ptr<f32>>
   %a = tile.apply_scale %v, %s : !values, !scales -> !factor
   %b = tile.trans %a [1, 0] : !factor -> !factor
   %0 = tile.dot %a, %b, %c : !factor, !factor -> !sum
-  return %0, %other : !sum, !sum
+  return %0, %other : !sum, tensor<16384xf32>
+}
+
+// CHECK-LABEL: @loads_by_threads_leave_no_registers_for_a_span
+// CHECK-NOT:   tilegpu.staged_whole
+func.func @loads_by_threads_leave_no_registers_for_a_span(%v: !values, %s: !scales, %c: !sum,
+    %p: tensor<2x2x!tile.ptr<f32>>) -> (!sum, tensor<2x2xf32>) {
+  %other = tile.load %p : tensor<2x2x!tile.ptr<f32>>
+  %a = tile.apply_scale %v, %s : !values, !scales -> !factor
+  %b = tile.trans %a [1, 0] : !factor -> !factor
+  %0 = tile.dot %a, %b, %c : !factor, !factor -> !sum
+  return %0, %other : !sum, tensor<2x2xf32>
 }
 
 // CHECK-LABEL: @a_small_plain_factor_is_permuted_whole

@@ -32,6 +32,7 @@ void quartile::buildTileToTileGPUPipeline(OpPassManager &pipeline,
   kernel.addPass(tilegpu::createPairDotsPass());
   kernel.addPass(tilegpu::createNarrowDotsPass());
   kernel.addPass(tilegpu::createPrefetchLoadsPass());
+  kernel.addPass(tilegpu::createStageScalesPass());
   kernel.addPass(tilegpu::createSelectMmaPass());
   kernel.addPass(tilegpu::createSeparateConsumersPass());
   kernel.addPass(tilegpu::createHintEvictionsPass());

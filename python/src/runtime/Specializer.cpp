@@ -185,6 +185,8 @@ void Specializer::addExtent(int64_t extent, unsigned divisibility) {
 void Specializer::addStrides(llvm::ArrayRef<int64_t> shape,
                              llvm::ArrayRef<int64_t> strides, DType dtype) {
   unsigned vector = getVectorElements(dtype);
+  // Rows that TMA cannot reach may still suit `cp.async`.
+  unsigned perWord = llvm::divideCeil(32, getBits(dtype));
   unsigned perByte = llvm::divideCeil(8, getBits(dtype));
   for (auto [axis, extent, given] : llvm::enumerate(shape, strides)) {
     // Along a single element the stride is arbitrary: take the best one.
@@ -198,7 +200,7 @@ void Specializer::addStrides(llvm::ArrayRef<int64_t> shape,
       signature.addKnownScalar(DType::Int64, 1);
     else
       addScalar(DType::Int64, stride,
-                getDivisibility(stride, {vector, perByte}));
+                getDivisibility(stride, {vector, perWord, perByte}));
   }
   signature.joinTuple(shape.size());
 }

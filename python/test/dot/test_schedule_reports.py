@@ -172,3 +172,13 @@ def test_split_sums_are_exchanged_without_bank_conflicts(target, rng, dtype, til
     np.testing.assert_array_equal(c, (x @ y.T).astype(dtype))
     conflicts = launches[0].conflicts_by_line
     assert not [line for line in conflicts if "shared::cluster" in line or "st.shared" in line]
+
+
+def test_hopper_pipelines_natural_scales_whose_rows_tma_cannot_reach():
+    weights = qt.quantize(np.ones((128, 2880), np.float32), "nvfp4", scale_layout="natural")
+    x, out = np.ones((16, 2880), np.float16), np.full((16, 128), np.nan, np.float16)
+    with qt.simulate("sm_90a"):
+        compiled = gemm[1, 1](qt.view(x), weights, qt.view(out), 16, 128, 256, split_k=1)
+    assert any("pipelined with cp.async" in remark for remark in compiled.remarks)
+    assert '"b, staged"' not in compiled.asm["tilegpu"]
+    assert (out == 2880).all()

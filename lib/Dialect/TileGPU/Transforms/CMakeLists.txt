@@ -38,6 +38,7 @@ quartile_library(QuartileTileGPUTransforms
   SpanCutter.cpp
   SplitK.cpp
   SplitRoles.cpp
+  StageScales.cpp
   Staging.cpp
   TileCut.cpp
   TmaCopy.cpp

@@ -38,6 +38,37 @@ SmallVector<tile::ApplyScaleOp> tilegpu::getDecodings(Value factor) {
 
 bool tilegpu::isDecoded(Value factor) { return !getDecodings(factor).empty(); }
 
+SmallVector<Operation *> tilegpu::findMatrixLoads(Value factor, Block *block) {
+  SmallVector<Operation *> loads;
+  SetVector<Value> sources;
+  sources.insert(factor);
+  for (unsigned i = 0; i < sources.size(); ++i) {
+    Operation *op = sources[i].getDefiningOp();
+    if (!op || op->getBlock() != block)
+      continue;
+    if (isa<tile::LoadOp, tile::ViewLoadOp>(op) &&
+        tile::getShape(sources[i].getType()).size() > 1)
+      loads.push_back(op);
+    sources.insert_range(op->getOperands());
+  }
+  return loads;
+}
+
+static bool servesAsScales(Value value) {
+  return llvm::all_of(value.getUses(), [](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (auto decoding = dyn_cast<tile::ApplyScaleOp>(user))
+      return &use == &decoding.getScalesMutable();
+    return isa<tile::TransOp, tile::ReshapeOp, tile::SliceOp>(user) &&
+           servesAsScales(user->getResult(0));
+  });
+}
+
+bool tilegpu::loadsScales(Operation *load) {
+  return tile::getShape(load->getResult(0).getType()).size() == 2 &&
+         servesAsScales(load->getResult(0));
+}
+
 int64_t tilegpu::getUsedExtent(Value factor, unsigned axis) {
   int64_t extent = tile::getShape(factor.getType())[axis];
   while (Operation *op = factor.getDefiningOp()) {

@@ -18,6 +18,13 @@ llvm::SmallVector<tile::ApplyScaleOp> getDecodings(mlir::Value factor);
 /// Whether `factor` has any such decoding.
 bool isDecoded(mlir::Value factor);
 
+/// The loads of matrices from global memory, in `block`, that `factor` needs.
+llvm::SmallVector<mlir::Operation *> findMatrixLoads(mlir::Value factor,
+                                                     mlir::Block *block);
+
+/// Whether `load` gives a matrix that serves only as block scales.
+bool loadsScales(mlir::Operation *load);
+
 /// How much of `factor` along `axis` is known to be more than padding.
 int64_t getUsedExtent(mlir::Value factor, unsigned axis);
 

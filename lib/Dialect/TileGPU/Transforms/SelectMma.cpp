@@ -87,28 +87,12 @@ static void selectTcgen05(Operation *dot, Value accumulator, Stager &stager) {
   dot->erase();
 }
 
-/// Whether computing `factor` reads a matrix from global memory on each trip.
-static bool waitsForGlobalMemory(Value factor, Block *block) {
-  SetVector<Value> sources;
-  sources.insert(factor);
-  for (unsigned i = 0; i < sources.size(); ++i) {
-    Operation *op = sources[i].getDefiningOp();
-    if (!op || op->getBlock() != block)
-      continue;
-    if (isa<tile::LoadOp, tile::ViewLoadOp>(op) &&
-        tile::getShape(sources[i].getType()).size() > 1)
-      return true;
-    sources.insert_range(op->getOperands());
-  }
-  return false;
-}
-
 static void selectWgmma(tile::DotOp dot, Stager &stager, bool lhsIsBound) {
   // The left factor can stay in registers, unless another role could hide the
   // time that it takes to load.
   Value lhs = dot.getLhs();
   if (stager.isInPlace(lhs, 1) ||
-      (!lhsIsBound && waitsForGlobalMemory(lhs, dot->getBlock())))
+      (!lhsIsBound && !findMatrixLoads(lhs, dot->getBlock()).empty()))
     lhs = stager.getFactor(lhs, 1);
   Value rhs = stager.getFactor(dot.getRhs(), 0);
   OpBuilder builder(dot);

@@ -71,12 +71,13 @@ static bool isWorthPermuting(const DotGroup &group, int64_t room) {
   });
 }
 
-/// Whether threads bring in a matrix in `block`. With the addresses for that,
-/// they have no registers left for a span.
+/// Whether threads bring in a matrix, other than scales, in `block`. With the
+/// addresses for that, they have no registers left for a span.
 static bool loadsByThreads(Block *block, AxisAnalysis &axes) {
   return llvm::any_of(*block, [&](Operation &op) {
     if (!isa<tile::LoadOp, tile::ViewLoadOp>(op) ||
-        tile::getShape(op.getResult(0).getType()).size() < 2)
+        tile::getShape(op.getResult(0).getType()).size() < 2 ||
+        loadsScales(&op))
       return false;
     auto load = dyn_cast<tile::ViewLoadOp>(op);
     return !load || llvm::errorToBool(TmaCopy::plan(load, axes).takeError());

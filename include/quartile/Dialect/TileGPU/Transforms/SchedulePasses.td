@@ -90,6 +90,14 @@ def PrefetchLoadsPass : SchedulePass<"tilegpu-prefetch-loads"> {
   }];
 }
 
+def StageScalesPass : SchedulePass<"tilegpu-stage-scales"> {
+  let summary = "Bring scales that TMA cannot load into a ring";
+  let description = [{
+    Applies in a loop, to the left factor of a dot that will be a `wgmma`, if its
+    scales are all that threads load for it. It can then stay in registers.
+  }];
+}
+
 def SelectMmaPass : SchedulePass<"tilegpu-select-mma"> {
   let summary = "Turn dots into the target's MMA ops";
   let description = [{

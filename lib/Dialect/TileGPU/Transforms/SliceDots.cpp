@@ -87,9 +87,16 @@ static bool loadsByThreads(Block *block, AxisAnalysis &axes) {
 /// How much of K the threads read, and stage, at once.
 static int64_t chooseSpan(const DotGroup &group, int64_t room) {
   constexpr int64_t longest = 256, mostHeldElements = int64_t{32} * 1024;
-  int64_t rows = 0;
-  for (tile::DotOp dot : group)
+  constexpr int64_t crowdingSums = int64_t{256} * 128;
+  int64_t rows = 0, sums = 0;
+  for (tile::DotOp dot : group) {
     rows += dot.getType().getDimSize(0);
+    sums += dot.getType().getNumElements();
+  }
+  // So many sums leave the staging warps too few registers to decode a span of
+  // longer blocks, for which it would save only waits.
+  if (sums >= crowdingSums && !llvm::all_of(group, canInterleave))
+    return sliceDepth;
   int64_t span = std::min(getDepth(group.front()), longest);
   while (span > sliceDepth && (rows * span > mostHeldElements ||
                                getStagedBytes(group) * span > room))

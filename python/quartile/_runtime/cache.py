@@ -49,7 +49,7 @@ def limit() -> int:
 
 
 def load(key: str) -> Sections | None:
-    path = folder() / f"{key}.entry"
+    path = _entry_path(folder(), key)
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             status = os.fstat(file.fileno())
@@ -81,21 +81,21 @@ def store(key: str, sections: Sections) -> None:
         try:
             with open(descriptor, "wb") as file:
                 file.write(_checksum(key, body) + body)
-            os.replace(partial, directory / f"{key}.entry")
+            os.replace(partial, _entry_path(directory, key))
         except BaseException:
             os.unlink(partial)
             raise
         _account(directory, _CHECKSUM_BYTES + len(body))
 
 
-def files() -> list[tuple[Path, os.stat_result]]:
+def files() -> list[tuple[str, os.stat_result]]:
     """The entries, and what killed writers left, least recently used first."""
     found = []
-    with contextlib.suppress(OSError):
-        for path in folder().iterdir():
-            if _OWN_FILE.fullmatch(path.name):
+    with contextlib.suppress(OSError), os.scandir(folder()) as listing:
+        for file in listing:
+            if _OWN_FILE.fullmatch(file.name):
                 with contextlib.suppress(OSError):
-                    found.append((path, path.lstat()))
+                    found.append((file.path, file.stat(follow_symlinks=False)))
     return sorted(found, key=lambda item: item[1].st_mtime_ns)
 
 
@@ -107,9 +107,15 @@ def shrink(to_bytes: int) -> int:
         if size <= to_bytes and to_bytes > 0:
             break
         with contextlib.suppress(OSError):
-            path.unlink(missing_ok=True)
+            with contextlib.suppress(FileNotFoundError):  # Another process was quicker.
+                os.unlink(path)
             size -= status.st_size
     return size
+
+
+def _entry_path(directory: Path, key: str) -> str:
+    """Not a `Path`: that interns its name, which Python 3.12 then never frees."""
+    return os.path.join(directory, f"{key}.entry")
 
 
 def _account(directory: Path, written: int) -> None:

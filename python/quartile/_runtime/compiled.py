@@ -148,10 +148,11 @@ class CompiledKernel:
 
     def _dump(self, folder: Path, suffix: str, contents: str | bytes) -> None:
         name = re.sub(r"\W", "_", self.name)[:48]
-        path = folder / f"{name}-{self.target}-{self.hash[:8]}.{suffix}"
+        path = os.path.join(folder, f"{name}-{self.target}-{self.hash[:8]}.{suffix}")
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(os.fsencode(contents))
+            with open(path, "wb") as file:
+                file.write(os.fsencode(contents))
         except OSError as error:
             raise Error(f"cannot write to QUARTILE_DUMP_DIR: {error}") from error
 

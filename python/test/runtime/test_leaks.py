@@ -31,11 +31,14 @@ def measure():
 
 
 def assert_steady(step, count, slack_bytes):
-    """The first third of the steps fills whatever is cached."""
-    for index in range(count // 2):
+    """Counts what `count` steps leave, after others have filled whatever is cached."""
+    warm_up = count // 2
+    if sys.version_info < (3, 11):  # It gives a function an opcode cache at its 1024th call.
+        warm_up = max(warm_up, 1100)
+    for index in range(warm_up):
         step(index)
     before = measure()
-    for index in range(count // 2, count // 2 + count):
+    for index in range(warm_up, warm_up + count):
         step(index)
     heap, blocks, files = measure() - before
     print(f"{count} steps: {heap} bytes, {blocks} blocks")
@@ -73,3 +76,17 @@ def test_compiles(count, tmp_path, monkeypatch):
 
     with qt.simulate("sm_90a"):
         assert_steady(step, count, slack_bytes=32_000)
+
+
+def test_hashes_are_not_interned(tmp_path, monkeypatch):
+    """Python 3.12 never frees such strings, a leak that other versions would hide."""
+    monkeypatch.setenv("QUARTILE_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("QUARTILE_DUMP_DIR", str(tmp_path / "dump"))
+    interned, intern = [], sys.intern
+    monkeypatch.setattr(sys, "intern", lambda text: interned.append(text) or intern(text))
+    with qt.simulate("sm_90a"):
+        launch(qt.jit(fill), 5, 7)
+
+    hashes = [name[:8] for name in os.listdir(tmp_path / "cache")]
+    assert hashes
+    assert [text for text in interned if any(start in text for start in hashes)] == []

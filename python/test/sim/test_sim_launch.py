@@ -1,6 +1,7 @@
 """The arguments of `qt.sim.launch`, and what a long run looks like."""
 
 import _thread
+import signal
 import struct
 import threading
 
@@ -132,6 +133,15 @@ def test_step_limit_from_the_environment(monkeypatch):
         run(body)
 
 
+@pytest.fixture
+def ctrl_c_raises():
+    """A shell's background job starts with SIGINT ignored, so nothing would stop it."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("ctrl_c_raises")
 def test_a_long_run_shows_progress_and_stops_on_ctrl_c(monkeypatch, capsys):
     progress = _monitor.Monitor.progress
 

@@ -22,6 +22,7 @@ def private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("QUARTILE_CACHE_DIR", os.fspath(tmp_path_factory.mktemp("cache")))
         patch.delenv("QUARTILE_SIMULATE", raising=False)
+        patch.setenv("QUARTILE_SIM_STRICT", "1")
         yield
 
 

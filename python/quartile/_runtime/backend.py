@@ -16,6 +16,7 @@ from .._frontend import TARGETS
 from .._native import runtime, simulator
 from .._roofline import GPUS
 from ..errors import ArgumentError, Error, LaunchError, SimulationError
+from ..sim import _checks
 from .compiled import CompiledKernel
 
 DEFAULT_TARGET = "sm_100a"
@@ -103,14 +104,18 @@ _simulation: ContextVar[Simulator | None] = ContextVar("simulation", default=Non
 
 
 @contextmanager
-def simulate(target: str = DEFAULT_TARGET, seed: int = 0) -> Iterator[None]:
+def simulate(
+    target: str = DEFAULT_TARGET, seed: int = 0, *, strict: bool | None = None
+) -> Iterator[None]:
     """Runs this thread's launches in the simulator, on host arrays.
 
-    `seed` chooses the order of warps and of asynchronous operations.
+    `seed` chooses the order of warps and of asynchronous operations. `strict` adds the rules
+    of PTX that GPUs forgive; by default `QUARTILE_SIM_STRICT` decides.
     """
     token = _simulation.set(Simulator(target, seed))
     try:
-        yield
+        with _checks.choose(strict):
+            yield
     finally:
         _simulation.reset(token)
 

@@ -81,7 +81,7 @@ class HostMemory(Memory):
 
     @contextmanager
     def use(self) -> Iterator[None]:
-        with super().use(), simulate(self._target):
+        with super().use(), simulate(self._target, strict=True):
             yield
 
     def _upload(self, image: Bytes, host: NDArray[Any]) -> Array:

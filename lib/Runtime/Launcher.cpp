@@ -151,9 +151,8 @@ DeviceError Launcher::launch(const Arguments &arguments, void *stream,
   if (manifest.isPersistent) {
     for (const int64_t &extent : grid)
       parameters.push_back(const_cast<int64_t *>(&extent));
-    clusters = {std::min<int64_t>(llvm::product_of(grid),
-                                  kernel->getResidentClusters()),
-                1, 1};
+    unsigned resident = std::min(kernel->getResidentClusters(), mostClusters);
+    clusters = {std::min<int64_t>(llvm::product_of(grid), resident), 1, 1};
   }
 
   LaunchRequest request{.parameters = parameters,

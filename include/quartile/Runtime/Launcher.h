@@ -57,6 +57,10 @@ public:
   /// Why no device can launch `grid`, or nothing.
   [[nodiscard]] DeviceError checkGrid(const GridSize &grid) const;
 
+  /// A persistent kernel starts at most `count` clusters, which is positive.
+  /// Tests use it to give each cluster several programs of a small grid.
+  void limitClusters(unsigned count) { mostClusters = count; }
+
   bool isLoaded() const;
   /// Does nothing if the kernel is loaded. `device` must outlive the launcher.
   [[nodiscard]] DeviceError load(Device &device, llvm::StringRef image);
@@ -80,6 +84,7 @@ private:
   Device *device = nullptr;
   std::unique_ptr<DeviceKernel> kernel;
   std::vector<CachedMap> cachedMaps;
+  unsigned mostClusters = UINT32_MAX;
 };
 
 } // namespace quartile

@@ -112,6 +112,7 @@ static void bindLaunching(py::module_ &module) {
       .def(py::init([](std::string_view manifest) {
         return std::make_unique<Launcher>(unwrap(Manifest::fromJSON(manifest)));
       }))
+      .def("limit_clusters", &Launcher::limitClusters)
       .def("load", [](Launcher &launcher, const py::capsule &capsule,
                       std::string_view image) {
         auto *device = static_cast<Device *>(

@@ -1,6 +1,7 @@
 find_package(Threads REQUIRED)
 
 quartile_library(QuartileSimulator
+  Checks.cpp
   Decode/Decoder.cpp
   Decode/SpecialRegisters.cpp
   Decode/Symbols.cpp
@@ -27,6 +28,7 @@ quartile_library(QuartileSimulator
   Instructions/Tcgen05Mma.cpp
   Instructions/TensorMapEdit.cpp
   Instructions/Transfer.cpp
+  Instructions/Trap.cpp
   Instructions/Wgmma.cpp
   Loader/Loader.cpp
   Machine/AccessHistory.cpp

@@ -29,7 +29,6 @@ public:
     common.block = {manifest.threads, 1, 1};
     common.cluster = manifest.cluster;
     common.sharedBytes = manifest.sharedBytes;
-    common.strict = true;
     common.isDependent = manifest.isDependentLaunch;
     unsigned multiprocessors = countMultiprocessors(manifest.target);
     residentClusters =

@@ -30,6 +30,15 @@ llvm::Error makeError(const Program &program, const std::string &message) {
       name + (name == program.name ? ": " : "...: ") + message);
 }
 
+/// The message, and a last line that names the check.
+std::string describe(const Fault &fault) {
+  const CheckInfo &info = getAllChecks()[static_cast<unsigned>(fault.check)];
+  static constexpr std::array levels = {"cannot be waived", "can be waived",
+                                        "strict mode only, can be waived"};
+  return format("{0}\n  check: {1} ({2})", fault.message, info.name.str(),
+                levels[static_cast<unsigned>(info.level)]);
+}
+
 Dim3 getClusterShape(const Program &program, const LaunchOptions &options) {
   return options.cluster.value_or(
       program.requiredCluster.value_or(Dim3{1, 1, 1}));
@@ -124,7 +133,7 @@ bool Launch::runCluster(std::optional<Cluster> &cluster, uint64_t index) {
       profiler->add(*cluster);
     ++grid.finishedClusters;
   } catch (const Fault &fault) {
-    recordFailure(index, fault.message);
+    recordFailure(index, describe(fault));
   } catch (const std::bad_alloc &) {
     recordFailure(index, "the simulator has run out of memory");
   }
@@ -209,7 +218,7 @@ llvm::Expected<Kernel> Kernel::load(llvm::StringRef ptx,
     return Kernel(
         std::make_shared<Program>(loadProgram(syntax::parse(ptx), entry)));
   } catch (const Fault &fault) {
-    return llvm::createStringError(fault.message);
+    return llvm::createStringError(describe(fault));
   }
 }
 

@@ -46,11 +46,17 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     parameters.push_back(
         values.emplace_back(makeValue(parameter, memory)).data());
 
+  // No waiver may let a kernel harm the host.
+  Checks checks(/*strict=*/size % 2 == 0);
+  if (size % 3 == 0)
+    for (const CheckInfo &info : getAllChecks())
+      checks.waive(info.check);
+
   llvm::consumeError(kernel->launch({.block = {128, 1, 1},
                                      .sharedBytes = 40000,
                                      .parameters = parameters,
                                      .buffers = {memory},
-                                     .strict = size % 2 == 0,
+                                     .checks = checks,
                                      .maxSteps = 1000}));
   return 0;
 }

@@ -8,8 +8,8 @@
 
 namespace quartile::sim {
 
-/// Makes a device that loads PTX and runs it in strict mode. `configure` is
-/// called on the launching thread, and may set limits and a console.
+/// Makes a device that loads PTX and runs it. `configure` is called on the
+/// launching thread, and may set the checks, limits and a console.
 std::unique_ptr<Device>
 createSimulatedDevice(std::function<void(LaunchOptions &)> configure);
 

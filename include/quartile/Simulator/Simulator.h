@@ -9,6 +9,7 @@
 #ifndef QUARTILE_SIMULATOR_SIMULATOR_H
 #define QUARTILE_SIMULATOR_SIMULATOR_H
 
+#include "quartile/Simulator/Checks.h"
 #include "quartile/Simulator/Profile.h"
 
 #include "llvm/ADT/ArrayRef.h"
@@ -74,8 +75,7 @@ struct LaunchOptions {
   /// varies fastest in their numbers. Empty means all.
   std::vector<uint64_t> sample;
   uint64_t seed = 0;
-  /// Also enforces the rules of PTX that today's hardware forgives.
-  bool strict = false;
+  Checks checks = Checks();
   /// Whether the launch may start early even if the kernel never waits.
   bool isDependent = false;
   /// The most instructions that one warp may execute.

@@ -204,8 +204,15 @@ void Emitter::when(Value condition, function_ref<void()> body) {
 
 void Emitter::trap(StringRef reason) {
   std::string text = "trap; // ";
-  for (char letter : reason)
-    text.append(letter == '$' ? 2 : 1, llvm::isPrint(letter) ? letter : '?');
+  // `ptxas` takes only ASCII, so other bytes are escaped as in a file name.
+  for (uint8_t byte : reason.bytes()) {
+    if (llvm::isPrint(byte) && byte != '\\')
+      text.append(byte == '$' ? 2 : 1, static_cast<char>(byte));
+    else
+      text += {'\\', static_cast<char>('0' + (byte >> 6)),
+               static_cast<char>('0' + ((byte >> 3) & 7)),
+               static_cast<char>('0' + (byte & 7))};
+  }
   ptx(text, {}, {}, /*hasEffects=*/true);
 }
 

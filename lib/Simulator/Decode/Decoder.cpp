@@ -14,8 +14,10 @@ Decoder::Decoder(Symbols &symbols, const syntax::Instruction &syntax,
   StringRef(syntax.opcode).split(modifiers, '.');
   name = modifiers.front();
   modifiers.erase(modifiers.begin());
-  if (syntax.guard)
+  if (syntax.guard) {
     instruction.guard = getPredicate(*syntax.guard);
+    instruction.guardName = syntax.guard->name;
+  }
 }
 
 static bool hasFeature(const Target &target, Feature feature) {
@@ -63,6 +65,17 @@ void Decoder::finish() const {
          syntax.opcode);
   if (hasOperand())
     fail("'{0}' has too many operands", syntax.opcode);
+}
+
+Action Decoder::withSourcesSaved(Action action) const {
+  if (saved.empty())
+    return action;
+  return
+      [copies = saved, action = std::move(action)](Warp &warp, LaneMask lanes) {
+        for (auto [copy, original] : copies)
+          warp.regs.copy(copy, original, allLanes);
+        action(warp, lanes);
+      };
 }
 
 //===----------------------------------------------------------------------===//
@@ -161,6 +174,14 @@ static void checkFit(StringRef name, Reg reg, Type type, Fit fit) {
          +type.bits);
 }
 
+/// PTX puts an instruction's results before its sources, so all are known.
+Reg Decoder::protect(Reg source) {
+  if (llvm::none_of(instruction.writes,
+                    [&](Reg result) { return result.slot == source.slot; }))
+    return source;
+  return saved.emplace_back(symbols.getShadow(source), source).first;
+}
+
 Reg Decoder::getSource(const syntax::Operand &operand, Type type, Fit fit) {
   if (operand.kind == Kind::Vector && operand.elements.size() == 1)
     return getSource(operand.elements.front(), type, fit);
@@ -172,7 +193,8 @@ Reg Decoder::getSource(const syntax::Operand &operand, Type type, Fit fit) {
   Symbol symbol = symbols.lookUp(operand.name);
   checkFit(operand.name, symbol.reg, type,
            symbol.space == Space::Register ? fit : Fit::Wider);
-  return instruction.reads.emplace_back(symbol.reg.slot, type.bits);
+  instruction.reads.emplace_back(symbol.reg.slot, type.bits);
+  return {protect(symbol.reg).slot, type.bits};
 }
 
 Reg Decoder::getResult(const syntax::Operand &operand, Type type, Fit fit) {
@@ -247,7 +269,7 @@ Address Decoder::getAddress(const syntax::Operand &operand, Space space) {
     fail("the address '{0}' must have 32 or 64 bits", operand.name);
   instruction.reads.push_back(symbol.reg);
   uint64_t window = space == Space::Generic ? getWindow(symbol.space) : 0;
-  return {space, symbol.reg, operand.value + window};
+  return {space, protect(symbol.reg), operand.value + window};
 }
 
 Address Decoder::address(Space space) {
@@ -263,7 +285,11 @@ unsigned Decoder::label() {
 
 Reg Decoder::memberMask() {
   instruction.convergence = Instruction::Convergence::Members;
-  return instruction.memberMask = source(b32Type);
+  Reg mask = source(b32Type);
+  // Convergence is judged before any copy is made.
+  bool isSaved = !saved.empty() && saved.back().first.slot == mask.slot;
+  instruction.memberMask = isSaved ? saved.back().second : mask;
+  return mask;
 }
 
 } // namespace quartile::sim

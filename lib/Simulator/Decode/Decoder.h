@@ -4,6 +4,9 @@
 // returns a closure that executes the instruction. Whatever it leaves behind is
 // an error, so a form that is not implemented is never run as another.
 //
+// A source that is also a result is handed out as a copy, made just before the
+// closure runs. So a closure may write its results in any order.
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef QUARTILE_SIMULATOR_DECODE_DECODER_H
@@ -44,11 +47,14 @@ public:
 
   /// The opcode up to its first dot.
   llvm::StringRef getName() const { return name; }
+  std::string getComment() const { return syntax.comment; }
   void require(Feature feature) const;
   void requireVersion(unsigned version) const;
   [[noreturn]] void failAsUnimplemented() const;
   /// Checks that everything has been taken.
   void finish() const;
+  /// Makes `action` start with the copies of the sources that it overwrites.
+  Action withSourcesSaved(Action action) const;
 
   // Modifiers may come in any order.
   using Choices = std::initializer_list<llvm::StringRef>;
@@ -103,11 +109,15 @@ public:
 
 private:
   llvm::ArrayRef<syntax::Operand> takeVector(unsigned count);
+  /// The register itself, or its copy if it is also a result.
+  Reg protect(Reg source);
 
   const syntax::Instruction &syntax;
   llvm::StringRef name;
   llvm::SmallVector<llvm::StringRef, 8> modifiers;
   size_t next = 0;
+  /// Each copy, and its original.
+  llvm::SmallVector<std::pair<Reg, Reg>, 1> saved;
 };
 
 } // namespace quartile::sim

@@ -65,6 +65,13 @@ Reg Symbols::allocate(unsigned bits) {
   return reg;
 }
 
+Reg Symbols::getShadow(Reg reg) {
+  auto [entry, isNew] = shadows.try_emplace(reg.slot);
+  if (isNew)
+    entry->second = allocate(reg.bits);
+  return entry->second;
+}
+
 Reg Symbols::addPreset(Preset preset, unsigned bits) {
   preset.reg = allocate(bits);
   return program.presets.emplace_back(std::move(preset)).reg;

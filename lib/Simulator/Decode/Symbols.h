@@ -49,6 +49,8 @@ public:
   Reg getConstant(uint64_t value, unsigned bits);
   /// A register to write what nobody reads.
   Reg getSink(unsigned bits) const { return {sink.slot, bits}; }
+  /// A register that can hold a copy of `reg` during one instruction.
+  Reg getShadow(Reg reg);
   Reg getCarryFlag() const { return carry; }
 
   /// Places dynamic shared memory after all that is static.
@@ -80,6 +82,7 @@ private:
   /// A function's shared variables exist once, however often it is inlined.
   std::map<const syntax::Variable *, uint64_t> sharedOffsets;
   std::map<std::pair<uint64_t, bool>, Reg> constants;
+  std::map<uint32_t, Reg> shadows;
   Reg sink;
   Reg carry;
   unsigned localTop = 0;

@@ -41,7 +41,8 @@ static Action decodeCopy(Decoder &decoder) {
       if (readSize.bits == 1)
         bytes = bytes ? 0 : size;
       if (bytes > size)
-        fail("cp.async is to read {0} bytes of a copy of {1}", bytes, size);
+        fail(Check::Operand, "cp.async is to read {0} bytes of a copy of {1}",
+             bytes, size);
       auto &[offset, data] = chunks.emplace_back();
       offset = locateShared(warp, to, lane, size).offset;
       if (bytes == 0)

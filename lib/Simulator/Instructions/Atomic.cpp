@@ -90,7 +90,7 @@ uint64_t Reduction::apply(uint64_t old, uint64_t operand, uint64_t swap) const {
 
 /// Updates one element, and returns what it held.
 static Value update(const Reduction &reduction, Bytes bytes, Value operand,
-                    Value swap) {
+                    Value swap, Checks checks) {
   unsigned size = reduction.type.getBytes();
   Value old;
   std::memcpy(&old.bits, bytes.data, size);
@@ -100,7 +100,7 @@ static Value update(const Reduction &reduction, Bytes bytes, Value operand,
   bool isPoison = operand.poison || swap.poison ||
                   (old.poison && reduction.kind != Reduction::Exch);
   if (isPoison && !bytes.poison)
-    failOnPoison("an atomic operation on global memory");
+    reportPoison(checks, "an atomic operation on global memory");
   uint64_t result = reduction.apply(old.bits, operand.bits, swap.bits);
   std::memcpy(bytes.data, &result, size);
   if (bytes.poison)
@@ -139,9 +139,9 @@ static Action decodeAtomic(Decoder &decoder) {
       Location location(warp, lane, address, count * size);
       Bytes bytes = location.access(Mode::AtomicWrite);
       for (unsigned i = 0; i < count; ++i) {
-        Value old =
-            update(reduction, bytes.skip(i * size),
-                   warp.regs.get(operands[i], lane), warp.regs.get(swap, lane));
+        Value old = update(reduction, bytes.skip(i * size),
+                           warp.regs.get(operands[i], lane),
+                           warp.regs.get(swap, lane), warp.cluster.checks);
         warp.regs.set(results[i], lane, old);
         if (returnsOld && i == 0 && lane == firstLane(lanes))
           warp.notePoll(location.getAddress(), old.bits);

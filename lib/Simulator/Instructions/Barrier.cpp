@@ -5,8 +5,9 @@
 namespace quartile::sim {
 
 VectorClock releaseTo(Warp &warp, bool isRelaxed) {
-  return isRelaxed && warp.cluster.isStrict() ? warp.fenceClock
-                                              : warp.release();
+  return isRelaxed && warp.cluster.checks.has(Check::RelaxedOrder)
+             ? warp.fenceClock
+             : warp.release();
 }
 
 /// Lanes may meet at different instructions, so this is not a convergence.
@@ -38,14 +39,16 @@ static void arrive(Warp &warp, Rendezvous &barrier,
   std::optional<unsigned> warps;
   if (threads) {
     if (*threads == 0 || *threads % warpSize)
-      fail("a barrier counts a positive multiple of 32 threads, not {0}",
+      fail(Check::Operand,
+           "a barrier counts a positive multiple of 32 threads, not {0}",
            *threads);
     warps = *threads / warpSize;
   }
   unsigned all = warp.cta.warps.size();
   if (barrier.arrivedWarps &&
       barrier.expectedWarps.value_or(all) != warps.value_or(all))
-    fail("this barrier is to count {0} threads, but warps that are already "
+    fail(Check::BarrierState,
+         "this barrier is to count {0} threads, but warps that are already "
          "there count {1}",
          warps.value_or(all) * warpSize,
          barrier.expectedWarps.value_or(all) * warpSize);
@@ -81,7 +84,8 @@ static Action decodeNamedBarrier(Decoder &decoder) {
   return [=](Warp &warp, LaneMask lanes) {
     uint64_t id = warp.regs.getUniform(number, lanes, "a barrier's number");
     if (id >= Cta::barrierCount)
-      fail("there is no barrier {0}: a CTA has {1}", id, Cta::barrierCount);
+      fail(Check::Operand, "there is no barrier {0}: a CTA has {1}", id,
+           Cta::barrierCount);
     Rendezvous &barrier = warp.cta.barriers[id];
     std::shared_ptr<Rendezvous::Outcome> outcome = barrier.open;
     if (kind == Reduce) {
@@ -115,7 +119,8 @@ static Action decodeNamedBarrier(Decoder &decoder) {
 
 static void waitForCluster(Warp &warp, LaneMask) {
   if (!warp.clusterPhase)
-    fail("the warp waits at the cluster barrier without having arrived");
+    fail(Check::BarrierState,
+         "the warp waits at the cluster barrier without having arrived");
   Rendezvous &barrier = warp.cluster.barrier;
   warp.wait({[&] {
                if (warp.clusterPhase == barrier.phase)
@@ -141,7 +146,8 @@ static Action decodeClusterBarrier(Decoder &decoder) {
   bool isRelaxed = decoder.acceptOneOf({"release", "relaxed"}).value_or(0);
   return [isRelaxed](Warp &warp, LaneMask) {
     if (warp.clusterPhase)
-      fail("the warp arrives at the cluster barrier twice without waiting");
+      fail(Check::BarrierState,
+           "the warp arrives at the cluster barrier twice without waiting");
     Rendezvous &barrier = warp.cluster.barrier;
     warp.clusterPhase = barrier.phase;
     barrier.open->clock.join(releaseTo(warp, isRelaxed));

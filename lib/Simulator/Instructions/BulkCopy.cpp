@@ -61,10 +61,12 @@ Transfer GlobalOperand::evaluate(const Warp &warp, unsigned lane) const {
             static_cast<uint32_t>(warp.regs.getDefined(size, lane, "a size"))};
   TensorMap map = getMap(warp, lane);
   if (map.rank != rank)
-    fail("the tensor map has rank {0}, the instruction {1}", +map.rank, rank);
+    fail(Check::TensorMap, "the tensor map has rank {0}, the instruction {1}",
+         +map.rank, rank);
   if (map.element >= TensorMap::Element::PackedU4 &&
       warp.cluster.grid.program.target.architecture < 100)
-    fail("the target lacks tensor maps of 4-bit and 6-bit types");
+    fail(Check::TensorMap,
+         "the target lacks tensor maps of 4-bit and 6-bit types");
   Transfer::Coordinates corner = {};
   for (unsigned axis = 0; axis < rank; ++axis)
     corner[axis] = static_cast<int32_t>(
@@ -85,7 +87,8 @@ llvm::SmallVector<Destination, 2> findDestinations(Warp &warp,
   unsigned barrierRank = named.barrier.cta->rank;
   if (!mask) {
     if ((named.data.cta->rank ^ barrierRank) > (isPair ? 1U : 0U))
-      fail("the mbarrier is in the CTA of rank {0}, but the data goes to rank "
+      fail(Check::Operand,
+           "the mbarrier is in the CTA of rank {0}, but the data goes to rank "
            "{1}; only .cta_group::2 can signal the other CTA of a pair",
            barrierRank, named.data.cta->rank);
     return {named};
@@ -108,7 +111,8 @@ void deferLoad(Warp &warp, Destination destination, uint64_t bytes,
       {site, std::nullopt, 0, [=, clock = warp.clock] {
          MBarrier &barrier = destination.barrier.getMBarrier();
          if (!barrier.acceptsSignal(clock))
-           fail("a copy completes on an mbarrier that has been invalidated");
+           fail(Check::BarrierState,
+                "a copy completes on an mbarrier that has been invalidated");
          write(barrier.getCopyAccessor(site, clock));
          barrier.follow(clock);
          barrier.addBytes(-static_cast<int64_t>(bytes));
@@ -179,7 +183,8 @@ Action decodeCopyBetweenCtas(Decoder &decoder) {
       SharedLocation source = locateShared(warp, from, lane, 16);
       uint64_t bytes = warp.regs.getDefined(size, lane, "a size");
       if (bytes % 16)
-        fail("a bulk copy of {0} bytes is not a multiple of 16", bytes);
+        fail(Check::Operand, "a bulk copy of {0} bytes is not a multiple of 16",
+             bytes);
       if (warp.cta.meter) {
         source.cta->meter->countShared(bytes, /*isWrite=*/false);
         destination.data.cta->meter->countShared(bytes, /*isWrite=*/true);
@@ -205,7 +210,7 @@ Type getElementType(const TensorMap &map) {
       Type::Float,    Type::BFloat};
   auto code = static_cast<unsigned>(map.element);
   if (code >= kinds.size())
-    fail("a tensor map of this type cannot be reduced into");
+    fail(Check::TensorMap, "a tensor map of this type cannot be reduced into");
   return {kinds[code], static_cast<uint8_t>(map.getElementBits())};
 }
 

@@ -25,7 +25,8 @@ static Action decodeIndexedBranch(Decoder &decoder) {
     for (unsigned lane : EachLane(lanes)) {
       uint64_t choice = warp.regs.getDefined(index, lane, "a branch");
       if (choice >= labels.size())
-        fail("branch target {0} is chosen, of {1}", choice, labels.size());
+        fail(Check::Operand, "branch target {0} is chosen, of {1}", choice,
+             labels.size());
       takers[choice] |= laneBit(lane);
     }
     for (auto [label, mask] : llvm::zip(labels, takers))
@@ -38,12 +39,6 @@ static Action decodeExit(Decoder &decoder) {
   decoder.accept("uni");
   decoder.instruction.endsBlock = true;
   return [](Warp &warp, LaneMask lanes) { warp.exit(lanes); };
-}
-
-static Action decodeTrap(Decoder &decoder) {
-  decoder.instruction.endsBlock = true;
-  return
-      [](Warp &, LaneMask lanes) { fail("lane {0} traps", firstLane(lanes)); };
 }
 
 static Action decodeSleep(Decoder &decoder) {
@@ -97,7 +92,6 @@ void addControlOpcodes(OpcodeTable &table) {
   table["bra"] = decodeBranch;
   table["brx.idx"] = decodeIndexedBranch;
   table["ret"] = table["exit"] = decodeExit;
-  table["trap"] = table["brkpt"] = decodeTrap;
   table["nanosleep"] = decodeSleep;
   table["griddepcontrol"] = decodeGridDependency;
   table["setmaxnreg"] = decodeSetMaxRegisters;
@@ -112,10 +106,14 @@ namespace {
 /// The memory of one thread, through generic addresses.
 struct Caller {
   uint64_t read(uint64_t address, unsigned size) const {
-    Bytes bytes =
-        Location(warp, lane, Space::Generic, address, size).access(Mode::Read);
+    // The module's own strings are no array that an earlier grid writes.
+    const Grid &grid = warp.cluster.grid;
+    Space space = address - grid.dataAddress < grid.program.data.bytes.size()
+                      ? Space::Const
+                      : Space::Generic;
+    Bytes bytes = Location(warp, lane, space, address, size).access(Mode::Read);
     if (bytes.hasPoison(size))
-      failOnPoison("an argument of a system call");
+      reportPoison(warp.cluster.checks, "an argument of a system call");
     uint64_t value = 0;
     std::memcpy(&value, bytes.data, size);
     return value;
@@ -181,7 +179,8 @@ std::string formatAsPrintf(const Caller &caller, llvm::StringRef pattern,
     else if (kind == 'p')
       text += format("{0:x}", next(8));
     else if (!llvm::StringRef("diuxXoc").contains(kind))
-      fail("the printf conversion '%{0}' is not implemented", kind);
+      fail(Check::Unsupported,
+           "the printf conversion '%{0}' is not implemented", kind);
     else if (length.empty() || length.front() == 'h')
       text += formatOne(flags + length.take_front(2).str() + kind,
                         static_cast<unsigned>(next(4)));
@@ -215,8 +214,8 @@ Action decodeSystemCall(llvm::StringRef name, llvm::ArrayRef<Symbol> results,
   if (name == "__assertfail" && arguments.size() == 5)
     return [arguments = arguments.vec()](Warp &warp, LaneMask lanes) {
       Caller caller{warp, firstLane(lanes)};
-      fail("assertion failed in lane {0}, at {1}:{2}: {3}", caller.lane,
-           caller.readString(caller.readArgument(arguments[1], 8)),
+      fail(Check::Trap, "assertion failed in lane {0}, at {1}:{2}: {3}",
+           caller.lane, caller.readString(caller.readArgument(arguments[1], 8)),
            caller.readArgument(arguments[2], 4),
            caller.readString(caller.readArgument(arguments[0], 8)));
     };

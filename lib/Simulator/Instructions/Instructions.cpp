@@ -9,12 +9,13 @@ namespace quartile::sim {
 static OpcodeTable buildTable() {
   OpcodeTable table;
   for (auto *add :
-       {addAsyncCopyOpcodes, addAtomicOpcodes, addBarrierOpcodes, addBitOpcodes,
-        addBulkCopyOpcodes, addCompareOpcodes, addControlOpcodes,
-        addConvertOpcodes, addFloatOpcodes, addIntegerOpcodes,
-        addLoadStoreOpcodes, addMBarrierOpcodes, addMmaSyncOpcodes,
-        addMoveOpcodes, addTcgen05MemoryOpcodes, addTcgen05MmaOpcodes,
-        addTensorMapOpcodes, addCollectiveOpcodes, addWgmmaOpcodes})
+       {addAsyncCopyOpcodes,  addAtomicOpcodes,    addBarrierOpcodes,
+        addBitOpcodes,        addBulkCopyOpcodes,  addCompareOpcodes,
+        addControlOpcodes,    addConvertOpcodes,   addFloatOpcodes,
+        addIntegerOpcodes,    addLoadStoreOpcodes, addMBarrierOpcodes,
+        addMmaSyncOpcodes,    addMoveOpcodes,      addTcgen05MemoryOpcodes,
+        addTcgen05MmaOpcodes, addTensorMapOpcodes, addTrapOpcodes,
+        addCollectiveOpcodes, addWgmmaOpcodes})
     add(table);
   return table;
 }

@@ -42,6 +42,7 @@ void addMoveOpcodes(OpcodeTable &table);
 void addTcgen05MemoryOpcodes(OpcodeTable &table);
 void addTcgen05MmaOpcodes(OpcodeTable &table);
 void addTensorMapOpcodes(OpcodeTable &table);
+void addTrapOpcodes(OpcodeTable &table);
 void addCollectiveOpcodes(OpcodeTable &table);
 void addWgmmaOpcodes(OpcodeTable &table);
 

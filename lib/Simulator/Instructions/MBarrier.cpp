@@ -7,7 +7,8 @@ namespace quartile::sim {
 static MBarrier &locateOwn(Warp &warp, const Address &address, unsigned lane) {
   SharedLocation location = locateShared(warp, address, lane, 8);
   if (location.cta != &warp.cta)
-    fail("the mbarrier at {0} is in another CTA, where one can only arrive",
+    fail(Check::Operand,
+         "the mbarrier at {0} is in another CTA, where one can only arrive",
          location.cta->shared.describe(location.offset));
   return location.getMBarrier();
 }
@@ -160,8 +161,9 @@ static Action decodeWait(Decoder &decoder) {
       uint64_t where = address.evaluate(warp, lane);
       if (waits.empty() || where != lastAddress ||
           parity != waits.back().parity)
-        waits.push_back({&locateOwn(warp, address, lane), parity, 0,
-                         !isRelaxed || !warp.cluster.isStrict()});
+        waits.push_back(
+            {&locateOwn(warp, address, lane), parity, 0,
+             !isRelaxed || !warp.cluster.checks.has(Check::RelaxedOrder)});
       waits.back().lanes |= laneBit(lane);
       lastAddress = where;
     }

@@ -45,7 +45,8 @@ static MatrixDescriptor decodeCommonFields(uint64_t bits) {
   };
   // Triton sets a base offset without a swizzle, where it can have no effect.
   if ((bits >> 52) & 1 || ((bits >> 49) & 7 && bits >> 61))
-    fail("illegal descriptor {0:x16}: a base offset or an absolute leading "
+    fail(Check::Descriptor,
+         "illegal descriptor {0:x16}: a base offset or an absolute leading "
          "offset is not implemented",
          bits);
   return {field(0), field(16), field(32),
@@ -54,18 +55,21 @@ static MatrixDescriptor decodeCommonFields(uint64_t bits) {
 
 MatrixDescriptor MatrixDescriptor::decodeForWgmma(uint64_t bits) {
   if ((bits >> 46) & 7 || (bits >> 61) & 1)
-    fail("illegal descriptor {0:x16}: for wgmma, bits 46-48 and 61 must be 0",
+    fail(Check::Descriptor,
+         "illegal descriptor {0:x16}: for wgmma, bits 46-48 and 61 must be 0",
          bits);
   return decodeCommonFields(bits);
 }
 
 MatrixDescriptor MatrixDescriptor::decodeForTcgen05(uint64_t bits) {
   if (((bits >> 46) & 7) != 1)
-    fail("illegal descriptor {0:x16}: for tcgen05, bits 46-48 must be 1", bits);
+    fail(Check::Descriptor,
+         "illegal descriptor {0:x16}: for tcgen05, bits 46-48 must be 1", bits);
   MatrixDescriptor descriptor = decodeCommonFields(bits);
   if ((bits >> 61) & 1) {
     if (descriptor.width)
-      fail("illegal descriptor {0:x16}: there is no swizzle mode {1}", bits,
+      fail(Check::Descriptor,
+           "illegal descriptor {0:x16}: there is no swizzle mode {1}", bits,
            bits >> 61);
     descriptor.width = 128;
     descriptor.hasWideAtoms = true;
@@ -121,7 +125,8 @@ void MatrixOperand::gatherShared(SharedMemory &memory,
                                  bool isMNMajor, unsigned first, unsigned count,
                                  const Accessor &accessor) {
   if (descriptor.hasWideAtoms != (isMNMajor && format == ElementFormat::TF32))
-    fail("illegal descriptor: swizzle mode 1 is for MN-major tf32, which has "
+    fail(Check::Descriptor,
+         "illegal descriptor: swizzle mode 1 is for MN-major tf32, which has "
          "no other");
   if (isMNMajor)
     return gatherMNMajor(memory, descriptor, first, count, accessor);
@@ -141,6 +146,7 @@ void MatrixOperand::gatherShared(SharedMemory &memory,
 void MatrixOperand::gatherTensorMemory(TensorMemory::Cells cells) {
   if (getPayloadBytes(format) != 16)
     fail(
+        Check::Unsupported,
         "padded 4-bit and 6-bit operands in tensor memory are not implemented");
   for (unsigned lane = 0; lane < stripRows; ++lane, ++rowCount) {
     for (size_t column = 0; column < rowBytes / 4; ++column) {

@@ -59,8 +59,8 @@ struct Reduction {
   Type type;
 };
 
-/// What an arrival at a barrier publishes. Outside strict mode a relaxed one
-/// publishes everything, as it does in practice.
+/// What an arrival at a barrier publishes. Without `Check::RelaxedOrder` a
+/// relaxed one publishes everything, as it does in practice.
 VectorClock releaseTo(Warp &warp, bool isRelaxed);
 
 Action decodeAsyncStore(Decoder &decoder);

@@ -26,7 +26,8 @@ MmaDescriptor::MmaDescriptor(uint32_t bits, MmaForm form) {
   };
   auto require = [&](bool holds, const char *rule) {
     if (!holds)
-      fail("illegal instruction descriptor {0:x8} (M = {1}, N = {2}): {3}",
+      fail(Check::Descriptor,
+           "illegal instruction descriptor {0:x8} (M = {1}, N = {2}): {3}",
            bits, m, n, rule);
   };
   m = 16 * field(24, 5);

@@ -12,8 +12,8 @@ inline Address takeTensorAddress(Decoder &decoder) {
   return decoder.address(Space::Global);
 }
 
-/// Numbers an access to tensor memory, which in strict mode is checked for the
-/// fences of tcgen05.
+/// Numbers an access to tensor memory, which may be checked for the fences of
+/// tcgen05.
 Accessor issueTensorAccess(Warp &warp, Engine engine, unsigned lane = 0);
 
 /// The CTAs that an instruction of `ctaGroup` works on, the even one first.

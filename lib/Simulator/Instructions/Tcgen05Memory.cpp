@@ -9,7 +9,7 @@ namespace quartile::sim {
 
 Accessor issueTensorAccess(Warp &warp, Engine engine, unsigned lane) {
   Accessor accessor = warp.issue(engine, lane);
-  if (warp.cluster.isStrict())
+  if (warp.cluster.checks.has(Check::Tcgen05Fence))
     accessor.tensorClock = &warp.tensorClock;
   return accessor;
 }
@@ -18,10 +18,10 @@ llvm::SmallVector<Cta *, 2> getCtaGroup(Warp &warp, unsigned ctaGroup) {
   if (ctaGroup == 1)
     return {&warp.cta};
   Cta *peer = &warp.cta.getPeer();
-  if (warp.cluster.isStrict())
-    warp.reachCta(peer->rank);
+  warp.reachCta(peer->rank, Check::PairAllocation);
   if (peer->hasExited())
-    fail("the other CTA of the pair has exited");
+    failUnlessWaived(warp.cluster.checks, Check::CtaExited,
+                     "the other CTA of the pair has exited");
   if (warp.cta.rank % 2)
     return {peer, &warp.cta};
   return {&warp.cta, peer};
@@ -49,9 +49,11 @@ static void checkPeerIsDone(const Warp &warp) {
       if ((key.first == Engine::TensorLoad ||
            key.first == Engine::TensorStore) &&
           warp.clock.get(queue.agent).done < queue.issued)
-        fail("race on tensor memory: the pair frees it while warp {0} of the "
-             "other CTA may still use it\n  that access needs {1}",
-             other.index, describeCompletion(key.first));
+        failUnlessWaived(
+            warp.cluster.checks, Check::PairAllocation,
+            "race on tensor memory: the pair frees it while warp {0} of the "
+            "other CTA may still use it\n  that access needs {1}",
+            other.index, describeCompletion(key.first));
 }
 
 /// In a pair, blocks until a warp of the other CTA has come too.
@@ -64,7 +66,7 @@ static void meetPeer(Warp &warp, unsigned ctaGroup, bool freesLast = false) {
   barrier.completeIfFull(2);
   warp.cluster.noteProgress();
   auto tryFinish = [outcome, freesLast, &warp] {
-    if (outcome->isComplete && freesLast && warp.cluster.isStrict())
+    if (outcome->isComplete && freesLast)
       checkPeerIsDone(warp);
     return outcome->isComplete;
   };
@@ -193,14 +195,25 @@ TensorAddress RegisterTransfer::getCorner(Warp &warp, LaneMask lanes) const {
       warp.regs.getUniform(address.base, lanes, "a tensor memory address") +
       address.offset);
   unsigned first = 32 * (warp.index % 4);
-  if (corner.lane != first && (shape == S32x32 || corner.lane != first + 16))
-    fail("tensor memory is touched from the wrong warp: the address names lane "
-         "{0}, but warp {1} reaches lanes {2} to {3}",
-         corner.lane, warp.index, first, first + 31);
+  if (corner.lane % (shape == S32x32 ? 32 : 16))
+    fail(
+        Check::Misaligned,
+        "misaligned tensor memory address: this shape cannot start in lane {0}",
+        corner.lane);
+  if (corner.lane / 32 != warp.index % 4)
+    failUnlessWaived(
+        warp.cluster.checks, Check::TensorMemoryLane,
+        "tensor memory is touched from the wrong warp: the address names lane "
+        "{0}, but warp {1} reaches lanes {2} to {3}",
+        corner.lane, warp.index, first, first + 31);
+  // The hardware takes the quarter from the warp, whatever the address says.
+  corner.lane = first + (corner.lane % 32);
   if (isPacked && corner.column % 2)
-    fail("misaligned tensor memory address: packed halves need an even column, "
-         "not {0}",
-         corner.column);
+    failUnlessWaived(
+        warp.cluster.checks, Check::TensorMemoryAlignment,
+        "misaligned tensor memory address: packed halves need an even column, "
+        "not {0}",
+        corner.column);
   return corner;
 }
 
@@ -333,7 +346,8 @@ static Action decodeCopy(Decoder &decoder) {
       MatrixDescriptor from = MatrixDescriptor::decodeForTcgen05(
           warp.regs.getDefined(descriptor, lane, "a descriptor"));
       if (from.hasWideAtoms)
-        fail("illegal descriptor: tcgen05.cp has no swizzle mode 1");
+        fail(Check::Descriptor,
+             "illegal descriptor: tcgen05.cp has no swizzle mode 1");
       issueToPipe(
           warp, lane,
           [=, ctas = getCtaGroup(warp, ctaGroup)](const Accessor &accessor) {

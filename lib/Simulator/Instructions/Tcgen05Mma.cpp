@@ -21,7 +21,7 @@ struct Mma {
   unsigned getLane(unsigned row) const {
     return descriptor.m == 64 ? 2 * row : row;
   }
-  void checkAddresses(bool isStrict) const;
+  void checkAddresses(Checks checks) const;
   void gatherA(Cta &cta, MatrixOperand &a, const Accessor &accessor) const;
   bool reusesA() const { return collectorUse >= CollectorUse::Use; }
   void collect(Cta &cta, const MatrixOperand &a, Site site) const;
@@ -46,21 +46,31 @@ struct Mma {
   uint64_t aBits = 0;
 };
 
-void Mma::checkAddresses(bool isStrict) const {
+void Mma::checkAddresses(Checks checks) const {
   if (d.lane != 0 && (descriptor.m != 64 || d.lane != 16))
-    fail("the accumulator cannot start in lane {0} of tensor memory", d.lane);
+    fail(Check::Operand,
+         "the accumulator cannot start in lane {0} of tensor memory", d.lane);
   if (const auto *a = std::get_if<TensorAddress>(&aSource)) {
     if (a->lane != d.lane || descriptor.a.isMNMajor)
       fail(
+          Check::Operand,
           "A in tensor memory must be K-major, and in the accumulator's lanes");
   }
   if (aScales.lane || bScales.lane)
-    fail("scales must start in lane 0 of tensor memory");
-  unsigned alignment = isStrict ? 4 : 2;
-  if (d.column % alignment || aScales.column % alignment || bScales.column % 2)
-    fail("misaligned tensor memory address: the accumulator (column {0}) and "
-         "A's scales ({1}) need multiples of {3}, B's scales ({2}) of 2",
-         d.column, aScales.column, bScales.column, alignment);
+    fail(Check::Operand, "scales must start in lane 0 of tensor memory");
+  auto checkColumns = [&](Check check, unsigned alignment) {
+    if (d.column % alignment || aScales.column % alignment ||
+        bScales.column % 2)
+      failUnlessWaived(
+          checks, check,
+          "misaligned tensor memory address: the accumulator (column {0}) and "
+          "A's scales ({1}) need multiples of {3}, B's scales ({2}) of 2",
+          d.column, aScales.column, bScales.column, alignment);
+  };
+  if ((d.column | aScales.column | bScales.column) % 2)
+    checkColumns(Check::TensorMemoryAlignment, 2);
+  else
+    checkColumns(Check::TensorMemoryColumn, 4);
 }
 
 void Mma::gatherA(Cta &cta, MatrixOperand &a, const Accessor &accessor) const {
@@ -84,12 +94,16 @@ void Mma::collect(Cta &cta, const MatrixOperand &a, Site site) const {
                  static_cast<unsigned>(descriptor.a.format)};
   std::optional<Collector> &collector = cta.collector;
   if (reusesA() && !collector)
-    fail("the collector is empty: the MMA before this one must have "
-         ".collector::a::fill or ::use");
-  if (reusesA() && (collector->source != source ||
-                    a.getBytes() != llvm::ArrayRef(collector->bytes)))
-    fail("the collector holds a different A\n  it was filled by {0}",
-         cta.cluster.describe(collector->filledAt));
+    failUnlessWaived(
+        cta.cluster.checks, Check::Collector,
+        "the collector is empty: the MMA before this one must have "
+        ".collector::a::fill or ::use");
+  else if (reusesA() && (collector->source != source ||
+                         a.getBytes() != llvm::ArrayRef(collector->bytes)))
+    failUnlessWaived(
+        cta.cluster.checks, Check::Collector,
+        "the collector holds a different A\n  it was filled by {0}",
+        cta.cluster.describe(collector->filledAt));
   if (collectorUse == CollectorUse::Fill)
     collector = {source, a.getBytes().vec(), site};
   else if (collectorUse != CollectorUse::Use)
@@ -124,9 +138,11 @@ void Mma::scale(Cta &cta, MatrixOperand &operand, TensorAddress address,
       differences |= cells.data[index + copy] ^ cells.data[index];
     }
     if (differences & used & ~poison)
-      fail("the four copies of the scales in lane {0}, column {1} of tensor "
-           "memory differ",
-           row % 32, address.column + (row / 32));
+      failUnlessWaived(
+          cta.cluster.checks, Check::ScaleCopies,
+          "the four copies of the scales in lane {0}, column {1} of tensor "
+          "memory differ",
+          row % 32, address.column + (row / 32));
 
     bool isPoison = poison & used;
     for (unsigned block = 0; block < form.scaleCount; ++block) {
@@ -135,7 +151,7 @@ void Mma::scale(Cta &cta, MatrixOperand &operand, TensorAddress address,
       isPoison |= !descriptor.hasUE8M0Scales && code >= 0x80 && code != 0xFF;
       operand.applyScale(row, block, form.scaleCount,
                          descriptor.hasUE8M0Scales ? decodeUE8M0(code)
-                                                   : e4m3[code]);
+                                                   : e4m3[code & 0x7F]);
     }
     if (isPoison)
       operand.poisoned.set(row);
@@ -293,7 +309,8 @@ Mma MmaInstruction::evaluate(Warp &warp, unsigned lane) const {
     return TensorAddress::decode(address.evaluate(warp, lane) & mask);
   };
   if (llvm::any_of(disabledLanes, read))
-    fail("disabling output lanes of tcgen05.mma is not implemented");
+    fail(Check::Unsupported,
+         "disabling output lanes of tcgen05.mma is not implemented");
 
   Mma mma{form, MmaDescriptor(read(descriptor), form),
           getCtaGroup(warp, form.ctaGroup), locate(d)};
@@ -312,7 +329,7 @@ Mma MmaInstruction::evaluate(Warp &warp, unsigned lane) const {
     mma.bScales = locate(scales[1], ~0U >> 2);
   }
   mma.accumulates = warp.regs.test(accumulates, laneBit(lane));
-  mma.checkAddresses(warp.cluster.isStrict());
+  mma.checkAddresses(warp.cluster.checks);
   return mma;
 }
 

@@ -29,7 +29,7 @@ TensorMap load(Warp &warp, unsigned lane, const Address &address) {
     Bytes bytes =
         Location(warp, lane, address.space, start + i, 16).access(Mode::Read);
     if (bytes.hasPoison(16))
-      failOnPoison("a tensor map");
+      reportPoison(warp.cluster.checks, "a tensor map");
     std::memcpy(&raw[i], bytes.data, 16);
   }
   return std::bit_cast<TensorMap>(raw);

@@ -10,13 +10,14 @@ using Element = TensorMap::Element;
 
 TensorMap readTensorMap(const GlobalMemory &memory, uint64_t address) {
   if (classifyGeneric(address) != Space::Global)
-    fail("a tensor map must be in global, constant or parameter memory; a "
+    fail(Check::TensorMap,
+         "a tensor map must be in global, constant or parameter memory; a "
          "parameter must be a grid constant");
   checkAlignment(address, 64);
   TensorMap map;
   std::memcpy(&map, memory.access(address, sizeof(map), false), sizeof(map));
   if (llvm::Error error = map.verify())
-    fail("{0}", llvm::toString(std::move(error)));
+    fail(Check::TensorMap, "{0}", llvm::toString(std::move(error)));
 
   bool hasSteps = llvm::any_of(llvm::ArrayRef(map.steps).take_front(map.rank),
                                [](uint8_t step) { return step != 1; });
@@ -24,7 +25,8 @@ TensorMap readTensorMap(const GlobalMemory &memory, uint64_t address) {
                        map.element <= Element::TF32FlushToZero;
   if (map.interleave || hasSteps || map.swizzle > 4 || map.fillsWithNaN ||
       changesValues)
-    fail("tensor maps with interleave, element strides, NaN fill, tf32 or ftz "
+    fail(Check::Unsupported,
+         "tensor maps with interleave, element strides, NaN fill, tf32 or ftz "
          "types, or swizzle codes above 4 are not implemented");
   return map;
 }
@@ -33,9 +35,11 @@ Transfer::Transfer(uint64_t address, uint32_t bytes)
     : address(address), rowBytes(bytes) {
   checkAlignment(address, chunkBytes);
   if (bytes % chunkBytes)
-    fail("a bulk copy of {0} bytes is not a multiple of 16", bytes);
+    fail(Check::Operand, "a bulk copy of {0} bytes is not a multiple of 16",
+         bytes);
   if (bytes > maxSharedBytes)
-    fail("a bulk copy of {0} bytes is larger than shared memory", bytes);
+    fail(Check::Operand,
+         "a bulk copy of {0} bytes is larger than shared memory", bytes);
 }
 
 Transfer::Transfer(const TensorMap &map, Coordinates corner)
@@ -47,9 +51,11 @@ Transfer::Transfer(const TensorMap &map, Coordinates corner)
     chunkPayload = 2 * map.getElementBits();
   pitch = std::max(rowBytes / chunkPayload * chunkBytes, map.getSwizzleBytes());
   if (uint64_t(rowCount) * pitch > maxSharedBytes)
-    fail("the box of the tensor map is larger than shared memory");
+    fail(Check::TensorMap,
+         "the box of the tensor map is larger than shared memory");
   if (int64_t(corner[0]) * map.getElementBits() % 128)
-    fail("misaligned tensor copy: the innermost coordinate {0} is not a "
+    fail(Check::Misaligned,
+         "misaligned tensor copy: the innermost coordinate {0} is not a "
          "multiple of 16 bytes",
          corner[0]);
 }
@@ -137,9 +143,11 @@ static void reduceInto(uint8_t *to, const uint8_t *from,
 void Transfer::store(Grid &grid, SharedLocation from, const Accessor &accessor,
                      const std::optional<Reduction> &reduction) const {
   if (chunkPayload != chunkBytes)
-    fail("a tensor map of a padded type cannot be stored through");
+    fail(Check::TensorMap,
+         "a tensor map of a padded type cannot be stored through");
   if (std::ranges::min(corner) < 0)
-    fail("a tensor store cannot start at a negative coordinate");
+    fail(Check::Operand,
+         "a tensor store cannot start at a negative coordinate");
   std::unique_lock lock(grid.atomicMutex, std::defer_lock);
   if (reduction)
     lock.lock();
@@ -157,7 +165,8 @@ void Transfer::store(Grid &grid, SharedLocation from, const Accessor &accessor,
       if (start >= row.end)
         continue;
       if (bytes.hasPoison(chunkBytes))
-        failOnPoison(format("global memory at {0:x}", row.address + start));
+        reportPoison(grid.options.checks,
+                     format("global memory at {0:x}", row.address + start));
       if (reduction)
         reduceInto(target + start, bytes.data, *reduction);
       else

@@ -29,16 +29,20 @@ bool isRunning(Warp &warp, const Use &use) {
 void checkReadable(Warp &warp, Reg reg) {
   const Use &use = getUses(warp)[reg.slot];
   if (use.isAccumulator && isRunning(warp, use))
-    fail("race on a register: the accumulator of a wgmma is used before "
-         "wgmma.commit_group and wait_group");
+    failUnlessWaived(
+        warp.cluster.checks, Check::RegisterRace,
+        "race on a register: the accumulator of a wgmma is used before "
+        "wgmma.commit_group and wait_group");
 }
 
 void noteWrite(Warp &warp, Reg reg) {
   checkReadable(warp, reg);
   Use &use = getUses(warp)[reg.slot];
-  if (warp.cluster.isStrict() && isRunning(warp, use))
-    fail("race on a register: the A operand of a wgmma is overwritten before "
-         "wgmma.commit_group and wait_group");
+  if (isRunning(warp, use))
+    failUnlessWaived(
+        warp.cluster.checks, Check::WgmmaOperands,
+        "race on a register: the A operand of a wgmma is overwritten before "
+        "wgmma.commit_group and wait_group");
   use = {.writtenAtFence = warp.wgmma.fences + 1};
 }
 
@@ -53,10 +57,12 @@ void claim(Warp &warp, llvm::ArrayRef<Reg> regs, bool isAccumulator,
     Use &use = uses[reg.slot];
     if (!isAccumulator)
       checkReadable(warp, reg);
-    if (state.fences == 0 || (warp.cluster.isStrict() && isUnfenced &&
-                              use.writtenAtFence > state.fences))
-      fail("wgmma.fence is missing: it must come before the first wgmma, and "
-           "after any write to the registers of one");
+    if (state.fences == 0 || (isUnfenced && use.writtenAtFence > state.fences))
+      failUnlessWaived(
+          warp.cluster.checks,
+          state.fences ? Check::WgmmaOperands : Check::WgmmaFence,
+          "wgmma.fence is missing: it must come before the first wgmma, and "
+          "after any write to the registers of one");
     use = {operation, isAccumulator};
   }
 }
@@ -127,7 +133,7 @@ Wgmma::readB(Warp &warp, const Accessor &accessor) const {
 
 void Wgmma::operator()(Warp &warp, LaneMask lanes) const {
   if ((warp.index | 3) >= warp.cta.warps.size() || lanes != allLanes)
-    fail("wgmma needs a whole warpgroup of 128 threads");
+    fail(Check::Convergence, "wgmma needs a whole warpgroup of 128 threads");
   Accessor accessor = warp.issue(Engine::Wgmma);
   claim(warp, fragment, /*isAccumulator=*/false, accessor.time);
   claim(warp, accumulator, /*isAccumulator=*/true, accessor.time);
@@ -232,7 +238,8 @@ void guardWgmmaRegisters(Program &program) {
           if (copies) {
             std::vector<Use> &uses = getUses(warp);
             Use source = reads.empty() ? Use() : uses[reads.front().slot];
-            if (!source.isAccumulator && warp.cluster.isStrict())
+            if (!source.isAccumulator &&
+                warp.cluster.checks.has(Check::WgmmaOperands))
               noteWrite(warp, writes.front());
             else
               uses[writes.front().slot] = source.isAccumulator ? source : Use();

@@ -203,7 +203,7 @@ void Loader::addInstruction(const syntax::Instruction &statement) {
   if (decoder.getName() == "ret" && !frames.empty())
     return addJump(std::move(instruction), frames.back().returnLabel);
 
-  instruction.action = decodeInstruction(decoder);
+  instruction.action = decoder.withSourcesSaved(decodeInstruction(decoder));
   decoder.finish();
   program.instructions.push_back(std::move(instruction));
   program.waitsForEarlierGrids |= statement.opcode == "griddepcontrol.wait";

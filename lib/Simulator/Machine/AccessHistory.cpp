@@ -25,44 +25,52 @@ static bool isTensorFenced(const PastAccess &earlier, const Accessor &later) {
   return later.engine == Engine::TensorPipe && seen.fenced >= earlier.time;
 }
 
-[[gnu::always_inline]] inline Lack
-AccessHistory::findLack(const PastAccess &earlier, Mode mode,
-                        const Accessor &later) const {
+[[gnu::always_inline]] inline std::optional<Check>
+AccessHistory::findBreach(const PastAccess &earlier, Mode mode,
+                          const Accessor &later) const {
+  auto ifOn = [&](Check check) {
+    return checks.has(check) ? std::optional(check) : std::nullopt;
+  };
   Stamp known = later.clock->get(earlier.agent);
   bool isPipelined = earlier.engine == Engine::TensorPipe &&
                      later.engine == Engine::TensorPipe;
-  // CUTLASS frees tensor memory after using its last loads, but without a wait.
-  isPipelined |= !strict && earlier.engine == Engine::TensorLoad &&
-                 later.engine == Engine::Thread;
-  if ((isPipelined ? known.issued : known.done) < earlier.time)
-    return Lack::Order;
+  if ((isPipelined ? known.issued : known.done) < earlier.time) {
+    // CUTLASS frees tensor memory after using its last loads, with no wait.
+    bool freesAfterLoad = earlier.engine == Engine::TensorLoad &&
+                          later.engine == Engine::Thread &&
+                          known.issued >= earlier.time;
+    return ifOn(freesAfterLoad ? Check::LoadBeforeDealloc : orderCheck);
+  }
 
+  // These two are remembered only if the check is on.
   if (earlier.lane != Accessor::anyLane && later.lane != Accessor::anyLane &&
       earlier.lane != later.lane && mode == Mode::Read &&
       earlier.agent == later.agent && earlier.time == later.time)
-    return Lack::WarpBarrier;
+    return Check::LaneOrder;
   if (earlier.isJoint && earlier.agent != later.agent &&
       known.issued < earlier.time)
-    return Lack::WarpBarrier;
+    return Check::LaneOrder;
 
   if (later.tensorClock)
-    return isTensorFenced(earlier, later) ? Lack::Nothing : Lack::TensorFence;
+    return isTensorFenced(earlier, later) ? std::nullopt
+                                          : ifOn(Check::Tcgen05Fence);
 
   if (usesGenericProxy(earlier.engine) && !usesGenericProxy(later.engine) &&
       known.fenced < earlier.time) {
     // Other kernels leave the fence out after cp.async, and before a write.
-    if (strict || (earlier.engine == Engine::Thread && !isWrite(mode)))
-      return Lack::ProxyFence;
+    bool readsStore = earlier.engine == Engine::Thread && !isWrite(mode);
+    return ifOn(readsStore ? Check::ProxyFence : Check::EveryProxyFence);
   }
-  return Lack::Nothing;
+  return std::nullopt;
 }
 
 PastAccess AccessHistory::remember(const Accessor &accessor, uint16_t units,
                                    Mode mode, bool changesNothing) const {
-  bool tracksLane = strict && mode == Mode::Write && !changesNothing;
+  bool ordersLanes = checks.has(Check::LaneOrder);
+  bool tracksLane = ordersLanes && mode == Mode::Write && !changesNothing;
   return {.time = accessor.time,
           .pc = accessor.site.pc,
-          .isJoint = strict && accessor.isJoint,
+          .isJoint = ordersLanes && accessor.isJoint,
           .lane = tracksLane ? accessor.lane : Accessor::anyLane,
           .warp = accessor.site.warp,
           .agent = accessor.agent,
@@ -99,7 +107,7 @@ bool AccessHistory::rereadRegion(uint32_t id, const Accessor &accessor) {
   Region &region = regions[id];
   keepLatest(region.readers, remember(accessor, wholeCell, Mode::Read, false));
   auto precedes = [&](const PastAccess &write) {
-    return findLack(write, Mode::Read, accessor) == Lack::Nothing;
+    return !findBreach(write, Mode::Read, accessor);
   };
   if (region.isIntact && llvm::all_of(region.writers, precedes))
     return true;
@@ -127,9 +135,9 @@ std::optional<Race> AccessHistory::record(size_t cell, uint16_t units,
       bool isBenign = changesNothing && past.mode == Mode::Write &&
                       usesGenericProxy(past.engine);
       for (const PastAccess &earlier : expand(past))
-        if (Lack lack = findLack(earlier, mode, accessor);
-            lack != Lack::Nothing && !isBenign)
-          return Race{earlier, lack};
+        if (std::optional<Check> check = findBreach(earlier, mode, accessor);
+            check && !isBenign)
+          return Race{earlier, *check};
       if (isRegion)
         keepLatest(regions[accessor.region].writers, past);
       else if (past.agent == regionAgent)
@@ -164,7 +172,7 @@ AccessHistory::findUnordered(const VectorClock &clock) const {
     for (const PastAccess &entry : cells[cell])
       for (const PastAccess &past : expand(entry))
         if (clock.get(past.agent).done < past.time &&
-            (strict || past.engine == Engine::BulkLoad))
+            checks.has(getExitCheck(past.engine)))
           return std::pair(cell, past);
   return std::nullopt;
 }
@@ -195,12 +203,13 @@ const char *describeCompletion(Engine engine) {
 }
 
 static const char *describeLack(const Race &race) {
-  switch (race.lack) {
-  case Lack::WarpBarrier:
+  switch (race.check) {
+  case Check::LaneOrder:
     return "bar.warp.sync, since another lane of the warp made it";
-  case Lack::ProxyFence:
+  case Check::ProxyFence:
+  case Check::EveryProxyFence:
     return "fence.proxy.async, since the two use different proxies";
-  case Lack::TensorFence:
+  case Check::Tcgen05Fence:
     return race.earlier.engine == Engine::TensorPipe
                ? "tcgen05.fence::after_thread_sync after the wait"
                : "tcgen05.fence::before_thread_sync before the barrier, and "
@@ -219,7 +228,7 @@ void reportRace(const Cluster &cluster, const std::string &place,
                      place, noun(mode), noun(race.earlier.mode),
                      describeLack(race),
                      cluster.describe(race.earlier.getSite())),
-              Fault::Kind::Race};
+              race.check, /*isRace=*/true};
 }
 
 } // namespace quartile::sim

@@ -13,6 +13,7 @@
 #define QUARTILE_SIMULATOR_MACHINE_ACCESSHISTORY_H
 
 #include "Machine/VectorClock.h"
+#include "quartile/Simulator/Checks.h"
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/SmallVector.h"
@@ -95,27 +96,26 @@ struct PastAccess {
   Site getSite() const { return {pc, warp}; }
 };
 
-/// What an earlier access lacks in order to precede a later one.
-enum class Lack : uint8_t {
-  Nothing,
-  Order,
-  WarpBarrier,
-  ProxyFence,
-  TensorFence
-};
-
 struct Race {
   PastAccess earlier;
-  Lack lack;
+  /// The rule by which it does not precede the later access.
+  Check check;
 };
+
+/// The check that wants an access by `engine` to be over when its CTA exits.
+/// CUTLASS exits with stores in flight.
+constexpr Check getExitCheck(Engine engine) {
+  return engine == Engine::BulkLoad ? Check::CopyAtExit : Check::QuietExit;
+}
 
 class AccessHistory {
 public:
   static constexpr unsigned cellUnits = 16;
   static constexpr uint16_t wholeCell = 0xFFFF;
 
-  AccessHistory(size_t cellCount, bool strict)
-      : cells(cellCount), strict(strict) {}
+  /// `orderCheck` is the one that accesses in no order at all break.
+  AccessHistory(size_t cellCount, Check orderCheck, Checks checks)
+      : cells(cellCount), orderCheck(orderCheck), checks(checks) {}
 
   /// Adds an access to some `units` of a cell, unless it races. A write that
   /// `changesNothing` does not race with other ordinary writes.
@@ -130,8 +130,8 @@ public:
   /// changed or the read may race, and the caller must `record` every cell.
   bool rereadRegion(uint32_t id, const Accessor &accessor);
 
-  /// Finds an access that `clock` does not cover, and its cell. Outside strict
-  /// mode only bulk loads count: CUTLASS exits with stores in flight.
+  /// Finds an access that `clock` does not cover, and its cell. Only those
+  /// count whose `getExitCheck` is on.
   std::optional<std::pair<size_t, PastAccess>>
   findUnordered(const VectorClock &clock) const;
 
@@ -156,12 +156,14 @@ private:
                       bool changesNothing) const;
   /// The accesses that an entry of a cell stands for.
   llvm::ArrayRef<PastAccess> expand(const PastAccess &entry) const;
-  inline Lack findLack(const PastAccess &earlier, Mode mode,
-                       const Accessor &later) const;
+  /// The check, if any is on, by which `earlier` does not precede `later`.
+  inline std::optional<Check> findBreach(const PastAccess &earlier, Mode mode,
+                                         const Accessor &later) const;
 
   std::vector<Cell> cells;
   std::vector<Region> regions;
-  bool strict;
+  Check orderCheck;
+  Checks checks;
 };
 
 /// Says what must follow an access by `engine` before others may rely on it.

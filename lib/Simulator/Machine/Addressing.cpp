@@ -10,12 +10,15 @@ static SharedLocation resolveShared(Warp &warp, Space space, uint32_t address) {
   if (rank == warp.cta.rank)
     return {&warp.cta, offset};
   if (space == Space::Shared)
-    fail("out-of-bounds access at shared address {0:x}, which is not in this "
+    fail(Check::OutOfBounds,
+         "out-of-bounds access at shared address {0:x}, which is not in this "
          "CTA; another CTA's memory needs .shared::cluster",
          address);
   Cta &cta = warp.reachCta(rank);
   if (cta.hasExited())
-    fail("{0} belongs to a CTA that has exited", cta.shared.describe(offset));
+    failUnlessWaived(warp.cluster.checks, Check::CtaExited,
+                     "{0} belongs to a CTA that has exited",
+                     cta.shared.describe(offset));
   return {&cta, offset};
 }
 
@@ -26,7 +29,8 @@ static bool isArray(const Warp &warp, Space space, uint64_t address) {
 
 void checkAlignment(uint64_t address, unsigned alignment) {
   if (address & (alignment - 1))
-    fail("misaligned address {0:x}: it must be a multiple of {1}", address,
+    fail(Check::Misaligned,
+         "misaligned address {0:x}: it must be a multiple of {1}", address,
          alignment);
 }
 
@@ -36,7 +40,8 @@ SharedLocation locateShared(Warp &warp, const Address &address, unsigned lane,
   checkAlignment(value, alignment);
   if (address.space == Space::Generic &&
       classifyGeneric(value) != Space::SharedCluster)
-    fail("the generic address {0:x} is not in shared memory", value);
+    fail(Check::OutOfBounds,
+         "the generic address {0:x} is not in shared memory", value);
   return resolveShared(warp, address.space, value);
 }
 
@@ -81,7 +86,8 @@ Location::Location(Warp &warp, unsigned lane, Space space, uint64_t given,
   } else if (space == Space::Local) {
     uint64_t offset = given & lowBits(32);
     if (offset + size > localBytes)
-      fail("out-of-bounds access of {0} bytes at local address {1:x}: a thread "
+      fail(Check::OutOfBounds,
+           "out-of-bounds access of {0} bytes at local address {1:x}: a thread "
            "has {2} bytes",
            size, offset, localBytes);
     isLocal = true;
@@ -90,7 +96,8 @@ Location::Location(Warp &warp, unsigned lane, Space space, uint64_t given,
     warp.checkEarlierGridsEnded();
   }
   if (cta && size > SharedMemory::chunkBytes)
-    fail("shared memory takes at most 16 bytes in one access, not {0}", size);
+    fail(Check::Operand,
+         "shared memory takes at most 16 bytes in one access, not {0}", size);
 }
 
 Bytes Location::access(Mode mode) const {
@@ -108,11 +115,14 @@ void Location::write(const uint8_t *data, const uint8_t *poison,
                              warp.getAccessor(lane));
   Bytes bytes = access(mode);
   if (poison && !bytes.poison)
-    failOnPoison(format("global memory at {0:x}", address));
+    reportPoison(warp.cluster.checks,
+                 format("global memory at {0:x}", address));
   std::memcpy(bytes.data, data, size);
+  if (!bytes.poison)
+    return;
   if (poison)
     std::memcpy(bytes.poison, poison, size);
-  else if (bytes.poison)
+  else
     std::memset(bytes.poison, 0, size);
 }
 

@@ -13,9 +13,9 @@ static constexpr unsigned maxFruitlessTimeouts = 64;
 static constexpr unsigned maxSpins = 256;
 
 Cluster::Cluster(Grid &grid, uint64_t index)
-    : grid(grid), index(index),
+    : grid(grid), index(index), checks(grid.options.checks),
       random((grid.options.seed * 0x9E3779B97F4A7C15) + index) {
-  if (isStrict() &&
+  if (checks.has(Check::DependentLaunch) &&
       (grid.program.waitsForEarlierGrids || grid.options.isDependent))
     earlierGridsAgent = addAgent(Engine::Thread);
   for (unsigned rank = 0; rank < getVolume(grid.clusterShape); ++rank)
@@ -25,26 +25,24 @@ Cluster::Cluster(Grid &grid, uint64_t index)
 
 AgentId Cluster::addAgent(Engine engine) {
   if (engines.size() == std::numeric_limits<AgentId>::max())
-    fail("the cluster has too many mbarriers and queues to simulate");
+    fail(Check::Unsupported,
+         "the cluster has too many mbarriers and queues to simulate");
   engines.push_back(engine);
   return engines.size() - 1;
 }
 
 Cta &Cluster::getRemoteCta(uint64_t rank) {
   if (rank >= ctas.size())
-    fail("there is no CTA of rank {0} in a cluster of {1}", rank, ctas.size());
+    fail(Check::OutOfBounds, "there is no CTA of rank {0} in a cluster of {1}",
+         rank, ctas.size());
   return ctas[rank];
 }
 
 std::string Cluster::describe(Site site) const {
-  const Instruction &instruction = grid.program.instructions[site.pc];
   Dim3 id = ctas[site.warp / grid.getWarpsPerCta()].id;
-  std::string text = format("warp {0} of CTA ({1}, {2}, {3}) at PTX line {4}",
-                            site.warp % grid.getWarpsPerCta(), id[0], id[1],
-                            id[2], instruction.line);
-  if (!instruction.source.empty())
-    text += " (" + instruction.source + ")";
-  return text + ": " + instruction.opcode;
+  return format("warp {0} of CTA ({1}, {2}, {3}) at {4}",
+                site.warp % grid.getWarpsPerCta(), id[0], id[1], id[2],
+                grid.program.instructions[site.pc].describe());
 }
 
 void Cluster::locate(Fault &fault, Site site) const {
@@ -103,17 +101,20 @@ void Cluster::timeOutOrReportDeadlock() {
   for (const Cta &cta : ctas)
     for (const Warp &warp : cta.warps)
       warp.describeWaits(message);
-  throw Fault{message};
+  throw Fault{message, Check::Deadlock};
 }
 
 void Cluster::runSlice(Warp &warp) {
   warp.run(1 + getRandom(maxSliceSteps));
   if (warp.getLiveLanes())
     return;
-  warp.cta.noteWarpExit();
-  // A warp that has exited no longer counts, nor does its arrival.
-  if (warp.clusterPhase == barrier.phase)
-    --barrier.arrivedWarps;
+  warp.noteLanesMet();
+  warp.cta.noteWarpExit(warp);
+  // A warp that has exited no longer counts, nor does its arrival. If it has
+  // arrived, this phase could have ended without its exit.
+  bool hasArrived = warp.clusterPhase == barrier.phase;
+  barrier.arrivedWarps -= hasArrived;
+  (hasArrived ? barrier.exitedLate : barrier.exited).join(warp.clock);
   barrier.completeIfFull(--liveWarps);
 }
 
@@ -153,9 +154,9 @@ void Cluster::lookForRace() {
       schedule();
       return;
     } catch (const Fault &fault) {
-      if (fault.kind == Fault::Kind::Race)
+      if (fault.isRace)
         throw;
-      if (fault.kind != Fault::Kind::Poison)
+      if (fault.check != Check::Poison)
         return;
     }
   }
@@ -165,7 +166,7 @@ Cluster::Outcome Cluster::run() {
   try {
     return schedule();
   } catch (const Fault &fault) {
-    if (fault.kind == Fault::Kind::Poison)
+    if (fault.check == Check::Poison)
       lookForRace();
     throw;
   }

@@ -42,7 +42,6 @@ public:
 
   Outcome run();
 
-  bool isStrict() const { return grid.options.strict; }
   AgentId addAgent(Engine engine);
   Engine getEngine(AgentId agent) const { return engines[agent]; }
 
@@ -79,6 +78,7 @@ public:
 
   Grid &grid;
   const uint64_t index;
+  const Checks checks;
   /// If the launch's arrays may be touched only after `griddepcontrol.wait`:
   /// the agent that is at 1 in a clock that has passed one.
   std::optional<AgentId> earlierGridsAgent;

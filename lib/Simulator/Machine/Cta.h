@@ -28,6 +28,11 @@ struct Rendezvous {
   uint64_t phase = 0;
   std::shared_ptr<Outcome> open = std::make_shared<Outcome>();
   std::shared_ptr<Outcome> last;
+  /// What the warps that have exited knew. A phase that waits for every warp
+  /// takes an exit as an arrival.
+  VectorClock exited;
+  /// The same for warps that had already arrived in the open phase.
+  VectorClock exitedLate;
 
   /// Ends the phase if all have come, given how many warps have not exited.
   void completeIfFull(unsigned liveWarps);
@@ -56,7 +61,7 @@ public:
   Cta &getPeer() const;
 
   bool hasExited() const { return liveWarps == 0; }
-  void noteWarpExit();
+  void noteWarpExit(const Warp &warp);
   /// Notes a commit by another CTA that arrives here, and must before the exit.
   void noteRemoteCommit(const Accessor &commit) {
     remoteCommits[commit.agent] = {commit.time, commit.site};

@@ -28,12 +28,14 @@ void GlobalMemory::reportBadAccess(uint64_t address, uint64_t size,
   };
   auto nearest = std::ranges::min_element(buffers, {}, distance);
   if (nearest == buffers.end() || distance(*nearest) > 1U << 30)
-    fail("out-of-bounds {0}, far from any of the launch's arrays", access);
+    fail(Check::OutOfBounds,
+         "out-of-bounds {0}, far from any of the launch's arrays", access);
 
   auto offset = static_cast<int64_t>(address - nearest->address);
   if (distance(*nearest) == 0 && size <= nearest->size - offset)
-    fail("{0}, which is read-only", access);
-  fail("out-of-bounds {0}: offset {1} in the array of {2} bytes at {3:x}",
+    fail(Check::OutOfBounds, "{0}, which is read-only", access);
+  fail(Check::OutOfBounds,
+       "out-of-bounds {0}: offset {1} in the array of {2} bytes at {3:x}",
        access, offset, nearest->size, nearest->address);
 }
 

@@ -17,9 +17,12 @@ MBarrier::MBarrier(Cta &cta, uint32_t offset)
 
 void MBarrier::initialize(uint64_t count, const Accessor &accessor) {
   if (count == 0 || count > maxCount)
-    fail("an mbarrier expects 1 to {0} arrivals, not {1}", maxCount, count);
-  if (isLive && cta.cluster.isStrict())
-    fail("{0} is initialised again without mbarrier.inval", describe());
+    fail(Check::Operand, "an mbarrier expects 1 to {0} arrivals, not {1}",
+         maxCount, count);
+  if (isLive)
+    failUnlessWaived(cta.cluster.checks, Check::MBarrierReuse,
+                     "{0} is initialised again without mbarrier.inval",
+                     describe());
 
   // The contents are opaque.
   std::array<uint8_t, 8> poison;
@@ -46,28 +49,39 @@ void MBarrier::invalidate(const Accessor &accessor) {
 void MBarrier::touch(const Accessor &accessor) {
   Bytes memory = cta.shared.access(offset, 8, Mode::Read, accessor);
   if (!isLive)
-    fail("the mbarrier at {0} is not initialised", cta.shared.describe(offset));
+    fail(Check::BarrierState, "the mbarrier at {0} is not initialised",
+         cta.shared.describe(offset));
   if (!std::equal(marker.begin(), marker.end(), memory.data))
-    fail("{0} has been overwritten", describe());
+    failUnlessWaived(cta.cluster.checks, Check::MBarrierOverwritten,
+                     "{0} has been overwritten", describe());
 }
 
 bool MBarrier::acceptsSignal(const VectorClock &clock) const {
   bool wasInitialized = initializer.time != 0;
-  if (!isLive && wasInitialized && !cta.cluster.isStrict())
+  if (!isLive && wasInitialized) {
+    failUnlessWaived(cta.cluster.checks, Check::MBarrierReuse,
+                     "the mbarrier at {0} is signalled, but is not "
+                     "initialised: it has been invalidated",
+                     cta.shared.describe(offset));
     return false;
+  }
   if (!isLive)
-    fail("the mbarrier at {0} is signalled, but is not initialised",
+    fail(Check::BarrierState,
+         "the mbarrier at {0} is signalled, but is not initialised",
          cta.shared.describe(offset));
   if (clock.get(initializer.agent).done < initializer.time)
-    fail("race on {0}: a signal is not ordered after its initialisation\n"
-         "  it was initialised by {1}",
-         describe(), cta.cluster.describe(initializer.site));
+    failUnlessWaived(
+        cta.cluster.checks, Check::SharedRace,
+        "race on {0}: a signal is not ordered after its initialisation\n"
+        "  it was initialised by {1}",
+        describe(), cta.cluster.describe(initializer.site));
   return true;
 }
 
 void MBarrier::arrive(uint64_t count) {
   if (count == 0 || count > static_cast<uint64_t>(pending))
-    fail("{0} arrivals are too many for {1}", count, describe());
+    fail(Check::BarrierState, "{0} arrivals are too many for {1}", count,
+         describe());
   pending -= static_cast<int64_t>(count);
   advanceIfComplete();
 }
@@ -82,7 +96,8 @@ void MBarrier::signal(const VectorClock &clock) {
 void MBarrier::addBytes(int64_t delta) {
   bytes += delta;
   if (std::abs(bytes) > maxCount)
-    fail("the byte count is out of range on {0}", describe());
+    fail(Check::BarrierState, "the byte count is out of range on {0}",
+         describe());
   advanceIfComplete();
 }
 
@@ -91,9 +106,9 @@ void MBarrier::advanceIfComplete() {
   if (pending != 0 || bytes > 0)
     return;
   if (bytes < 0)
-    fail("wrong expect_tx count on {0}", describe());
+    return checkBalanced();
 
-  if (cta.cluster.isStrict())
+  if (cta.cluster.checks.has(Check::MissedPhase))
     checkWaitersKeptUp();
   waiters.clear();
   ++phase;
@@ -106,7 +121,8 @@ void MBarrier::checkWaitersKeptUp() const {
   for (const Waiter &waiter : waiters)
     if (Stamp known = arriving.get(waiter.agent);
         std::max(known.done, known.past) < waiter.time)
-      fail("race on {0}: the phase can complete before a wait for the one "
+      fail(Check::MissedPhase,
+           "race on {0}: the phase can complete before a wait for the one "
            "before it, which would then miss its phase\n"
            "  that wait was made by {1}",
            describe(), cta.cluster.describe(waiter.site));
@@ -121,7 +137,8 @@ const VectorClock &MBarrier::observe(const Accessor &waiter) {
 
 void MBarrier::checkBalanced() const {
   if (isLive && bytes < 0)
-    fail("wrong expect_tx count on {0}", describe());
+    failUnlessWaived(cta.cluster.checks, Check::ExpectTx,
+                     "wrong expect_tx count on {0}", describe());
 }
 
 std::string MBarrier::describe() const {

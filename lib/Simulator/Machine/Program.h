@@ -27,6 +27,7 @@ struct Instruction {
 
   Action action;
   std::optional<Predicate> guard;
+  std::string guardName;
   Convergence convergence = Convergence::None;
   Reg memberMask;
 
@@ -45,6 +46,12 @@ struct Instruction {
   unsigned line = 0;
   /// `file:line` from `.loc`, or empty.
   std::string source;
+
+  /// Its lines and its opcode.
+  std::string describe() const {
+    return format("PTX line {0}{1}: {2}", line,
+                  source.empty() ? "" : " (" + source + ")", opcode);
+  }
 };
 
 /// A register that has its value before the first instruction.

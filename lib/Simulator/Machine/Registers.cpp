@@ -12,21 +12,32 @@ static constexpr Lanes<LaneMask> laneBits = [] {
   return bits;
 }();
 
+RegisterFile::RegisterFile(unsigned slotCount, Checks checks)
+    : words(std::make_unique_for_overwrite<Lanes<uint32_t>[]>(slotCount)),
+      poisonBits(std::make_unique_for_overwrite<Lanes<uint32_t>[]>(slotCount)),
+      taints(slotCount), checks(checks) {
+  // Poison that may be used must not show what the host's memory held.
+  if (!checks.has(Check::Poison))
+    std::fill_n(words.get(), slotCount, Lanes<uint32_t>());
+}
+
 uint64_t RegisterFile::getUniform(Reg reg, LaneMask lanes,
                                   const char *use) const {
   if (getPoisoned(reg) & lanes)
-    failOnPoison(use);
+    reportPoison(checks, use);
   uint64_t first = getBits(reg, firstLane(lanes));
   for (unsigned lane : EachLane(lanes))
     if (getBits(reg, lane) != first)
-      fail("threads disagree on {0}: lane {1} has {2:x}, lane {3} has {4:x}",
-           use, firstLane(lanes), first, lane, getBits(reg, lane));
+      failUnlessWaived(
+          checks, Check::UniformOperand,
+          "threads disagree on {0}: lane {1} has {2:x}, lane {3} has {4:x}",
+          use, firstLane(lanes), first, lane, getBits(reg, lane));
   return first;
 }
 
 LaneMask RegisterFile::test(Predicate predicate, LaneMask lanes) const {
   if (getPoisoned(predicate.reg) & lanes)
-    failOnPoison("a condition");
+    reportPoison(checks, "a condition");
   const Lanes<uint32_t> &values = words[predicate.reg.slot];
   LaneMask holds = 0;
   for (unsigned lane = 0; lane < warpSize; ++lane)

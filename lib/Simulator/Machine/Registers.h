@@ -52,11 +52,7 @@ using Lanes = std::array<T, warpSize>;
 
 class RegisterFile {
 public:
-  explicit RegisterFile(unsigned slotCount)
-      : words(std::make_unique_for_overwrite<Lanes<uint32_t>[]>(slotCount)),
-        poisonBits(
-            std::make_unique_for_overwrite<Lanes<uint32_t>[]>(slotCount)),
-        taints(slotCount) {}
+  RegisterFile(unsigned slotCount, Checks checks);
 
   /// The lanes in which any bit is poison.
   LaneMask getPoisoned(Reg reg) const {
@@ -81,7 +77,7 @@ public:
   uint64_t getDefined(Reg reg, unsigned lane, const char *use) const {
     Value value = get(reg, lane);
     if (value.poison)
-      failOnPoison(use);
+      reportPoison(checks, use);
     return value.bits;
   }
 
@@ -178,6 +174,7 @@ private:
   std::unique_ptr<Lanes<uint32_t>[]> words;
   std::unique_ptr<Lanes<uint32_t>[]> poisonBits;
   std::vector<Taint> taints;
+  Checks checks;
 };
 
 } // namespace quartile::sim

@@ -6,9 +6,10 @@
 
 namespace quartile::sim {
 
-SharedMemory::SharedMemory(const Cta &cta, unsigned size, bool strict)
+SharedMemory::SharedMemory(const Cta &cta, unsigned size, Checks checks)
     : cta(cta), first(Program::sharedBase), data(size), poison(size, 0xFF),
-      history((size + chunkBytes - 1) / chunkBytes, strict) {}
+      history((size + chunkBytes - 1) / chunkBytes, Check::SharedRace, checks) {
+}
 
 void SharedMemory::write(uint32_t offset, unsigned size, const uint8_t *newData,
                          const uint8_t *newPoison, const Accessor &accessor) {
@@ -33,7 +34,8 @@ void SharedMemory::checkQuiet(const VectorClock &clock) const {
   if (!unordered)
     return;
   auto [cell, past] = *unordered;
-  fail("a CTA exits while {0} may still be in use\n"
+  fail(getExitCheck(past.engine),
+       "a CTA exits while {0} may still be in use\n"
        "  the access needs {1}\n  it was made by {2}",
        describe(cell * chunkBytes), describeCompletion(past.engine),
        cta.cluster.describe(past.getSite()));
@@ -44,7 +46,8 @@ std::string SharedMemory::describe(uint32_t offset) const {
 }
 
 void SharedMemory::reportOutOfBounds(uint32_t offset, unsigned size) const {
-  fail("out-of-bounds access of {0} bytes at {1}: the CTA has offsets "
+  fail(Check::OutOfBounds,
+       "out-of-bounds access of {0} bytes at {1}: the CTA has offsets "
        "{2:x} to {3:x}",
        size, describe(offset), first, data.size());
 }

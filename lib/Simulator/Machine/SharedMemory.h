@@ -45,7 +45,7 @@ public:
   static constexpr uint32_t offsetMask = (1U << rankShift) - 1;
   static constexpr unsigned chunkBytes = AccessHistory::cellUnits;
 
-  SharedMemory(const Cta &cta, unsigned size, bool strict);
+  SharedMemory(const Cta &cta, unsigned size, Checks checks);
 
   /// Accesses `size` bytes that do not cross a 16-byte boundary.
   Bytes access(uint32_t offset, unsigned size, Mode mode,

@@ -11,24 +11,31 @@ static constexpr size_t cellCount =
 static constexpr size_t stripsPerColumn =
     TensorMemory::laneCount / TensorMemory::stripLanes;
 
-TensorMemory::TensorMemory(const Cta &cta, bool strict)
-    : cta(cta), data(cellCount), poison(cellCount),
-      history(cellCount / stripLanes, strict) {}
+TensorMemory::TensorMemory(const Cta &cta, Checks checks)
+    : cta(cta), checks(checks), data(cellCount), poison(cellCount, ~0U),
+      history(cellCount / stripLanes, Check::TensorMemoryRace, checks) {}
 
 unsigned TensorMemory::allocate(unsigned columns, Site site) {
   if (columns < 32 || columns > columnCount || !std::has_single_bit(columns))
-    fail("tensor memory comes in 32, 64, 128, 256 or 512 columns, not {0}",
+    fail(Check::TensorMemoryAllocation,
+         "tensor memory comes in 32, 64, 128, 256 or 512 columns, not {0}",
          columns);
   if (!mayAllocate)
-    fail("tensor memory is allocated after relinquish_alloc_permit");
+    failUnlessWaived(
+        checks, Check::TensorMemoryPermit,
+        "tensor memory is allocated after relinquish_alloc_permit");
   if (columns > lastSize)
-    fail("{0} columns of tensor memory are allocated after a smaller "
-         "allocation of {1}",
-         columns, lastSize);
+    failUnlessWaived(
+        checks, Check::TensorMemoryPermit,
+        "{0} columns of tensor memory are allocated after a smaller "
+        "allocation of {1}",
+        columns, lastSize);
 
-  // Search from the top, so that code that assumes an address of 0 fails.
-  for (unsigned end = columnCount; end; end -= columns) {
-    unsigned begin = end - columns;
+  // A GPU starts at 0, and kernels rely on it, but PTX does not promise it.
+  bool startsAtTop = checks.has(Check::TensorMemoryBase);
+  for (unsigned skipped = 0; skipped < columnCount; skipped += columns) {
+    unsigned begin = startsAtTop ? columnCount - columns - skipped : skipped;
+    unsigned end = begin + columns;
     bool isTaken = llvm::any_of(allocations, [&](const auto &entry) {
       return entry.first < end && begin < entry.first + entry.second.columns;
     });
@@ -39,15 +46,19 @@ unsigned TensorMemory::allocate(unsigned columns, Site site) {
     std::fill_n(&poison[size_t(begin) * laneCount], columns * laneCount, ~0U);
     return begin;
   }
-  fail("tensor memory is over-allocated: {0} more columns do not fit in {1}",
+  fail(Check::TensorMemoryAllocation,
+       "tensor memory is over-allocated: {0} more columns do not fit in {1}",
        columns, columnCount);
 }
 
 void TensorMemory::free(uint32_t address, unsigned columns,
                         const Accessor &accessor) {
   auto entry = allocations.find(address);
+  if (entry == allocations.end())
+    checkBaseIsNotAssumed(address, columns);
   if (entry == allocations.end() || entry->second.columns != columns)
-    fail("{0} columns of tensor memory at {1:x} are freed, which is not an "
+    fail(Check::TensorMemoryAllocation,
+         "{0} columns of tensor memory at {1:x} are freed, which is not an "
          "allocation",
          columns, address);
   access({0, address}, laneCount, columns, Mode::Write, accessor);
@@ -60,9 +71,11 @@ void TensorMemory::checkAllFreed() const {
   if (allocations.empty())
     return;
   const Allocation &leak = allocations.begin()->second;
-  fail("{0} columns of tensor memory are leaked: the CTA exits without "
-       "tcgen05.dealloc\n  they were allocated by {1}",
-       leak.columns, cta.cluster.describe(leak.site));
+  failUnlessWaived(
+      checks, Check::TensorMemoryLeak,
+      "{0} columns of tensor memory are leaked: the CTA exits without "
+      "tcgen05.dealloc\n  they were allocated by {1}",
+      leak.columns, cta.cluster.describe(leak.site));
 }
 
 bool TensorMemory::isAllocated(unsigned column, unsigned columns) const {
@@ -73,17 +86,36 @@ bool TensorMemory::isAllocated(unsigned column, unsigned columns) const {
   return column >= end;
 }
 
+void TensorMemory::checkBaseIsNotAssumed(unsigned column,
+                                         unsigned columns) const {
+  uint64_t allocated = 0;
+  for (const auto &[begin, allocation] : allocations)
+    allocated += allocation.columns;
+  if (allocated && uint64_t(column) + columns <= allocated)
+    failUnlessWaived(
+        checks, Check::TensorMemoryBase,
+        "columns {0} to {1} of tensor memory are not an allocation: the kernel "
+        "takes it to start at 0, but tcgen05.alloc gave column {2}",
+        column, column + columns - 1, allocations.begin()->first);
+}
+
 TensorMemory::Cells TensorMemory::access(TensorAddress corner, unsigned lanes,
                                          unsigned columns, Mode mode,
                                          const Accessor &accessor) {
   if (corner.lane % stripLanes || corner.lane + lanes > laneCount)
-    fail("{0} lanes of tensor memory from lane {1} are out of bounds or "
+    fail(Check::OutOfBounds,
+         "{0} lanes of tensor memory from lane {1} are out of bounds or "
          "misaligned",
          lanes, corner.lane);
-  if (!isAllocated(corner.column, columns))
-    fail("out-of-bounds access to tensor memory: columns {0} to {1} of the CTA "
-         "of rank {2} are not all allocated",
-         corner.column, corner.column + columns - 1, cta.rank);
+  if (!isAllocated(corner.column, columns)) {
+    checkBaseIsNotAssumed(corner.column, columns);
+    bool exists = corner.column + columns <= columnCount;
+    failUnlessWaived(
+        checks, exists ? Check::TensorMemoryUnallocated : Check::OutOfBounds,
+        "out-of-bounds access to tensor memory: columns {0} to {1} of the CTA "
+        "of rank {2} are not all allocated",
+        corner.column, corner.column + columns - 1, cta.rank);
+  }
 
   for (unsigned column = corner.column; column < corner.column + columns;
        ++column) {

@@ -37,7 +37,7 @@ public:
     uint32_t *poison;
   };
 
-  TensorMemory(const Cta &cta, bool strict);
+  TensorMemory(const Cta &cta, Checks checks);
 
   /// Returns the first column.
   unsigned allocate(unsigned columns, Site site);
@@ -57,8 +57,11 @@ private:
   };
 
   bool isAllocated(unsigned column, unsigned columns) const;
+  /// Reports columns that would be allocated if allocations started at 0.
+  void checkBaseIsNotAssumed(unsigned column, unsigned columns) const;
 
   const Cta &cta;
+  Checks checks;
   std::vector<uint32_t> data;
   std::vector<uint32_t> poison;
   AccessHistory history;

@@ -16,7 +16,7 @@ uint32_t OperationQueue::retire(uint64_t keep) {
 Warp::Warp(Cta &cta, unsigned index, LaneMask lanes)
     : cta(cta), cluster(cta.cluster), index(index),
       agent(cluster.addAgent(Engine::Thread)),
-      regs(cluster.grid.program.slotCount),
+      regs(cluster.grid.program.slotCount, cluster.checks),
       local(size_t(cluster.grid.program.localBytes) * warpSize),
       localPoison(local.size(), 0xFF), program(cluster.grid.program),
       clusterIndex((cta.rank * cluster.grid.getWarpsPerCta()) + index),
@@ -148,7 +148,8 @@ void Warp::notePoll(uint64_t address, uint64_t value) {
 bool Warp::hasConverged(const Instruction &instruction) const {
   if (instruction.convergence == Instruction::Convergence::Warp) {
     if (current.lanes == live && active != live)
-      fail("the whole warp must execute this instruction, but only lanes "
+      fail(Check::Convergence,
+           "the whole warp must execute this instruction, but only lanes "
            "{0:x8} do",
            active);
     return current.lanes == live;
@@ -158,7 +159,8 @@ bool Warp::hasConverged(const Instruction &instruction) const {
     LaneMask mask =
         regs.getDefined(instruction.memberMask, lane, "a lane mask");
     if (!hasLane(mask, lane))
-      fail("lane {0} is not in its member mask {1:x8}", lane, mask);
+      fail(Check::Convergence, "lane {0} is not in its member mask {1:x8}",
+           lane, mask);
     members |= mask;
   }
   return (members & live & ~current.lanes) == 0;
@@ -199,7 +201,8 @@ void Warp::run(unsigned budget) {
     }
     uint64_t limit = cluster.grid.options.maxSteps;
     if (steps > limit)
-      fail("runaway loop: a warp has executed more than the limit of {0} "
+      fail(Check::RunawayLoop,
+           "runaway loop: a warp has executed more than the limit of {0} "
            "instructions (raise it with max_steps or QUARTILE_SIM_MAX_STEPS)",
            limit);
   } catch (Fault &fault) {
@@ -220,18 +223,21 @@ VectorClock Warp::release() {
   return released;
 }
 
-Cta &Warp::reachCta(uint64_t rank) const {
+Cta &Warp::reachCta(uint64_t rank, Check check) const {
   Cta &other = cluster.getRemoteCta(rank);
   if (!clock.get(other.startAgent).done)
-    fail("the CTA of rank {0} may not have started: a cluster barrier must "
-         "come first",
-         rank);
+    failUnlessWaived(
+        cluster.checks, check,
+        "the CTA of rank {0} may not have started: a cluster barrier must "
+        "come first",
+        rank);
   return other;
 }
 
 void Warp::checkEarlierGridsEnded() const {
   if (cluster.earlierGridsAgent && !clock.get(*cluster.earlierGridsAgent).done)
-    fail("race with an earlier grid: an access to global memory is not ordered "
+    fail(Check::DependentLaunch,
+         "race with an earlier grid: an access to global memory is not ordered "
          "after griddepcontrol.wait");
 }
 

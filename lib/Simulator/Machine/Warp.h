@@ -102,7 +102,7 @@ public:
   }
 
   /// The CTA of `rank`, which this warp must know to have started.
-  Cta &reachCta(uint64_t rank) const;
+  Cta &reachCta(uint64_t rank, Check check = Check::CtaStarted) const;
   /// Checks that no earlier grid can still be using the launch's arrays.
   void checkEarlierGridsEnded() const;
 

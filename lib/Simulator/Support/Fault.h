@@ -9,6 +9,8 @@
 #ifndef QUARTILE_SIMULATOR_SUPPORT_FAULT_H
 #define QUARTILE_SIMULATOR_SUPPORT_FAULT_H
 
+#include "quartile/Simulator/Checks.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 #include <string>
@@ -16,10 +18,10 @@
 namespace quartile::sim {
 
 struct Fault {
-  enum class Kind : uint8_t { Other, Race, Poison };
-
   std::string message;
-  Kind kind = Kind::Other;
+  Check check = Check::Ptx;
+  /// It is about two accesses to shared or tensor memory.
+  bool isRace = false;
   /// The message already names the warp and the instruction.
   bool isLocated = false;
 };
@@ -30,18 +32,33 @@ std::string format(const char *pattern, Arguments &&...arguments) {
 }
 
 template <typename... Arguments>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(const char *pattern,
-                                                 Arguments... arguments) {
-  throw Fault{format(pattern, arguments...)};
+[[noreturn, gnu::cold, gnu::noinline]] void
+fail(Check check, const char *pattern, Arguments... arguments) {
+  throw Fault{format(pattern, arguments...), check};
 }
 
-/// Reports a use of something that nothing wrote.
-[[noreturn, gnu::cold, gnu::noinline]] inline void
-failOnPoison(llvm::StringRef use) {
-  throw Fault{format("poison reaches {0}: it comes from memory or a register "
-                     "that nothing wrote, or from an undefined result",
-                     use),
-              Fault::Kind::Poison};
+/// Refuses what is known to be wrong before anything runs.
+template <typename... Arguments>
+[[noreturn, gnu::cold]] void fail(const char *pattern, Arguments... arguments) {
+  fail(Check::Ptx, pattern, arguments...);
+}
+
+/// What follows a call must be safe for the host although the rule is broken.
+template <typename... Arguments>
+[[gnu::cold]] void failUnlessWaived(Checks checks, Check check,
+                                    const char *pattern,
+                                    Arguments... arguments) {
+  if (checks.has(check))
+    fail(check, pattern, arguments...);
+}
+
+/// Reports a use of something that nothing wrote, unless that is waived.
+[[gnu::cold, gnu::noinline]] inline void reportPoison(Checks checks,
+                                                      llvm::StringRef use) {
+  failUnlessWaived(checks, Check::Poison,
+                   "poison reaches {0}: it comes from memory or a register "
+                   "that nothing wrote, or from an undefined result",
+                   use);
 }
 
 } // namespace quartile::sim

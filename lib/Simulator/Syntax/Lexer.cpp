@@ -69,6 +69,11 @@ Token Lexer::take(Token::Kind kind, size_t length) {
   return token;
 }
 
+llvm::StringRef Lexer::peekComment() const {
+  llvm::StringRef text = rest.ltrim(" \t");
+  return text.consume_front("//") ? text.split('\n').first.trim() : "";
+}
+
 Token Lexer::next() {
   using enum Token::Kind;
   skipSpaceAndComments();

@@ -32,6 +32,8 @@ public:
   explicit Lexer(llvm::StringRef text) : rest(text) {}
 
   Token next();
+  /// The `//` comment that follows the last token on its line, if any.
+  llvm::StringRef peekComment() const;
 
 private:
   void skipSpaceAndComments();

@@ -20,7 +20,7 @@ namespace {
 constexpr unsigned maxNesting = 64;
 constexpr uint64_t maxVariableBytes = 1 << 28;
 
-/// Undoes the C escapes that compilers put in file names.
+/// Undoes the C escapes that compilers put in file names and comments.
 std::string unescape(StringRef text) {
   std::string result;
   while (!text.empty()) {
@@ -381,6 +381,7 @@ void Parser::parseInstructionOrLabel(Block &block) {
       instruction.operands.push_back(parseOperand());
     while (accept(","));
   }
+  instruction.comment = unescape(lexer.peekComment());
   expect(";");
   block.statements.emplace_back(std::move(instruction));
 }

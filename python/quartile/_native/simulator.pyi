@@ -13,7 +13,7 @@ class Kernel:
         values: Sequence[bytes],
         buffers: Sequence[tuple[int, int, bool]],
         seed: int,
-        strict: bool,
+        checks: tuple[bool, Sequence[str]],
         max_steps: int | None,
         /,
     ) -> None: ...
@@ -27,4 +27,5 @@ def encode_tensor_map(
     swizzle: int,
     /,
 ) -> bytes: ...
+def checks() -> list[tuple[str, bool]]: ...
 def device() -> object: ...

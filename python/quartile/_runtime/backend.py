@@ -7,7 +7,7 @@ import os
 import sys
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -105,16 +105,21 @@ _simulation: ContextVar[Simulator | None] = ContextVar("simulation", default=Non
 
 @contextmanager
 def simulate(
-    target: str = DEFAULT_TARGET, seed: int = 0, *, strict: bool | None = None
+    target: str = DEFAULT_TARGET,
+    seed: int = 0,
+    *,
+    strict: bool | None = None,
+    waive: str | Iterable[str] = (),
 ) -> Iterator[None]:
     """Runs this thread's launches in the simulator, on host arrays.
 
     `seed` chooses the order of warps and of asynchronous operations. `strict` adds the rules
-    of PTX that GPUs forgive; by default `QUARTILE_SIM_STRICT` decides.
+    of PTX that GPUs forgive; by default `QUARTILE_SIM_STRICT` decides. `waive` names checks
+    to leave out.
     """
     token = _simulation.set(Simulator(target, seed))
     try:
-        with _checks.choose(strict):
+        with _checks.choose(strict, waive):
             yield
     finally:
         _simulation.reset(token)

@@ -10,6 +10,7 @@ import numpy as np
 from .. import _arrays
 from .._native import simulator
 from ..errors import ArgumentError, LaunchError
+from . import _checks
 from ._memory import Buffer, host_array, span
 from ._tensor_map import TensorMap
 
@@ -89,6 +90,7 @@ def launch(
     buffers: Iterable[_arrays.Array] = (),
     seed: int = 0,
     strict: bool = False,
+    waive: str | Iterable[str] = (),
     max_steps: int | None = None,
 ) -> None:
     """Runs an entry of `ptx` on host arrays; raises `SimulationError` if it does wrong.
@@ -96,9 +98,10 @@ def launch(
     `grid` counts CTAs. `args` follow the entry's parameters: an array or `None` for a pointer,
     an int, a float, `bytes`, or a `TensorMap`. Global addresses are host addresses, and
     `buffers` lists the arrays that are reached only through raw bytes. `seed` chooses the
-    schedule, `strict` adds the rules that today's hardware forgives, and `max_steps` limits
-    the instructions that one warp executes.
+    schedule, `strict` adds the rules that today's hardware forgives, `waive` names checks to
+    leave out, and `max_steps` limits the instructions that one warp executes.
     """
+    checks = (bool(strict), _checks.waivers(waive))
     kernel = _load(_encode(ptx, "ptx"), _encode(entry or "", "entry"))
     values, parameters = list(args), kernel.parameters
     if len(values) != len(parameters):
@@ -119,6 +122,6 @@ def launch(
         packed,
         memory,
         _unsigned(seed, "seed", 64),
-        bool(strict),
+        checks,
         None if max_steps is None else _unsigned(max_steps, "max_steps", 64),
     )

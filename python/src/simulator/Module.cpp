@@ -54,6 +54,25 @@ py::dict toPython(const Profile &profile) {
       "_array_bytes"_a = profile.arrayBytes, "conflicts_by_line"_a = conflicts);
 }
 
+/// The name of each check, and whether it can be waived.
+std::vector<std::pair<std::string, bool>> listChecks() {
+  std::vector<std::pair<std::string, bool>> list;
+  for (const CheckInfo &info : getAllChecks())
+    list.emplace_back(info.name, info.level != CheckInfo::Level::Fatal);
+  return list;
+}
+
+/// Strict mode, and the names to waive.
+using CheckChoice = std::pair<bool, std::vector<std::string>>;
+
+Checks toChecks(const CheckChoice &choice) {
+  Checks checks(choice.first);
+  for (const CheckInfo &info : getAllChecks())
+    if (llvm::is_contained(choice.second, info.name))
+      checks.waive(info.check);
+  return checks;
+}
+
 /// Connects a launch, which runs without the GIL, to the Python object that
 /// shows its progress and output. An exception there, such as Ctrl-C, cancels
 /// the launch and is left pending on the thread.
@@ -124,7 +143,8 @@ void launch(const Kernel &kernel, Dim3 grid, Dim3 block,
             std::optional<Dim3> cluster, uint64_t sharedBytes,
             const std::vector<std::string> &values,
             const std::vector<std::tuple<uint64_t, uint64_t, bool>> &buffers,
-            uint64_t seed, bool strict, std::optional<uint64_t> maxSteps) {
+            uint64_t seed, const CheckChoice &checks,
+            std::optional<uint64_t> maxSteps) {
   std::vector<const void *> parameters;
   for (auto [value, parameter] : llvm::zip(values, kernel.getParameters())) {
     if (value.size() != parameter.size)
@@ -135,7 +155,7 @@ void launch(const Kernel &kernel, Dim3 grid, Dim3 block,
   for (auto [address, size, writable] : buffers)
     options.buffers.push_back({address, size, writable});
   options.seed = seed;
-  options.strict = strict;
+  options.checks = toChecks(checks);
   check(kernel.checkGeometry(options), "LaunchError");
   options.cluster = kernel.getClusterShape(options);
   attachMonitor(options);
@@ -172,8 +192,17 @@ py::bytes encodeTensorMap(uint64_t address, uint8_t element,
   return {reinterpret_cast<const char *>(&map), sizeof(map)};
 }
 
+/// Sets up a launch of one of Quartile's kernels as `qt.simulate` has asked.
+void configure(LaunchOptions &options) {
+  py::gil_scoped_acquire gil;
+  options.checks = toChecks(py::module_::import("quartile.sim._checks")
+                                .attr("current")()
+                                .cast<CheckChoice>());
+  attachMonitor(options);
+}
+
 py::capsule getDevice() {
-  static Device *device = createSimulatedDevice(attachMonitor).release();
+  static Device *device = createSimulatedDevice(configure).release();
   return py::capsule(device, Device::capsuleName);
 }
 
@@ -185,5 +214,6 @@ PYBIND11_MODULE(simulator, module) {
       .def_property_readonly("parameters", getParameters)
       .def("launch", launch);
   module.def("encode_tensor_map", encodeTensorMap);
+  module.def("checks", listChecks);
   module.def("device", getDevice);
 }

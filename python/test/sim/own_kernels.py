@@ -41,18 +41,18 @@ def prepare(target, format="nvfp4", layout="blocked", *, columns=64, depth=1312,
     (a, a_values), (b, b_values) = operand(384), operand(columns)
     c = np.empty((384, columns), np.float32)
 
-    def launch(seed):
+    def launch(seed, **checks):
         c[...] = np.nan
-        with qt.simulate(target, seed=seed):
+        with qt.simulate(target, seed=seed, **checks):
             compiled = qt.jit(gemm)[(1,)](a, b, qt.view(c), columns, **options)
         np.testing.assert_array_equal(c, a_values @ b_values.T)
         return compiled
 
-    def run(text, seed):
+    def run(text, seed, strict=True, **checks):
         def load(self, compiled, launcher):
             assert not launcher.load(simulator.device(), text)
 
         with mock.patch.object(backend.Simulator, "load", load):
-            launch(seed)
+            launch(seed, strict=strict, **checks)
 
     return Problem(launch(0).asm["ptx"], run)

@@ -52,14 +52,10 @@ def mma(descriptor=DESCRIPTOR, instruction=0x08040010, d="%r5"):
             "tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;" + ALLOC.format(32),
             "after relinquish",
         ),
-        (WITH_TENSOR_MEMORY + "tcgen05.dealloc.cta_group::1.sync.aligned.b32 0, 64;", "not an"),
+        (WITH_TENSOR_MEMORY + "tcgen05.dealloc.cta_group::1.sync.aligned.b32 64, 64;", "not an"),
         (
-            WITH_TENSOR_MEMORY + "tcgen05.ld.sync.aligned.32x32b.x1.b32 {%r1}, [%r5 + 0x200000];",
-            "wrong warp: the address names lane 32, but warp 0",
-        ),
-        (
-            WITH_TENSOR_MEMORY + "tcgen05.ld.sync.aligned.32x32b.x2.b32 {%r1, %r2}, [%r5 + -1];",
-            "columns 447 to 448 .* not all allocated",
+            WITH_TENSOR_MEMORY + "tcgen05.ld.sync.aligned.32x32b.x2.b32 {%r1, %r2}, [%r5 + 63];",
+            "columns (63 to 64|511 to 512) .* not all allocated",
         ),
         (mma(descriptor=DESCRIPTOR ^ 1 << 46), "illegal descriptor .* bits 46-48 must be 1"),
         (mma(descriptor=DESCRIPTOR | 3 << 61), "no swizzle mode 3"),
@@ -70,9 +66,10 @@ def mma(descriptor=DESCRIPTOR, instruction=0x08040010, d="%r5"):
         (mma(d="%r5 + 1"), "misaligned tensor memory address"),
     ],
 )
-def test_illegal_operation(body, message):
+@pytest.mark.parametrize("strict", [False, True])
+def test_illegal_operation(body, message, strict):
     with pytest.raises(qt.SimulationError, match=message) as error:
-        run(body, target="sm_100a", max_steps=10_000)
+        run(body, target="sm_100a", max_steps=10_000, strict=strict)
     assert "warp 0 of CTA (0, 0, 0) at PTX line" in str(error.value)
 
 
@@ -161,6 +158,13 @@ def test_poison_that_is_masked_off(body, value):
 def test_poison_that_matters(body, use):
     with pytest.raises(qt.SimulationError, match=f"poison reaches {use}"):
         run(f"{HALF_POISON} {body} st.global.b32 [%out], %r2;", 1)
+
+
+def test_only_strict_mode_needs_the_lanes_of_the_warp():
+    body = WITH_TENSOR_MEMORY + "tcgen05.ld.sync.aligned.32x32b.x1.b32 {%r1}, [%r5 + 0x200000];"
+    with pytest.raises(qt.SimulationError, match=r"wrong warp: .* names lane 32, but warp 0"):
+        run(body, target="sm_100a", strict=True)
+    run(body, target="sm_100a", waive="tensor-memory-leak")
 
 
 def test_poison_in_an_operand_spoils_only_its_rows():

@@ -8,9 +8,15 @@ from collections.abc import Sequence
 
 from .._version import __version__
 from ..errors import Error
-from . import cache, compile, doctor, selftest
+from . import cache, compile, doctor, fuzz, selftest
 
-_COMMANDS = {"compile": compile, "doctor": doctor, "selftest": selftest, "cache": cache}
+_COMMANDS = {
+    "compile": compile,
+    "doctor": doctor,
+    "selftest": selftest,
+    "fuzz": fuzz,
+    "cache": cache,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -15,8 +15,9 @@ import pytest
 
 import quartile as qt
 from quartile import _cli
+from quartile._checking import memory, reference
 from quartile._cli import selftest
-from quartile._cli.selftest import memory, reference, report, workers
+from quartile._cli.selftest import report
 from quartile._cli.selftest.cases import CASES, Case
 from quartile._native import runtime
 
@@ -122,7 +123,7 @@ def test_it_survives_whatever_a_case_does(tmp_path, monkeypatch, capsys):
     )
     assert cases[1]["message"] == "CompileError: test_selftest.py:3: no"
     assert "6 are NaN" in cases[2]["message"] and "outside the result" in cases[3]["message"]
-    processes = [int(case["error"]) for case in cases if case["status"] == workers.PASSED]
+    processes = [int(case["error"]) for case in cases if case["status"] == "passed"]
     assert processes[0] == processes[1] and len(set(processes)) == 3
     assert not any(Path(f"/proc/{process}").exists() for process in processes)
     assert "4 passed" in capsys.readouterr().out

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import math
 import os
 from pathlib import Path
 
 from ..._frontend import TARGETS
 from ...errors import Error
-from . import report, workers
+from ..option_types import positive_count, positive_seconds
+from . import report
 from .cases import CASES
+from .results import NOT_RUN, PASSED, Result
+from .results import run as run_cases
 
 SUMMARY = "Run the library's kernels on this GPU, check them against NumPy, and write a report."
 EPILOG = """\
@@ -27,21 +29,6 @@ examples:
 
 _MOST_DEFAULT_JOBS = 6
 """Compiling takes most of the time, but each process also has to open the GPU."""
-
-
-def _positive_seconds(text: str) -> float:
-    try:
-        if 0 < float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
-
-
-def _positive_count(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive integer")
-    return int(text)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,14 +52,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--timeout",
         metavar="SECONDS",
-        type=_positive_seconds,
+        type=positive_seconds,
         default=60,
         help="for one case, with its compilation (default: %(default)s)",
     )
     parser.add_argument(
         "--jobs",
         metavar="N",
-        type=_positive_count,
+        type=positive_count,
         default=min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS),
         help="cases to run at once (default: %(default)s)",
     )
@@ -88,12 +75,12 @@ def run(options: argparse.Namespace) -> int:
         return 0
 
     machine = report.describe_machine(options.simulate)
-    results = {case.name: workers.Result(workers.NOT_RUN) for case in cases}
+    results = {case.name: Result(NOT_RUN) for case in cases}
     # Written first and then after each case, in case a kernel takes the machine down.
     report.write(options.report, machine, results)
     print(f"{len(cases)} cases on: {machine['device']}", flush=True)
     try:
-        for case, result in workers.run(cases, options.simulate, options.jobs, options.timeout):
+        for case, result in run_cases(cases, options.simulate, options.jobs, options.timeout):
             results[case.name] = result
             report.write(options.report, machine, results)
             print(report.format_line(case.name, result), flush=True)
@@ -101,4 +88,4 @@ def run(options: argparse.Namespace) -> int:
         print("interrupted")
     finally:
         print(f"{report.summarise(results)}; the report is in {options.report}")
-    return int(any(result.status != workers.PASSED for result in results.values()))
+    return int(any(result.status != PASSED for result in results.values()))

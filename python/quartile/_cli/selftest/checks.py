@@ -10,12 +10,13 @@ import numpy as np
 from ... import ops
 from ..._arguments import view
 from ..._arrays import numpy_dtype
+from ..._checking import reference
+from ..._checking.memory import Memory
+from ..._checking.reference import BLOCKS, Reals, compare
 from ..._formats import kernels as conversions
 from ..._formats.tensor import ScaledTensor
 from ..._math import cdiv
-from . import kernels, reference
-from .memory import Memory
-from .reference import BLOCKS, Reals, compare
+from . import kernels
 
 Shape = tuple[int, int, int]
 """M, N and K."""

@@ -18,7 +18,7 @@ from ..._native import runtime
 from ..._runtime import backend, cache, ptxas
 from ..._version import __version__
 from ...errors import Error
-from .workers import Result
+from .results import Result
 
 _LONGEST_MESSAGE = 4000
 

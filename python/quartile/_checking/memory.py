@@ -1,26 +1,27 @@
-"""Where a case's arrays live: on the GPU, through the driver alone, or on the host."""
+"""Where a check's arrays live: on the GPU, through the driver alone, or on the host."""
 
 from __future__ import annotations
 
 import ctypes
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..._arrays import Array
-from ..._runtime.backend import simulate
-from ...errors import Error
+from .._arrays import Array
+from .._runtime.backend import simulate
+from ..errors import Error
 from .reference import POISON, WrongResult
 
 _MARGIN = 1024
 """Poisoned bytes on each side of an array. It keeps the alignment of an allocation."""
 
 _DLPACK_CUDA = 2
-_DLPACK_BFLOAT = 4
+_DLPACK_CODES = {"bfloat16": 4, "float8_e4m3fn": 10, "float8_e5m2": 12}
+"""The types that NumPy cannot export."""
 
 Bytes = NDArray[np.uint8]
 
@@ -48,6 +49,12 @@ class Memory(ABC):
         size = np.dtype(dtype).itemsize
         return self.put(np.full((*shape[:-1], shape[-1] * size), POISON, np.uint8).view(dtype))
 
+    def part(self, array: Array, select: Callable[[NDArray[Any]], NDArray[Any]]) -> Array:
+        """What `select` makes of an array that was put, such as a slice. It shares the memory."""
+        _, _, host = self._placed[id(array)]
+        chosen = select(host)
+        return self._locate(array, chosen, chosen.ctypes.data - host.ctypes.data)
+
     def get(self, array: Array) -> NDArray[Any]:
         """Waits for the kernels, and checks that they wrote nothing beside the array."""
         _, image, host = self._placed[id(array)]
@@ -57,8 +64,8 @@ class Memory(ABC):
         return host
 
     @contextmanager
-    def use(self) -> Iterator[None]:
-        """The scope of one case's arrays and launches."""
+    def use(self, seed: int = 0) -> Iterator[None]:
+        """The scope of one check's arrays and launches. `seed` is the simulator's."""
         try:
             yield
         finally:
@@ -71,6 +78,9 @@ class Memory(ABC):
     def _upload(self, image: Bytes, host: NDArray[Any]) -> Array: ...
 
     @abstractmethod
+    def _locate(self, array: Array, host: NDArray[Any], offset: int) -> Array: ...
+
+    @abstractmethod
     def _download(self, array: Array, image: Bytes) -> None: ...
 
 
@@ -80,11 +90,14 @@ class HostMemory(Memory):
         self._target = target
 
     @contextmanager
-    def use(self) -> Iterator[None]:
-        with super().use(), simulate(self._target, strict=True):
+    def use(self, seed: int = 0) -> Iterator[None]:
+        with super().use(), simulate(self._target, seed, strict=True):
             yield
 
     def _upload(self, image: Bytes, host: NDArray[Any]) -> Array:
+        return host
+
+    def _locate(self, array: Array, host: NDArray[Any], offset: int) -> Array:
         return host
 
     def _download(self, array: Array, image: Bytes) -> None:
@@ -116,14 +129,14 @@ class _GpuArray:
         return _DLPACK_CUDA, 0
 
     def __dlpack__(self, **options: object) -> object:
-        # NumPy describes the shape and every type but bfloat16; only the place differs.
-        is_bfloat = self._host.dtype.name == "bfloat16"
-        capsule = (self._host.view(np.uint16) if is_bfloat else self._host).__dlpack__()
+        # NumPy describes the shape and most types; only the place differs.
+        code = _DLPACK_CODES.get(self._host.dtype.name)
+        capsule = (self._host.view(f"u{self._host.itemsize}") if code else self._host).__dlpack__()
         head = _open_capsule(capsule, b"dltensor").contents
         head.data = self.address
         head.device_type, head.device_id = self.__dlpack_device__()
-        if is_bfloat:
-            head.type_code = _DLPACK_BFLOAT
+        if code:
+            head.type_code = code
         return capsule
 
 
@@ -147,7 +160,7 @@ class GpuMemory(Memory):
             raise Error(f"{function} gave {(name.value or b'CUDA error').decode()} ({status})")
 
     @contextmanager
-    def use(self) -> Iterator[None]:
+    def use(self, seed: int = 0) -> Iterator[None]:
         try:
             with super().use():
                 yield
@@ -165,6 +178,9 @@ class GpuMemory(Memory):
         self._allocations.append(address)
         self._call("cuMemcpyHtoD_v2", address, ctypes.c_void_p(image.ctypes.data), size)
         return _GpuArray(address.value + _MARGIN, host)
+
+    def _locate(self, array: Array, host: NDArray[Any], offset: int) -> Array:
+        return _GpuArray(array.address + offset, host)
 
     def _download(self, array: Array, image: Bytes) -> None:
         self._call("cuCtxSynchronize")

@@ -1,0 +1,1 @@
+"""What the self-test and the random programs share: memory, references and processes."""

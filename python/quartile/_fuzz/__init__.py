@@ -1,0 +1,1 @@
+"""Seeded random programs around dots, each with exactly one right result."""

@@ -1,0 +1,39 @@
+"""From a seed to a program."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+
+from ..check import Check
+from ..program import Program
+from ..reference import Ambiguous
+from .attention import write_attention
+from .draft import Draft
+from .gemm import write_gemm
+from .products import CHAINED
+from .recurrence import write_recurrence
+from .tangle import write_tangle
+
+__all__ = ["CHAINED", "generate"]
+
+_FAMILIES: dict[Callable[[Draft], None], float] = {
+    write_gemm: 38,
+    write_tangle: 34,
+    write_attention: 24,
+    write_recurrence: 4,
+}
+
+
+def generate(seed: int) -> tuple[Program, Check]:
+    """The seed's first draft that has a dot, and exactly one right result."""
+    for attempt in itertools.count():
+        draft = Draft(seed, attempt)
+        draft.weighted(_FAMILIES)(draft)
+        program = draft.finish()
+        try:
+            if "tl.dot" in program.body:
+                return program, Check(program.define(), program.launch)
+        except Ambiguous:
+            pass
+    raise AssertionError

@@ -150,6 +150,21 @@ DeviceError CudaDevice::load(llvm::StringRef image, const Manifest &manifest,
   return std::nullopt;
 }
 
+/// On Blackwell, a map over less than 128 KiB that is not dense can make
+/// illegal accesses. NVIDIA's remedy is to clear bit 85, which Hopper ignores.
+/// No version of the driver is known to make that needless.
+static void remedySmallMap(const TensorMapFields &fields,
+                           EncodedTensorMap &map) {
+  constexpr uint64_t smallBytes = uint64_t{128} * 1024;
+  constexpr unsigned bit = 85;
+  uint64_t span = fields.extents[0] * fields.elementBytes;
+  for (unsigned axis = 1; axis < fields.rank; ++axis)
+    span = llvm::SaturatingMultiplyAdd(fields.extents[axis] - 1,
+                                       fields.strides[axis - 1], span);
+  if (span < smallBytes)
+    map.bytes[bit / 8] &= ~(1u << bit % 8);
+}
+
 DeviceError CudaDevice::encode(const TensorMapFields &fields,
                                EncodedTensorMap &map) {
   // Copies do not interpret elements, so an unsigned type of the size serves.
@@ -161,12 +176,15 @@ DeviceError CudaDevice::encode(const TensorMapFields &fields,
       fields.swizzle ? static_cast<int>(llvm::Log2_32(fields.swizzle / 16)) : 0;
 
   ContextScope scope(driver, context);
-  return driver.check(
+  DeviceError error = driver.check(
       driver.tensorMapEncodeTiled(&map, type, fields.rank, fields.address,
                                   fields.extents.data(), fields.strides.data(),
                                   fields.box.data(), steps, /*interleave=*/0,
                                   swizzle, promote128Bytes, /*fill=*/0),
       "encode a tensor map");
+  if (!error)
+    remedySmallMap(fields, map);
+  return error;
 }
 
 static Result describe(const Driver &driver, int ordinal, GpuProperties &gpu) {
@@ -211,6 +229,24 @@ int quartile::getCurrentGpu() {
   }
   int device = 0;
   return driver->ctxGetDevice(&device) == 0 ? device : 0;
+}
+
+std::optional<MemoryRange> quartile::findGpuAllocation(uint64_t address) {
+  llvm::Expected<const Driver &> driver = Driver::get();
+  if (!driver) {
+    llvm::consumeError(driver.takeError());
+    return std::nullopt;
+  }
+  uint64_t begin = 0;
+  size_t size = 0;
+  constexpr std::array attributes = {RangeStart, RangeSize};
+  std::array<void *, attributes.size()> values = {&begin, &size};
+  if (!driver->pointerGetAttributes ||
+      driver->pointerGetAttributes(attributes.size(), attributes.data(),
+                                   values.data(), address) != 0 ||
+      address - begin >= size)
+    return std::nullopt;
+  return MemoryRange{begin, begin + size};
 }
 
 llvm::Expected<std::unique_ptr<Device>> quartile::openCudaDevice(int ordinal) {

@@ -44,6 +44,7 @@ static DeviceError start(Driver &driver) {
   bind(driver.tensorMapEncodeTiled, "cuTensorMapEncodeTiled");
   if (missing)
     return std::string("the NVIDIA driver is too old: it lacks ") + missing;
+  bind(driver.pointerGetAttributes, "cuPointerGetAttributes");
   return driver.check(driver.init(0), "start the NVIDIA driver");
 }
 

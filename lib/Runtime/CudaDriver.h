@@ -19,6 +19,7 @@ enum DeviceAttribute : int {
 };
 
 enum FunctionAttribute : int { MaxDynamicSharedBytes = 8 };
+enum PointerAttribute : int { RangeStart = 11, RangeSize = 12 };
 enum CaptureMode : int { RelaxedCapture = 2 };
 
 /// `CUlaunchAttribute`.
@@ -72,6 +73,9 @@ struct Driver {
                                  const uint64_t *strides, const uint32_t *box,
                                  const uint32_t *steps, int interleave,
                                  int swizzle, int l2Promotion, int fill);
+  /// May be null: a launch is right without it, if slower.
+  Result (*pointerGetAttributes)(unsigned count, const PointerAttribute *,
+                                 void **values, uint64_t address);
 };
 
 } // namespace quartile::cuda

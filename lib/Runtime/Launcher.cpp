@@ -13,21 +13,23 @@ using namespace quartile;
 static_assert(std::endian::native == std::endian::little,
               "a narrow parameter is read from the start of its 64-bit value");
 
-/// Negative values become huge ones, which no device can encode.
+/// Negative values become huge ones, which no device can encode. Nor can it
+/// encode the empty fields that an overflow gives.
 static TensorMapFields evaluate(const TensorMapRecipe &recipe,
                                 const Arguments &arguments) {
   auto &[values, ranges, grid] = arguments;
   TensorMapFields fields;
-  fields.address = recipe.address.evaluate(values, grid);
+  bool overflowed = false;
+  fields.address = recipe.address.evaluate(values, grid, overflowed);
   fields.elementBytes = recipe.elementBytes;
   fields.rank = recipe.extents.size();
   fields.swizzle = recipe.swizzle;
   llvm::copy(recipe.box, fields.box.begin());
   for (auto [extent, expr] : llvm::zip(fields.extents, recipe.extents))
-    extent = expr.evaluate(values, grid);
+    extent = expr.evaluate(values, grid, overflowed);
   for (auto [stride, expr] : llvm::zip(fields.strides, recipe.strides))
-    stride = expr.evaluate(values, grid);
-  return fields;
+    stride = expr.evaluate(values, grid, overflowed);
+  return overflowed ? TensorMapFields() : fields;
 }
 
 Launcher::Launcher(Manifest manifest)
@@ -39,14 +41,16 @@ FailedGuards Launcher::checkGuards(const Arguments &arguments) const {
   auto isRefused = [&](const TensorMapRecipe &recipe) {
     return !evaluate(recipe, arguments).isEncodable();
   };
-  auto isNegative = [&](const HostExpr &expr) {
-    return expr.evaluate(arguments.values, arguments.grid) < 0;
+  auto isBroken = [&](const HostExpr &expr) {
+    bool overflowed = false;
+    return expr.evaluate(arguments.values, arguments.grid, overflowed) < 0 ||
+           overflowed;
   };
   auto overlaps = [&](std::array<unsigned, 2> pair) {
     return arguments.ranges[pair[0]].overlaps(arguments.ranges[pair[1]]);
   };
   return {.needsNoTma = llvm::any_of(manifest.tensorMaps, isRefused) ||
-                        llvm::any_of(manifest.nonNegative, isNegative),
+                        llvm::any_of(manifest.nonNegative, isBroken),
           .needsMayAlias = llvm::any_of(manifest.disjoint, overlaps)};
 }
 
@@ -73,8 +77,11 @@ Advice Launcher::advise(const Arguments &arguments,
     return {};
   if (programs > countClusters(size, multiprocessors))
     return {.persistent = manifest.advisesPersistence};
-  int64_t most =
-      manifest.advisedSplits.evaluate(arguments.values, arguments.grid);
+  bool overflowed = false;
+  int64_t most = manifest.advisedSplits.evaluate(arguments.values,
+                                                 arguments.grid, overflowed);
+  if (overflowed)
+    return {};
   unsigned splits = 1;
   while (int64_t{2} * splits <= most &&
          programs <= countClusters(2 * splits * size, multiprocessors))

@@ -12,12 +12,19 @@
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/JSON.h"
+#include "llvm/Support/MathExtras.h"
 
 using namespace quartile;
 namespace json = llvm::json;
 
 int64_t HostExpr::evaluate(llvm::ArrayRef<int64_t> arguments,
                            const GridSize &grid) const {
+  bool overflowed = false;
+  return evaluate(arguments, grid, overflowed);
+}
+
+int64_t HostExpr::evaluate(llvm::ArrayRef<int64_t> arguments,
+                           const GridSize &grid, bool &overflowed) const {
   if (kind == Kind::Constant)
     return value;
   if (kind == Kind::Argument)
@@ -25,22 +32,32 @@ int64_t HostExpr::evaluate(llvm::ArrayRef<int64_t> arguments,
   if (kind == Kind::Grid)
     return grid[value];
 
-  int64_t lhs = operands[0].evaluate(arguments, grid);
-  int64_t rhs = operands[1].evaluate(arguments, grid);
-  // Unsigned arithmetic wraps where signed would be undefined.
-  auto lhsBits = static_cast<uint64_t>(lhs);
-  auto rhsBits = static_cast<uint64_t>(rhs);
+  // This runs at every launch, and most operands need no call.
+  auto evaluateOperand = [&](const HostExpr &operand) {
+    if (operand.kind == Kind::Constant)
+      return operand.value;
+    if (operand.kind == Kind::Argument)
+      return arguments[operand.value];
+    return operand.evaluate(arguments, grid, overflowed);
+  };
+  int64_t lhs = evaluateOperand(operands[0]);
+  int64_t rhs = evaluateOperand(operands[1]);
+  int64_t result = 0;
   switch (kind) {
   case Kind::Add:
-    return static_cast<int64_t>(lhsBits + rhsBits);
+    overflowed |= llvm::AddOverflow(lhs, rhs, result) != 0;
+    return result;
   case Kind::Sub:
-    return static_cast<int64_t>(lhsBits - rhsBits);
+    overflowed |= llvm::SubOverflow(lhs, rhs, result) != 0;
+    return result;
   case Kind::Mul:
-    return static_cast<int64_t>(lhsBits * rhsBits);
+    overflowed |= llvm::MulOverflow(lhs, rhs, result) != 0;
+    return result;
   case Kind::Div:
-    if (rhs == -1)
-      return static_cast<int64_t>(0 - lhsBits);
-    return rhs == 0 ? 0 : lhs / rhs;
+    if (rhs != -1)
+      return rhs == 0 ? 0 : lhs / rhs;
+    overflowed |= llvm::MulOverflow(lhs, rhs, result) != 0;
+    return result;
   case Kind::Rem:
     return rhs == 0 || rhs == -1 ? 0 : lhs % rhs;
   case Kind::Min:

@@ -33,6 +33,9 @@ llvm::Expected<CudaSystem> queryCudaSystem();
 /// The GPU of the calling thread's current context, or 0 if it has none.
 int getCurrentGpu();
 
+/// The driver's allocation that holds `address`, if the driver knows of one.
+std::optional<MemoryRange> findGpuAllocation(uint64_t address);
+
 /// Runs kernels in the primary context of a GPU, the one that the CUDA runtime
 /// uses. The calling thread's current context is left as it was.
 llvm::Expected<std::unique_ptr<Device>> openCudaDevice(int ordinal);

@@ -45,8 +45,12 @@ struct HostExpr {
   int64_t value = 0;
   std::vector<HostExpr> operands;
 
+  /// Wraps where a step does not fit.
   int64_t evaluate(llvm::ArrayRef<int64_t> arguments,
                    const GridSize &grid) const;
+  /// Also sets `overflowed` if one does not, and else leaves it as it is.
+  int64_t evaluate(llvm::ArrayRef<int64_t> arguments, const GridSize &grid,
+                   bool &overflowed) const;
   bool operator==(const HostExpr &) const = default;
 };
 
@@ -86,8 +90,9 @@ struct Manifest {
   /// the kernel by specialising on its arguments need not check.
   std::vector<unsigned> divisibility;
 
-  /// If a recipe yields a map that the driver would refuse, or one of
-  /// `nonNegative` is negative, the launch needs the `no_tma` variant.
+  /// If a recipe yields a map that the driver would refuse, one of
+  /// `nonNegative` is negative, or an expression of either overflows, the
+  /// launch needs the `no_tma` variant.
   std::vector<TensorMapRecipe> tensorMaps;
   std::vector<HostExpr> nonNegative;
 

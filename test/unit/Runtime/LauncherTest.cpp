@@ -163,3 +163,31 @@ TEST_F(LauncherTest, AdviceDependsOnTheGrid) {
   EXPECT_EQ(advise(4, 7), std::pair(false, 4u));
   EXPECT_EQ(advise(0, 8), std::pair(false, 1u));
 }
+
+TEST(Guards, FailWhereTheirOwnArithmeticOverflows) {
+  auto holds = [](const std::string &fields, int64_t value) {
+    Arguments arguments;
+    arguments.add(value);
+    return !makeLauncher(fields).checkGuards(arguments);
+  };
+  auto condition = [](const std::string &expr) {
+    return R"("non_negative": [["max", 0, )" + expr + "]]";
+  };
+  constexpr int64_t large = int64_t{1} << 62;
+  for (auto [expr, breaking] : {
+           std::pair(R"(["add", ["argument", 0], 1])", INT64_MAX),
+           std::pair(R"(["sub", ["argument", 0], 1])", INT64_MIN),
+           std::pair(R"(["mul", ["argument", 0], 4])", large),
+           std::pair(R"(["div", ["argument", 0], -1])", INT64_MIN),
+       }) {
+    EXPECT_TRUE(holds(condition(expr), -7)) << expr;
+    EXPECT_FALSE(holds(condition(expr), breaking)) << expr;
+  }
+
+  // The stride wraps to one that the driver would take.
+  std::string map = R"("tensor_maps": [{"element_bytes": 4, "address": 1024,
+      "extents": [16, 8], "box": [16, 8], "swizzle": 64,
+      "strides": [["mul", ["argument", 0], 4]]}])";
+  EXPECT_TRUE(holds(map, 16));
+  EXPECT_FALSE(holds(map, large + 16));
+}

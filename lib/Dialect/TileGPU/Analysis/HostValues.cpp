@@ -33,6 +33,16 @@ static HostExpr combine(Kind kind, HostExpr lhs, int64_t rhs) {
   return {kind, 0, {std::move(lhs), {Kind::Constant, rhs}}};
 }
 
+/// The kernel wraps at the width of `type`, but the host at 64 bits. This moves
+/// `expr` to the top bits and back, so the launcher sees either overflow.
+static HostExpr checkWidth(HostExpr expr, Type type) {
+  if (!type.isInteger() || type.getIntOrFloatBitWidth() >= 64)
+    return expr;
+  int64_t factor = int64_t{1} << (64 - type.getIntOrFloatBitWidth());
+  return combine(Kind::Div, combine(Kind::Mul, std::move(expr), factor),
+                 factor);
+}
+
 static std::optional<HostExpr> convert(Value value, unsigned &terms) {
   if (++terms > maxTerms || isa<TensorType>(value.getType()) ||
       value.getType().isInteger(1))
@@ -48,9 +58,14 @@ static std::optional<HostExpr> convert(Value value, unsigned &terms) {
   Operation *op = value.getDefiningOp();
   if (auto programs = dyn_cast<tile::NumProgramsOp>(op))
     return HostExpr{Kind::Grid, programs.getAxis()};
-  if (isa<arith::ExtSIOp, arith::TruncIOp, tile::HintOp, tile::PtrToIntOp,
-          tile::IntToPtrOp>(op))
+  if (isa<arith::ExtSIOp, tile::HintOp, tile::PtrToIntOp, tile::IntToPtrOp>(op))
     return convert(op->getOperand(0), terms);
+  if (isa<arith::TruncIOp>(op)) {
+    std::optional<HostExpr> wide = convert(op->getOperand(0), terms);
+    if (!wide)
+      return std::nullopt;
+    return checkWidth(std::move(*wide), value.getType());
+  }
 
   std::optional<Kind> kind = getBinaryKind(op);
   if (!kind)
@@ -64,7 +79,10 @@ static std::optional<HostExpr> convert(Value value, unsigned &terms) {
     rhs = bits < 8 ? combine(Kind::Div, *rhs, 8 / bits)
                    : combine(Kind::Mul, *rhs, bits / 8);
   }
-  return HostExpr{*kind, 0, {std::move(*lhs), std::move(*rhs)}};
+  HostExpr result{*kind, 0, {std::move(*lhs), std::move(*rhs)}};
+  if (isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op))
+    return checkWidth(std::move(result), value.getType());
+  return result;
 }
 
 std::optional<HostExpr> tilegpu::getHostExpr(Value value) {

@@ -87,13 +87,17 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     return np.dtype("uint8" if name == "float4_e2m1fn_x2" else getattr(ml_dtypes, name, name))
 
 
-def export_dlpack(array: Array) -> tuple[object, int]:
-    """A DLPack capsule, and the stream on which the array is ready."""
+def export_dlpack(array: Array, consumer: tuple[int, int] | None) -> tuple[object, int]:
+    """A DLPack capsule, and the stream on which the array is ready.
+
+    `consumer` is the GPU and the stream of the launch, once an earlier array has decided them.
+    """
     stream = 0
     keywords = {}
     try:
-        if array.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES:
-            stream = _current_stream(array)
+        kind, ordinal = array.__dlpack_device__()
+        if kind in _DLPACK_CUDA_DEVICES:
+            stream = consumer[1] if consumer and consumer[0] == ordinal else _current_stream(array)
             keywords["stream"] = stream or _LEGACY_DEFAULT_STREAM
         if is_torch(array):
             array = array.detach()

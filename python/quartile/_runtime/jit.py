@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, overload
 from .. import _arrays, _frontend
 from .._native import runtime
 from .._signature import SWITCHES, Options
-from ..errors import CompileError, LaunchError
+from ..errors import CompileError, LaunchError, OutOfResources
 from .backend import Backend
 from .compiled import CompiledKernel
 
@@ -27,6 +27,9 @@ _SET_BY_PARAMETERS = ("num_warps", "num_stages", "num_ctas", "warp_specialize")
 
 _COSMETIC_SETTINGS = ("launch_metadata", "noinline", "repr", "version")
 """Settings of Triton's `jit` that do not change what a kernel computes."""
+
+_MAY_ALIAS = "arguments that may overlap (a pointer reaches all of its storage, a view does not)"
+_NO_TMA = "arguments that TMA cannot address"
 
 
 class Launchable:
@@ -131,9 +134,15 @@ class JITFunction(_frontend.KernelSource, Launchable):
         options = Options(**checked, no_tma=no_tma, may_alias=may_alias)
         if persistent or split_k > 1:
             advised = replace(options, persistent=persistent, split_k=split_k)
-            with contextlib.suppress(CompileError):
+            with contextlib.suppress(OutOfResources):
                 return self._compile(arguments, advised, backend)
-        return self._compile(arguments, options, backend)
+        try:
+            return self._compile(arguments, options, backend)
+        except OutOfResources as error:
+            if causes := [_MAY_ALIAS] * may_alias + [_NO_TMA] * no_tma:
+                note = f"\nThe kernel fits, but not its variant for {' and '.join(causes)}."
+                raise OutOfResources(f"{error}{note}") from None
+            raise
 
     def _compile(self, arguments: dict[str, Any], options: Options, backend: Backend) -> _Variant:
         tile_ir = _frontend.generate(self, arguments, options)

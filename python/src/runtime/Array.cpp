@@ -10,6 +10,7 @@
 
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/MathExtras.h"
 
 #include <pybind11/numpy.h>
 
@@ -76,8 +77,13 @@ MemoryRange python::getSpan(uint64_t address, unsigned elementBytes,
   for (auto [extent, stride] : llvm::zip_equal(shape, strides)) {
     if (extent == 0)
       return {address, address};
-    uint64_t reach = static_cast<uint64_t>(extent - 1) * stride * elementBytes;
-    (stride < 0 ? range.begin : range.end) += reach;
+    uint64_t reach = llvm::SaturatingMultiply<uint64_t>(
+        extent - 1, llvm::SaturatingMultiply<uint64_t>(
+                        llvm::AbsoluteValue(stride), elementBytes));
+    if (stride < 0)
+      range.begin -= std::min(reach, range.begin);
+    else
+      range.end = llvm::SaturatingAdd(range.end, reach);
   }
   return range;
 }
@@ -88,7 +94,7 @@ MemoryRange Array::getRange() const {
   return range;
 }
 
-void *StreamSource::get(int device) const {
+void *StreamSource::get() const {
   void *current = stream;
   if (api && api->getCurrentStream(dlpack::Cuda, device, &current) != 0)
     throw py::error_already_set();
@@ -186,13 +192,17 @@ static Array borrow(py::handle object, const dlpack::ExchangeApi &api) {
                       llvm::StringRef(reason).split('\n').first);
   }
   Array array = readTensor(tensor, object);
-  array.streamSource.api = &api;
+  array.streamSource = {.api = &api, .device = array.device};
   return array;
 }
 
-static Array readCapsule(py::handle object) {
+static Array readCapsule(py::handle object, const StreamSource *consumer) {
+  py::object wanted = py::none();
+  if (consumer)
+    wanted = py::make_tuple(consumer->device,
+                            reinterpret_cast<uintptr_t>(consumer->get()));
   auto [capsule, stream] =
-      imported<"quartile._arrays", "export_dlpack">()(object)
+      imported<"quartile._arrays", "export_dlpack">()(object, wanted)
           .cast<std::pair<py::capsule, uintptr_t>>();
   Array array;
   if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned")) {
@@ -204,17 +214,24 @@ static Array readCapsule(py::handle object) {
   } else {
     throw LaunchError("__dlpack__ did not return a DLPack capsule");
   }
-  array.streamSource.stream = std::bit_cast<void *>(stream);
+  array.streamSource = {.stream = std::bit_cast<void *>(stream),
+                        .device = array.device};
   array.owner = std::move(capsule);
   return array;
 }
 
-std::optional<Array> Array::read(py::handle object) {
+std::optional<Array> Array::read(py::handle object,
+                                 const StreamSource *consumer) {
   if (py::isinstance<py::array>(object))
     return readNumpy(py::reinterpret_borrow<py::array>(object));
-  if (const dlpack::ExchangeApi *api = findExchangeApi(object))
-    return borrow(object, *api);
+  if (const dlpack::ExchangeApi *api = findExchangeApi(object)) {
+    Array array = borrow(object, *api);
+    // Borrowing orders nothing, so it serves only the library's own stream.
+    if (!consumer || consumer->api == api || consumer->device != array.device ||
+        consumer->get() == array.streamSource.get())
+      return array;
+  }
   if (py::hasattr(py::type::handle_of(object), interned<"__dlpack__">()))
-    return readCapsule(object);
+    return readCapsule(object, consumer);
   return std::nullopt;
 }

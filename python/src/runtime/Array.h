@@ -42,7 +42,7 @@ std::optional<DType> parseDType(llvm::StringRef name);
 
 using Extents = llvm::SmallVector<int64_t, 6>;
 
-/// The bytes that a strided array at `address` spans.
+/// The bytes that a strided array at `address` spans, as far as addresses go.
 MemoryRange getSpan(uint64_t address, unsigned elementBytes,
                     llvm::ArrayRef<int64_t> shape,
                     llvm::ArrayRef<int64_t> strides);
@@ -52,16 +52,19 @@ struct StreamSource {
   /// Asked only once in a launch, so preferred to `stream`.
   const dlpack::ExchangeApi *api = nullptr;
   void *stream = nullptr;
+  int device = 0;
 
-  void *get(int device) const;
+  void *get() const;
 };
 
 struct Array {
   static constexpr int host = -1;
 
   /// Nothing if `object` is not an array. Throws if it is one that no kernel
-  /// can take.
-  static std::optional<Array> read(py::handle object);
+  /// can take. The array is ready on the stream of `consumer`, if there is one,
+  /// and else on that of its own library.
+  static std::optional<Array> read(py::handle object,
+                                   const StreamSource *consumer = nullptr);
 
   unsigned getElementBytes() const { return getBits(dtype) / 8; }
   MemoryRange getRange() const;

@@ -2,6 +2,7 @@ quartile_python_module(runtime
   Array.cpp
   Dispatch.cpp
   Module.cpp
+  Pointers.cpp
   Signature.cpp
   Specializer.cpp
   LINK QuartileRuntime)

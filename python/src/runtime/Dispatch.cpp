@@ -147,12 +147,14 @@ static py::object selectBackend(std::optional<int> device, bool compileOnly) {
 }
 
 static void launch(Launcher &launcher, py::handle backend,
-                   const Specializer &specializer) {
+                   Specializer &specializer) {
   void *stream = nullptr;
   if (!specializer.device)
     stream = PyLong_AsVoidPtr(backend.attr("current_stream")().ptr());
   else if (*specializer.device != Array::host)
-    stream = specializer.streamSource.get(*specializer.device);
+    stream = specializer.streamSource.get();
+  else
+    specializer.pointers.openSharedStorages(specializer.arguments);
   auto seed = attribute<"seed">(backend).cast<uint64_t>();
 
   DeviceError error;
@@ -212,11 +214,17 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
     const Arguments &arguments = specializer.arguments;
     if (launcher.getManifest().arguments.size() != arguments.values.size())
       throw LaunchError("the manifest does not match the kernel's signature");
-    if (FailedGuards failed = launcher.checkGuards(arguments)) {
+    FailedGuards failed = launcher.checkGuards(arguments);
+    failed.needsMayAlias =
+        failed.needsMayAlias || specializer.pointers.mayMeet(
+                                    launcher.getManifest().disjoint, arguments);
+    if (failed) {
       if ((failed.needsNoTma && noTma) || (failed.needsMayAlias && mayAlias))
         throw LaunchError("no variant of the kernel suits these arguments");
       noTma |= failed.needsNoTma;
       mayAlias |= failed.needsMayAlias;
+      // Advice holds only for the variant that gave it.
+      advice = {};
       signature.addToKey(py::make_tuple(noTma, mayAlias));
       continue;
     }

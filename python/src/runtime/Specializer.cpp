@@ -75,14 +75,21 @@ static void requireUnchanged(bool unchanged) {
                       "was wrapped");
 }
 
-/// Checks that a layout which was derived from `array` still fits it.
-static void requireInside(const Array &array, llvm::ArrayRef<int64_t> shape,
-                          llvm::ArrayRef<int64_t> strides,
-                          unsigned elementBytes) {
+static bool isInside(const Array &array, llvm::ArrayRef<int64_t> shape,
+                     llvm::ArrayRef<int64_t> strides, unsigned elementBytes) {
   MemoryRange inner = getSpan(array.address, elementBytes, shape, strides);
   MemoryRange outer = array.getRange();
-  requireUnchanged(inner.begin == inner.end ||
-                   (inner.begin >= outer.begin && inner.end <= outer.end));
+  return inner.begin == inner.end ||
+         (inner.begin >= outer.begin && inner.end <= outer.end);
+}
+
+/// An extent or a stride, counted in smaller units.
+static int64_t multiply(int64_t count, int64_t factor) {
+  int64_t product = 0;
+  if (llvm::MulOverflow(count, factor, product))
+    throw LaunchError("an extent or stride of " + llvm::Twine(count) +
+                      " is too large");
+  return product;
 }
 
 void Specializer::notePlace(const Array &array) {
@@ -99,12 +106,20 @@ void Specializer::notePlace(const Array &array) {
   }
 }
 
+std::optional<Array> Specializer::findArray(py::handle object) {
+  bool hasStream = device && *device != Array::host && !compilesOnly;
+  std::optional<Array> array =
+      Array::read(object, hasStream ? &streamSource : nullptr);
+  if (array)
+    notePlace(*array);
+  return array;
+}
+
 Array Specializer::readArray(py::handle object) {
-  std::optional<Array> array = Array::read(object);
+  std::optional<Array> array = findArray(object);
   if (!array)
     throw LaunchError(llvm::Twine("expected an array, got a ") +
                       typeName(object));
-  notePlace(*array);
   return std::move(*array);
 }
 
@@ -150,6 +165,9 @@ void Specializer::addInteger(py::handle value) {
       throw LaunchError(std::string(py::str(value)) + " does not fit in " +
                         getName(*wanted));
     dtype = *wanted;
+    // The manifest reads every integer as signed.
+    if (dtype != DType::Bool)
+      bits = llvm::SignExtend64(bits, width);
   }
 
   if (!current->specialize || dtype == DType::Bool)
@@ -230,7 +248,7 @@ static void reinterpret(Array &array, DType dtype) {
     return;
 
   auto convert = [&](int64_t &count) {
-    if (count * from % to != 0)
+    if (multiply(count, from) % to != 0)
       throw LaunchError("the array's rows are not whole " + getName(dtype) +
                         " elements");
     count = count * from / to;
@@ -254,9 +272,15 @@ void Specializer::addView(py::handle view) {
 }
 
 void Specializer::addDescriptor(py::handle descriptor) {
-  Array base = readArray(attribute<"base">(descriptor));
-  addStrided(base, readExtents(attribute<"shape">(descriptor)),
-             readExtents(attribute<"strides">(descriptor)));
+  py::object object = attribute<"base">(descriptor);
+  Array base = readArray(object);
+  Extents shape = readExtents(attribute<"shape">(descriptor));
+  Extents strides = readExtents(attribute<"strides">(descriptor));
+  unsigned argument = arguments.values.size();
+  addStrided(base, shape, strides);
+  // The base may only mark where the described array starts.
+  if (!isInside(base, shape, strides, base.getElementBytes()))
+    pointers.add(argument, object, base, /*leavesItsSlice=*/true);
   signature.addField(py::tuple(attribute<"block_shape">(descriptor)));
   signature.addField(attribute<"padding">(descriptor));
   signature.joinDescriptor();
@@ -281,7 +305,7 @@ void Specializer::addGlobalScale(py::handle tensor,
   Array array = readArray(scale);
   Extents strides = readExtents(attribute<"_global_strides">(tensor));
   requireUnchanged(array.dtype == DType::Float32);
-  requireInside(array, shape, strides, sizeof(float));
+  requireUnchanged(isInside(array, shape, strides, sizeof(float)));
   addPointer(array, DType::Float32, sizeof(float));
   for (int64_t stride : strides) {
     if (stride == 0 || stride == 1)
@@ -311,9 +335,9 @@ void Specializer::addScaled(py::handle tensor) {
   Extents storedShape = data.shape;
   if (valueType == DType::Float4) {
     requireUnchanged(strides.back() == 1 || llvm::is_contained(shape, 0));
-    storedShape.back() *= 2;
+    storedShape.back() = multiply(storedShape.back(), 2);
     for (int64_t &stride : strides)
-      stride *= 2;
+      stride = multiply(stride, 2);
     strides.back() = 1;
   }
   requireUnchanged(storedShape == shape);
@@ -344,7 +368,7 @@ void Specializer::addScaled(py::handle tensor) {
     Extents atomStrides = scaleStrides;
     for (int64_t &stride : atomStrides)
       stride /= atomBytes;
-    requireInside(scales, scaleShape, atomStrides, atomBytes);
+    requireUnchanged(isInside(scales, scaleShape, atomStrides, atomBytes));
     for (int64_t stride : llvm::drop_end(scaleStrides))
       addScalar(DType::Int64, stride, atomBytes);
     signature.addKnownScalar(DType::Int64, atomBytes);
@@ -390,8 +414,8 @@ void Specializer::addValue(py::handle value, unsigned depth) {
     return addScaled(value);
   if (isInstance(value, fromArguments<"TensorDescriptor">()))
     return addDescriptor(value);
-  if (std::optional<Array> array = Array::read(value)) {
-    notePlace(*array);
+  if (std::optional<Array> array = findArray(value)) {
+    pointers.add(arguments.values.size(), value, *array);
     return addPointer(*array, getPlainType(*array),
                       current->specialize ? vectorBytes
                                           : array->getElementBytes());

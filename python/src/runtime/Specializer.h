@@ -3,6 +3,7 @@
 #ifndef QUARTILE_PYTHON_RUNTIME_SPECIALIZER_H
 #define QUARTILE_PYTHON_RUNTIME_SPECIALIZER_H
 
+#include "Pointers.h"
 #include "Signature.h"
 
 #include "quartile/Runtime/Launcher.h"
@@ -30,9 +31,11 @@ public:
 
   Signature signature;
   Arguments arguments;
+  Pointers pointers;
 
   /// Where the arrays are, if there are any.
   std::optional<int> device;
+  /// The stream of the launch is that of the first array.
   StreamSource streamSource;
 
 private:
@@ -52,6 +55,7 @@ private:
   void addStrided(const Array &array, llvm::ArrayRef<int64_t> shape,
                   llvm::ArrayRef<int64_t> strides);
 
+  std::optional<Array> findArray(py::handle object);
   Array readArray(py::handle object);
   void notePlace(const Array &array);
 

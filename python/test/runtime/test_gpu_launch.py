@@ -62,6 +62,43 @@ def test_other_dlpack_arrays(arrays):
     assert (arrays[1] == 2).all()
 
 
+@pytest.mark.parametrize("foreign", [0, 1])
+def test_an_array_on_another_stream_is_waited_for(arrays, foreign):
+    class OnItsOwnStream(reference.Foreign):
+        def __dlpack__(self, **options):
+            with torch.cuda.stream(streams[foreign]):
+                return super().__dlpack__(**options)
+
+    # The launch takes the stream of `out`, and `x` is written late on the other one.
+    @qt.jit
+    def double_into(out, x):
+        i = tl.arange(0, 128)
+        tl.store(out + i, 2 * tl.load(x + i))
+
+    (x, out), streams = arrays, [torch.cuda.default_stream(), torch.cuda.Stream()]
+    passed = [out, x]
+    passed[foreign] = OnItsOwnStream(passed[foreign])
+    double_into[(1,)](*passed)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(streams[1]):
+        torch.cuda._sleep(10**8)
+        x.fill_(4)
+    with torch.cuda.stream(streams[1 - foreign]):
+        double_into[(1,)](*passed)
+    torch.cuda.synchronize()
+    assert (out == 8).all()
+
+
+def test_the_driver_bounds_a_foreign_pointer():
+    # PyTorch gives arrays this large an allocation each, unless its segments are expandable.
+    torch.cuda.empty_cache()
+    x, out = (torch.ones(2**24, device="cuda") for _ in range(2))
+    for pair, overlaps in (((x, out), False), ((x[:128], x[128:]), True)):
+        compiled = qt.jit(double)[(1,)](*map(reference.Foreign, pair))
+        assert ("tile.may_alias" in compiled.asm["tile"]) == overlaps
+        assert (pair[1][:128] == 2).all()
+
+
 def test_cupy_arrays_and_their_stream():
     cupy = pytest.importorskip("cupy")
     x, out = cupy.ones(128, "float32"), cupy.zeros(128, "float32")

@@ -45,18 +45,23 @@ bool tilegpu::accessesGlobalMemory(Operation *root) {
   return walk.wasInterrupted();
 }
 
-std::optional<llvm::SmallSetVector<unsigned, 2>>
-tilegpu::getRoots(Value address) {
-  llvm::SmallSetVector<unsigned, 2> roots;
-  SetVector<Value> sources;
-  sources.insert(address);
+using Roots = llvm::SmallSetVector<unsigned, 2>;
+
+/// `sources` holds an address, and receives what that is stepped or picked
+/// from.
+static std::optional<Roots> traceRoots(SetVector<Value> &sources) {
+  Roots roots;
   for (unsigned i = 0; i < sources.size(); ++i) {
     Value value = sources[i];
     Operation *op = value.getDefiningOp();
     if (getDefiningBranch(value)) {
-      for (OpOperand *incoming : getIncomingOperands(value))
-        sources.insert(incoming->get());
-    } else if (!op &&
+      SmallVector<OpOperand *> incoming = getIncomingOperands(value);
+      // A loop's counter has none.
+      if (incoming.empty())
+        return std::nullopt;
+      for (OpOperand *operand : incoming)
+        sources.insert(operand->get());
+    } else if (!op && isAddress(value) &&
                isa<func::FuncOp>(value.getParentBlock()->getParentOp())) {
       roots.insert(cast<BlockArgument>(value).getArgNumber());
     } else if (isa_and_present<tile::IntToPtrOp>(op)) {
@@ -71,12 +76,42 @@ tilegpu::getRoots(Value address) {
   return roots;
 }
 
+std::optional<Roots> tilegpu::getRoots(Value address) {
+  SetVector<Value> sources;
+  sources.insert(address);
+  return traceRoots(sources);
+}
+
+/// Whether `op` makes an address a number, other than to change its type.
+static bool exposesAddress(Operation *op) {
+  return isa_and_present<tile::PtrToIntOp>(op) &&
+         !llvm::all_of(op->getUsers(), llvm::IsaPred<tile::IntToPtrOp>);
+}
+
+/// The roots of `address`, unless it may have left them, as `p + (q - p)` has.
+static std::optional<Roots> getBindingRoots(Value address) {
+  SetVector<Value> sources;
+  sources.insert(address);
+  std::optional<Roots> roots = traceRoots(sources);
+  auto isExposed = [](Value value) {
+    return llvm::any_of(value.getUsers(), exposesAddress);
+  };
+  auto isAddressAsNumber = [](Value value) {
+    return exposesAddress(value.getDefiningOp());
+  };
+  // The second search is the slower, and few kernels get to it.
+  if (roots && llvm::any_of(sources, isExposed) &&
+      llvm::any_of(findSources(address), isAddressAsNumber))
+    return std::nullopt;
+  return roots;
+}
+
 bool tilegpu::mayAlias(Operation *lhs, Operation *rhs) {
   if (!getAddress(lhs) || !getAddress(rhs) ||
       lhs->getParentOfType<func::FuncOp>()->hasAttr(tile::kMayAliasAttr))
     return true;
-  auto lhsRoots = getRoots(getAddress(lhs));
-  auto rhsRoots = getRoots(getAddress(rhs));
+  auto lhsRoots = getBindingRoots(getAddress(lhs));
+  auto rhsRoots = getBindingRoots(getAddress(rhs));
   return !lhsRoots || !rhsRoots || llvm::any_of(*lhsRoots, [&](unsigned root) {
     return rhsRoots->contains(root);
   });

@@ -21,14 +21,17 @@ argument types:
   float16:ptr           a pointer
   float16:2d            a view with two axes, the last of them contiguous
   nvfp4, mxfp4, mxfp8   a scaled tensor with blocked scales; add :natural for
-                        natural ones, :3d for a batch axis, :global for a
-                        global scale
+                        natural ones, :3d for a batch axis
+  nvfp4:global          with a global scale, as qt.quantize makes NVFP4; it is a
+                        float, or with :global_ptr the address of one, or with
+                        :global_rows that of one for each row; :no_global has none
   TYPE,TYPE,...         a list
 Arrays and their rows start at multiples of 16 bytes, unless :unaligned is added.
 """
 
 _VECTOR_BYTES = 16
 _UNIT_STRIDE = Scalar("int64", value=1)
+_GLOBAL = "global|global_ptr|global_rows|no_global"
 
 
 def parse_constant(text: str) -> Constant:
@@ -54,8 +57,8 @@ def parse_type(text: str) -> Argument:
     rank = int(_take(words, "[1-9]d").rstrip("d") or 0)
     argument: Argument
     if base in FORMATS and rank != 1:
-        natural, scaled = bool(_take(words, "natural")), bool(_take(words, "global"))
-        argument = _scaled(FORMATS[base], rank or 2, alignment, natural, scaled)
+        natural = bool(_take(words, "natural"))
+        argument = _scaled(FORMATS[base], rank or 2, alignment, natural, _take(words, _GLOBAL))
     elif _arrays.find_dtype_name(base) is None:
         raise ArgumentError(f"{text!r} is not an argument type; see --help")
     elif rank or _take(words, "ptr"):
@@ -71,6 +74,12 @@ def parse_type(text: str) -> Argument:
     return argument
 
 
+def forgets_global_scale(text: str) -> bool:
+    """Whether a type has NVFP4, which nearly always has a global scale, and is silent on it."""
+    items = (item.split(":") for item in text.split(","))
+    return any(base == "nvfp4" and not _take(set(words), _GLOBAL) for base, *words in items)
+
+
 def _take(words: set[str], pattern: str) -> str:
     """Removes and returns a word that matches, if there is one."""
     word = next((word for word in sorted(words) if re.fullmatch(pattern, word)), "")
@@ -84,7 +93,7 @@ def _view(base: Pointer, rank: int, extent_step: int, stride_step: int) -> View:
 
 
 def _scaled(
-    format: Format, rank: int, alignment: int | None, natural: bool, scaled: bool
+    format: Format, rank: int, alignment: int | None, natural: bool, global_word: str
 ) -> Scaled:
     step = (alignment or 1) * format.packing
     values = _view(Pointer(format.value_dtype, alignment or 1), rank, max(step, format.block), step)
@@ -99,5 +108,13 @@ def _scaled(
         values,
         Pointer(format.scale_dtype, alignment or 1),
         (*[outer] * (rank - 1), inner),
-        Scalar("float32") if scaled else None,
+        *_global_scale(global_word, rank),
     )
+
+
+def _global_scale(word: str, rank: int) -> tuple[Scalar | Pointer | None, tuple[Scalar, ...]]:
+    if word == "global_ptr":
+        return Pointer("float32", 4), (Scalar("int64", value=0),) * (rank - 1)
+    if word == "global_rows":
+        return Pointer("float32", 4), (*[Scalar("int64")] * (rank - 2), _UNIT_STRIDE)
+    return Scalar("float32") if word == "global" else None, ()

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from .._signature import Argument
 from ..errors import CompileError
+from .c_contract import Contract
 
 Manifest = dict[str, Any]
 
@@ -22,10 +24,12 @@ _C_TYPES = {
 }
 _ELEMENT_TYPES = {1: "UINT8", 2: "UINT16", 4: "UINT32", 8: "UINT64"}
 _OPERATORS = {
-    "add": "(int64_t)((uint64_t)x + (uint64_t)y)",
-    "sub": "(int64_t)((uint64_t)x - (uint64_t)y)",
-    "mul": "(int64_t)((uint64_t)x * (uint64_t)y)",
-    "div": "y == 0 ? 0 : y == -1 ? (int64_t)(0 - (uint64_t)x) : x / y",
+    "add": "(y < 0 ? x < INT64_MIN - y : x > INT64_MAX - y) ? (*overflow = 1) : x + y",
+    "sub": "(y < 0 ? x > INT64_MAX + y : x < INT64_MIN + y) ? (*overflow = 1) : x - y",
+    "mul": "x == 0 ? 0\n"
+    "    : (x == -1 ? y == INT64_MIN : (int64_t)((uint64_t)x * (uint64_t)y) / x != y)\n"
+    "    ? (*overflow = 1) : x * y",
+    "div": "y == 0 ? 0 : y == -1 && x == INT64_MIN ? (*overflow = 1) : x / y",
     "rem": "y == 0 || y == -1 ? 0 : x % y",
     "min": "x < y ? x : y",
     "max": "x < y ? y : x",
@@ -61,7 +65,7 @@ CUresult {name}_unload({name}_kernel *kernel);
 
 /* Launches a grid of programs. Extents and strides count elements, so an FP4
  * stride is twice its bytes. Returns CUDA_ERROR_INVALID_VALUE for arguments that
- * break what the kernel was compiled to assume.{aliasing} */
+ * break what the kernel was compiled to assume.{notes} */
 {prototype};
 
 #ifdef __cplusplus
@@ -83,7 +87,7 @@ static const union {{
 {cubin}
 }}}};
 
-{operators}
+{helpers}
 CUresult {name}_load({name}_kernel *kernel) {{
   CUresult result = cuModuleLoadData(&kernel->module, cubin.bytes);
   if (result != CUDA_SUCCESS)
@@ -106,6 +110,33 @@ CUresult {name}_unload({name}_kernel *kernel) {{
 }}
 """
 
+_OPERATOR = """\
+static int64_t op_{name}(int *overflow, int64_t x, int64_t y) {{
+  (void)overflow;
+  return {meaning};
+}}
+
+"""
+
+_REMEDY = """\
+/* On Blackwell, a map over less than 128 KiB that is not dense can make illegal
+ * accesses. NVIDIA's remedy is to clear bit 85, which Hopper ignores. */
+static void remedy_small_map(CUtensorMap *map, unsigned rank, uint64_t element_bytes,
+                             const cuuint64_t *extents, const cuuint64_t *strides) {
+  const uint64_t limit = 128 * 1024;
+  uint64_t span = extents[0] * element_bytes;
+  for (unsigned axis = 1; axis < rank; ++axis)
+    span += (extents[axis] - 1) * (strides[axis - 1] < limit ? strides[axis - 1] : limit);
+  if (span < limit)
+    ((unsigned char *)map)[85 / 8] &= (unsigned char)~(1u << 85 % 8);
+}
+"""
+
+_OVERLAP_NOTE = (
+    "Nothing that the kernel reaches through one pointer of these pairs may be reached through "
+    "the other, even by stepping past the end of an array. This is not checked; for such "
+    "arguments, compile with --may-alias."
+)
 
 _PERSISTENT_GRID = """
 /* Any number of clusters runs all the programs; this takes one CTA for each SM. */
@@ -124,20 +155,15 @@ config.gridDimY = config.gridDimZ = 1;
 """
 
 
-def identifier(name: str) -> str:
-    """`name` as a C identifier: other characters are spelled by their numbers."""
-    return re.sub(r"^\d|[^A-Za-z0-9_]", lambda match: f"u{ord(match[0]):04x}", name)
-
-
-def generate(name: str, manifest: Manifest, names: Sequence[str], cubin: bytes) -> tuple[str, str]:
-    """The header and the source. `names` has one for each argument, or is empty."""
+def generate(
+    name: str, manifest: Manifest, arguments: Mapping[str, Argument], cubin: bytes
+) -> tuple[str, str]:
+    """The header and the source. `arguments` is empty if only the kernel's IR is known."""
     if unknown := [key for key in manifest.keys() - _KNOWN_FIELDS if manifest[key]]:
         raise CompileError(f"a C launcher cannot provide the kernel's {', '.join(unknown)}")
     types = manifest["arguments"]
-    # The prefix keeps a parameter apart from C's keywords and from our own variables.
-    names = ["arg_" + identifier("_".join(re.findall(r"\w+", label))) for label in names]
-    if len(set(names)) != len(types):
-        names = [f"arg_{index}" for index in range(len(types))]
+    contract = Contract(arguments, len(types))
+    names = contract.names
 
     divisors = manifest["divisibility"]
     parameters = [f"const {name}_kernel *kernel", "CUstream stream"]
@@ -147,20 +173,28 @@ def generate(name: str, manifest: Manifest, names: Sequence[str], cubin: bytes) 
         parameters.append(f"{_C_TYPES[kind]} {label}{note}")
     prototype = f"CUresult {name}_launch(\n    " + ",\n    ".join(parameters) + ")"
 
-    pairs = [f"\n * {names[a]} and {names[b]} must not overlap." for a, b in manifest["disjoint"]]
+    notes = [textwrap.fill(note, 77) for note in contract.notes()]
+    if pairs := [f"{names[a]} and {names[b]} must not overlap." for a, b in manifest["disjoint"]]:
+        notes.append("\n".join([textwrap.fill(_OVERLAP_NOTE, 77), *pairs]))
     header = _HEADER.format(
-        name=name, target=manifest["target"], prototype=prototype, aliasing="".join(pairs)
+        name=name,
+        target=manifest["target"],
+        prototype=prototype,
+        notes="".join("\n *\n" + textwrap.indent(note, " * ") for note in notes),
     )
-    body = "\n".join(_launch(manifest, names))
+    body = "\n".join(_launch(manifest, contract))
+    helpers = [
+        _OPERATOR.format(name=operator, meaning=meaning)
+        for operator, meaning in _OPERATORS.items()
+        if f"op_{operator}(" in body
+    ]
+    if manifest["tensor_maps"]:
+        helpers.append(_REMEDY)
     source = _SOURCE.format(
         name=name,
         size=len(cubin),
         cubin=textwrap.fill(", ".join(map(str, cubin)), 100),
-        operators="".join(
-            f"static int64_t op_{operator}(int64_t x, int64_t y) {{ return {meaning}; }}\n"
-            for operator, meaning in _OPERATORS.items()
-            if f"op_{operator}(" in body
-        ),
+        helpers="".join(helpers),
         entry="".join(_string_byte(byte) for byte in manifest["entry"].encode()),
         shared_bytes=manifest["shared_bytes"],
         prototype=prototype,
@@ -179,17 +213,19 @@ def _expression(expr: Any, names: Sequence[str]) -> str:
     kind, *operands = expr
     if kind in ("argument", "grid"):
         return f"(int64_t){(names if kind == 'argument' else _GRID)[operands[0]]}"
-    return f"op_{kind}({', '.join(_expression(operand, names) for operand in operands)})"
+    return f"op_{kind}(&overflow, {', '.join(_expression(each, names) for each in operands)})"
 
 
-def _launch(manifest: Manifest, names: Sequence[str]) -> Iterator[str]:
-    cluster, recipes = manifest["cluster"], manifest["tensor_maps"]
+def _launch(manifest: Manifest, contract: Contract) -> Iterator[str]:
+    names, cluster, recipes = contract.names, manifest["cluster"], manifest["tensor_maps"]
     divisors = zip(names, manifest["divisibility"], strict=True)
     faults = [f"{label} % {divisor} != 0" for label, divisor in divisors if divisor > 1]
     faults += [f"{_expression(expr, names)} < 0" for expr in manifest["non_negative"]]
+    faults += ["overflow", *contract.faults()]
     faults += [f"{axis} > INT32_MAX / {size}" for axis, size in zip(_GRID, cluster, strict=True)]
     if manifest["persistent"]:
         faults.append(f"(uint64_t)grid_x * grid_y > {_MOST_PERSISTENT_PROGRAMS} / grid_z")
+    yield "int overflow = 0;"
     yield f"if ({' || '.join(f'{axis} == 0' for axis in _GRID)})\n  return CUDA_SUCCESS;"
     yield "if (" + " ||\n    ".join(faults) + ")\n  return CUDA_ERROR_INVALID_VALUE;\n"
 
@@ -234,14 +270,17 @@ def _encode(variable: str, recipe: dict[str, Any], names: Sequence[str]) -> Iter
         return ", ".join(f"(cuuint64_t){_expression(expr, names)}" for expr in exprs)
 
     swizzle = f"{recipe['swizzle']}B" if recipe["swizzle"] else "NONE"
+    rank, size = len(recipe["box"]), recipe["element_bytes"]
+    yield f"void *address = (void *)(uintptr_t){_expression(recipe['address'], names)};"
     yield f"const cuuint64_t extents[] = {{{unsigned(recipe['extents'])}}};"
     yield f"const cuuint64_t strides[] = {{{unsigned(recipe['strides'] or [0])}}};"
     yield f"const cuuint32_t box[] = {{{', '.join(map(str, recipe['box']))}}};"
     yield "const cuuint32_t steps[] = {1, 1, 1, 1, 1};"
+    yield "if (overflow)\n  return CUDA_ERROR_INVALID_VALUE;"
     yield "CUresult result = cuTensorMapEncodeTiled("
-    yield f"    &{variable}, CU_TENSOR_MAP_DATA_TYPE_{_ELEMENT_TYPES[recipe['element_bytes']]},"
-    yield f"    {len(recipe['box'])}, (void *)(uintptr_t){_expression(recipe['address'], names)},"
+    yield f"    &{variable}, CU_TENSOR_MAP_DATA_TYPE_{_ELEMENT_TYPES[size]}, {rank}, address,"
     yield "    extents, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,"
     yield f"    CU_TENSOR_MAP_SWIZZLE_{swizzle}, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,"
     yield "    CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);"
     yield "if (result != CUDA_SUCCESS)\n  return result;"
+    yield f"remedy_small_map(&{variable}, {rank}, {size}, extents, strides);"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import codecs
+import contextlib
 import importlib.machinery
 import importlib.util
 import json
@@ -12,19 +13,19 @@ import sys
 from pathlib import Path
 
 from .. import _frontend
-from .._frontend.arguments import parameters
-from .._runtime import backend
+from .._runtime import backend, ptxas
 from .._runtime.compiled import CompiledKernel
 from .._runtime.jit import JITFunction, Launchable
 from .._signature import SWITCHES, Argument, Constant, Options
 from ..errors import ArgumentError, CompileError
-from . import arguments, c_launcher
+from . import arguments, c_contract, c_launcher
 
 SUMMARY = "Compile a kernel in a Python or .mlir file to PTX, a cubin and its launch manifest."
 EPILOG = f"""\
 {arguments.HELP}
 examples:
-  quartile compile gemm.py --args a=nvfp4 b=nvfp4 c=float16:2d BM=128 BN=128 BK=256
+  quartile compile gemm.py --args a=nvfp4:global b=nvfp4:global c=float16:2d \\
+      BM=128 BN=128 BK=256
   quartile compile gemm.tile.mlir --target sm_90a --c-launcher --output build
 """
 
@@ -63,19 +64,19 @@ def run(options: argparse.Namespace) -> int:
     if options.name is not None and not options.name.isidentifier():
         raise ArgumentError(f"--name must be an identifier, not {options.name!r}")
     read = _read_ir if options.file.suffix.lower() == ".mlir" else _read_python
-    tile_ir, names = read(options)
+    tile_ir, specs = read(options)
     try:
         compiled = CompiledKernel(options.file.name, tile_ir, options.target)
     except CompileError as error:  # The compiler is given text, and knows no file.
         raise CompileError(str(error).replace("<tile IR>", os.fspath(options.file))) from None
     manifest = json.loads(compiled.manifest)
-    name = c_launcher.identifier(options.name or manifest["entry"])
+    name = c_contract.identifier(options.name or manifest["entry"])
 
     files = {"ptx": compiled.asm["ptx"], "manifest.json": json.dumps(manifest, indent=2) + "\n"}
     if not options.no_cubin:
-        files["cubin"] = compiled.asm["cubin"]
+        files["cubin"] = compiled._assemble_with(_choose_assembler(options.target)).image
     if options.c_launcher:
-        files["h"], files["c"] = c_launcher.generate(name, manifest, names, files["cubin"])
+        files["h"], files["c"] = c_launcher.generate(name, manifest, specs, files["cubin"])
 
     options.output.mkdir(parents=True, exist_ok=True)
     for suffix, contents in files.items():
@@ -83,6 +84,26 @@ def run(options: argparse.Namespace) -> int:
         path.write_bytes(os.fsencode(contents))
         print(path)
     return 0
+
+
+def _warn(message: str) -> None:
+    print(f"quartile: warning: {message}", file=sys.stderr)
+
+
+def _choose_assembler(target: str) -> ptxas.Ptxas:
+    """One that suits this machine's driver, if it can: newer drivers load its cubins too."""
+    usual = ptxas.find(ptxas.least_release(target))
+    if not backend.has_gpu():
+        return usual
+    driver = backend.driver_release()
+    with contextlib.suppress(CompileError):  # The cubin may be meant for another machine.
+        if suited := ptxas.find_for_driver(target, driver):
+            return suited
+    _warn(
+        f"the driver here is for CUDA {ptxas.spell(driver)}, and cannot load this cubin of ptxas "
+        f"{ptxas.spell(usual.release)}; update it, or set QUARTILE_PTXAS to a ptxas {driver[0]}"
+    )
+    return usual
 
 
 def _launch_options(options: argparse.Namespace) -> Options:
@@ -98,7 +119,7 @@ def _launch_options(options: argparse.Namespace) -> Options:
     )
 
 
-def _read_ir(options: argparse.Namespace) -> tuple[str, list[str]]:
+def _read_ir(options: argparse.Namespace) -> tuple[str, dict[str, Argument]]:
     if options.kernel or options.args or _launch_options(options) not in _DEFAULT_OPTIONS:
         raise ArgumentError("IR holds its own arguments and options; these are for a Python file")
     with options.file.open("rb") as file:
@@ -106,15 +127,14 @@ def _read_ir(options: argparse.Namespace) -> tuple[str, list[str]]:
     if len(text) > _MAX_IR_BYTES:
         raise CompileError(f"{options.file} is larger than {_MAX_IR_BYTES >> 20} MiB")
     is_wide = text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return text.decode("utf-16" if is_wide else "utf-8-sig", errors="replace"), []
+    return text.decode("utf-16" if is_wide else "utf-8-sig", errors="replace"), {}
 
 
-def _read_python(options: argparse.Namespace) -> tuple[str, list[str]]:
-    """The tile IR, and the names of its parameters."""
+def _read_python(options: argparse.Namespace) -> tuple[str, dict[str, Argument]]:
+    """The tile IR, and the arguments that it is for."""
     kernel = _find_kernel(options.file, options.kernel)
     specs = _bind(kernel, options.args)
-    names = [flat for name, spec in specs.items() for flat, _ in parameters(name, spec)]
-    return _frontend.generate(kernel, specs, _launch_options(options)), names
+    return _frontend.generate(kernel, specs, _launch_options(options)), specs
 
 
 def _find_kernel(path: Path, name: str | None) -> JITFunction:
@@ -154,6 +174,11 @@ def _bind(kernel: JITFunction, given: list[str]) -> dict[str, Argument]:
         if name in texts:
             parse = arguments.parse_constant if is_constexpr else arguments.parse_type
             specs[name] = parse(texts[name])
+            if not is_constexpr and arguments.forgets_global_scale(texts[name]):
+                _warn(
+                    f"{name}={texts[name]} has no global scale, but NVFP4 from qt.quantize or a "
+                    "checkpoint has one; write nvfp4:global, or nvfp4:no_global if this is meant"
+                )
         elif name in kernel._defaults and (is_constexpr or kernel._defaults[name] is None):
             specs[name] = Constant(kernel._defaults[name])
         else:

@@ -36,15 +36,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _check_gpus() -> Iterator[_Finding]:
+    """The driver, each GPU, and what assembles their kernels."""
     try:
-        version, gpus = runtime.query_cuda()
+        gpus = runtime.query_cuda()[1]
     except Error as error:
         yield _Finding("driver", str(error), "to use a GPU, install NVIDIA's driver")
         gpus = []
     else:
-        yield _Finding("driver", f"for CUDA {version // 1000}.{version % 1000 // 10}")
+        yield _Finding("driver", f"for CUDA {ptxas.spell(backend.driver_release())}")
     if not gpus:
         yield _Finding("GPU", "none", f"kernels run in the simulator, as {backend.DEFAULT_TARGET}")
+    by_target = {}
     for ordinal in range(len(gpus)):
         try:
             gpu = backend.Gpu(ordinal)
@@ -52,19 +54,34 @@ def _check_gpus() -> Iterator[_Finding]:
             yield _Finding(f"GPU {ordinal}", str(error), broken=True)
         else:
             yield _Finding(f"GPU {ordinal}", f"{gpu.name}, {gpu.target}, {gpu.multiprocessors} SMs")
+            by_target[gpu.target] = gpu
+    yield from dict.fromkeys(map(_check_assembler, by_target.values())) or [_check_ptxas()]
+
+
+def _describe(found: ptxas.Ptxas) -> _Finding:
+    return _Finding("ptxas", f"{found.path}, release {ptxas.spell(found.release)}")
+
+
+def _check_assembler(gpu: backend.Gpu) -> _Finding:
+    try:
+        found = gpu.find_assembler()
+    except Error as error:
+        state, _, advice = str(error).rpartition("; ")
+        return _Finding("ptxas", state or advice, state and advice, broken=True)
+    if found:
+        return _describe(found)
+    state = f"none suits both the driver and {gpu.target}, so the driver assembles the PTX"
+    major = backend.driver_release()[0]
+    advice = f"for cubins and register counts, set QUARTILE_PTXAS to the last ptxas of CUDA {major}"
+    return _Finding("ptxas", state, advice)
 
 
 def _check_ptxas() -> _Finding:
     try:
-        found = ptxas.find()
+        return _describe(ptxas.find())
     except Error as error:
-        is_wanted = backend.has_gpu() or bool(os.environ.get("QUARTILE_PTXAS"))
+        is_wanted = bool(os.environ.get("QUARTILE_PTXAS"))
         return _Finding("ptxas", str(error), "only the simulator runs without it", is_wanted)
-    state = "{}, release {}.{}".format(found.path, *found.release)
-    if backend.has_gpu() and found.release[0] > runtime.query_cuda()[0] // 1000:
-        advice = "the driver is too old for its code: update it, or set QUARTILE_PTXAS"
-        return _Finding("ptxas", state, advice, broken=True)
-    return _Finding("ptxas", state)
 
 
 def _check_cache() -> _Finding:
@@ -84,7 +101,6 @@ def run(options: argparse.Namespace) -> int:
     findings = [
         _Finding("quartile", f"{__version__}, on Python {platform.python_version()}"),
         *_check_gpus(),
-        _check_ptxas(),
         _check_cache(),
     ]
     for finding in findings:

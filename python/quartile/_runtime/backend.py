@@ -17,6 +17,7 @@ from .._native import runtime, simulator
 from .._roofline import GPUS
 from ..errors import ArgumentError, Error, LaunchError, SimulationError
 from ..sim import _checks
+from . import ptxas
 from .compiled import CompiledKernel
 
 DEFAULT_TARGET = "sm_100a"
@@ -85,12 +86,18 @@ class Gpu(Backend):
     def _device(self) -> object:
         return runtime.open_gpu(self.key)
 
+    def find_assembler(self) -> ptxas.Ptxas | None:
+        """None if the driver itself is to assemble the PTX."""
+        return ptxas.find_for_driver(self.target, driver_release())
+
     def prepare(self, compiled: CompiledKernel) -> runtime.Launcher:
-        compiled.assemble()
+        if assembler := self.find_assembler():
+            compiled._assemble_with(assembler)
         return self._launchers.setdefault(compiled.hash, runtime.Launcher(compiled.manifest))
 
     def load(self, compiled: CompiledKernel, launcher: runtime.Launcher) -> None:
-        if message := launcher.load(self._device, compiled.asm["cubin"]):
+        image = compiled.asm["cubin" if self.find_assembler() else "ptx"]
+        if message := launcher.load(self._device, os.fsencode(image)):
             raise LaunchError(f"{compiled.name}: {message}")
 
     def current_stream(self) -> int:
@@ -131,6 +138,13 @@ def has_gpu() -> bool:
         return bool(runtime.query_cuda()[1])
     except LaunchError:
         return False
+
+
+@functools.cache
+def driver_release() -> ptxas.Release:
+    """The release of CUDA that the driver is for."""
+    version = runtime.query_cuda()[0]
+    return version // 1000, version % 1000 // 10
 
 
 @functools.cache

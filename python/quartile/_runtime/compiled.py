@@ -111,8 +111,11 @@ class CompiledKernel:
 
     def assemble(self) -> ptxas.Cubin:
         """Runs ptxas, once. The result has the cubin's `image` and ptxas's `report`."""
-        if self._cubin is None:
-            self._cubin = ptxas.assemble(self._result["ptx"], self.target, self.name)
+        return self._cubin or self._assemble_with(None)
+
+    def _assemble_with(self, assembler: ptxas.Ptxas | None) -> ptxas.Cubin:
+        """The result becomes the kernel's cubin."""
+        self._cubin = ptxas.assemble(self._result["ptx"], self.target, self.name, assembler)
         return self._cubin
 
     def _stage(self, name: str) -> str | bytes:
@@ -141,7 +144,7 @@ class CompiledKernel:
         for stage in ("tilegpu", "nvvm", "ptx"):
             self._dump(folder, _SUFFIXES[stage], self._stage(stage))
         try:
-            ptxas.find()
+            ptxas.find(ptxas.least_release(self.target))
         except CompileError:
             return  # The simulator runs without it.
         self._dump(folder, "cubin", self._stage("cubin"))

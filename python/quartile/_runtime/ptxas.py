@@ -14,8 +14,12 @@ from dataclasses import dataclass
 from ..errors import CompileError, OutOfResources
 from . import cache
 
+Release = tuple[int, int]
+
 OLDEST_RELEASE = (12, 9)
-"""The first that reads PTX 8.8."""
+"""The first that reads PTX 8.8, and so serves every target."""
+_HOPPER_RELEASE = (12, 7)
+"""The first that reads PTX 8.6."""
 
 _FLAGS = ("--verbose", "--generate-line-info")
 _OUT_OF_RESOURCES = re.compile(r"Register allocation failed|Insufficient registers|uses too much")
@@ -24,7 +28,7 @@ _OUT_OF_RESOURCES = re.compile(r"Register allocation failed|Insufficient registe
 @dataclass(frozen=True)
 class Ptxas:
     path: str
-    release: tuple[int, int]
+    release: Release
     banner: str
 
 
@@ -56,8 +60,13 @@ def _candidates() -> Iterator[str]:
         for package in ("cu13", "cuda_nvcc"):
             yield os.path.join(packages, "nvidia", package, "bin", "ptxas")
     yield "/usr/local/cuda/bin/ptxas"
+    # PyTorch brings Triton, whose assemblers suit the drivers that this PyTorch runs on.
+    for packages in filter(None, sys.path):
+        for name in ("ptxas-blackwell", "ptxas"):
+            yield os.path.join(packages, "triton", "backends", "nvidia", "bin", name)
 
 
+@functools.cache
 def _probe(path: str) -> Ptxas | None:
     try:
         done = subprocess.run([path, "--version"], capture_output=True, text=True, check=True)
@@ -67,28 +76,74 @@ def _probe(path: str) -> Ptxas | None:
     return Ptxas(path, (int(found[1]), int(found[2])), done.stdout) if found else None
 
 
-@functools.cache
-def _find(chosen: str | None) -> Ptxas:
+def _installed() -> Iterator[Ptxas]:
+    """The assemblers, best first. `QUARTILE_PTXAS` hides all others."""
+    if chosen := os.environ.get("QUARTILE_PTXAS"):
+        if not (ptxas := _probe(chosen)):
+            raise CompileError(f"QUARTILE_PTXAS is {chosen!r}, which is not a ptxas that runs")
+        yield ptxas
+        return
+    older = []
+    for ptxas in filter(None, map(_probe, dict.fromkeys(_candidates()))):
+        if ptxas.release >= OLDEST_RELEASE:
+            yield ptxas
+        else:
+            older.append(ptxas)
+    yield from older
+
+
+def spell(release: Release) -> str:
+    return "{}.{}".format(*release)
+
+
+def least_release(target: str) -> Release:
+    """The first release of CUDA that reads the PTX of our kernels for `target`."""
+    return _HOPPER_RELEASE if target == "sm_90a" else OLDEST_RELEASE
+
+
+def find(least: Release = OLDEST_RELEASE) -> Ptxas:
+    """The best assembler of release `least` or later."""
     too_old = []
-    for path in [chosen] if chosen else _candidates():
-        if ptxas := _probe(path):
-            if ptxas.release >= OLDEST_RELEASE:
-                return ptxas
-            too_old.append(f"{path} is too old")
-    wanted = "ptxas {}.{} or later".format(*OLDEST_RELEASE)
-    if chosen:
+    for ptxas in _installed():
+        if ptxas.release >= least:
+            return ptxas
+        too_old.append(f"{ptxas.path} is too old")
+    wanted = f"ptxas {spell(least)} or later"
+    if chosen := os.environ.get("QUARTILE_PTXAS"):
         raise CompileError(f"QUARTILE_PTXAS is {chosen!r}, which is not {wanted}")
     advice = "install the CUDA toolkit or the extra 'quartile[ptxas]', or set QUARTILE_PTXAS"
     raise CompileError("; ".join([f"cannot find {wanted}", *too_old, advice]))
 
 
-def find() -> Ptxas:
-    return _find(os.environ.get("QUARTILE_PTXAS"))
+def find_for_driver(target: str, driver: Release) -> Ptxas | None:
+    """An assembler whose cubins `driver` loads, or None if the driver must assemble the PTX."""
+    least, unsuited = least_release(target), []
+    for ptxas in _installed():
+        # A driver loads any cubin of its major release, but no PTX newer than itself.
+        if ptxas.release >= least and ptxas.release[0] <= driver[0]:
+            return ptxas
+        fault = f"too old for {target}" if ptxas.release < least else "too new for the driver"
+        unsuited.append(f"{ptxas.path} is release {spell(ptxas.release)}, which is {fault}")
+    if driver >= least:
+        return None
+    choice = "set QUARTILE_PTXAS to"
+    if not os.environ.get("QUARTILE_PTXAS"):
+        choice = "run `pip install -U nvidia-cuda-nvcc-cu12`, or " + choice
+    raise CompileError(
+        "; ".join(
+            [
+                f"the driver is for CUDA {spell(driver)} and cannot read the PTX for {target}, "
+                "and no ptxas suits it",
+                *unsuited,
+                f"update the driver, or {choice} a ptxas {spell(OLDEST_RELEASE)}",
+            ]
+        )
+    )
 
 
-def assemble(ptx: str, target: str, name: str) -> Cubin:
+def assemble(ptx: str, target: str, name: str, ptxas: Ptxas | None = None) -> Cubin:
     """Assembles the kernel called `name`, or takes the result from the disk cache."""
-    ptxas = find()
+    ptxas = ptxas or find(least_release(target))
     key = cache.make_key("cubin", ptxas.banner, *_FLAGS, target, ptx)
     if entry := cache.load(key):
         return Cubin(entry["image"], entry["report"].decode())

@@ -1,10 +1,18 @@
 // A libcuda for an H100 that runs nothing. Its memory is the host's. With
 // IDLE_DRIVER_FAULTS set, a launch spoils the context, as a fault does.
 
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { Success, InvalidValue, InvalidContext = 201, IllegalAddress = 700 };
+
+// A test may set these, before the driver is first used.
+int version = 13000, major = 9;
+size_t allocationBytes =
+    0; // Allocations have this size, and are aligned to it.
+void (*onLoad)(const void *image);
+void (*onLaunch)(const void *config, void **parameters);
 
 static int primaryContext;
 static _Thread_local void *current;
@@ -14,12 +22,12 @@ static int status(void) { return current ? fault : InvalidContext; }
 static int give(int *to, int value) { return *to = value, Success; }
 
 int cuInit(unsigned flags) { return flags ? InvalidValue : Success; }
-int cuDriverGetVersion(int *version) { return give(version, 13000); }
+int cuDriverGetVersion(int *to) { return give(to, version); }
 int cuDeviceGetCount(int *count) { return give(count, 1); }
 int cuDeviceGet(int *device, int ordinal) { return give(device, ordinal); }
 int cuCtxGetDevice(int *device) { return give(device, 0); }
 int cuDeviceGetAttribute(int *value, int attribute) {
-  return give(value, attribute == 75 ? 9 : attribute == 76 ? 0 : 132);
+  return give(value, attribute == 75 ? major : attribute == 76 ? 0 : 132);
 }
 int cuDeviceGetName(char *name) { return strcpy(name, "Idle GPU"), Success; }
 int cuGetErrorName(int error, const char **name) {
@@ -44,6 +52,14 @@ int cuMemAlloc_v2(void **address, size_t size) {
   return status() ? status() : posix_memalign(address, 256, size);
 }
 int cuMemFree_v2(void *address) { return free(address), status(); }
+int cuPointerGetAttributes(unsigned count, const int *attributes,
+                           uint64_t **values, uint64_t address) {
+  for (unsigned i = 0; i < count; ++i)
+    *values[i] = attributes[i] == 11   ? address & -allocationBytes
+                 : attributes[i] == 12 ? allocationBytes
+                                       : 0;
+  return Success;
+}
 int cuMemcpyHtoD_v2(void *to, const void *from, size_t size) {
   return memcpy(to, from, size), status();
 }
@@ -52,14 +68,24 @@ int cuMemcpyDtoH_v2(void *to, const void *from, size_t size) {
 }
 
 int cuThreadExchangeStreamCaptureMode(void) { return Success; }
-int cuModuleLoadData(void) { return status(); }
+int cuModuleLoadData(void **module, const void *image) {
+  if (onLoad)
+    onLoad(image);
+  return *module = NULL, status();
+}
+int cuModuleUnload(void) { return status(); }
 int cuModuleGetFunction(void) { return status(); }
 int cuFuncSetAttribute(void) { return status(); }
 int cuOccupancyMaxActiveBlocksPerMultiprocessor(void) { return status(); }
 int cuOccupancyMaxActiveClusters(void) { return status(); }
-int cuTensorMapEncodeTiled(void) { return status(); }
-int cuLaunchKernelEx(void) {
+int cuTensorMapEncodeTiled(void *map) {
+  return memset(map, 0xFF, 128), status();
+}
+int cuLaunchKernelEx(const void *config, void *function, void **parameters) {
   int before = status();
+  (void)function;
+  if (onLaunch)
+    onLaunch(config, parameters);
   if (getenv("IDLE_DRIVER_FAULTS"))
     fault = IllegalAddress;
   return before;

@@ -14,7 +14,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ..._native import runtime
 from ..._runtime import backend, cache, ptxas
 from ..._version import __version__
 from ...errors import Error
@@ -40,14 +39,15 @@ def _describe_gpu() -> dict[str, object]:
         )
     if os.environ.get("QUARTILE_SIMULATE"):
         raise Error("QUARTILE_SIMULATE is set; unset it to test the GPU, or pass --simulate TARGET")
-    gpu, cuda = backend.Gpu(0), runtime.query_cuda()[0]
+    gpu = backend.Gpu(0)
+    assembler = gpu.find_assembler()
     return {
         "device": gpu.name,
         "target": gpu.target,
         "multiprocessors": gpu.multiprocessors,
         "driver": _driver_release(),
-        "driver_cuda": f"{cuda // 1000}.{cuda % 1000 // 10}",
-        "ptxas": next(iter(re.findall(r"release .*", ptxas.find().banner))),
+        "driver_cuda": ptxas.spell(backend.driver_release()),
+        "ptxas": re.findall(r"release .*", assembler.banner)[0] if assembler else "the driver's",
     }
 
 

@@ -71,7 +71,7 @@ def block(scales: Bytes) -> Bytes:
 
 
 def unblock(blocked: Bytes, rows: int, columns: int) -> Bytes:
-    return blocked.ravel()[_blocked_offsets(rows, columns)]
+    return blocked.reshape(*blocked.shape[:-5], -1)[..., _blocked_offsets(rows, columns)]
 
 
 def compare(found: NDArray[Any], expected: Reals, tolerance: float | Reals | None = None) -> float:

@@ -18,9 +18,9 @@ from .tangle import write_tangle
 __all__ = ["CHAINED", "generate"]
 
 _FAMILIES: dict[Callable[[Draft], None], float] = {
-    write_gemm: 38,
-    write_tangle: 34,
-    write_attention: 24,
+    write_gemm: 42,
+    write_tangle: 31,
+    write_attention: 23,
     write_recurrence: 4,
 }
 

@@ -18,7 +18,6 @@ class Matrix:
 
     storage: str
     strides: tuple[int, ...]
-    box: tuple[tuple[int, int], ...] = ()
 
     @property
     def batch(self) -> str:
@@ -26,11 +25,11 @@ class Matrix:
         return "batch, " if len(self.strides) == 3 else ""
 
     def as_view(self, draft: Draft) -> str:
-        return draft.argument("view", Array(self.storage, True, self.box))
+        return draft.argument("view", Array(self.storage, is_view=True))
 
     def as_pointer(self, draft: Draft) -> tuple[str, str, str]:
         """The base, and the strides of rows and columns."""
-        base = draft.argument("base", Array(self.storage, False, self.box))
+        base = draft.argument("base", Array(self.storage))
         *outer, down, across = map(draft.number, self.strides)
         return f"{base} + batch * {outer[0]}" if outer else base, down, across
 
@@ -78,9 +77,10 @@ def draw_matrix(
 def load_vector(draft: Draft, axis: Axis, values: Sequence[float]) -> str:
     """A float32 tile of one axis."""
     storage = draft.store(Storage("float32", (axis.size,), (1,), (*values,)))
-    if axis.is_padded or not draft.oddly():
+    if axis.is_padded or not draft.oddly(0.3):
         vector = draft.argument("vector", Array(storage, is_view=True))
         return draft.let("v", f"{vector}.load(({axis.start},), ({axis.block},))")
     vector, late = draft.argument("vector", Array(storage)), draft.one_of(1, 16, 64)
+    draft.features.add("masked negative remainder")
     i = draft.let("i", axis.positions)
     return draft.let("v", f"tl.load({vector} + ({i} - {late}) % {axis.bound}, {i} >= {late}, 0.0)")

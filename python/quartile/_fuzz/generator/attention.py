@@ -125,15 +125,13 @@ def _draw_block(draft: Draft, kinds: Kinds, weights: dict[int, float]) -> int:
 def write_attention(draft: Draft) -> None:
     scores = draw_kinds(draft) if draft.maybe(0.6) else ("float16", "float16")
     values = draft.weighted({scores: 6, ("float16", "float16"): 1, draw_kinds(draft): 1})
-    height = draft.weighted({16: 1, 32: 1, 64: 8, 128: 4, 256: 0.4})
+    height = draft.weighted({16: 1, 32: 1, 64: 8, 128: 4, 256: 1.2})
     depth = _draw_block(draft, scores, {16: 1, 32: 3, 64: 6, 128: 1.5 * (height <= 128)})
     step = _draw_block(draft, values, {16: 2, 32: 4, 64: 6, 128: height <= 64})
     width = draft.weighted({depth: 3, draft.one_of(16, 32, 64): 1})
     has_two = height * (depth + step) <= 64 * 128 and draft.maybe(0.2)
-    schedules.draw_options(draft, height * (width + step), pair=0.2, split=0.05, persistent=0.3)
-    if height == 256:
-        draft.options["num_ctas"] = 2
-        draft.options.pop("split_k", None)
+    pair = 1.0 if height == 256 else 0.2
+    schedules.draw_options(draft, height * (width + step), pair, split=0.05, persistent=0.3)
 
     head = draw_axis(draft, depth, 1, depth_unit(scores))
     plan = _Plan(scores, values, head, is_transposed=draft.maybe(0.2))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -53,6 +54,10 @@ class Draft:
     def oddly(self, weight: float = 1.0) -> bool:
         """Whether to leave the fast path. Some programs often do, and some never."""
         return self.maybe(self._oddity * weight)
+
+    def avoids_split_obstacle(self) -> bool:
+        """Whether to leave out something that would keep K whole, though a split is asked for."""
+        return self.options.get("split_k", 1) > 1 and self.maybe(0.8)
 
     def one_of(self, *choices: T) -> T:
         return self._random.choice(choices)
@@ -120,7 +125,7 @@ class Draft:
         return f"tl.load({self.table(values, self.tiles + 1)}{index})"
 
     def finish(self) -> Program:
-        clusters = self.one_of(1, 1, 2, 3)
+        clusters = min(self.one_of(1, 1, 2, 3), max(math.prod(self.grid) // 2, 1))
         launch = Launch(
             self._seed, self.grid, self._storages, self._arguments, self.options, clusters
         )

@@ -27,10 +27,10 @@ from .products import (
 )
 
 _TILES = {
-    (256, 256): 1,
-    (256, 128): 3,
-    (256, 64): 5,
-    (256, 32): 4,
+    (256, 256): 2,
+    (256, 128): 6,
+    (256, 64): 8,
+    (256, 32): 5,
     (256, 16): 4,
     (128, 128): 5,
     (128, 64): 6,
@@ -104,11 +104,8 @@ def write_gemm(draft: Draft) -> None:
     area = height * width
     dots = draft.weighted({1: 4, 2: area <= 128 * 128})
     sums = draft.between(1, dots)
-    pair = 0.8 if max(height, width) == 256 else 0.3
-    schedules.draw_options(draft, area * sums, pair, split=0.4, persistent=0.4)
-    if area > 128 * 128:
-        draft.options["num_ctas"] = 2
-        draft.options["split_k"] = min(draft.options.get("split_k", 1), 4)
+    pair = 0.85 if max(height, width) == 256 else 0.3
+    schedules.draw_options(draft, area * sums, pair, split=0.45, persistent=0.4)
 
     counts = draft.one_of((1, 1), (2, 1), (1, 2), *[(2, 2), (3, 1), (3, 2)] * (area <= 64 * 64))
     depth = draw_depth(draft, kinds, height * dots, width * dots, draft.between(1, 5))

@@ -87,6 +87,8 @@ def _begin(draft: Draft, form: str, axis: Axis, k: str, also: str) -> tuple[str,
 def sweep(draft: Draft, axis: Axis, also: str = "") -> Iterator[Axis]:
     """Opens a loop over some tiles of the axis. A `while` loop ends early unless `also` holds."""
     form, k = draft.weighted(_FORMS), draft.name("k")
+    if form in ("while", "unrolled") and draft.avoids_split_obstacle():
+        form = "range"
     header, offset, loop = _begin(draft, form, axis, k, also)
     with draft.under(header):
         if offset:

@@ -133,10 +133,13 @@ def _rearranged(draft: Draft, frame: Frame, value: str) -> None:
 
 def _quantized(draft: Draft, frame: Frame, value: str) -> None:
     format, scale = draft.one_of(*BLOCKS), draft.weighted({None: 3, 2.0: 1})
-    shape, layout = (frame.rows.size, frame.columns.size), draft.one_of("blocked", "natural")
+    batches = [draft.batches] * (draft.batches > 1)
+    shape = (*batches, frame.rows.size, frame.columns.size)
+    layout = draft.one_of("blocked", "natural")
     out = draft.argument("out", Scaled(format, shape, layout, scale, is_output=True))
     tile = f"tl.quantize({value}, '{format}', {out}.global_scale)"
-    draft.add(f"{out}.store(({frame.rows.start}, {frame.columns.start}), {tile})")
+    corner = ", ".join([*["batch"] * len(batches), frame.rows.start, frame.columns.start])
+    draft.add(f"{out}.store(({corner}), {tile})")
 
 
 def write(draft: Draft, frame: Frame, value: str) -> None:
@@ -152,6 +155,6 @@ def write(draft: Draft, frame: Frame, value: str) -> None:
         _atomic: 2 * unpadded,
         _reduced: 3 * unpadded,
         _rearranged: 3 * unpadded,
-        _quantized: 5 * (has_blocks and draft.batches == 1),
+        _quantized: 4 * has_blocks,
     }
     draft.weighted(epilogues)(draft, frame, value)

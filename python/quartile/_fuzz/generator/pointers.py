@@ -143,7 +143,8 @@ def load_by_pointers(draft: Draft, matrix: Matrix, rows: Axis, columns: Axis, ze
     """The text of the load. `zero` has the type of the elements."""
     base, down, across = matrix.as_pointer(draft)
     axes = rows, columns
-    if bool(rows.loop) != bool(columns.loop) and draft.maybe(0.4):
+    can_carry = bool(rows.loop) != bool(columns.loop) and not draft.avoids_split_obstacle()
+    if can_carry and draft.maybe(0.4):
         moving = int(bool(columns.loop))
         pointers, names, terms = _carry_pointers(draft, base, (down, across), axes, moving)
     else:

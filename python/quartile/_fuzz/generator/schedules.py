@@ -27,11 +27,10 @@ def draw_options(draft: Draft, elements: int, pair: float, split: float, persist
     for name, (share, values) in _OPTIONS.items():
         if draft.maybe(share):
             options[name] = draft.one_of(*values)
-    if draft.maybe(pair):
-        options["num_ctas"] = draft.weighted({2: 12, 1: elements <= 128 * 256})
+    if elements >= 256 * 256 or draft.maybe(pair):
+        options["num_ctas"] = draft.weighted({2: 15, 1: elements <= 128 * 128})
     if draft.maybe(split):
-        may_be_halved = options.get("num_ctas") == 2 or elements >= 256 * 256
-        options["split_k"] = draft.weighted({2: 4, 4: 2, 8: not may_be_halved})
+        options["split_k"] = draft.weighted({2: 4, 4: 2, 8: options.get("num_ctas") != 2})
     if draft.maybe(persistent):
         options["persistent"] = True
     if draft.maybe(0.3):
@@ -60,8 +59,10 @@ def _number_tiles(draft: Draft, tile: str, down: str, across: str) -> None:
 def deal(draft: Draft, rows: Axis, columns: Axis) -> Iterator[tuple[Axis, Axis]]:
     """Sets the grid and `batch`, `row` and `column`, and gives the axes of the program's tile."""
     tiles = rows.count * columns.count
-    needs_turns = draft.options.get("persistent") and tiles == 1
-    draft.batches = 2 if needs_turns or (tiles <= 2 and draft.maybe(0.3)) else 1
+    if draft.options.get("persistent"):  # Enough programs for a cluster's rings to wrap around.
+        draft.batches = -(-draft.between(2, 5) // tiles)
+    elif tiles <= 2 and draft.maybe(0.3):
+        draft.batches = 2
     draft.tiles = rows.count + columns.count
     down, across = (f"tl.cdiv({each.bound}, {each.block})" for each in (rows, columns))
     draft.add("batch = tl.program_id(2)")

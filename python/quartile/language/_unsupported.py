@@ -19,6 +19,8 @@ def refuse(module: str, name: str, known: Sequence[str]) -> AttributeError:
     message = f"{module}.{name} is not supported"
     if name in _ALTERNATIVES:
         message += f": {_ALTERNATIVES[name]}"
+    elif name.startswith("_"):
+        pass  # Each use of `tl` in a kernel probes for such a name, and the search is slow.
     elif close := difflib.get_close_matches(name, known, n=1, cutoff=0.8):
         message += f"; did you mean {module}.{close[0]}?"
     return AttributeError(message)

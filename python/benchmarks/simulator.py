@@ -56,7 +56,7 @@ def measure(target, columns, depth):
     rng = np.random.default_rng(0)
     a, b = random_operand(rng, M, depth), random_operand(rng, columns, depth)
     c = np.full((M, columns), np.nan, np.float32)
-    with qt.simulate(target):
+    with qt.simulate(target, strict=True):
         gemm.warmup(a, b, qt.view(c), grid=(1, columns // 128))
         Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
         before = resident_bytes("VmRSS")

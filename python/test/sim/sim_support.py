@@ -12,6 +12,24 @@ import quartile as qt
 SEEDS = range(6)
 SCALED_FORMATS = {"nvfp4": ("e2m1", 16), "mxfp4": ("e2m1", 32), "mxfp8": ("e4m3", 32)}
 E2M1_VALUES = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
+# Of the strict checks, Triton and CUTLASS are held to the lane and the base of tensor memory.
+PEER_CHECKS = {
+    "strict": True,
+    "waive": [
+        "tensor-memory-column",
+        "tcgen05-fence",
+        "load-before-dealloc",
+        "pair-allocation",
+        "every-proxy-fence",
+        "lane-order",
+        "relaxed-order",
+        "missed-phase",
+        "mbarrier-reuse",
+        "wgmma-operands",
+        "quiet-exit",
+        "dependent-launch",
+    ],
+}
 
 
 def aligned(array):

@@ -9,7 +9,7 @@ import cuda_peer
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
-from sim_support import aligned, block_scales, scaled_matrix
+from sim_support import PEER_CHECKS, aligned, block_scales, scaled_matrix
 
 import quartile as qt
 
@@ -78,5 +78,6 @@ def test_nvfp4_gemm(rng, tile, cluster, forms):
             cluster=cluster,
             buffers=arrays,
             seed=seed,
+            **PEER_CHECKS,
         )
         np.testing.assert_array_equal(d, a.values @ b.values.T)

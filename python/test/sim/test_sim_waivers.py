@@ -9,6 +9,7 @@ import test_sim_clusters as clusters
 import test_sim_synchronisation as sync
 from own_kernels import prepare
 from sim_support import aligned, descriptor, edit, module, registers, wait
+from test_mutations import SYNCHRONISES, mutants
 
 import quartile as qt
 from quartile._native import simulator
@@ -186,6 +187,25 @@ def test_a_waiver_drops_its_own_check_and_no_other(name):
 def test_no_waiver_lets_an_access_leave_its_memory(body):
     with pytest.raises(qt.SimulationError, match="check: out-of-bounds"):
         launch(body, waive=WAIVABLE)
+
+
+@pytest.mark.parametrize(("target", "options"), [("sm_100a", {"num_ctas": 2}), ("sm_90a", {})])
+def test_a_broken_gemm_ends_with_every_check_waived(target, options):
+    """Without one of its synchronisations it is right, wrong or stopped, but never stuck."""
+    problem = prepare(target, columns=256 if options else 64, depth=768, **options)
+    lines, outcomes = problem.ptx.splitlines(), set()
+    for index, line in enumerate(lines):
+        if not SYNCHRONISES.match(line):
+            continue
+        try:
+            mutant = "\n".join([*lines[:index], next(mutants(line)), *lines[index + 1 :]])
+            problem.run(mutant, 0, waive=WAIVABLE)
+            outcomes.add("right")
+        except AssertionError:
+            outcomes.add("wrong")
+        except qt.SimulationError as error:
+            outcomes.add(str(error).rpartition("(")[2])
+    assert outcomes - {"wrong"} == {"right", "cannot be waived)"}
 
 
 def test_waived_poison_reads_as_zero():

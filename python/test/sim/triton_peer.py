@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import triton
+from sim_support import PEER_CHECKS
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
@@ -73,5 +74,6 @@ def run(kernel, capability, grid, arguments, constants, *, seed=0, **options):
         shared_bytes=metadata.shared,
         cluster=metadata.num_ctas,
         seed=seed,
+        **PEER_CHECKS,
     )
     return compiled.asm["ptx"]

@@ -29,7 +29,7 @@ class Contract:
         self._scaled = [found for each in arguments.items() for found in _find_scaled(*each)]
 
     def notes(self) -> Iterator[str]:
-        """A paragraph for each scaled tensor: addresses cannot show any of this."""
+        """Two paragraphs for each scaled tensor: addresses cannot show any of this."""
         for label, tensor in self._scaled:
             if tensor.scale_layout == "blocked":
                 layout = (
@@ -42,10 +42,8 @@ class Contract:
                     "natural scales, row by row. It cannot take the blocked ones that qt.quantize "
                     "makes by default: for those, compile without :natural."
                 )
-            yield (
-                f"{self._name[label]} is {tensor.format} with {layout} "
-                + self._describe_global_scale(label, tensor)
-            )
+            yield f"{self._name[label]} is {tensor.format} with {layout}"
+            yield self._describe_global_scale(label, tensor)
 
     def faults(self) -> Iterator[str]:
         """C conditions that hold if blocked scales come with the stride of natural ones."""
@@ -63,7 +61,7 @@ class Contract:
     def _describe_global_scale(self, label: str, tensor: Scaled) -> str:
         if tensor.global_scale is None:
             return (
-                "It has NO global scale. A tensor that has one, as NVFP4 from qt.quantize does, "
+                "It has no global scale. A tensor that has one, as NVFP4 from qt.quantize does, "
                 f"would give wrong results: for that, compile with {tensor.format}:global."
             )
         name = self._name[f"{label}.global_scale"]

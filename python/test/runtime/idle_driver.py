@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from quartile._cli.selftest.memory import _GpuArray
+from quartile._checking.memory import _GpuArray
 
 SOURCE = Path(__file__).with_suffix(".c")
 MAP_BYTES = 128

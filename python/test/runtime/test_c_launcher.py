@@ -112,7 +112,7 @@ def test_the_manuals_command_serves_what_quantize_returns(tmp_path, monkeypatch,
 def test_a_tensor_without_a_global_scale_is_declared(tmp_path, capsys):
     gemm = Exported(tmp_path, [*GEMM, "a=nvfp4", "b=nvfp4:natural:no_global"])
     assert not [name for name in gemm.types if "global" in name]
-    assert gemm.notes.count("has NO global scale") == 2
+    assert gemm.header.count("has no global scale") == 2
     assert "arg_b is nvfp4 with natural scales" in gemm.notes
     (warning,) = capsys.readouterr().err.splitlines()
     assert "a=nvfp4 has no global scale" in warning

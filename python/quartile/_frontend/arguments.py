@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from .. import _signature as spec
@@ -14,7 +15,7 @@ from ..language._memory import load
 from ..language._scaled_tiles import FORMATS
 from ..language._scaled_views import ScaledView
 from ..language._tensor import constant
-from ..language._types import BY_NAME
+from ..language._types import BY_NAME, float32, int1, int64
 from ..language._views import View
 from .values import unwrap
 
@@ -52,14 +53,43 @@ def _scales_by_row(argument: spec.Argument) -> bool:
     )
 
 
+def _float_pointers(value: Any) -> Iterator[tensor]:
+    """Where the float32 arrays among the arguments start, but for those of scaled tensors."""
+    if isinstance(value, tuple):
+        for item in value:
+            yield from _float_pointers(item)
+    elif isinstance(value, tensor_descriptor | View):
+        yield from _float_pointers(value.base if isinstance(value, View) else value._view)
+    elif isinstance(value, tensor) and value.dtype == pointer_type(float32):
+        yield value
+
+
 class Binder:
     """Takes the function's parameters in order, and builds what the kernel sees."""
 
-    def __init__(self, handles: list[int]) -> None:
+    def __init__(self, handles: list[int], may_alias: bool) -> None:
         self._handles = iter(handles)
+        self._may_alias = may_alias
+        self._scale_pointers: dict[ScaledView, tensor] = {}
 
     def bind_all(self, arguments: Mapping[str, spec.Argument]) -> dict[str, Any]:
-        return {name: self._bind(name, argument) for name, argument in arguments.items()}
+        values = {name: self._bind(name, argument) for name, argument in arguments.items()}
+        if not self._may_alias or not self._scale_pointers:
+            return values
+        plain = list(_float_pointers(tuple(values.values())))
+        return {name: self._mark_shared_scales(value, plain) for name, value in values.items()}
+
+    def _mark_shared_scales(self, value: Any, plain: list[tensor]) -> Any:
+        """A kernel may write a global scale through a second argument that is the same array."""
+        if type(value) is tuple:
+            return tuple(self._mark_shared_scales(item, plain) for item in value)
+        if not isinstance(value, ScaledView):
+            return value
+        is_shared = constant(False, int1)
+        if (own := self._scale_pointers.get(value)) is not None:
+            for other in plain:
+                is_shared = is_shared | (cast(own, int64) == cast(other, int64))
+        return replace(value, _is_scale_shared=is_shared)
 
     def _bind(self, name: str, argument: spec.Argument, by_row: bool = False) -> Any:
         match argument:
@@ -107,8 +137,11 @@ class Binder:
         strides = self._leaves(scaled.global_strides)
         if factor is None or not factor.dtype.is_ptr():
             return ScaledView(scaled.format, values, scales, factor)
-        if not by_row:
+        if by_row:
+            per_row = View(factor, tuple(rows), strides, f"{name}.global_scale")
+            result = ScaledView(scaled.format, values, scales, per_row)
+        else:
             exists = functools.reduce(operator.and_, (extent > 0 for extent in rows))
-            return ScaledView(scaled.format, values, scales, load(factor, exists))
-        per_row = View(factor, tuple(rows), strides, f"{name}.global_scale")
-        return ScaledView(scaled.format, values, scales, per_row)
+            result = ScaledView(scaled.format, values, scales, load(factor, exists, 1.0))
+        self._scale_pointers[result] = factor
+        return result

@@ -16,6 +16,7 @@ from ..errors import CompileError
 from ..language._emitter import Location, current
 from ..language._operators import logical_and, logical_or
 from ..language._program import unroll
+from ..language._scaled_views import note_attribute
 from ..language._tensor import to_tensor
 from . import host
 from .regions import Branches
@@ -147,6 +148,7 @@ class Evaluator:
             return owner if name == "value" else getattr(to_tensor(owner), name)
         if isinstance(owner, AGGREGATES) and not hasattr(owner, name):
             raise CompileError(f"{owner!r} has no attribute `{name}`")
+        note_attribute(owner, name)
         value = getattr(owner, name)
         home = owner.__name__ if inspect.ismodule(owner) else type(owner).__module__
         is_fixed = home.partition(".")[0] == "quartile" or isinstance(

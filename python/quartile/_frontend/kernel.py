@@ -7,7 +7,14 @@ from collections.abc import Mapping
 
 from .._signature import SWITCHES, Argument, Options
 from ..errors import CompileError
-from ..language._emitter import Emitter, Rejected, activate, i32_attribute, string_attribute
+from ..language._emitter import (
+    Emitter,
+    Foresight,
+    Rejected,
+    activate,
+    i32_attribute,
+    string_attribute,
+)
 from .arguments import Binder, divisibility, leaf_type, parameters
 from .diagnostics import render, render_native
 from .function import Inliner
@@ -48,7 +55,7 @@ def _emit_kernel(
     types = [leaf_type(leaf)._ir for _, leaf in leaves]
     body, handles = emitter.add_block(types, [name for name, _ in leaves])
     with emitter.inside(body):
-        result = emitter.call(kernel, **Binder(handles).bind_all(arguments))
+        result = emitter.call(kernel, **Binder(handles, options.may_alias).bind_all(arguments))
         if result is not None:
             raise CompileError(f"a kernel returns nothing, but `{kernel.name}` returns {result!r}")
         emitter.create("func.return", (), [])
@@ -67,8 +74,18 @@ def _emit_kernel(
 
 def generate(kernel: KernelSource, arguments: Mapping[str, Argument], options: Options) -> str:
     """The tile IR of `kernel`, as text with locations."""
+    foresight = Foresight()
+    while True:
+        text = _translate(kernel, arguments, options, foresight)
+        if not foresight.needs_another_pass():
+            return text
+
+
+def _translate(
+    kernel: KernelSource, arguments: Mapping[str, Argument], options: Options, foresight: Foresight
+) -> str:
     heading = kernel.locate(kernel.definition, None)
-    emitter = Emitter(heading, Inliner(kernel).call)
+    emitter = Emitter(heading, Inliner(kernel).call, foresight)
     # The emitter's location moves on only after success, so a failure leaves it at the culprit.
     try:
         with activate(emitter):

@@ -8,7 +8,7 @@ from ..errors import CompileError
 from . import _types
 from ._casts import cast, zeros
 from ._emitter import array_attribute, choose
-from ._scaled_tiles import ScaledTile, is_bytes
+from ._scaled_tiles import ScaledTile, check_bare_scales, is_bytes
 from ._shapes import cat, part, reshape, trans
 from ._tensor import emit, tensor, to_tensor
 from ._types import bfloat16, float4e2m1, float8e8m0, float16, float32, int32, require_dtype
@@ -148,6 +148,7 @@ def _decode(name: str, values: Any, scales: Any, format: str, k_pack: bool) -> _
         raise CompileError(f"{name} is {values.type}, which does not hold {format}")
     if scales is None:
         return (cast(values, bfloat16) if element == float4e2m1 else values,)
+    check_bare_scales(scales, "tl.dot_scaled")
     scales = to_tensor(scales)
     return values, cast(scales, float8e8m0, bitcast=True) if is_bytes(scales) else scales
 

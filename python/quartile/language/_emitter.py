@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
@@ -36,14 +36,38 @@ class Rejected(CompileError):
         self.diagnostics = diagnostics
 
 
+class Foresight:
+    """Facts about the whole kernel, which an op may need before the source reveals them."""
+
+    def __init__(self) -> None:
+        self._facts: set[Hashable] = set()
+        self._denied: set[Hashable] = set()
+
+    def note(self, fact: Hashable) -> None:
+        self._facts.add(fact)
+
+    def holds(self, fact: Hashable) -> bool:
+        if fact not in self._facts:
+            self._denied.add(fact)
+        return fact in self._facts
+
+    def needs_another_pass(self) -> bool:
+        """Whether the pass that has just ended was denied a fact that it found later."""
+        denied, self._denied = self._denied, set()
+        return not denied.isdisjoint(self._facts)
+
+
 class Emitter:
     """Appends ops to the current block, at the current place in the source."""
 
-    def __init__(self, location: Location, call: Callable[..., Any]) -> None:
+    def __init__(self, location: Location, call: Callable[..., Any], foresight: Foresight) -> None:
         self.builder = native.Builder()
         self.location = location
         #: Inlines a `jit` function: `call(function, *arguments)`.
         self.call = call
+        self.foresight = foresight
+        #: By the handle of its scales, each loaded tile that has a global scale.
+        self.globally_scaled: dict[int, Any] = {}
         self._block = native.Builder.MODULE_BLOCK
         self._depth = 0
         self._operations = 0

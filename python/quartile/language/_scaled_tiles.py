@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ..errors import CompileError
 from . import _types
 from ._casts import cast
-from ._emitter import choose
+from ._emitter import choose, current
 from ._math import PropagateNan, abs, clamp, div_rn, maximum, minimum
 from ._operators import multiply_exactly, where
+from ._program import device_assert
 from ._reductions import reduce
 from ._shapes import broadcast_to, reshape, trans
 from ._tensor import Shape, emit, tensor, to_tensor
@@ -42,6 +43,14 @@ class ScaledTile:
     scales: tensor
     format: str
     global_scale: tensor | None = None
+    # The argument that it was loaded from.
+    _argument: str = field(default="", compare=False)
+    # The values and the rule that it was quantised from. `replace` forgets them, as it must.
+    _source: tuple[tensor, str] | None = field(default=None, init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if self._argument and self.global_scale is not None:
+            current().globally_scaled[self.scales._handle] = self
 
     def __repr__(self) -> str:
         return f"an {self.format} tile of shape {list(self.shape)}"
@@ -69,6 +78,26 @@ class ScaledTile:
         if self.global_scale is not None:
             result = multiply_exactly(result, self.global_scale)
         return cast(result, require_dtype(dtype))
+
+
+def require_no_global_scale(tile: ScaledTile, problem: str) -> None:
+    """A global scale may be dropped only if it is 1."""
+    if (factor := tile.global_scale) is None or factor._known == 1:
+        return
+    if factor._known is not None:
+        raise CompileError(problem)
+    device_assert(factor == 1.0, problem)
+
+
+def check_bare_scales(scales: Any, user: str) -> None:
+    """A kernel that takes a loaded tile apart must also look at its global scale."""
+    tile = current().globally_scaled.get(scales._handle) if isinstance(scales, tensor) else None
+    if tile is not None and not current().foresight.holds(("reads scale", tile._argument)):
+        require_no_global_scale(
+            tile,
+            f"{user} is given the scales of `{tile._argument}`, whose global scale the kernel "
+            "never reads; apply the tile's global_scale too, or use the tile whole",
+        )
 
 
 def _to_global_scale(value: Any, shape: Shape) -> tensor | None:
@@ -117,6 +146,8 @@ def scaled(values: tensor, scales: tensor, format: str, global_scale: Any = None
     Bytes are taken as codes, two to a byte for FP4. Floats are rounded to the format's types.
     """
     layout = choose("format", format, FORMATS)
+    if global_scale is None:
+        check_bare_scales(scales, "tl.scaled")
     values, scales = _to_codes(values, layout.element), _to_codes(scales, layout.scale)
     expected = scale_shape(values.shape, format)
     if scales.shape != expected:
@@ -160,11 +191,11 @@ def quantize(
     """
     layout = choose("format", format, FORMATS)
     rounds_up = choose("scale_rule", scale_rule, {"floor": False, "rceil": True})
-    real = cast(tile, float32)
+    real = source = cast(tile, float32)
     per_block = scale_shape(real.shape, format)
     factor = _to_global_scale(global_scale, real.shape)
     if factor is not None and format != "nvfp4":
-        real = real * div_rn(1.0, factor)
+        real = div_rn(real, factor)
     blocks = reshape(real, *per_block, layout.block)
     amax = reduce(abs(blocks), -1, lambda a, b: maximum(a, b, PropagateNan.ALL))
     if format == "nvfp4":
@@ -172,4 +203,18 @@ def quantize(
     else:
         scales, inverse = _mx_scales(amax, layout.largest, rounds_up)
     values = blocks * broadcast_to(reshape(inverse, *per_block, 1), blocks.shape)
-    return ScaledTile(cast(reshape(values, real.shape), layout.element), scales, format, factor)
+    result = ScaledTile(cast(reshape(values, real.shape), layout.element), scales, format, factor)
+    object.__setattr__(result, "_source", (source, scale_rule))
+    return result
+
+
+def with_global_scale(tile: ScaledTile, wanted: tensor) -> ScaledTile:
+    """The real values of `tile` under another global scale. Rows that have it keep their bits."""
+    if tile._source is not None:  # Starting again from there saves a rounding.
+        source, rule = tile._source
+        return quantize(source, tile.format, wanted, scale_rule=rule)
+    fresh = quantize(tile.dequantize(), tile.format, wanted, scale_rule="rceil")
+    is_kept = fresh.global_scale == (1.0 if tile.global_scale is None else tile.global_scale)
+    values = where(is_kept, cast(tile.values, float32), cast(fresh.values, float32))
+    codes = where(is_kept, *(cast(each.scales, uint8, bitcast=True) for each in (tile, fresh)))
+    return scaled(values, codes, tile.format, wanted)

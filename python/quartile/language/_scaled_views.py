@@ -12,7 +12,13 @@ from ._emitter import current
 from ._memory import store
 from ._operators import where
 from ._program import device_assert
-from ._scaled_tiles import FORMATS, ScaledTile, scale_shape
+from ._scaled_tiles import (
+    FORMATS,
+    ScaledTile,
+    require_no_global_scale,
+    scale_shape,
+    with_global_scale,
+)
 from ._shapes import arange, indices, reshape
 from ._tensor import Shape, constant, handles, known_integer, tensor, to_shape
 from ._types import int64, ir_type, pointer_type, uint8
@@ -56,6 +62,8 @@ class ScaledView:
     global_scale: tensor | View | None
     # Blocked scales cannot start at any row, so `rows` leaves them whole and notes its start.
     _first_row: tensor | None = None
+    # Whether the array of global scales is also an argument of its own. None means no.
+    _is_scale_shared: tensor | None = None
 
     def __repr__(self) -> str:
         return f"an {self.format} tensor of rank {len(self.shape)}"
@@ -89,7 +97,8 @@ class ScaledView:
         else:
             narrow = self._values.load(offsets, shape, eviction_policy)
             pair = narrow, self._load_shifted_scales(offsets, per_block)
-        return ScaledTile(*pair, self.format, self.load_global_scale(offsets, shape))
+        factor = self.load_global_scale(offsets, shape)
+        return ScaledTile(*pair, self.format, factor, self._values._name)
 
     def _load_shifted_scales(self, offsets: list[tensor], shape: Shape) -> tensor:
         *batches, row, column = self._scale_offsets(offsets)
@@ -110,13 +119,13 @@ class ScaledView:
         if not isinstance(self.global_scale, View):
             return self.global_scale
         rows = to_shape(shape)[:-1]
-        factors = self.global_scale.load(to_offsets(offsets)[:-1], rows)
+        factors = self.global_scale._load(to_offsets(offsets)[:-1], rows, 1.0)
         return reshape(factors, *rows, 1) if rows else factors
 
     def store(self, offsets: Any, tile: ScaledTile) -> None:
         """Writes a scaled tile's values and scales, and zeros the padding next to it.
 
-        The global scale is not written: quantise with the one that `load_global_scale` gives.
+        The tensor keeps its global scale, and a tile that has another is quantised again.
         """
         if not isinstance(tile, ScaledTile) or tile.format != self.format:
             raise CompileError(f"cannot store {tile!r} to {self!r}; use tl.quantize")
@@ -125,11 +134,52 @@ class ScaledView:
                 "cannot store a scaled tile whose blocks are not along its last axis"
             )
         offsets = to_offsets(offsets)
+        tile = self._match_global_scale(offsets, tile)
         self._values.store(offsets, tile.values)
         if self._scales._blocked:
             self._store_blocked_scales(self._scale_offsets(offsets), tile.scales)
         else:
             self._scales.store(self._scale_offsets(offsets), tile.scales)
+
+    def _match_global_scale(self, offsets: list[tensor], tile: ScaledTile) -> ScaledTile:
+        """A kernel that writes the global scale itself may do so later, so its tiles are kept."""
+        own = self.global_scale
+        if own is None:
+            require_no_global_scale(
+                tile,
+                f"a tile with a global scale is stored to `{self._values._name}`, which has none; "
+                "give that tensor a global_scale, or quantise the tile without one",
+            )
+            return tile
+        if own is tile.global_scale:
+            return tile
+        if isinstance(own, View) and current().foresight.holds(("writes", own._name)):
+            return tile
+        wanted = self.load_global_scale(offsets, tile.shape)
+        assert wanted is not None
+        if self._is_scale_shared is not None:
+            given = 1.0 if tile.global_scale is None else tile.global_scale
+            wanted = where(self._is_scale_shared, given, wanted)
+        return with_global_scale(tile, wanted)
+
+    def _store_with_padding(self, offsets: Any, tile: ScaledTile) -> None:
+        """Stores a matrix tile as it is, and zeros only the padding that it covers.
+
+        That is far less work for a flat tile, but the kernel's tiles must cover all padding.
+        """
+        offsets = to_offsets(offsets)
+        self._values.store(offsets, tile.values)
+        if not self._scales._blocked:
+            return self._scales.store(self._scale_offsets(offsets), tile.scales)
+        positions = *_, rows, columns = _positions(self._scale_offsets(offsets), tile.scales.shape)
+        height, width = self._scales.shape[-2:]
+        codes = where(
+            (rows < height) & (columns < width), cast(tile.scales, uint8, bitcast=True), 0
+        )
+        exists = (rows <= (height - 1 | _ATOM_ROWS - 1)) & (
+            columns <= (width - 1 | _ATOM_COLUMNS - 1)
+        )
+        _store_blocked(self._scales, positions, codes, exists)
 
     def _store_blocked_scales(self, offsets: list[tensor], scales: tensor) -> None:
         shape = scales.shape if len(scales.shape) > 1 else (1, *scales.shape)
@@ -170,3 +220,13 @@ class ScaledView:
             return replace(narrowed, _scales=self._scales._narrow(axis, start, count))
         first_row = start if self._first_row is None else start + self._first_row
         return replace(narrowed, _first_row=first_row)
+
+
+def note_attribute(owner: object, name: str) -> None:
+    """Hears of each attribute that a kernel names, to learn which global scales it looks after."""
+    if isinstance(owner, View) and name == "base":
+        current().foresight.note(("writes", owner._name))
+    elif isinstance(owner, ScaledView) and name in ("global_scale", "load_global_scale"):
+        current().foresight.note(("reads scale", owner._values._name))
+    elif isinstance(owner, ScaledTile) and name == "global_scale":
+        current().foresight.note(("reads scale", owner._argument))

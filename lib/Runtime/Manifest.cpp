@@ -188,6 +188,7 @@ std::string Manifest::toJSON() const {
       {"tensor_maps", tensorMaps},
       {"non_negative", nonNegative},
       {"disjoint", std::move(pairs)},
+      {"written", written},
       {"advise_persistent", advisesPersistence},
       {"advise_splits", advisedSplits},
   });
@@ -220,6 +221,7 @@ static bool readFields(const json::Value &value, Manifest &manifest,
       !object.mapOptional("dependent_launch", manifest.isDependentLaunch) ||
       !object.mapOptional("advise_persistent", manifest.advisesPersistence) ||
       !object.mapOptional("advise_splits", manifest.advisedSplits) ||
+      !object.mapOptional("written", manifest.written) ||
       !object.mapOptional("disjoint", pairs))
     return false;
   for (const std::vector<unsigned> &pair : pairs)

@@ -100,6 +100,9 @@ struct Manifest {
   /// needs the `may_alias` variant.
   std::vector<std::array<unsigned, 2>> disjoint;
 
+  /// The pointer arguments that the kernel is known to write through.
+  std::vector<unsigned> written;
+
   /// Advice, which a launcher may ignore: variants that would be faster on a
   /// grid of several waves, or on one that leaves SMs idle.
   bool advisesPersistence = false;

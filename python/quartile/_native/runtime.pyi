@@ -6,6 +6,7 @@ def describe_array(
 ) -> tuple[tuple[int, ...], tuple[int, ...], str, int, int, bool] | None:
     """Shape, strides in elements, dtype, CUDA ordinal or -1, address, and whether read-only."""
 
+def identify_array(array: object, /) -> bytes | None: ...
 def is_dtype(name: str, /) -> bool: ...
 
 class GpuProperties:

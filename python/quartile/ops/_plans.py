@@ -94,12 +94,12 @@ def _identify(value: Any) -> object:
             value._format.name,
             value._scale_layout,
             value._global_strides,
-            runtime.describe_array(value._data),
-            runtime.describe_array(value._scales),
+            runtime.identify_array(value._data),
+            runtime.identify_array(value._scales),
         )
     if isinstance(value, (list, tuple)):
         return (list, *map(_identify, value))
-    return runtime.describe_array(value) or _arrays.find_dtype_name(value) or type(value)
+    return runtime.identify_array(value) or _arrays.find_dtype_name(value) or type(value)
 
 
 def remembered(check: Callable[..., Plan]) -> Callable[..., Plan]:

@@ -5,6 +5,7 @@ quartile_python_module(runtime
   Pointers.cpp
   Signature.cpp
   Specializer.cpp
+  Torch.cpp
   LINK QuartileRuntime)
 
 # This code runs at every launch, whatever the build type.

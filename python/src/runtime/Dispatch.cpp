@@ -243,6 +243,7 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
       if (!launcher.isLoaded())
         backend.attr("load")(attribute<"compiled">(variant),
                              attribute<"launcher">(variant));
+      specializer.torchTensors.announceLaunch(launcher.getManifest().written);
       launch(launcher, backend, specializer);
     }
     return attribute<"compiled">(variant);

@@ -38,6 +38,19 @@ static void bindArrays(py::module_ &module) {
                           std::string_view(getName(array->dtype)),
                           array->device, array->address, array->readOnly);
   });
+  // The same facts as a key, which is several times quicker to make and hash.
+  module.def("identify_array", [](py::handle object) -> py::object {
+    std::optional<Array> array = Array::read(object);
+    if (!array)
+      return py::none();
+    llvm::SmallVector<int64_t, 16> facts = {
+        static_cast<int64_t>(array->address), llvm::to_underlying(array->dtype),
+        array->device, array->readOnly};
+    facts.append(array->shape);
+    facts.append(array->strides);
+    return py::bytes(reinterpret_cast<const char *>(facts.data()),
+                     facts.size_in_bytes());
+  });
   module.def("is_dtype", [](std::string_view name) {
     return parseDType(name).has_value();
   });

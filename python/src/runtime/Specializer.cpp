@@ -110,8 +110,10 @@ std::optional<Array> Specializer::findArray(py::handle object) {
   bool hasStream = device && *device != Array::host && !compilesOnly;
   std::optional<Array> array =
       Array::read(object, hasStream ? &streamSource : nullptr);
-  if (array)
+  if (array) {
     notePlace(*array);
+    torchTensors.add(arguments.values.size(), object);
+  }
   return array;
 }
 

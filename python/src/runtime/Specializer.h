@@ -5,6 +5,7 @@
 
 #include "Pointers.h"
 #include "Signature.h"
+#include "Torch.h"
 
 #include "quartile/Runtime/Launcher.h"
 
@@ -29,6 +30,7 @@ public:
 
   void add(const Parameter &parameter, py::handle value);
 
+  TorchTensors torchTensors;
   Signature signature;
   Arguments arguments;
   Pointers pointers;

@@ -47,20 +47,25 @@ static std::optional<ArgumentType> getArgumentType(Type type) {
   return std::nullopt;
 }
 
+/// The arguments that the kernel accesses, or only those that it writes.
+static std::set<unsigned> findAccessed(func::FuncOp kernel, bool onlyWritten) {
+  std::set<unsigned> arguments;
+  kernel.walk([&](Operation *op) {
+    if (!getAddress(op) || (onlyWritten && !writesGlobalMemory(op)))
+      return;
+    if (auto roots = getRoots(getAddress(op)))
+      arguments.insert(roots->begin(), roots->end());
+  });
+  return arguments;
+}
+
 /// The pairs of arguments that `mayAlias` takes to be apart.
 static std::vector<std::array<unsigned, 2>>
 findDisjointPairs(func::FuncOp kernel) {
   if (kernel->hasAttr(tile::kMayAliasAttr))
     return {};
-  std::set<unsigned> accessed, written;
-  kernel.walk([&](Operation *op) {
-    auto roots = getAddress(op) ? getRoots(getAddress(op)) : std::nullopt;
-    if (!roots)
-      return;
-    accessed.insert(roots->begin(), roots->end());
-    if (writesGlobalMemory(op))
-      written.insert(roots->begin(), roots->end());
-  });
+  std::set<unsigned> accessed = findAccessed(kernel, /*onlyWritten=*/false);
+  std::set<unsigned> written = findAccessed(kernel, /*onlyWritten=*/true);
   std::vector<std::array<unsigned, 2>> pairs;
   for (unsigned first : accessed)
     for (unsigned second : accessed)
@@ -136,6 +141,8 @@ static FailureOr<Manifest> describe(func::FuncOp kernel) {
       .disjoint = findDisjointPairs(kernel),
       .advisesPersistence =
           kernel->removeAttr(advisePersistentAttrName) != nullptr};
+  llvm::append_range(manifest.written,
+                     findAccessed(kernel, /*onlyWritten=*/true));
   for (auto [number, type] : llvm::enumerate(kernel.getArgumentTypes())) {
     std::optional<ArgumentType> argument = getArgumentType(type);
     if (!argument)

@@ -7,6 +7,7 @@
 // CHECK-DAG:   threads:160
 // CHECK-DAG:   divisibility:[16,1,1]
 // CHECK-DAG:   disjoint:{{\[}}[0,1]]
+// CHECK-DAG:   written:[1]
 // CHECK-LABEL: func.func @launch
 func.func @launch(%p: !tile.ptr<f32> {tile.divisibility = 16 : i32}, %q: !tile.ptr<f32>, %n: i64) {
   tilegpu.roles shared 1024 {

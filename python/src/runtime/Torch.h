@@ -1,0 +1,36 @@
+//===- Torch.h - What a launch owes to PyTorch ------------------*- C++ -*-===//
+//
+// A launch goes around PyTorch's dispatcher, and so must do some of its work.
+// None of this links to PyTorch, or imports it before a tensor has been seen.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QUARTILE_PYTHON_RUNTIME_TORCH_H
+#define QUARTILE_PYTHON_RUNTIME_TORCH_H
+
+#include "Array.h"
+
+namespace quartile::python {
+
+bool isTorchTensor(py::handle object);
+
+/// Throws unless the values of `tensor` are what `array` finds in memory.
+void requireValuesInMemory(py::handle tensor, const Array &array);
+
+/// The PyTorch tensors among one launch's arguments.
+class TorchTensors {
+public:
+  /// Ignores any other kind of array.
+  void add(unsigned argument, py::handle array);
+
+  /// Throws if PyTorch is recording a graph, which would lack the launch.
+  /// Otherwise tells autograd that the arguments in `written` change.
+  void announceLaunch(llvm::ArrayRef<unsigned> written) const;
+
+private:
+  llvm::SmallVector<std::pair<unsigned, py::object>, 8> tensors;
+};
+
+} // namespace quartile::python
+
+#endif // QUARTILE_PYTHON_RUNTIME_TORCH_H

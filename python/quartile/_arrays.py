@@ -6,6 +6,8 @@ PyTorch is never imported here: if a tensor arrives, its owner has done that.
 from __future__ import annotations
 
 import math
+import numbers
+import operator
 import sys
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -34,9 +36,12 @@ class Layout(NamedTuple):
     device: str
 
     def has_strides(self, strides: Sequence[int]) -> bool:
-        """Compares the strides that lead to some element."""
+        """Compares the strides that lead to some element.
+
+        An extent is looked at last, since a trace is valid only for the same answer.
+        """
         axes = zip(self.shape, self.strides, strides, strict=True)
-        return 0 in self.shape or all(size == 1 or have == want for size, have, want in axes)
+        return all(have == want or size == 1 for size, have, want in axes) or 0 in self.shape
 
     def is_contiguous(self) -> bool:
         return self.has_strides(contiguous_strides(self.shape))
@@ -50,11 +55,29 @@ def is_torch(array: object) -> bool:
     return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
 
 
+def is_extent(value: object) -> bool:
+    """Whether `value` is a natural number, or stands for one while PyTorch traces."""
+    if isinstance(value, numbers.Integral):
+        return not value < 0
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].SymInt)
+
+
+def untraced(shape: Sequence[Any]) -> tuple[int, ...]:
+    """`torch.jit.trace` gives extents as tensors, and warns when one is compared."""
+    return tuple(operator.index(each) if is_torch(each) else each for each in shape)
+
+
+def varies_in_export(extent: int) -> bool:
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.compiler.is_exporting():
+        return False
+    return not torch.fx.experimental.symbolic_shapes.has_static_value(extent)
+
+
 def describe(array: Array, name: str) -> Layout:
     """The layout of the argument called `name`."""
     if is_torch(array):  # Also right for the tensors without memory that tracing passes.
-        dtype = str(array.dtype).removeprefix("torch.")
-        return Layout(tuple(array.shape), array.stride(), dtype, str(array.device))
+        return _describe_tensor(array, name)
     try:
         found = runtime.describe_array(array)
     except LaunchError as error:
@@ -65,6 +88,16 @@ def describe(array: Array, name: str) -> Layout:
         )
     shape, strides, dtype, ordinal = found[:4]
     return Layout(shape, strides, dtype, HOST if ordinal < 0 else f"cuda:{ordinal}")
+
+
+def _describe_tensor(tensor: Any, name: str) -> Layout:
+    torch = sys.modules["torch"]
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        kind = "nested" if tensor.is_nested else tensor.layout
+        raise ArgumentError(f"{name} must be a dense tensor, but it is {kind}")
+    shape = untraced(tensor.shape) if torch.jit.is_tracing() else tuple(tensor.shape)
+    dtype = str(tensor.dtype).removeprefix("torch.")
+    return Layout(shape, tensor.stride(), dtype, str(tensor.device))
 
 
 def find_dtype_name(dtype: Any) -> str | None:
@@ -148,8 +181,7 @@ def to_host(array: Array) -> NDArray[Any]:
 def empty(shape: Sequence[int], dtype: str, like: Array) -> Array:
     """A new array of the same kind as `like`, on its device."""
     if is_torch(like):
-        torch = sys.modules["torch"]
-        return torch.empty(tuple(shape), dtype=getattr(torch, dtype), device=like.device)
+        return like.new_empty(tuple(shape), dtype=getattr(sys.modules["torch"], dtype))
     _require_numpy(like)
     return np.empty(shape, numpy_dtype(dtype))
 
@@ -170,10 +202,17 @@ def assign(array: Array, contents: Array | int) -> None:
         array.detach()[...] = contents
 
 
+def mark_written(array: Array) -> None:
+    """Tells autograd of a write that it cannot see. A launch does so by itself."""
+    if is_torch(array):
+        sys.modules["torch"].autograd.graph.increment_version(array)
+
+
 def view_as(array: Array, dtype: str) -> Array:
     """The same memory as another dtype of the same size."""
     if is_torch(array):
-        return array.detach().view(getattr(sys.modules["torch"], dtype))
+        wanted = getattr(sys.modules["torch"], dtype)
+        return array.detach() if array.dtype == wanted else array.detach().view(wanted)
     _require_numpy(array)
     return array.view(numpy_dtype(dtype))
 

@@ -73,3 +73,14 @@ def device(request):
     else:
         with qt.simulate(request.param):
             yield Device(request.param)
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def place(request):
+    """A device of PyTorch, for tests that do not depend on the target."""
+    pytest.importorskip("torch").manual_seed(0)
+    if request.param == "cuda":
+        yield "cuda"
+    else:
+        with qt.simulate("sm_100a"):
+            yield "cpu"

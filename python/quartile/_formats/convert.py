@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import copy
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from .. import _arrays
+from .._arguments import Format
 from .._arrays import HOST, Array
 from .._tracing import traceable
 from ..errors import ArgumentError
@@ -24,7 +24,7 @@ def quantize(
     x: Array,
     format: str,
     *,
-    global_scale: float | Array | None = None,
+    global_scale: float | Array | Literal["row"] | None = None,
     scale_layout: str = "blocked",
     scale_rule: str = "floor",
     out: ScaledTensor | None = None,
@@ -34,7 +34,8 @@ def quantize(
     Args:
         format: "nvfp4", "mxfp4" or "mxfp8".
         global_scale: For NVFP4 the default is the largest finite magnitude over
-            2688, or 1 if that is zero. For the MX formats it is none.
+            2688, or 1 if that is zero. For the MX formats it is none. "row" chooses
+            one for each row, so that no row's result depends on another row.
         scale_layout: "blocked", with zero padding, or "natural".
         scale_rule: How an MX scale is chosen: "floor" is the OCP rule, and may
             clip a block's largest values; "rceil" never clips.
@@ -47,9 +48,10 @@ def quantize(
     scales_shape(layout.shape, spec, "x")
     if scale_rule not in _SCALE_RULES:
         raise ArgumentError(f"scale_rule must be one of {_SCALE_RULES}, not {scale_rule!r}")
-    global_scale, _ = check_global_scale(global_scale, layout.shape, layout.device)
-    if isinstance(global_scale, float) and not host.LEAST_GLOBAL_SCALE <= global_scale < 2.0**127:
-        raise ArgumentError(f"global_scale must be in [2^-120, 2^127), not {global_scale}")
+    by_row = asks_for_row_scales(global_scale)
+    scale, _ = check_global_scale(None if by_row else global_scale, layout.shape, layout.device)
+    if isinstance(scale, float):
+        check_scale_range("global_scale", scale)
 
     if out is None:
         out = empty_scaled(layout.shape, format, like=x, scale_layout=scale_layout)
@@ -60,14 +62,34 @@ def quantize(
     check_device("out", _arrays.describe(out.data, "out"), layout.device)
 
     on_host = layout.device == HOST
-    if global_scale is None and spec == NVFP4:
-        global_scale = _default_global_scale(x, on_host)
+    is_chosen = by_row or (scale is None and spec == NVFP4)
+    if is_chosen and not on_host and not _arrays.is_torch(x):
+        raise ArgumentError(
+            f"pass global_scale: the default cannot be allocated beside a {type(x).__name__}"
+        )
     # `out` itself changes only once the conversion is under way.
-    result = copy.copy(out)
-    result._set_global_scale(global_scale)
-    (_quantize_on_host if on_host else kernels.quantize)(x, result, scale_rule)
-    out._set_global_scale(global_scale)
+    if by_row and not on_host:
+        scale = kernels.quantize_rows(x, out._with_global_scale(None), scale_rule)
+    else:
+        if is_chosen:
+            scale = _choose_on_host(x, spec, by_row) if on_host else kernels.default_global_scale(x)
+        convert = _quantize_on_host if on_host else kernels.quantize
+        convert(x, out._with_global_scale(scale), scale_rule)
+    out._replace_global_scale(scale)
     return out
+
+
+def asks_for_row_scales(global_scale: object) -> bool:
+    if isinstance(global_scale, str) and global_scale != "row":
+        raise ArgumentError(
+            f"global_scale must be a float, a float32 array or 'row', not {global_scale!r}"
+        )
+    return isinstance(global_scale, str)
+
+
+def check_scale_range(name: str, scale: float) -> None:
+    if not host.LEAST_GLOBAL_SCALE <= scale < 2.0**127:
+        raise ArgumentError(f"{name} must be in [2^-120, 2^127), not {scale}")
 
 
 @traceable
@@ -114,9 +136,11 @@ def _floats(scale: float | Array | None) -> host.Floats:
     return _arrays.to_numpy(scale)
 
 
-def _check_writable(*arrays: Array) -> None:
+def _prepare_to_write(*arrays: Array) -> None:
     if not all(_arrays.to_numpy(array).flags.writeable for array in arrays):
         raise ArgumentError("out must be writable")
+    for array in arrays:
+        _arrays.mark_written(array)
 
 
 @np.errstate(over="ignore")
@@ -124,18 +148,17 @@ def _values(x: Array) -> host.Floats:
     return _arrays.to_numpy(x).astype(np.float32, copy=False)
 
 
-def _default_global_scale(x: Array, on_host: bool) -> float | Array:
-    if on_host:
-        return float(host.default_global_scale(_values(x)))
-    if not _arrays.is_torch(x):
-        raise ArgumentError(
-            f"pass global_scale: the default cannot be allocated beside a {type(x).__name__}"
-        )
-    return kernels.default_global_scale(x)
+def _choose_on_host(x: Array, format: Format, by_row: bool) -> float | Array:
+    chosen = host.choose_global_scale(_values(x), format, by_row)
+    if not by_row:
+        return float(chosen)
+    scales = _arrays.empty(chosen.shape, "float32", like=x if _arrays.is_torch(x) else chosen)
+    _arrays.to_numpy(scales)[...] = chosen
+    return scales
 
 
 def _quantize_on_host(x: Array, out: ScaledTensor, rule: str) -> None:
-    _check_writable(out.data, out.scales)
+    _prepare_to_write(out.data, out.scales)
     data, scales = host.quantize(_values(x), out._format, _floats(out.global_scale), rule)
     _bytes(out.data)[...] = data
     if out.scale_layout == "blocked":
@@ -146,7 +169,7 @@ def _quantize_on_host(x: Array, out: ScaledTensor, rule: str) -> None:
 
 @np.errstate(over="ignore")
 def _dequantize_on_host(tensor: ScaledTensor, out: Array) -> None:
-    _check_writable(out)
+    _prepare_to_write(out)
     scales = _bytes(tensor.scales)
     if tensor.scale_layout == "blocked":
         scales = layouts.unblock(scales, tensor._natural_shape)

@@ -55,11 +55,17 @@ def _mx_scales(amax: Floats, format: Format, rule: str) -> Bytes:
     return codes
 
 
-def default_global_scale(x: Floats) -> np.float32:
-    amax = np.float32(np.max(np.abs(x), initial=0, where=np.isfinite(x)))
-    if amax == 0:
-        return np.float32(1)
-    return np.float32(np.maximum(amax / np.float32(NVFP4_MAX), LEAST_GLOBAL_SCALE))
+def full_range(format: Format) -> float:
+    """What a global scale that is chosen here turns the largest magnitude into."""
+    return NVFP4_MAX if format == NVFP4 else float(_largest(format.value_dtype))
+
+
+def choose_global_scale(x: Floats, format: Format, by_row: bool) -> Floats:
+    """A scalar, or `[..., rows, 1]`."""
+    axis = -1 if by_row else None
+    amax = np.max(np.abs(x), axis, keepdims=by_row, initial=0, where=np.isfinite(x))
+    scale = np.maximum(amax / np.float32(full_range(format)), LEAST_GLOBAL_SCALE)
+    return np.where(amax == 0, np.float32(1), scale)
 
 
 @np.errstate(all="ignore")

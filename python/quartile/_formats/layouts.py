@@ -38,6 +38,18 @@ def blocked_shape(natural: Shape) -> Shape:
     return (*natural[:-2], *atom_counts(natural), 32, 4, 4)
 
 
+def must_be_flat(natural: Shape) -> bool:
+    """`torch.export` cannot let an axis be 1 for some inputs only, as a count of atoms would be."""
+    return any(map(_arrays.varies_in_export, natural[-2:]))
+
+
+def new_shape(natural: Shape, layout: str, is_flat: bool) -> Shape:
+    """The shape to allocate scales in."""
+    if check_layout_name(layout) == "natural":
+        return natural
+    return (math.prod(blocked_shape(natural)),) if is_flat else blocked_shape(natural)
+
+
 def padded_shape(natural: Shape) -> Shape:
     down, across = atom_counts(natural)
     return (*natural[:-2], down * ATOM_ROWS, across * ATOM_COLUMNS)
@@ -63,6 +75,12 @@ def contiguous_blocked_shapes(natural: Shape) -> list[Shape]:
 
 def blocked_strides(scales: Layout, natural: Shape) -> Shape:
     """The strides of batches and atoms. Raises if `scales` cannot be blocked ones."""
+    strides = _arrays.contiguous_strides(blocked_shape(natural))
+    # Our own forms come first: each comparison that fails narrows the rows that a trace serves.
+    own = new_shape(natural, "blocked", is_flat=len(scales.shape) == 1)
+    if len(scales.shape) == len(own) and scales.shape == own and scales.is_contiguous():
+        return strides[:-3]
+
     six_shape, six_strides = six_axis_layout(natural)
     shapes = contiguous_blocked_shapes(natural)
     if scales.shape == six_shape:
@@ -83,12 +101,12 @@ def blocked_strides(scales: Layout, natural: Shape) -> Shape:
             f"blocked scales must be contiguous, but shape {scales.shape} has strides "
             f"{scales.strides}"
         )
-    return _arrays.contiguous_strides(shapes[0])[:-3]
+    return strides[:-3]
 
 
 def as_blocked(scales: Array, natural: Shape) -> Array:
     """Any accepted form of blocked scales, as a view of shape `blocked_shape(natural)`."""
-    if tuple(scales.shape) == six_axis_layout(natural)[0]:
+    if scales.ndim == 6 and _arrays.untraced(scales.shape) == six_axis_layout(natural)[0]:
         scales = _arrays.permute(scales, [SIX_AXIS_ORDER.index(axis) for axis in range(6)])
     return scales.reshape(blocked_shape(natural))
 
@@ -97,13 +115,22 @@ def as_six_axis(blocked: Array, natural: Shape) -> Array:
     return _arrays.permute(blocked.reshape(_one_batch_axis(natural)), SIX_AXIS_ORDER)
 
 
+def restore_order(scales: Array, natural: Shape) -> Array:
+    """Blocked scales after a copy that kept each element's index, but perhaps not its place."""
+    layout = _arrays.describe(scales, "scales")
+    six_shape, six_strides = six_axis_layout(natural)
+    if layout.shape != six_shape or layout.has_strides(six_strides):
+        return scales
+    return as_six_axis(_arrays.copy(as_blocked(scales, natural)), natural)
+
+
 # Exchanges [batch, down, 4, 32, across, 4] with [batch, down, across, 32, 4, 4], either way.
 _SWAP = (0, 1, 4, 3, 2, 5)
 
 
 def block(scales: Array) -> Array:
     """Natural scale bytes in the blocked layout, with zero padding."""
-    natural = tuple(scales.shape)
+    natural = _arrays.untraced(scales.shape)
     batch, down, across = _one_batch_axis(natural)[:3]
     padded = _arrays.zeros(padded_shape(natural), "uint8", like=scales)
     padded[..., : natural[-2], : natural[-1]] = scales

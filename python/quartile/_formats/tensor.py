@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _arrays
@@ -29,6 +29,9 @@ class ScaledTensor(ScaledStorage):
         global_scale: A float, or a float32 array that broadcasts to `[..., rows, 1]`.
     """
 
+    _on_new_global_scale: Callable[[Any], None] | None = None
+    """Tells whoever keeps this memory under a global scale of their own."""
+
     def __init__(
         self,
         data: Array,
@@ -52,6 +55,24 @@ class ScaledTensor(ScaledStorage):
         return (
             f"ScaledTensor(shape={self.shape}, format={self.format!r}, "
             f"scale_layout={self.scale_layout!r}, device={self._device!r})"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_on_new_global_scale"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A copy of an array may have other strides, or be on another device."""
+        format, scales, layout = state["_format"], state["_scales"], state["_scale_layout"]
+        if layout == "blocked":
+            scales = layouts.restore_order(scales, scales_shape(state["_shape"], format, "data"))
+        vars(self).update(state)
+        ScaledTensor.__init__(
+            self,
+            state["_data"],
+            scales,
+            format.name,
+            scale_layout=layout,
+            global_scale=state["_global_scale"],
         )
 
     @property
@@ -112,6 +133,19 @@ class ScaledTensor(ScaledStorage):
     def _set_global_scale(self, scale: float | Array | None) -> None:
         checked = check_global_scale(scale, self._shape, self._device)
         self._global_scale, self._global_strides = checked
+
+    def _replace_global_scale(self, scale: float | Array | None) -> None:
+        """For when the memory has been quantised anew."""
+        self._set_global_scale(scale)
+        if self._on_new_global_scale is not None:
+            self._on_new_global_scale(self._global_scale)
+
+    def _with_global_scale(self, scale: float | Array | None) -> ScaledTensor:
+        """The same memory, which is not checked again."""
+        result = object.__new__(ScaledTensor)
+        vars(result).update(vars(self))
+        result._set_global_scale(scale)
+        return result
 
     def _check_scales(self, scales: Layout) -> tuple[int, ...]:
         natural = self._natural_shape
@@ -175,7 +209,7 @@ def check_global_scale(
     missing = len(wanted) - len(layout.shape)
     extents = (1,) * missing + layout.shape
     if missing < 0 or any(
-        have not in (1, want) for have, want in zip(extents, wanted, strict=True)
+        have != want and have != 1 for have, want in zip(extents, wanted, strict=True)
     ):
         raise ArgumentError(
             f"global_scale must broadcast to {wanted}, but has shape {layout.shape}"
@@ -195,13 +229,12 @@ def empty_scaled(
     """An uninitialised tensor of logical shape `shape`, of the kind and device of `like`."""
     if isinstance(like, ScaledTensor):
         like = like.data
-    shape = tuple(shape)
-    if not all(isinstance(extent, numbers.Integral) and extent >= 0 for extent in shape):
+    shape = _arrays.untraced(shape)
+    if not all(map(_arrays.is_extent, shape)):
         raise ArgumentError(f"shape must hold natural numbers, not {shape}")
     spec = find_format(format)
-    stored = scales_shape(shape, spec, "shape")
-    if layouts.check_layout_name(scale_layout) == "blocked":
-        stored = layouts.blocked_shape(stored)
+    natural = scales_shape(shape, spec, "shape")
+    stored = layouts.new_shape(natural, scale_layout, layouts.must_be_flat(natural))
     data = _arrays.empty((*shape[:-1], shape[-1] // spec.packing), "uint8", like)
     scales = _arrays.empty(stored, "uint8", like)
     return ScaledTensor(data, scales, format, scale_layout=scale_layout, global_scale=global_scale)

@@ -3,16 +3,49 @@
 from __future__ import annotations
 
 import math
+import numbers
+from typing import Any
 
 import torch
 
-from .. import ops
-from .._formats.convert import quantize
+from .. import _arrays, ops
+from .._formats.convert import check_scale_range, quantize
 from .._formats.formats import find_format
 from .._formats.tensor import ScaledTensor
 from ..errors import ArgumentError
 from . import _traced
 from ._operators import scale_tensor
+
+_WEIGHT_SCALE, _ACTIVATION_SCALE = "weight_global_scale", "activation_scale_bits"
+
+
+def _to_bits(scale: torch.Tensor | None) -> torch.Tensor | None:
+    """Integer buffers are safe from half(), float() and to(dtype)."""
+    return None if scale is None else scale.detach().float().resolve_neg().view(torch.int32)
+
+
+def _from_bits(bits: torch.Tensor | None) -> torch.Tensor | None:
+    if bits is None:
+        return None
+    if torch.jit.is_tracing():  # It cannot record a view as another dtype.
+        return torch.ops.quartile.floats_from_bits(bits)
+    return bits.view(torch.float32)
+
+
+def _check_activation_scale(scale: Any, device: torch.device) -> torch.Tensor:
+    """A copy, so that loading one layer's state leaves the others alone."""
+    is_number = isinstance(scale, numbers.Real)
+    if not is_number:
+        layout = _arrays.describe(scale, "activation_scale")
+        if math.prod(layout.shape) != 1 or "float" not in layout.dtype:
+            raise ArgumentError(
+                f"activation_scale must be one float, not {layout.dtype} of shape {layout.shape}"
+            )
+    if isinstance(scale, torch.Tensor) and scale.untyped_storage().device.type == "meta":
+        return scale.detach().to(device, torch.float32, copy=True).reshape(())
+    value = float(scale if is_number else scale.item())
+    check_scale_range("activation_scale", value)
+    return torch.full((), value, dtype=torch.float32, device=device)
 
 
 class QuantizedLinear(torch.nn.Module):  # type: ignore[misc]
@@ -23,7 +56,12 @@ class QuantizedLinear(torch.nn.Module):  # type: ignore[misc]
         bias: `[out_features]`.
         activation_format: A format to quantise `x` to at each call. Without one,
             a 16-bit `x` is used as it is and a float32 `x` is rounded to bfloat16.
+        activation_scale: A calibrated global scale for `x`: for NVFP4, the largest
+            magnitude to expect over 2688. Without one, each row is scaled by itself.
     """
+
+    _version = 2
+    """Version 1 of the state has no activation scale."""
 
     def __init__(
         self,
@@ -31,6 +69,7 @@ class QuantizedLinear(torch.nn.Module):  # type: ignore[misc]
         bias: torch.Tensor | None = None,
         *,
         activation_format: str | None = None,
+        activation_scale: float | torch.Tensor | None = None,
     ) -> None:
         super().__init__()
         if not isinstance(weight, ScaledTensor) or not isinstance(weight.data, torch.Tensor):
@@ -50,35 +89,104 @@ class QuantizedLinear(torch.nn.Module):  # type: ignore[misc]
         self.out_features, self.in_features = weight.shape
         self.format, self.activation_format = weight.format, activation_format
 
-        # Integer buffers are safe from half(), float() and to(dtype).
         scale = scale_tensor(weight.global_scale, weight.data)
         scales = weight.with_scale_layout("blocked").scales
         self.register_buffer("weight_data", weight.data.view(torch.uint8))
         self.register_buffer("weight_scales", scales.view(torch.uint8))
-        self.register_buffer(
-            "weight_global_scale", None if scale is None else scale.detach().view(torch.int32)
-        )
+        self.register_buffer(_WEIGHT_SCALE, _to_bits(scale))
+        self.register_buffer(_ACTIVATION_SCALE, None)
+        self.activation_scale = activation_scale
         # A copy, since a bias that is mapped from a checkpoint may be misaligned.
         self.register_buffer("bias", None if bias is None else bias.detach().clone())
 
     @classmethod
     def from_linear(
-        cls, linear: torch.nn.Linear, format: str, *, activation_format: str | None = None
+        cls,
+        linear: torch.nn.Linear,
+        format: str,
+        *,
+        activation_format: str | None = None,
+        activation_scale: float | torch.Tensor | None = None,
     ) -> QuantizedLinear:
         """Quantises the weights of `linear`, on their device."""
         weight = quantize(linear.weight.detach(), format)
-        return cls(weight, linear.bias, activation_format=activation_format)
+        return cls(
+            weight,
+            linear.bias,
+            activation_format=activation_format,
+            activation_scale=activation_scale,
+        )
 
     @property
     def weight(self) -> ScaledTensor:
-        bits = self.weight_global_scale
+        """The layer's own memory: quantising into it with `out=` changes the layer."""
+        weight = self._wrap_weight()
+        weight._on_new_global_scale = self._set_weight_scale
+        return weight
+
+    @property
+    def activation_scale(self) -> torch.Tensor | None:
+        return _from_bits(self.activation_scale_bits)
+
+    @activation_scale.setter
+    def activation_scale(self, scale: float | torch.Tensor | None) -> None:
+        if scale is not None:
+            if not self.activation_format:
+                raise ArgumentError("activation_scale needs an activation_format")
+            scale = _check_activation_scale(scale, self.weight_data.device)
+        self.activation_scale_bits = _to_bits(scale)
+
+    def _wrap_weight(self) -> ScaledTensor:
         return ScaledTensor(
             self.weight_data,
             self.weight_scales,
             self.format,
             scale_layout="blocked",
-            global_scale=None if bits is None else bits.view(torch.float32),
+            global_scale=_from_bits(self.weight_global_scale),
         )
+
+    def _set_weight_scale(self, scale: float | torch.Tensor | None) -> None:
+        self.weight_global_scale = _to_bits(scale_tensor(scale, self.weight_data))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._buffers.setdefault(_ACTIVATION_SCALE, None)
+
+    def _load_from_state_dict(
+        self,
+        state: dict[str, Any],
+        prefix: str,
+        metadata: dict[str, Any],
+        strict: bool,
+        missing: list[str],
+        unexpected: list[str],
+        errors: list[str],
+    ) -> None:
+        """Stored values mean nothing without their global scale, even if `strict` is False."""
+        weight_key, activation_key = prefix + _WEIGHT_SCALE, prefix + _ACTIVATION_SCALE
+        for key in (weight_key, activation_key):
+            if key in state and state[key].is_floating_point():
+                state[key] = _to_bits(state[key])
+        if weight_key in state and self.format == "nvfp4":
+            self._make_room(_WEIGHT_SCALE, state[weight_key])
+        if activation_key in state and self.activation_format:
+            self._make_room(_ACTIVATION_SCALE, state[activation_key])
+        elif self.activation_scale_bits is not None and metadata.get("version", 1) < 2:
+            state[activation_key] = self.activation_scale_bits
+
+        is_wanted = self.weight_global_scale is not None
+        if prefix + "weight_data" in state and (weight_key in state) != is_wanted:
+            has, lacks = ("layer", "state") if is_wanted else ("state", "layer")
+            errors.append(
+                f"the {has} has {weight_key} and the {lacks} does not; is the format the same?"
+            )
+            return
+        super()._load_from_state_dict(state, prefix, metadata, strict, missing, unexpected, errors)
+
+    def _make_room(self, name: str, stored: torch.Tensor) -> None:
+        own = self._buffers[name]
+        if own is None or own.shape != stored.shape:
+            self._buffers[name] = self.weight_data.new_empty(stored.shape, dtype=torch.int32)
 
     def extra_repr(self) -> str:
         return (
@@ -88,17 +196,22 @@ class QuantizedLinear(torch.nn.Module):  # type: ignore[misc]
         )
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        if x.dim() == 0 or x.shape[-1] != self.in_features:
-            raise ArgumentError(f"x must be [..., {self.in_features}], not {tuple(x.shape)}")
+        shape = _arrays.describe(x, "x").shape
+        if not shape or shape[-1] != self.in_features:
+            raise ArgumentError(f"x must be [..., {self.in_features}], not {shape}")
         if x.dtype not in (torch.float16, torch.bfloat16, torch.float32):
             raise ArgumentError(f"x must be float16, bfloat16 or float32, not {x.dtype}")
         # By way of operators, a backward pass fails instead of skipping this layer.
         is_recorded = x.requires_grad and torch.is_grad_enabled()
         rows = x.reshape(math.prod(x.shape[:-1]), self.in_features)
         if self.activation_format:
-            rows = (_traced.quantize if is_recorded else quantize)(rows, self.activation_format)
+            scale: Any = self.activation_scale
+            if scale is None and self.activation_format == "nvfp4":
+                scale = "row"  # The scales of MX blocks need no help to reach any magnitude.
+            convert = _traced.quantize if is_recorded else quantize
+            rows = convert(rows, self.activation_format, global_scale=scale)
         elif x.dtype == torch.float32:
             rows = rows.bfloat16()
         gemm = _traced.gemm if is_recorded else ops.gemm
-        y = gemm(rows, self.weight, self.bias, out_dtype=x.dtype)
+        y = gemm(rows, self._wrap_weight(), self.bias, out_dtype=x.dtype)
         return y.view(*x.shape[:-1], self.out_features)

@@ -8,6 +8,7 @@ matrix all but the first are None. For a list, the first three are lists.
 from __future__ import annotations
 
 import inspect
+import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from .. import ops
 from .._formats import convert, layouts
 from .._formats.formats import find_format, scales_shape
 from .._formats.tensor import ScaledTensor
+from ..errors import ArgumentError
 from ..ops import _operands
 from ..ops._operands import Matrix
 
@@ -28,21 +30,28 @@ _PARTS = 5
 
 
 def scale_tensor(scale: Any, like: torch.Tensor) -> torch.Tensor | None:
-    if isinstance(scale, float):
-        return torch.full((), scale, dtype=torch.float32, device=like.device)
+    if isinstance(scale, numbers.Real):
+        return torch.full((), float(scale), dtype=torch.float32, device=like.device)
     return scale
 
 
 def split(matrix: Matrix) -> tuple[Any, ...]:
+    data = matrix.data if isinstance(matrix, ScaledTensor) else matrix
+    if not isinstance(data, torch.Tensor):
+        raise ArgumentError(
+            f"a call that PyTorch traces or dispatches takes tensors, not a {type(data).__name__}"
+        )
     if not isinstance(matrix, ScaledTensor):
         return matrix, None, None, None, None
-    scale = scale_tensor(matrix.global_scale, matrix.data)
-    return matrix.data, matrix.scales, scale, matrix.format, matrix.scale_layout
+    scale = scale_tensor(matrix.global_scale, data)
+    return data, matrix.scales, scale, matrix.format, matrix.scale_layout
 
 
 def split_list(matrices: Sequence[Matrix]) -> tuple[Any, ...]:
     data, scales, global_scales, formats, layouts = zip(*map(split, matrices), strict=True)
-    return list(data), list(scales), list(global_scales), formats[0], layouts[0]
+    # The dispatcher resolves negated views, but not in a list of optional tensors.
+    resolved = [None if each is None else each.resolve_neg() for each in global_scales]
+    return list(data), list(scales), resolved, formats[0], layouts[0]
 
 
 def _join(data: Any, scales: Any, global_scale: Any, format: Any, layout: Any) -> Any:
@@ -82,7 +91,10 @@ def _empty_product(shape_of: Callable[..., Any], out_dtype: Any, **matrices: Mat
 
 
 def _fake_gemm(a: Matrix, b: Matrix, bias: Any = None, *, out_dtype: Any) -> Any:
-    return _empty_product(_operands.product_shape, out_dtype, a=a, b=b)
+    result = _empty_product(_operands.product_shape, out_dtype, a=a, b=b)
+    if bias is not None:
+        _operands.bias(bias, result.shape[-1], _operands.factor("a", a))
+    return result
 
 
 def _fake_dual(a: Matrix, b1: Matrix, b2: Matrix, *, out_dtype: Any) -> Any:
@@ -97,26 +109,50 @@ def _fake_moe(a: Matrix, b: Matrix, counts: Any, *, out_dtype: Any) -> Any:
     return _empty_product(_operands.moe_shape, out_dtype, a=a, b=b)
 
 
-def _quantize(x: Any, format: str, global_scale: Any, layout: str, rule: str) -> Any:
+def _quantize(
+    x: Any,
+    format: str,
+    global_scale: Any,
+    layout: str,
+    rule: str,
+    by_row: bool = False,
+    flat: bool = False,
+) -> Any:
     """Data, scales, and the global scale that was chosen, or else 1."""
     result = inspect.unwrap(convert.quantize)(
-        x, format, global_scale=global_scale, scale_layout=layout, scale_rule=rule
+        x,
+        format,
+        global_scale="row" if by_row else global_scale,
+        scale_layout=layout,
+        scale_rule=rule,
     )
     is_chosen = global_scale is None and result.global_scale is not None
-    return result.data, result.scales, scale_tensor(result.global_scale if is_chosen else 1.0, x)
+    scales = result.scales.flatten() if flat and layout == "blocked" else result.scales
+    return result.data, scales, scale_tensor(result.global_scale if is_chosen else 1.0, x)
 
 
-def _fake_quantize(x: Any, format: str, global_scale: Any, layout: str, rule: str) -> Any:
+def _fake_quantize(
+    x: Any,
+    format: str,
+    global_scale: Any,
+    layout: str,
+    rule: str,
+    by_row: bool = False,
+    flat: bool = False,
+) -> Any:
     spec = find_format(format)
-    stored = scales_shape(tuple(x.shape), spec, "x")
-    if layouts.check_layout_name(layout) == "blocked":
-        stored = layouts.blocked_shape(stored)
+    stored = layouts.new_shape(scales_shape(tuple(x.shape), spec, "x"), layout, flat)
     data = x.new_empty((*x.shape[:-1], x.shape[-1] // spec.packing), dtype=torch.uint8)
-    return data, data.new_empty(stored), x.new_empty((), dtype=torch.float32)
+    chosen = x.new_empty((*x.shape[:-1], 1) if by_row else (), dtype=torch.float32)
+    return data, data.new_empty(stored), chosen
 
 
 def _fake_dequantize(x: ScaledTensor, dtype: torch.dtype) -> Any:
     return x.data.new_empty(x.shape, dtype=dtype)
+
+
+def _floats_from_bits(bits: torch.Tensor) -> torch.Tensor:
+    return bits.view(torch.float32).clone()
 
 
 _A, _B, _B1, _B2, _X = map(_MATRIX.format, ("a", "b", "b1", "b2", "x"))
@@ -136,9 +172,10 @@ _define(
 _define("moe_gemm", f"({_A}, {_B}, Tensor counts, {_DTYPE}) -> Tensor", ops.moe_gemm, _fake_moe)
 _define(
     "quantize",
-    "(Tensor x, str format, Tensor? global_scale, str layout, str rule)"
-    " -> (Tensor, Tensor, Tensor)",
+    "(Tensor x, str format, Tensor? global_scale, str layout, str rule,"
+    " bool by_row=False, bool flat=False) -> (Tensor, Tensor, Tensor)",
     _quantize,
     _fake_quantize,
 )
 _define("dequantize", f"({_X}, ScalarType dtype) -> Tensor", convert.dequantize, _fake_dequantize)
+_define("floats_from_bits", "(Tensor bits) -> Tensor", _floats_from_bits, _floats_from_bits)

@@ -1,4 +1,4 @@
-"""What stands in for the library while PyTorch traces: the same functions, by operators.
+"""What stands in for the library where PyTorch must see a call: the same functions, by operators.
 
 Operators make their results, so here `out=` costs a copy.
 """
@@ -10,6 +10,9 @@ from typing import Any
 
 import torch
 
+from .. import _arrays
+from .._formats import layouts
+from .._formats.convert import asks_for_row_scales, check_scale_range
 from .._formats.tensor import ScaledTensor
 from ..errors import ArgumentError
 from ..ops import _operands
@@ -22,7 +25,10 @@ _operators = torch.ops.quartile
 def _dtype(dtype: Any, out: Matrix | None) -> Any:
     """The dtype to ask an operator for."""
     if dtype is not None and not isinstance(dtype, torch.dtype):
-        dtype = getattr(torch, dtype if isinstance(dtype, str) else dtype.__name__)
+        name = dtype.__name__ if isinstance(dtype, type) else getattr(dtype, "name", dtype)
+        if name not in ("float16", "bfloat16", "float32", "float64"):
+            raise ArgumentError(f"a result cannot have the dtype {dtype!r}")
+        dtype = getattr(torch, name)
     if out is None:
         return dtype
     if isinstance(out, ScaledTensor) and dtype is None:
@@ -33,17 +39,19 @@ def _dtype(dtype: Any, out: Matrix | None) -> Any:
 
 
 def _copy(result: ScaledTensor, out: ScaledTensor) -> None:
-    scales = out.scales.view(torch.uint8)
+    scales = _arrays.view_as(out.scales, "uint8")
     is_six_axis = out.scale_layout == "blocked" and not scales.is_contiguous()
     scales.copy_(result.six_axis_scales() if is_six_axis else result.scales.reshape(scales.shape))
-    out.data.view(torch.uint8).copy_(result.data)
+    _arrays.view_as(out.data, "uint8").copy_(result.data)
 
 
 def _deliver(result: torch.Tensor, out: Matrix | None) -> Matrix:
     if out is None:
         return result
-    if tuple(out.shape) != tuple(result.shape):
-        raise ArgumentError(f"out must have shape {tuple(result.shape)}, not {tuple(out.shape)}")
+    shape = _arrays.describe(result, "result").shape
+    found = out.shape if isinstance(out, ScaledTensor) else _arrays.describe(out, "out").shape
+    if found != shape:
+        raise ArgumentError(f"out must have shape {shape}, not {found}")
     if not isinstance(out, ScaledTensor):
         return out.copy_(result)
     scale = 1.0 if out.global_scale is None else out.global_scale
@@ -74,6 +82,9 @@ def grouped_gemm(
         return []
     _operands.factor_lists(a_list, b_list)  # The operator hears only of the first one's format.
     outs = [None] * len(a_list) if out is None else out
+    if torch.jit.is_tracing():  # It cannot record a list of optional tensors.
+        groups = zip(a_list, b_list, outs, strict=True)
+        return [gemm(a, b, out=each, out_dtype=out_dtype) for a, b, each in groups]
     parts = (*split_list(a_list), *split_list(b_list))
     results = _operators.grouped_gemm(*parts, out_dtype=_dtype(out_dtype, outs[0]))
     return [_deliver(result, each) for result, each in zip(results, outs, strict=True)]
@@ -94,16 +105,20 @@ def quantize(
     out: ScaledTensor | None = None,
 ) -> ScaledTensor:
     layout = scale_layout if out is None else out.scale_layout
-    given = scale_tensor(float(global_scale) if isinstance(global_scale, int) else global_scale, x)
-    data, scales, chosen = _operators.quantize(x, format, given, layout, scale_rule)
-    scale = chosen if global_scale is None and format == "nvfp4" else global_scale
+    by_row = asks_for_row_scales(global_scale)
+    if isinstance(global_scale, float):
+        check_scale_range("global_scale", global_scale)
+    given = None if by_row else scale_tensor(global_scale, x)
+    flat = layouts.must_be_flat(_arrays.describe(x, "x").shape)
+    data, scales, chosen = _operators.quantize(x, format, given, layout, scale_rule, by_row, flat)
+    scale = chosen if by_row or (global_scale is None and format == "nvfp4") else global_scale
     result = ScaledTensor(data, scales, format, scale_layout=layout, global_scale=scale)
     if out is None:
         return result
     if (out.shape, out.format) != (result.shape, format):
         raise ArgumentError(f"out must be a ScaledTensor of shape {result.shape} in {format}")
     _copy(result, out)
-    out._set_global_scale(scale)
+    out._replace_global_scale(scale)
     return out
 
 

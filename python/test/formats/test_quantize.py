@@ -112,3 +112,17 @@ def test_a_global_scale_for_each_row(rng, format):
 def test_refusals(shape, options, message):
     with pytest.raises(qt.Error, match=message):
         qt.quantize(np.ones(shape), "nvfp4", **options)
+
+
+def test_each_row_is_quantised_as_if_it_were_alone(rng):
+    x = (rng.standard_normal((2, 5, 64)) * 10.0 ** rng.integers(-9, 9, (2, 5, 1))).astype("f4")
+    x[0, 1], x[0, 2, 3], x[1, 0, 5] = 0, np.inf, np.nan
+    found = qt.quantize(x, "nvfp4", global_scale="row", scale_layout="natural")
+    assert found.global_scale.shape == (2, 5, 1)
+    for index in np.ndindex(2, 5):
+        alone = qt.quantize(x[index][None], "nvfp4", scale_layout="natural")
+        assert found.global_scale[index] == alone.global_scale
+        np.testing.assert_array_equal(found.data[index], alone.data[0])
+        np.testing.assert_array_equal(found.scales[index], alone.scales[0])
+    with pytest.raises(qt.LaunchError, match="or 'row', not 'rows'"):
+        qt.quantize(x, "nvfp4", global_scale="rows")

@@ -42,6 +42,36 @@ def test_quantize(device, rng, format, layout, rule, dtype, shape, global_scale)
     np.testing.assert_array_equal(device.get(out.data), expected.data)
 
 
+@pytest.mark.parametrize(
+    ("format", "layout", "dtype", "shape"),
+    [
+        ("nvfp4", "blocked", ml_dtypes.bfloat16, (130, 160)),
+        ("nvfp4", "natural", np.float32, (6, 8192 + 32)),
+        ("nvfp4", "blocked", np.float32, (2, 2, 7, 32)),
+        ("mxfp4", "blocked", np.float32, (9, 608)),
+        ("mxfp8", "natural", np.float32, (40, 96)),
+    ],
+)
+def test_a_scale_for_each_row(device, rng, format, layout, dtype, shape):
+    x = awkward(rng, shape).astype(dtype)
+    expected = qt.quantize(x, format, global_scale="row", scale_layout=layout)
+    out = qt.empty_scaled(shape, format, like=x, scale_layout=layout)
+    out.data[...] = out.scales[...] = 0x7F
+    out = device.put(out)
+    factors = kernels.quantize_rows(device.put(x), out, "floor")
+    np.testing.assert_array_equal(device.get(factors), expected.global_scale)
+    np.testing.assert_array_equal(device.get(out.scales), expected.scales)
+    np.testing.assert_array_equal(device.get(out.data), expected.data)
+
+
+@pytest.mark.parametrize("shape", [(0, 32), (3, 0), (0, 3, 32)])
+def test_row_scales_of_nothing(device, shape):
+    x = np.ones(shape, np.float32)
+    out = device.put(qt.empty_scaled(shape, "nvfp4", like=x))
+    factors = device.get(kernels.quantize_rows(device.put(x), out, "floor"))
+    np.testing.assert_array_equal(factors, np.ones((*shape[:-1], 1), np.float32), strict=True)
+
+
 def test_default_global_scale(device, rng):
     for x in (
         awkward(rng, (130, 160)),

@@ -129,3 +129,16 @@ def test_shapes_are_checked_under_tracing():
     assert traced(data, torch.zeros(128, 8, dtype=torch.uint8))[0, 0] == 128
     with pytest.raises(qt.Error, match=r"\(128, 8\)"):
         depth(data.to("meta"), torch.zeros(128, 4, dtype=torch.uint8, device="meta"))
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+def test_a_copy_finds_its_scales_wherever_they_land(target, rng, clone):
+    per_row = np.exp2(rng.integers(-3, 3, (130, 2))).astype(np.float32)[::-1, :1]
+    tensor, values = reference.random_scaled(rng, (130, 128), exact=True, global_scale=per_row)
+    six_axis = qt.ScaledTensor(
+        tensor.data, tensor.six_axis_scales(), "nvfp4", scale_layout="blocked", global_scale=per_row
+    )
+    found = qt.ops.gemm(np.eye(128, dtype=np.float16), clone(six_axis), out_dtype="float32")
+    np.testing.assert_array_equal(found.T, values)

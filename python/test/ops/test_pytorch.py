@@ -20,17 +20,6 @@ NARROW = {
 }
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def place(request):
-    """Nothing here depends on the target, so one simulated target is enough."""
-    torch.manual_seed(0)
-    if request.param == "cuda":
-        yield "cuda"
-    else:
-        with qt.simulate("sm_100a"):
-            yield "cpu"
-
-
 def compiled(function, place, **options):
     """On the host Inductor would spend most of a minute in the C++ compiler."""
     backend = "inductor" if place == "cuda" else "aot_eager"
@@ -126,7 +115,11 @@ def test_linear(place, activations):
     traced = compiled(layer, place, dynamic=True)
     for length in (3, 5):
         x = torch.randn(2, length, 64, device=place)
-        seen = qt.quantize(x, activations).dequantize() if activations else x.bfloat16()
+        seen = (
+            qt.quantize(x, activations, global_scale="row").dequantize()
+            if activations
+            else x.bfloat16()
+        )
         expected = seen.double() @ layer.weight.dequantize().double().T + linear.bias
         torch.testing.assert_close(layer(x), expected.float(), rtol=1e-4, atol=1e-4)
         assert torch.equal(traced(x), layer(x))

@@ -49,7 +49,7 @@ def test_manifests(version):
     runtime.Launcher(text)
     fields = json.loads(text)
     assert fields["version"] == version
-    with pytest.raises(qt.LaunchError, match="missing argument|only pointers"):
+    with pytest.raises(qt.LaunchError, match=r"missing argument|only pointers"):
         runtime.Launcher(json.dumps(fields | {"arguments": [], "divisibility": []}))
 
 
@@ -63,3 +63,6 @@ def test_state_dict_of_a_linear_layer(format):
     layer.load_state_dict(sample["state"], strict=True)
     assert torch.equal(layer.weight.dequantize(), sample["weight"])
     assert torch.equal(layer.bias, sample["state"]["bias"])
+    layer.activation_scale = 0.5
+    layer.load_state_dict(sample["state"], strict=True)
+    assert layer.activation_scale == 0.5

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from . import _tracing, _unsupported, language, ops, sim, testing, tools
 from ._arguments import view
+from ._checkpoints import load_safetensors
 from ._formats.check import check_scale_layout
-from ._formats.checkpoints import load_safetensors
 from ._formats.convert import dequantize, quantize
 from ._formats.tensor import ScaledTensor, empty_scaled
 from ._math import cdiv, next_power_of_2

@@ -27,3 +27,7 @@ class SimulationError(Error):
 
 class CheckpointError(Error, ValueError):
     """A checkpoint is damaged, or quantised in a way that Quartile does not know."""
+
+
+class CheckpointWarning(UserWarning):
+    """A checkpoint loads, but part of it is left out or can be read in two ways."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from .. import _arrays
 from ..errors import CheckpointError
+from .documents import parse_object, read_json
 
 _DTYPES = {
     "U8": "uint8",
@@ -21,7 +21,12 @@ _DTYPES = {
     "F16": "float16",
     "BF16": "bfloat16",
     "F32": "float32",
+    "F64": "float64",
+    "I8": "uint8",  # Only ever read as pairs of FP4 codes.
+    "I32": "int32",
+    "I64": "int64",
 }
+_INDICES = "*.safetensors.index.json"
 _LENGTH_BYTES = 8
 _MAX_HEADER_BYTES = 100_000_000
 
@@ -29,14 +34,27 @@ _MAX_HEADER_BYTES = 100_000_000
 class Shards:
     def __init__(self, path: Path) -> None:
         self.folder = path if path.is_dir() else path.parent
-        self._files: dict[str, _File] = {}
-        listed = _read_index(path)
-        for file_path in dict.fromkeys(listed.values()) or _unlisted_files(path):
-            expected = [name for name, place in listed.items() if place == file_path]
-            file = _File(file_path, expected)
-            for name in expected or file.entries:
-                if self._files.setdefault(name, file) is not file:
+        self.index_path = _find_index(path)
+        self.index = read_json(self.index_path) if self.index_path else {}
+        listed = _places(self.index, self.index_path) if self.index_path else {}
+
+        expected: dict[Path, list[str]] = {}
+        for name, place in listed.items():
+            expected.setdefault(place, []).append(name)
+        paths = list(expected) or _unlisted_files(path)
+        self.files = [File(each, expected.get(each, [])) for each in paths]
+
+        self._files: dict[str, File] = {}
+        for file in self.files:
+            for name in file.entries:
+                is_ours = listed.get(name, file.path) == file.path
+                if is_ours and self._files.setdefault(name, file) is not file:
                     raise CheckpointError(f"tensor {name!r} is in more than one file of {path}")
+
+        self.unread_files = sorted({*_tensor_files(path)} - {*paths})
+        """Files of the folder that its index does not list."""
+        self.elsewhere = _rest_of_checkpoint(path) if paths == [path] else {}
+        """If `path` is one shard, the file of each tensor that is in another."""
 
     @property
     def names(self) -> list[str]:
@@ -49,11 +67,14 @@ class Shards:
         """As the file spells it."""
         return str(self._files[name].entries[name]["dtype"])
 
+    def shape(self, name: str) -> tuple[int, ...]:
+        return self._files[name].shape(name)
+
     def read(self, name: str) -> NDArray[Any]:
         return self._files[name].read(name)
 
 
-class _File:
+class File:
     """The package validates a file, but cannot give NumPy its FP8 tensors: those are read here."""
 
     def __init__(self, path: Path, expected: list[str]) -> None:
@@ -66,6 +87,7 @@ class _File:
 
         self.path = path
         self.entries: dict[str, Any] = {}
+        self.metadata: dict[str, str] = {}
         try:
             self._read_header()
             with safetensors.safe_open(path, framework="numpy"):
@@ -73,6 +95,10 @@ class _File:
         except (OSError, ValueError, safetensors.SafetensorError) as error:
             holding = f", which should hold tensor {expected[0]!r}" if expected else ""
             raise CheckpointError(f"cannot read {path}{holding}: {error}") from error
+        # Of tied tensors, `save_model` stores one and names it in the metadata of the others.
+        for name, stored in list(self.metadata.items()):
+            if stored in self.entries and name not in self.entries and "." in name:
+                self.entries[name] = self.entries[self.metadata.pop(name)]
         for name in expected:
             if name not in self.entries:
                 raise CheckpointError(f"tensor {name!r} is in the index, but not in {path}")
@@ -84,9 +110,10 @@ class _File:
             self._start = _LENGTH_BYTES + length
             if self._start > size or length > _MAX_HEADER_BYTES:
                 raise ValueError("it is truncated in its header, or not a safetensors file")
-            header = json.loads(file.read(length))
+            header = parse_object(file.read(length), "its header")
+        self.metadata = header.pop("__metadata__", None) or {}
+        self.entries = header
         try:
-            self.entries = {name: item for name, item in header.items() if name != "__metadata__"}
             ends = sorted(
                 (int(item["data_offsets"][1]), name) for name, item in self.entries.items()
             )
@@ -96,41 +123,70 @@ class _File:
             if self._start + end > size:
                 raise CheckpointError(f"{self.path} is truncated: tensor {name!r} is cut off")
 
+    def shape(self, name: str) -> tuple[int, ...]:
+        """With FP4 counted in bytes."""
+        shape = tuple(self.entries[name]["shape"])
+        if self.entries[name]["dtype"] != "F4":
+            return shape
+        if not shape or shape[-1] % 2:
+            raise CheckpointError(f"tensor {name!r} has rows of an odd number of FP4 values")
+        return (*shape[:-1], shape[-1] // 2)
+
     def read(self, name: str) -> NDArray[Any]:
         entry = self.entries[name]
         if entry["dtype"] not in _DTYPES:
             raise CheckpointError(
                 f"tensor {name!r} is of an unknown quantisation scheme: it is {entry['dtype']}"
             )
-        shape = list(entry["shape"])
-        if entry["dtype"] == "F4":
-            shape[-1] //= 2
+        shape = self.shape(name)
         dtype = _arrays.numpy_dtype(_DTYPES[entry["dtype"]])
         offset = self._start + entry["data_offsets"][0]
         raw = np.fromfile(self.path, np.uint8, math.prod(shape) * dtype.itemsize, offset=offset)
         return raw.view(dtype).reshape(shape)
 
 
-def _read_index(path: Path) -> dict[str, Path]:
-    """The file of each tensor; nothing if the checkpoint has no index."""
-    indices = sorted(path.glob("*.safetensors.index.json")) if path.is_dir() else [path]
-    if not indices or indices[0].suffix != ".json":
-        return {}
+def _find_index(path: Path) -> Path | None:
+    if not path.is_dir():
+        return path if path.suffix == ".json" else None
+    indices = _visible(path, _INDICES)
     if len(indices) > 1:
         raise CheckpointError(f"{path} holds several checkpoints; name the index of one")
+    return indices[0] if indices else None
+
+
+def _places(index: dict[str, Any], path: Path) -> dict[str, Path]:
+    """The file of each tensor."""
     try:
-        weight_map = json.loads(indices[0].read_bytes())["weight_map"]
-        files = {name: Path(file) for name, file in weight_map.items()}
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-        raise CheckpointError(f"cannot read the index {indices[0]}: {error!r}") from error
+        files = {name: Path(file) for name, file in index["weight_map"].items()}
+    except (LookupError, TypeError, AttributeError) as error:
+        raise CheckpointError(f"cannot read the index {path}: {error!r}") from error
+    if not files:
+        raise CheckpointError(f"the index {path} lists no tensors")
     for name, file in files.items():
         if file.is_absolute() or ".." in file.parts:
             raise CheckpointError(f"the index puts tensor {name!r} outside its folder, in {file}")
-    return {name: indices[0].parent / file for name, file in files.items()}
+    return {name: path.parent / file for name, file in files.items()}
+
+
+def _rest_of_checkpoint(shard: Path) -> dict[str, Path]:
+    for index in _visible(shard.parent, _INDICES):
+        places = _places(read_json(index), index)
+        if shard in places.values():
+            return {name: place for name, place in places.items() if place != shard}
+    return {}
 
 
 def _unlisted_files(path: Path) -> list[Path]:
-    files = sorted(path.glob("*.safetensors")) if path.is_dir() else [path]
+    files = _tensor_files(path) if path.is_dir() else [path]
     if not files:
         raise CheckpointError(f"{path} holds no .safetensors file")
     return files
+
+
+def _tensor_files(folder: Path) -> list[Path]:
+    return _visible(folder, "*.safetensors") if folder.is_dir() else []
+
+
+def _visible(folder: Path, pattern: str) -> list[Path]:
+    """An archive from macOS has a hidden `._` file beside each real one."""
+    return sorted(path for path in folder.glob(pattern) if not path.name.startswith("._"))

@@ -1,0 +1,214 @@
+"""`load_safetensors`: chooses layers, and reports whatever it does not return."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import _arrays
+from .._arrays import Array
+from .._formats.layouts import check_layout_name
+from .._formats.tensor import ScaledTensor
+from ..errors import ArgumentError, CheckpointError, CheckpointWarning
+from . import factors
+from .inventory import Inventory, Layer
+from .settings import Settings
+from .shards import Shards
+from .statements import OTHER
+from .weights import Reader
+
+Choice = str | Iterable[str] | Callable[[str], object]
+
+_SHOWN = 5
+
+
+class Checkpoint(dict[str, ScaledTensor]):
+    """The weights by layer name.
+
+    Attributes:
+        activation_scales: For NVFP4 layers, the largest calibrated input over 2688: a
+            float, or a float32 array with one for each expert.
+        left_out: Every tensor that is not returned, with the reason.
+    """
+
+    def __init__(self, *arguments: Any, **layers: ScaledTensor) -> None:
+        super().__init__(*arguments, **layers)
+        self.activation_scales: dict[str, float | Array] = {}
+        self.left_out: dict[str, str] = {}
+
+
+def load_safetensors(
+    path: str | os.PathLike[str],
+    *,
+    device: Any = None,
+    layers: Choice | None = None,
+    scale_layout: str | None = None,
+    nibble_order: str | None = None,
+) -> Checkpoint:
+    """The NVFP4, MXFP4 and MXFP8 weights of a checkpoint, by layer name, with natural scales.
+
+    Args:
+        path: A `.safetensors` file, the index of a sharded checkpoint, or the folder of either.
+        device: A PyTorch device, to get tensors on it rather than NumPy arrays.
+        layers: The layers to load, as names, wildcards or a function of the name.
+        scale_layout: How the file stores its scales: "natural" or "blocked".
+        nibble_order: Where the file has the even element: "low_first" or "high_first".
+    """
+    if scale_layout is not None:
+        check_layout_name(scale_layout)
+    if nibble_order not in (None, "low_first", "high_first"):
+        raise ArgumentError(
+            f"nibble_order must be 'low_first' or 'high_first', not {nibble_order!r}"
+        )
+    shards = Shards(Path(path))
+    settings = Settings(shards)
+    inventory = Inventory(shards, settings)
+    ours = [name for name, format in inventory.formats.items() if format != OTHER]
+    others = [layer for name, layer in inventory.layers.items() if inventory.formats[name] == OTHER]
+
+    names = ours if layers is None else _choose(layers, ours, inventory)
+    chosen = [inventory.layers[name] for name in names]
+    problems = [problem for layer in chosen for problem in inventory.problems(layer)]
+    if layers is None:
+        problems += _problems_elsewhere(inventory, settings, chosen)
+    if problems:
+        raise CheckpointError(_listed(problems, "\n"))
+    if layers is None and not ours:
+        unknown = [repr(name) for layer in others for name in (layer.values, layer.scales)]
+        hint = f"; tensors {_listed(unknown)} are of a scheme unknown to Quartile" if others else ""
+        raise CheckpointError(f"{path} holds no NVFP4, MXFP4 or MXFP8 weights{hint}")
+
+    result = Checkpoint()
+    result.left_out = _reasons(shards, inventory, chosen)
+    reader = Reader(shards, settings, scale_layout, nibble_order)
+    uncalibrated = []
+    for layer in chosen:
+        tensor = reader.read(layer, inventory.formats[layer.name])
+        result[layer.name] = _moved(tensor, device)
+        if tensor.format == "nvfp4" and (name := factors.activation_tensor(layer)):
+            scale = factors.activation_scale(shards, layer, name, tensor.shape)
+            if scale is None:
+                uncalibrated.append(name)
+            else:
+                result.activation_scales[layer.name] = _to_device(scale, device)
+                del result.left_out[name]
+
+    skipped = [layer.name for layer in others] if layers is None else []
+    for message in _warnings(reader, skipped, uncalibrated):
+        warnings.warn(f"{path}: {message}", CheckpointWarning, stacklevel=2)
+    return result
+
+
+def _choose(choice: Choice, ours: list[str], inventory: Inventory) -> list[str]:
+    """What is chosen must be loaded, or else named in an error."""
+    strays = {name.rpartition(".")[0]: name for name in inventory.strays}
+    candidates = [*inventory.layers, *inventory.strays, *strays]
+    if callable(choice):
+        chosen = {name for name in candidates if choice(name)}
+    else:
+        chosen = set()
+        known, loadable = set(candidates), {*ours, *inventory.strays, *strays}
+        for pattern in _patterns(choice):
+            is_name = pattern in known
+            matches = [pattern] if is_name else fnmatch.filter(candidates, pattern)
+            if loadable.isdisjoint(matches):
+                raise CheckpointError(
+                    f"layers has {pattern!r}, which matches no NVFP4, MXFP4 or MXFP8 layer; "
+                    f"the checkpoint has {_listed([repr(name) for name in ours]) or 'none'}"
+                )
+            chosen.update(matches)
+    for name in inventory.strays:
+        if name in chosen or name.rpartition(".")[0] in chosen:
+            raise CheckpointError(inventory.describe_stray(name))
+    return [name for name in ours if name in chosen]
+
+
+def _patterns(choice: str | Iterable[str]) -> list[str]:
+    is_several = isinstance(choice, Iterable) and not isinstance(choice, str)
+    patterns: list[Any] = list(choice) if is_several else [choice]
+    if not all(isinstance(pattern, str) for pattern in patterns):
+        raise ArgumentError(f"layers must be names, wildcards or a function, not {choice!r}")
+    return patterns
+
+
+def _problems_elsewhere(
+    inventory: Inventory, settings: Settings, chosen: list[Layer]
+) -> Iterator[str]:
+    reported = {id(each) for layer in chosen for each in layer.statements}
+    for each in settings.refusals:
+        if id(each) not in reported:
+            yield f"{each.quote}, {each.refusal}"
+    for position, name in enumerate(inventory.strays):
+        yield inventory.describe_stray(name) if position < _SHOWN else name
+
+
+def _reasons(shards: Shards, inventory: Inventory, chosen: list[Layer]) -> dict[str, str]:
+    reasons = dict.fromkeys(shards.names, "not block-scaled")
+    reasons.update(dict.fromkeys(inventory.strays, "not chosen"))
+    for name, layer in inventory.layers.items():
+        reason = "another format" if inventory.formats[name] == OTHER else "not chosen"
+        reasons.update(
+            dict.fromkeys(filter(shards.__contains__, layer.tensors + layer.beside), reason)
+        )
+    for layer in chosen:
+        unused = (*layer.scheme.ignored, *layer.scheme.activation_endings)
+        for name in layer.tensors:
+            if name.removeprefix(layer.stem) in unused:
+                reasons[name] = "not block-scaled"
+            else:
+                del reasons[name]
+        reasons.update(dict.fromkeys(filter(shards.__contains__, layer.beside), "not block-scaled"))
+    return reasons
+
+
+def _warnings(reader: Reader, skipped: list[str], uncalibrated: list[str]) -> Iterator[str]:
+    def named(names: Iterable[object]) -> str:
+        return _listed([repr(str(name)) for name in names])
+
+    if reader.guessed_layouts:
+        yield (
+            f"the scales of {named(reader.guessed_layouts)} may be natural or blocked, and the "
+            "file does not say which. They were read as natural. Pass scale_layout='natural' or "
+            "scale_layout='blocked'"
+        )
+    if reader.guessed_orders:
+        yield (
+            f"the file does not say which nibble comes first in {named(reader.guessed_orders)}. "
+            "The low one was read first, but files for ComfyUI have the high one first. Pass "
+            "nibble_order='low_first' or nibble_order='high_first'"
+        )
+    if skipped:
+        yield (
+            f"layers {named(skipped)} are left out, since they are quantised in another format. "
+            "Pass layers= to choose the layers yourself"
+        )
+    if uncalibrated:
+        yield f"tensors {named(uncalibrated)} are left out, since they are no usable input scales"
+    if files := reader.shards.unread_files:
+        yield f"files {named(file.name for file in files)} are left out, as the index omits them"
+
+
+def _listed(items: Collection[str], separator: str = ", ") -> str:
+    rest = [f"and {len(items) - _SHOWN} more"] if len(items) > _SHOWN else []
+    return separator.join([*list(items)[:_SHOWN], *rest])
+
+
+def _moved(tensor: ScaledTensor, device: Any) -> ScaledTensor:
+    parts = (tensor.data, tensor.scales, tensor.global_scale)
+    data, scales, global_scale = (_to_device(part, device) for part in parts)
+    return ScaledTensor(data, scales, tensor.format, global_scale=global_scale)
+
+
+def _to_device(array: Any, device: Any) -> Any:
+    if device is None or not isinstance(array, np.ndarray):
+        return array
+    import torch
+
+    tensor = torch.from_numpy(array.view(f"u{array.itemsize}"))
+    return _arrays.view_as(tensor, array.dtype.name).to(device)

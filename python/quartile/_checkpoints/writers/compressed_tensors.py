@@ -1,0 +1,100 @@
+"""compressed-tensors, which llm-compressor writes."""
+
+from __future__ import annotations
+
+from ..statements import EVERY_FORMAT, OTHER, Section, any_value
+
+_OTHER_FORMATS = (
+    "int-quantized pack-quantized mxfp6-pack-quantized lut-b float-quantized naive-quantized dense"
+)
+_HOLDS = {
+    "nvfp4-pack-quantized": ("nvfp4",),
+    "mxfp4-pack-quantized": ("mxfp4",),
+    "mxfp8-quantized": ("mxfp8",),
+    "mixed-precision": EVERY_FORMAT,
+    **dict.fromkeys(_OTHER_FORMATS.split(), (OTHER,)),
+}
+FORMATS = tuple(_HOLDS)
+
+_MODEL = {
+    **any_value(
+        "quant_method version config_groups ignore kv_cache_scheme quantization_status provider "
+        "global_compression_ratio sparsity_config transform_config attention_input_activations"
+    ),
+    "format": FORMATS,
+}
+GROUP = {**any_value("targets weights input_activations output_activations"), "format": FORMATS}
+_ARGUMENTS = any_value(
+    "num_bits type symmetric group_size strategy block_structure sub_block_structure dynamic "
+    "scale_block_structure actorder scale_dtype zp_dtype observer observer_kwargs"
+)
+_BLOCK_SCALED_WEIGHTS = {
+    "symmetric": (True,),
+    "strategy": ("group", "tensor_group"),
+    "actorder": (False, "weight", "static"),  # The others store the columns' order.
+    "block_structure": (),
+}
+_SPARSITY = {
+    **any_value("targets ignore global_sparsity sparsity_structure registry_requires_subclass"),
+    "format": ("dense",),
+}
+_TRANSFORM = any_value("type apply randomize requires_grad head_dim precision")
+_OUTSIDE_THE_PRODUCT = ("weight_input", "weight_output", "k_cache", "q_attn")
+"""Transforms here are folded into the stored weights, or belong to attention."""
+
+
+def read(config: Section) -> None:
+    config.expect(_MODEL)
+    config.exempt("ignore")
+    config.section("sparsity_config").expect(_SPARSITY)
+    _read_transforms(config.section("transform_config"))
+
+    groups = config.section("config_groups")
+    for name, value in groups.values.items():
+        if isinstance(value, list):
+            _read_preset(groups.about(groups.names(name)), name)
+        else:
+            group = groups.section(name)
+            _read_group(group.about(group.names("targets")))
+    if not groups.values and config.word("format") in _HOLDS:
+        config.state("format", formats=_HOLDS[config.word("format")])
+
+
+def check_arguments(group: Section) -> None:
+    weights = group.section("weights")
+    weights.expect(_ARGUMENTS, {} if _format(weights) == OTHER else _BLOCK_SCALED_WEIGHTS)
+    group.section("input_activations").expect(_ARGUMENTS)
+    group.section("output_activations").expect(_ARGUMENTS)
+
+
+def _read_group(group: Section) -> None:
+    group.expect(GROUP)
+    check_arguments(group)
+    if (weights := group.section("weights")).values:
+        group.state("weights", formats=(_format(weights),), block=weights.count("group_size"))
+
+
+def _read_preset(groups: Section, name: str) -> None:
+    preset = name.lower().removesuffix("a16")
+    groups.state(name, formats=(preset if preset in EVERY_FORMAT else OTHER,))
+
+
+def _format(weights: Section) -> str:
+    if weights.word("type") != "float":
+        return OTHER
+    bits, block = weights.count("num_bits"), weights.count("group_size")
+    if bits == 4:
+        return "mxfp4" if block == 32 and weights.word("strategy") != "tensor_group" else "nvfp4"
+    return "mxfp8" if (bits, block) == (8, 32) else OTHER
+
+
+def _read_transforms(config: Section) -> None:
+    config.expect(any_value("config_groups"))
+    for _, transform in config.sections("config_groups"):
+        transform.expect(_TRANSFORM)
+        for _, use in transform.sections("apply"):
+            use = use.about(use.names("targets"), use.names("ignore"))
+            use.expect(any_value("targets location inverse ignore"))
+            if use.word("location") not in _OUTSIDE_THE_PRODUCT:
+                kind = transform.word("type", "linear")
+                use.refuse("location", f"so activations go through a {kind} transform at run time")

@@ -18,7 +18,7 @@ _PACKED = ("U8", "I8", "F4")
 _EXPONENTS = ("U8", "F8_E8M0")
 
 _HARMLESS = re.compile(
-    r"[._](bias|[qkv]_(scale|bias|zero_point)|kv_scale|output_scale|output_global_scale)"
+    r"[._](bias|[qkv]_(scale|bias|zero_point)|kv_scale|output_(global_)?scale|input_zero_point)"
     r"|\.\w+_weight_(input|output)\.\w+"  # A transform that was folded into the weights.
 )
 """Endings of tensors that may stand beside a layer without changing what its weights mean."""
@@ -78,6 +78,8 @@ class Inventory:
 
         self.strays: list[str] = []
         """Tensors that look quantised, but are part of no layer."""
+        self.unscaled: list[str] = []
+        """FP8 tensors that are part of no layer."""
         neighbours = self._neighbourhoods()
         for name in [*shards.names, *shards.elsewhere]:
             if name in owned:
@@ -87,6 +89,8 @@ class Inventory:
                     layer.beside.append(name)
             elif name in shards and self._looks_quantised(name):
                 self.strays.append(name)
+            elif name in shards and shards.dtype(name).startswith("F8"):
+                self.unscaled.append(name)
 
     def problems(self, layer: Layer) -> Iterator[str]:
         """Why the layer's values and scales may not be all there is to its weights."""
@@ -104,7 +108,8 @@ class Inventory:
             yield f"{unknown}: the settings that give its format are missing"
 
         for name in layer.beside:
-            if _HARMLESS.fullmatch(name.removeprefix(layer.name)):
+            is_activation = name.removeprefix(layer.stem) in layer.scheme.activation_endings
+            if is_activation or _HARMLESS.fullmatch(name.removeprefix(layer.name)):
                 continue
             if name in self._shards:
                 yield f"{unknown}: tensor {name!r} beside it {_meaning(name, layer.name)}"
@@ -145,6 +150,9 @@ class Inventory:
                 return formats.pop()
 
         values, scales = self._shards.dtype(layer.values), self._shards.dtype(layer.scales)
+        has_global = layer.find(layer.scheme.global_scale or layer.scheme.global_divisor)
+        if values in _PACKED and scales == "F8_E4M3" and has_global:
+            return "nvfp4"
         value_bytes = math.prod(self._shards.shape(layer.values))
         scale_count = math.prod(self._shards.shape(layer.scales))
         if values.startswith("F8"):
@@ -153,9 +161,6 @@ class Inventory:
         if scales in _FLOATS and values not in ("U8", "F4"):
             return OTHER  # Integers.
 
-        has_global = layer.find(layer.scheme.global_scale) or layer.find(
-            layer.scheme.global_divisor
-        )
         if layer.scheme is FP_QUANT:
             has_global = layer.scales if 8 * scale_count == value_bytes else None
         format = "nvfp4" if has_global or scales == "F8_E4M3" else "mxfp4"

@@ -99,7 +99,7 @@ def load_safetensors(
                 result.activation_scales[layer.name] = _to_device(scale, device)
                 del result.left_out[name]
 
-    skipped = [layer.name for layer in others] if layers is None else []
+    skipped = [layer.name for layer in others] + inventory.unscaled if layers is None else []
     for message in _warnings(reader, skipped, uncalibrated):
         warnings.warn(f"{path}: {message}", CheckpointWarning, stacklevel=2)
     return result
@@ -151,6 +151,7 @@ def _problems_elsewhere(
 def _reasons(shards: Shards, inventory: Inventory, chosen: list[Layer]) -> dict[str, str]:
     reasons = dict.fromkeys(shards.names, "not block-scaled")
     reasons.update(dict.fromkeys(inventory.strays, "not chosen"))
+    reasons.update(dict.fromkeys(inventory.unscaled, "another format"))
     for name, layer in inventory.layers.items():
         reason = "another format" if inventory.formats[name] == OTHER else "not chosen"
         reasons.update(
@@ -185,7 +186,7 @@ def _warnings(reader: Reader, skipped: list[str], uncalibrated: list[str]) -> It
         )
     if skipped:
         yield (
-            f"layers {named(skipped)} are left out, since they are quantised in another format. "
+            f"{named(skipped)} are left out, since they are quantised in another format. "
             "Pass layers= to choose the layers yourself"
         )
     if uncalibrated:

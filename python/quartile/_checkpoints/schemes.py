@@ -72,6 +72,7 @@ COMPRESSED_TENSORS = Scheme(
     global_divisor=".weight_global_scale",
     activation_divisor=".input_global_scale",
     shape=".weight_shape",
+    ignored=(".input_scale",),
 )
 FP_QUANT = Scheme(
     ".qweight",

@@ -71,7 +71,8 @@ class Settings:
     def _read_model(self, model: Section) -> None:
         self.model_types.add(model.word("model_type"))
         for key, value in model.values.items():
-            if key in ("quantization_config", "compression_config", "quantization"):
+            is_quantization = key == "quantization" and isinstance(value, dict)
+            if is_quantization or key in ("quantization_config", "compression_config"):
                 writers.read_quantization_config(model.section(key))
             elif key.endswith("_config") and isinstance(value, dict):
                 self._read_model(model.section(key))  # A model of several parts.

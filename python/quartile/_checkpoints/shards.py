@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from .. import _arrays
 from ..errors import CheckpointError
+from . import encoded_scales
 from .documents import parse_object, read_json
 
 _DTYPES = {
@@ -23,6 +25,8 @@ _DTYPES = {
     "F32": "float32",
     "F64": "float64",
     "I8": "uint8",  # Only ever read as pairs of FP4 codes.
+    "U16": "uint16",
+    "U32": "uint32",
     "I32": "int32",
     "I64": "int64",
 }
@@ -44,12 +48,14 @@ class Shards:
         paths = list(expected) or _unlisted_files(path)
         self.files = [File(each, expected.get(each, [])) for each in paths]
 
-        self._files: dict[str, File] = {}
+        self._files: dict[str, File | _EncodedScales] = {}
         for file in self.files:
             for name in file.entries:
                 is_ours = listed.get(name, file.path) == file.path
                 if is_ours and self._files.setdefault(name, file) is not file:
                     raise CheckpointError(f"tensor {name!r} is in more than one file of {path}")
+
+        self._join_encoded_scales()
 
         self.unread_files = sorted({*_tensor_files(path)} - {*paths})
         """Files of the folder that its index does not list."""
@@ -65,13 +71,39 @@ class Shards:
 
     def dtype(self, name: str) -> str:
         """As the file spells it."""
-        return str(self._files[name].entries[name]["dtype"])
+        return self._files[name].dtype(name)
 
     def shape(self, name: str) -> tuple[int, ...]:
         return self._files[name].shape(name)
 
     def read(self, name: str) -> NDArray[Any]:
         return self._files[name].read(name)
+
+    def _join_encoded_scales(self) -> None:
+        """The tensors that encode a layer's scales stand as the one that they replace."""
+        for first, *others in encoded_scales.ENCODINGS.values():
+            for name in [each.removesuffix(first) for each in self._files if each.endswith(first)]:
+                if name not in self and all(name + ending in self for ending in others):
+                    files = {ending: self._files.pop(name + ending) for ending in (first, *others)}
+                    self._files[name] = _EncodedScales(files)
+
+
+class _EncodedScales:
+    def __init__(self, files: Mapping[str, File | _EncodedScales]) -> None:
+        self._files = files
+
+    def dtype(self, name: str) -> str:
+        return "F8_E4M3"
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return self.read(name).shape
+
+    def read(self, name: str) -> NDArray[Any]:
+        streams = {ending: file.read(name + ending) for ending, file in self._files.items()}
+        try:
+            return encoded_scales.decode(streams).view(_arrays.numpy_dtype("float8_e4m3fn"))
+        except ValueError as error:
+            raise CheckpointError(f"the encoded scales {name!r} are damaged: {error}") from None
 
 
 class File:
@@ -122,6 +154,9 @@ class File:
         for end, name in ends:
             if self._start + end > size:
                 raise CheckpointError(f"{self.path} is truncated: tensor {name!r} is cut off")
+
+    def dtype(self, name: str) -> str:
+        return str(self.entries[name]["dtype"])
 
     def shape(self, name: str) -> tuple[int, ...]:
         """With FP4 counted in bytes."""

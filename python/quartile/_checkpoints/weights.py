@@ -82,7 +82,10 @@ class Reader:
         if data.ndim < 2:
             raise ArgumentError(f"the values' shape is {data.shape}")
         is_by_input = self.settings.model_types & _EXPERTS_BY_INPUT
-        if layer.scheme is MODELOPT_EXPERTS and _is_transposed(data, scales, block_bytes):
+        is_transposed = layer.scheme is MODELOPT_EXPERTS and _is_transposed(
+            data, scales, block_bytes
+        )
+        if is_transposed:
             data, scales = (np.ascontiguousarray(each.swapaxes(1, 2)) for each in (data, scales))
         elif layer.scheme is MODELOPT_EXPERTS and is_by_input and block != 16:
             # ModelOpt turns the experts before it quantises them only for plain NVFP4.
@@ -92,7 +95,14 @@ class Reader:
 
         natural = (*data.shape[:-1], data.shape[-1] // block_bytes)
         stored_shape = scales.shape
-        scales = self._natural_scales(layer, scales.view(np.uint8), natural).view(scales.dtype)
+        # ModelOpt blocks the scales of its NVFP4 matrices, and leaves all others as they are.
+        is_modelopt = is_transposed or "quantization_config" in self.settings.header_keys
+        is_untouched = is_modelopt and (format != "nvfp4" or layer.scheme is MODELOPT_EXPERTS)
+        layout, cause = _stated(layer, "scale_layout", None if is_untouched else self.scale_layout)
+        if is_untouched and layout is None:
+            layout = "natural"
+        codes = self._natural_scales(layer, scales.view(np.uint8), natural, layout, cause)
+        scales = codes.view(scales.dtype)
         if block != spec.block:
             scales = scales.repeat(block // spec.block, axis=-1)
 
@@ -105,8 +115,9 @@ class Reader:
                 self.guessed_orders.append(layer.name)
         return data, scales
 
-    def _natural_scales(self, layer: Layer, codes: NDArray[Any], natural: Shape) -> NDArray[Any]:
-        layout, cause = _stated(layer, "scale_layout", self.scale_layout)
+    def _natural_scales(
+        self, layer: Layer, codes: NDArray[Any], natural: Shape, layout: str | None, cause: str
+    ) -> NDArray[Any]:
         if layer.scheme is FOUR_OVER_SIX:
             flags = self._recorded_shape(layer)[4:]
             layout = "natural" if flags[1:] == [0] else "blocked"

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..statements import EVERY_FORMAT, OTHER, Section, any_value
 
-_OTHER_FORMATS = (
-    "int-quantized pack-quantized mxfp6-pack-quantized lut-b float-quantized naive-quantized dense"
-)
+_OTHER_FORMATS = "int-quantized pack-quantized mxfp6-pack-quantized lut-b dense"
 _HOLDS = {
     "nvfp4-pack-quantized": ("nvfp4",),
     "mxfp4-pack-quantized": ("mxfp4",),
     "mxfp8-quantized": ("mxfp8",),
     "mixed-precision": EVERY_FORMAT,
+    "float-quantized": ("mxfp8", OTHER),
+    "naive-quantized": ("mxfp8", OTHER),
     **dict.fromkeys(_OTHER_FORMATS.split(), (OTHER,)),
 }
 FORMATS = tuple(_HOLDS)
@@ -19,7 +21,8 @@ FORMATS = tuple(_HOLDS)
 _MODEL = {
     **any_value(
         "quant_method version config_groups ignore kv_cache_scheme quantization_status provider "
-        "global_compression_ratio sparsity_config transform_config attention_input_activations"
+        "global_compression_ratio sparsity_config transform_config attention_input_activations "
+        "moe_sparsity_config"
     ),
     "format": FORMATS,
 }
@@ -56,8 +59,14 @@ def read(config: Section) -> None:
         else:
             group = groups.section(name)
             _read_group(group.about(group.names("targets")))
-    if not groups.values and config.word("format") in _HOLDS:
-        config.state("format", formats=_HOLDS[config.word("format")])
+    format = config.word("format")
+    if format == "mixed-precision":  # Targets may use an engine's names, and so miss a layer.
+        config.state("format", formats=EVERY_FORMAT)
+    elif format in _HOLDS and len(groups.values) <= 1:
+        # As a source of its own, it must agree with the group.
+        whole = replace(config, source=f"{config.source}, for all layers,")
+        whole.state("format", formats=_HOLDS[format])
+        whole.exempt("ignore")
 
 
 def check_arguments(group: Section) -> None:

@@ -13,6 +13,7 @@ from .dispatch import read_quantization_config
 COMFY_MARKER = ".comfy_quant"
 
 _FRAMEWORKS = ("pt", "pytorch", "torch", "np", "numpy", "tf", "flax", "jax", "mlx", "safetensors")
+_OUR_FORMATS = ("nvfp4", "mxfp4", "mxfp8")
 _ABOUT_STORAGE = re.compile(
     r"quant(?!i[sz]ed_by)|scale|nibble|pack(?!age)|swizzl|layout|fp4|rotat|hadamard|"
     r"transform(?!er)|order|interleav|shuffl|permut|endian|encoding|_first|blocked"
@@ -53,7 +54,6 @@ def _parsed(header: Section, key: str) -> Section:
     return header.section(key)
 
 
-_OUR_FORMATS = ("nvfp4", "mxfp4", "mxfp8")
 _COMFY_LAYER = {
     **any_value("format full_precision_matrix_mult group_size orig_dtype orig_shape"),
     "convrot": (False,),
@@ -91,6 +91,8 @@ _TORCHAO_ELEMENTS = {"float4_e2m1fn_x2": "mxfp4", "float8_e4m3fn": "mxfp8"}
 
 def _read_torchao(tensor: Section) -> None:
     kind, data = tensor.get("_type"), tensor.section("_data")
+    if kind == "Tensor":
+        return
     format = "nvfp4" if kind == "NVFP4Tensor" else OTHER
     if kind == "MXTensor" and isinstance(data.get("elem_dtype"), dict):
         format = _TORCHAO_ELEMENTS.get(data.section("elem_dtype").word("_data"), OTHER)
@@ -99,8 +101,8 @@ def _read_torchao(tensor: Section) -> None:
         return
     tensor.expect(any_value("_type _data _tensor_data_names"))
     data.expect(_TORCHAO, {"is_swizzled_scales": (False, True)})
-    stem = tensor.path.removesuffix(".").rpartition(".")
-    parts = (f"{stem[0]}._{stem[2]}_{part}" for part in tensor.names("_tensor_data_names"))
+    module, _, parameter = tensor.path.removesuffix(".").rpartition(".")
+    parts = (f"{module}._{parameter}_{part}" for part in tensor.names("_tensor_data_names"))
     tensor.state(
         "_type",
         formats=(format,),

@@ -16,7 +16,7 @@ METHODS = (
 
 _OTHER_ALGORITHMS = (
     "fp8 fp8_per_channel_per_token fp8_pb_wo fp8_pb_real fp8_block_scales int8 int8_pb_wo w8a16 "
-    "w8a8_sq_per_channel w4a16 w4a16_awq w4a8_awq"
+    "w8a16_fp8 w8a8_sq_per_channel w4a16 w4a16_awq w4a8_awq"
 )
 _ALGORITHMS = {
     **dict.fromkeys(("nvfp4", "w4a16_nvfp4", "w4a8_nvfp4_fp8", "nvfp4_awq"), ("nvfp4",)),
@@ -33,12 +33,12 @@ KV_CACHE = any_value(
 _LAYER = {
     **any_value("quant_algo group_size awq_block_size pre_quant_scale"),
     "has_zero_point": (False,),
-    "weight_scale_encoding": (),
+    "weight_scale_encoding": ("csf", "csf_32x2_v1"),
 }
 _MODEL = {
     **any_value(
         "quant_method quant_type producer exclude_modules ignore quantized_layers config_groups "
-        "packed_modules_mapping dynamic_input_scale"
+        "packed_modules_mapping dynamic_input_scale quant_library modelopt_quant_config scales_2d"
     ),
     "swap_weight_nibbles": (False, True),
     "checkpoint_weight_scale_layout": ("linear", "swizzled"),
@@ -52,11 +52,9 @@ def read(config: Section) -> None:
     config.exempt("exclude_modules", "ignore")
     _read_algorithm(config)
     read_layers(config)
-    # The groups repeat the algorithms for other loaders, with less detail.
-    for _, group in config.sections("config_groups"):
-        group = group.about(group.names("targets"))
-        group.expect(compressed_tensors.GROUP, _LAYER)
-        compressed_tensors.check_arguments(group)
+    for _, quantizer in config.section("modelopt_quant_config").sections("quant_cfg"):
+        if quantizer.get("rotate") or quantizer.section("cfg").get("rotate"):
+            quantizer.refuse("rotate", "so inputs go through a rotation at run time")
 
     if (swaps := config.get("swap_weight_nibbles")) is not None:
         config.state("swap_weight_nibbles", nibble_order="high_first" if swaps else "low_first")
@@ -70,6 +68,11 @@ def read_layers(config: Section) -> None:
         layer = layer.about([name])
         layer.expect(_LAYER)
         _read_algorithm(layer)
+    # The groups repeat the algorithms for other loaders, with less detail.
+    for _, group in config.sections("config_groups"):
+        group = group.about(group.names("targets"))
+        group.expect(compressed_tensors.GROUP, _LAYER)
+        compressed_tensors.check_arguments(group)
 
 
 def _read_algorithm(config: Section) -> None:

@@ -16,12 +16,13 @@ _FP8 = {
     **any_value(
         "activation_scheme weight_block_size ignored_layers modules_to_convert ignore producer "
         "packed_modules_mapping quantized_layers index_k_quant_type attention_quant_algo "
-        "group_size"
+        "group_size moe_group_size config_groups"
     ),
     "fmt": ("e4m3",),
     "scale_fmt": ("ue8m0", "float"),
     "expert_dtype": ("fp4", "fp8"),
-    "store_dtype": ("mxfp4",),
+    "store_dtype": ("mxfp4", "fp4", "fp8"),
+    "routed_experts_quant_method": ("mxfp4",),
     "quant_algo": ("mixed_precision",),
     "moe_quant_algo": ("nvfp4",),
     "moe_quant_format": ("nvfp4-pack-quantized",),

@@ -7,7 +7,7 @@ from ..statements import OTHER, Section, any_value
 _MODEL = any_value(
     "quant_method version quant_mode global_quant_config layer_quant_config exclude export "
     "layer_type_quant_config kv_cache_quant_config kv_cache_post_rope softmax_quant_spec "
-    "algo_config packed_modules_mapping"
+    "algo_config packed_modules_mapping pack_method"
 )
 _EXPORT = {
     **any_value("kv_cache_group min_kv_scale weight_merge_groups"),
@@ -18,7 +18,7 @@ _LAYER = {**any_value("weight input_tensors output_tensors target_device"), "bia
 _STAGE = any_value(
     "dtype is_dynamic qscheme ch_axis group_size block_size symmetric round_method scale_type "
     "zero_point_type scale_format scale_calculation_mode mx_element_dtype observer_cls "
-    "is_scale_quant enable_buffer_reuse max_input_numel"
+    "is_scale_quant is_mx_scale_constraint enable_buffer_reuse max_input_numel"
 )
 _BLOCK_SCALED_WEIGHTS = {"ch_axis": (-1, 1), "scale_format": ("e8m0", "e4m3", "float32")}
 _FOLDED_ALGORITHMS = ("awq", "smooth", "autosmoothquant", "gptq", "gptaq", "qronos", "autoround")
@@ -45,7 +45,7 @@ def read(config: Section) -> None:
 def _read_layer(layer: Section) -> None:
     layer.expect(_LAYER)
     weight, inputs = _stages(layer, "weight"), _stages(layer, "input_tensors")
-    for stage in weight + inputs:
+    for stage in weight + inputs + _stages(layer, "output_tensors"):
         stage.expect(_STAGE)
     if not weight:
         return
@@ -72,4 +72,6 @@ def _format(stages: list[Section]) -> str:
     if dtypes == ["fp4", "fp8_e4m3"]:
         return "nvfp4"
     is_mx = stages[0].word("scale_format") == "e8m0" or stages[0].get("block_size") == [1, 32]
-    return {("fp4",): "mxfp4", ("fp8_e4m3",): "mxfp8"}.get((*dtypes,), OTHER) if is_mx else OTHER
+    if dtypes == ["fp4"] and stages[0].get("scale_format") is None:
+        is_mx = stages[0].count("group_size") in (None, 32)
+    return {"fp4": "mxfp4", "fp8_e4m3": "mxfp8"}.get(" ".join(dtypes), OTHER) if is_mx else OTHER

@@ -1,37 +1,16 @@
+"""Files, shards and damage."""
+
 import json
 
 import numpy as np
 import pytest
-import reference
 import torch
+from checkpoint_files import assert_holds, layer, write
+from safetensors.torch import save_file, save_model
 
 import quartile as qt
 
-save_file = pytest.importorskip("safetensors.torch").save_file
-
-
-def layer(scheme, name="fc", seed=0):
-    """The tensors of a layer as a scheme stores them, and the weights that they mean."""
-    format = {"modelopt": "nvfp4", "compressed": "nvfp4", "mxfp8": "mxfp8"}.get(scheme, "mxfp4")
-    shape = (3, 6, 96) if "gpt-oss" in scheme else (6, 96)
-    data, scales = reference.random_bytes(np.random.default_rng(seed), shape, format)
-    values = reference.decode(data, scales, format) * (0.25 if format == "nvfp4" else 1)
-    data, scales = torch.from_numpy(data), torch.from_numpy(scales)
-    e4m3, blocks = scales.view(torch.float8_e4m3fn), data.unflatten(-1, (3, -1))
-    tensors = {
-        "modelopt": {".weight": data, ".weight_scale": e4m3, ".weight_scale_2": torch.tensor(0.25)},
-        "compressed": {
-            ".weight_packed": data,
-            ".weight_scale": e4m3,
-            ".weight_global_scale": torch.tensor([4.0]),
-        },
-        "compressed-mx": {".weight_packed": data, ".weight_scale": scales},
-        "modelopt-mx": {".weight": data, ".weight_scale": scales},
-        "mxfp8": {".weight": data.view(torch.float8_e4m3fn), ".weight_scale": scales},
-        "gpt-oss": {".blocks": blocks, ".scales": scales},
-        "gpt-oss-hf": {"_blocks": blocks, "_scales": scales},
-    }[scheme]
-    return {name + ending: tensor for ending, tensor in tensors.items()}, values
+pytestmark = pytest.mark.filterwarnings("error")
 
 
 @pytest.fixture
@@ -42,7 +21,18 @@ def file(tmp_path):
 @pytest.mark.parametrize("device", [None, "cpu"])
 @pytest.mark.parametrize(
     "scheme",
-    ["modelopt", "compressed", "compressed-mx", "modelopt-mx", "mxfp8", "gpt-oss", "gpt-oss-hf"],
+    [
+        "modelopt",
+        "compressed",
+        "compressed-mx",
+        "modelopt-mx",
+        "mxfp8",
+        "gpt-oss",
+        "gpt-oss-hf",
+        "deepseek",
+        "deepseek-hf",
+        "ling",
+    ],
 )
 def test_schemes(file, scheme, device):
     tensors, values = layer(scheme)
@@ -147,3 +137,81 @@ def test_every_truncation_is_refused(file):
         with pytest.raises(qt.Error, match="truncated") as caught:
             qt.load_safetensors(file)
     assert "tensor 'fc." in str(caught.value)
+
+
+def write_shards(folder, shards, omitted=()):
+    places = {}
+    for number, tensors in enumerate(shards):
+        save_file(tensors, folder / f"{number}.safetensors")
+        places.update({name: f"{number}.safetensors" for name in tensors if name not in omitted})
+    index = {"metadata": {"total_size": 1}, "weight_map": places}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+
+
+def test_a_tensor_that_the_index_omits_still_counts(tmp_path):
+    tensors = {**layer("modelopt")[0], "fc.pre_quant_scale": torch.ones(96)}
+    write_shards(tmp_path, [tensors], omitted=["fc.pre_quant_scale"])
+    with pytest.raises(qt.Error, match=r"'fc\.pre_quant_scale'"):
+        qt.load_safetensors(tmp_path)
+
+
+def test_a_file_that_the_index_omits_is_named(tmp_path):
+    tensors, values = layer("modelopt")
+    write_shards(tmp_path, [tensors])
+    save_file(layer("modelopt", "draft")[0], tmp_path / "draft.safetensors")
+    with pytest.warns(UserWarning, match=r"'draft\.safetensors' are left out"):
+        assert_holds(qt.load_safetensors(tmp_path), fc=values)
+
+
+def test_one_shard_loads_only_if_its_layers_are_whole(tmp_path):
+    tensors, values = layer("modelopt")
+    write_shards(tmp_path, [tensors, {"fc.bias": torch.ones(6), "fc.input_scale": torch.ones(1)}])
+    assert_holds(qt.load_safetensors(tmp_path / "0.safetensors"), fc=values)
+    write_shards(tmp_path, [tensors, {"fc.pre_quant_scale": torch.ones(96)}])
+    with pytest.raises(qt.Error, match=r"'fc\.pre_quant_scale', in 1\.safetensors"):
+        qt.load_safetensors(tmp_path / "0.safetensors")
+
+
+def test_tied_layers(file):
+    tensors, values = layer("modelopt")
+    shared = torch.nn.Module()
+    for name, tensor in tensors.items():
+        shared.register_buffer(name.removeprefix("fc."), tensor)
+    save_model(torch.nn.ModuleDict({"first": shared, "second": shared}), file)
+    assert_holds(qt.load_safetensors(file), first=values, second=values)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_folder_as_windows_and_macos_leave_it(tmp_path, encoding):
+    tensors, values = layer("modelopt")
+    write(tmp_path, tensors)
+    (tmp_path / "._model.safetensors").write_bytes(b"\0\5\26\7")
+    settings = json.dumps({"quantization": {"quant_algo": "nvfp4", "group_size": "16"}}, indent=1)
+    (tmp_path / "hf_quant_config.json").write_text(settings, encoding, newline="\r\n")
+    assert_holds(qt.load_safetensors(tmp_path), fc=values)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "cannot read"),
+        ("[]", "not a JSON object"),
+        pytest.param("[" * 100_000, "cannot read", id="deep"),
+        ('{"quantization": 4}', "should be an object"),
+        ('{"quant_algo": "NVFP4_SVD", "quant_algo": "NVFP4"}', "two values"),
+        ('{"quant_algo": "NVFP4", "ignore": "fc"}', "should be a list"),
+        ('{"quant_algo": "NVFP4", "group_size": 1e999}', "should be an integer"),
+    ],
+)
+def test_malformed_settings(tmp_path, text, message):
+    write(tmp_path, layer("modelopt")[0])
+    (tmp_path / "hf_quant_config.json").write_text(text)
+    with pytest.raises(qt.Error, match=message) as caught:
+        qt.load_safetensors(tmp_path)
+    assert "hf_quant_config.json" in str(caught.value)
+
+
+def test_settings_whose_download_failed(tmp_path):
+    (write(tmp_path, layer("modelopt")[0]) / "config.json").symlink_to("missing blob")
+    with pytest.raises(qt.Error, match=r"cannot read .*config\.json"):
+        qt.load_safetensors(tmp_path)

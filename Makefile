@@ -2,7 +2,8 @@
 # make test     The same set-up, then all tests but the slow ones.
 # make fuzz     Fuzz the simulator with FUZZ_RUNS inputs.
 # make test-slow
-#               Simulate CUTLASS, which needs nvcc, and more shapes and seeds.
+#               Simulate CUTLASS, which needs nvcc, and more shapes and seeds,
+#               and load checkpoints that their writers' libraries export.
 # make test-sanitized
 #               Run the unit tests and the lit tests under ASan and UBSan.
 # make lint     Check formatting, and run clang-tidy, ruff and mypy.
@@ -52,9 +53,11 @@ test-python: build $(VENV)/.group-test
 	@echo "==> Running the Python tests"
 	$(VENV)/bin/pytest --numprocesses=$(JOBS) --maxprocesses=8 --durations=10
 
-test-slow: build $(VENV)/.group-test
+test-slow: build $(VENV)/.group-test $(VENV)/.group-writers
 	@echo "==> Running the slow tests"
 	$(PIP) install --no-compile --no-deps --group cutlass
+	FORCE_BUILD=1 SKIP_CUDA_BUILD=1 \
+	  $(PIP) install --no-compile --no-deps --no-build-isolation --group fouroversix
 	$(VENV)/bin/pytest -m slow
 
 # MLIR itself is not instrumented, so it does not undo what its inline allocators poison.

@@ -97,7 +97,7 @@ class Inventory:
         unknown = f"tensor {layer.values!r} is of an unknown quantisation scheme"
         for each in layer.statements:
             if each.refusal:
-                yield f"{unknown}: {each.quote}, {each.refusal}"
+                yield f"tensor {layer.values!r} cannot be loaded: {each.quote}, {each.refusal}"
             for name in each.requires:
                 if name not in self._shards:
                     yield f"tensor {name!r} is missing, though {each.source} lists it"

@@ -1,6 +1,7 @@
 """Every tensor and every setting is understood, or named."""
 
 import copy
+import json
 import pickle
 import re
 
@@ -234,11 +235,13 @@ def mutants(value):
 
 def test_no_damage_to_settings_escapes_as_another_exception(tmp_path):
     tensors, values = layer("modelopt")
+    write(tmp_path, tensors)
     outcomes = set()
     for config, _ in REFUSED:
         for mutant in mutants(config):
+            (tmp_path / "config.json").write_text(json.dumps({"quantization_config": mutant}))
             try:
-                assert_holds(qt.load_safetensors(write(tmp_path, tensors, mutant or {})), fc=values)
+                assert_holds(qt.load_safetensors(tmp_path), fc=values)
                 outcomes.add("loaded")
             except qt.Error:
                 outcomes.add("refused")

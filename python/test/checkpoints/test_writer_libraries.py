@@ -1,4 +1,4 @@
-"""Checkpoints that the writers' own libraries make, held against what those libraries compute."""
+"""Checkpoints that the writers' own libraries make, held against the weights that went in."""
 
 import copy
 import json
@@ -97,6 +97,7 @@ def test_modelopt(tmp_path, config, is_calibrated, modelopt_on_the_cpu):
 @pytest.fixture
 def modelopt_on_the_cpu(monkeypatch):
     """Its simulated rounding needs a GPU. The export rounds by itself."""
+    pytest.importorskip("modelopt")
     from modelopt.torch.quantization.nn import TensorQuantizer
 
     monkeypatch.setattr(TensorQuantizer, "_fake_quantize", lambda self, inputs: inputs)
@@ -183,6 +184,7 @@ def test_modelopt_scale_layouts(tmp_path, layout, modelopt_on_the_cpu):
 
 def export_compressed(model, presets, folder, location=None):
     """Calibrates by the largest magnitude, as llm-compressor does."""
+    pytest.importorskip("compressed_tensors")
     from compressed_tensors import ModelCompressor, quantization, transform
     from compressed_tensors.quantization.utils import calculate_qparams, generate_gparam
 
@@ -252,6 +254,7 @@ def test_compressed_tensors_folded_transform(tmp_path):
 
 @pytest.mark.parametrize("scheme", ["mxfp4", "nvfp4", "mxfp4_fp8"])
 def test_quark(tmp_path, scheme):
+    pytest.importorskip("quark")
     from quark.torch import LLMTemplate, ModelQuantizer, export_safetensors
 
     model, weights = small_model()
@@ -268,6 +271,7 @@ def test_quark(tmp_path, scheme):
 @pytest.mark.parametrize("format", ["auto_round", "llm_compressor"])
 @pytest.mark.parametrize("scheme", ["MXFP4", "NVFP4", "MXFP8"])
 def test_auto_round(tmp_path, scheme, format):
+    pytest.importorskip("auto_round")
     import tokenizers
     from auto_round import AutoRound
 
@@ -291,6 +295,7 @@ def test_auto_round(tmp_path, scheme, format):
     [("nvfp4", "mse"), ("nvfp4", "static_4"), ("nvfp4", "static_6"), ("mxfp4", "static_6")],
 )
 def test_four_over_six(tmp_path, dtype, rule):
+    pytest.importorskip("fouroversix")
     from fouroversix import ModelQuantizationConfig, dequantize, quantize_to_fp4
     from fouroversix.model.modules.linear import FourOverSixLinear
 

@@ -19,7 +19,7 @@ BLOCKS = {"nvfp4": 16, "mxfp4": 32, "mxfp8": 32}
 _SUM_TOLERANCE = 1e-3
 """Of a typical element: more than any order of summation costs, and less than a typical term."""
 
-_ROUNDING = {"float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
+ROUNDING = {"float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 
 _CODES = np.arange(256, dtype=np.uint8)
 _E2M1 = np.outer((1, -1), (0, 0.5, 1, 1.5, 2, 3, 4, 6)).ravel()
@@ -81,7 +81,7 @@ def compare(found: NDArray[Any], expected: Reals, tolerance: float | Reals | Non
     """
     typical = float(np.sqrt(np.mean(expected**2)))
     if tolerance is None:
-        rounding = _ROUNDING[found.dtype.name]
+        rounding = ROUNDING[found.dtype.name]
         tolerance = rounding * np.abs(expected) + _SUM_TOLERANCE * typical
     values = found.astype(np.float64)
     differences = np.abs(values - expected)

@@ -180,3 +180,16 @@ def test_a_fault_does_not_spoil_the_next_case(tmp_path, idle_driver):
     # In a spoilt context, the second case would fail to allocate.
     message = "Error: cuCtxSynchronize gave CUDA_ERROR_ILLEGAL_ADDRESS (700)"
     assert [case["message"] for case in found["cases"]] == [message] * 2
+
+
+def test_attention_slices_and_programs_fail_on_a_gpu_that_writes_nothing(tmp_path, idle_driver):
+    only = [f"--only={text}" for text in ("Q FP8", "broadcast batch", "programs 0 ")]
+    _, found = command(tmp_path, *only, "--jobs", "1", **idle_driver)
+    assert found["summary"] == "3 wrong", found
+
+
+@pytest.mark.parametrize("target", ["sm_100a", "sm_90a"])
+def test_attention_slices_and_programs_in_the_simulator(tmp_path, target):
+    only = [f"--only={text}" for text in ("attention", "sliced", "programs 10 ")]
+    done, found = command(tmp_path, "--simulate", target, *only, "--jobs", "1")
+    assert found["summary"] == "12 passed", done.stdout

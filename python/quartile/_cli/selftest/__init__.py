@@ -14,7 +14,7 @@ from .cases import CASES
 from .results import NOT_RUN, PASSED, Result
 from .results import run as run_cases
 
-SUMMARY = "Run the library's kernels on this GPU, check them against NumPy, and write a report."
+SUMMARY = "Run Quartile's kernels on this GPU, check them against NumPy, and write a report."
 EPILOG = """\
 The test uses the first GPU that CUDA_VISIBLE_DEVICES allows. It goes on after
 a kernel hangs or crashes. The report holds no paths or names of yours.

@@ -17,6 +17,7 @@ _MANY_PAIRS = (3072, 3584, 256)
 _GROUPS = ((40, 256, 512), (200, 136, 2112), (129, 384, 256))
 _COUNTS = (70, 0, 1, 200, 33)
 _MANY_TILES = (2560, 2560, 1024)
+_SEEDS = [range(first, first + 10) for first in range(0, 200, 10)]
 
 CASES = (
     Case("gemm nvfp4", checks.gemm),
@@ -36,6 +37,10 @@ CASES = (
     Case("gemm float16 by mxfp8", checks.gemm, a="float16", b="mxfp8"),
     Case("gemm float16", checks.gemm, a="float16", b="float16"),
     Case("gemm bfloat16", checks.gemm, a="bfloat16", b="bfloat16", out="float32"),
+    Case("sliced columns by float16", checks.gemm_sliced, slice="columns", b="float16"),
+    Case("sliced columns by nvfp4", checks.gemm_sliced, slice="columns", b="nvfp4"),
+    Case("sliced last token", checks.gemm_sliced, slice="last token", b="nvfp4"),
+    Case("sliced broadcast batch", checks.gemm_sliced, slice="broadcast batch", b="nvfp4"),
     Case("gemv nvfp4", checks.gemv, format="nvfp4", rows=1000, depth=7168),
     Case("gemv mxfp4 batch", checks.gemv, format="mxfp4", rows=384, depth=2048, batch=4),
     Case("gemv mxfp8", checks.gemv, format="mxfp8", rows=384, depth=2048),
@@ -67,4 +72,21 @@ CASES = (
     Case("readme split pair", checks.readme_kernel, tile=(256, 128, 256), num_ctas=2, split_k=4),
     Case("readme chain", checks.readme_chain),
     Case("readme chain dependent_launch=False", checks.readme_chain, dependent_launch=False),
+    Case("attention", checks.attention),
+    Case("attention scaled Q", checks.attention, scales_q=True),
+    Case("attention scaled Q D=128", checks.attention, scales_q=True, tile=(128, 64), depth=128),
+    Case("attention scaled Q bfloat16", checks.attention, dtype="bfloat16", scales_q=True),
+    Case(
+        "attention scaled Q FP8",
+        checks.attention,
+        dtype="float8_e4m3fn",
+        value_dtype="bfloat16",
+        scales_q=True,
+    ),
+    Case("attention scaled Q one role", checks.attention, scales_q=True, warp_specialize=False),
+    Case("attention loaded offset", checks.attention, first=37),
+    *(
+        Case(f"random programs {seeds[0]} to {seeds[-1]}", checks.random_programs, seeds=seeds)
+        for seeds in _SEEDS
+    ),
 )

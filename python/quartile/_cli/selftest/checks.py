@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
 
 from ... import ops
 from ..._arguments import view
 from ..._arrays import numpy_dtype
 from ..._checking import reference
 from ..._checking.memory import Memory
-from ..._checking.reference import BLOCKS, Reals, compare
+from ..._checking.reference import BLOCKS, Reals, WrongResult, compare
 from ..._formats import kernels as conversions
 from ..._formats.tensor import ScaledTensor
+from ..._fuzz import generator
+from ..._fuzz.check import NO_ROOM, RIGHT, WRONG
 from ..._math import cdiv
+from ...errors import Error
 from . import kernels
 
 Shape = tuple[int, int, int]
@@ -75,6 +80,28 @@ def gemm(
     c = memory.poisoned((*batch, m, n), numpy_dtype(out))
     ops.gemm(left, right, added, out=c)
     return compare(memory.get(c), x @ y.swapaxes(-1, -2) + z)
+
+
+_SLICES: dict[str, tuple[tuple[int, ...], Callable[[NDArray[Any]], NDArray[Any]]]] = {
+    "columns": ((8, 3072), lambda qkv: qkv[:, :1024]),
+    "last token": ((8, 5, 1024), lambda hidden: hidden[:, -1, :]),
+    "broadcast batch": ((8, 1024), lambda x: as_strided(x, (3, 8, 1024), (0, *x.strides))),
+}
+"""The shape of an array, and the operand that is cut from it."""
+
+_SLICED_LAUNCHES = 20
+
+
+def gemm_sliced(memory: Memory, slice: str, b: str, n: int = 256) -> float:
+    """Small operands that are not dense. NVIDIA warns that TMA can fault on them now and then."""
+    (shape, select), operands = _SLICES[slice], _Operands(memory)
+    whole, values = operands.make("float16", *shape)
+    left, x = memory.part(whole, select), select(values)
+    right, y = operands.make(b, n, x.shape[-1])
+    results = [memory.poisoned((*x.shape[:-1], n), np.float16) for _ in range(_SLICED_LAUNCHES)]
+    for c in results:
+        ops.gemm(left, right, out=c)
+    return max(compare(memory.get(c), x @ y.T) for c in results)
 
 
 def gemm_quantized(memory: Memory, shape: Shape = (200, 384, 1024)) -> float:
@@ -184,3 +211,43 @@ def readme_chain(memory: Memory, size: int = 1024, **options: Any) -> float:
         _launch_readme(left, b, result, shape, tile, **options)
     found = memory.get(middle)
     return max(compare(found, x @ y.T), compare(memory.get(c), found.astype(np.float64) @ y.T))
+
+
+def attention(
+    memory: Memory,
+    dtype: str = "float16",
+    value_dtype: str | None = None,
+    scales_q: bool = False,
+    first: int | None = None,
+    tile: tuple[int, int] = (64, 64),
+    depth: int = 64,
+    **options: Any,
+) -> float:
+    """The queries are the factor of every trip's first dot, and its product is the second's."""
+    queries, keys, factor = 200, 328, 0.125
+    operands, value_dtype = _Operands(memory), value_dtype or dtype
+    (q, x), (k, y) = (operands.make(dtype, rows, depth) for rows in (queries + (first or 0), keys))
+    v, z = operands.make(value_dtype, keys, depth)
+    out = memory.poisoned((queries, depth), np.float32)
+    start = None if first is None else memory.put(np.array([first], np.int32))
+    kernels.attention[(cdiv(queries, tile[0]),)](
+        *map(view, (q, k, v, out)), start, factor, scales_q, tile, depth, **options
+    )
+    x = x[first:] * factor
+    if scales_q:
+        x = x.astype(numpy_dtype(dtype)).astype(np.float64)
+    weights = np.exp(x @ y.T)
+    weights /= weights.sum(1, keepdims=True)
+    # Each weight is rounded to the values' type.
+    tolerance = reference.ROUNDING[value_dtype] * (weights @ np.abs(z))
+    return compare(memory.get(out), weights @ z, tolerance)
+
+
+def random_programs(memory: Memory, seeds: range) -> float:
+    """They are compared exactly. A few are too large for the GPU, which is no failure."""
+    for seed in seeds:
+        verdict = generator.generate(seed)[1].judge(memory)
+        if verdict.status not in (RIGHT, NO_ROOM):
+            message = f"program {seed}: {verdict.status}: {verdict.message}"
+            raise WrongResult(message) if verdict.status == WRONG else Error(message)
+    return 0.0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Callable
 
@@ -15,7 +16,7 @@ from .products import CHAINED
 from .recurrence import write_recurrence
 from .tangle import write_tangle
 
-__all__ = ["CHAINED", "generate"]
+__all__ = ["CHAINED", "generate", "write"]
 
 _FAMILIES: dict[Callable[[Draft], None], float] = {
     write_gemm: 42,
@@ -25,15 +26,17 @@ _FAMILIES: dict[Callable[[Draft], None], float] = {
 }
 
 
+def write(seed: int, attempt: int = 0) -> Program:
+    draft = Draft(seed, attempt)
+    draft.weighted(_FAMILIES)(draft)
+    return draft.finish()
+
+
 def generate(seed: int) -> tuple[Program, Check]:
     """The seed's first draft that has a dot, and exactly one right result."""
-    for attempt in itertools.count():
-        draft = Draft(seed, attempt)
-        draft.weighted(_FAMILIES)(draft)
-        program = draft.finish()
-        try:
-            if "tl.dot" in program.body:
+    attempts = itertools.count()
+    while True:
+        program = write(seed, next(attempts))
+        if "tl.dot" in program.body:
+            with contextlib.suppress(Ambiguous):
                 return program, Check(program.define(), program.launch)
-        except Ambiguous:
-            pass
-    raise AssertionError

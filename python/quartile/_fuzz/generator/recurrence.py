@@ -26,8 +26,6 @@ def _by_pointers(
     """The same. The slices may be single states, which the pointers then step past."""
     length = draft.one_of(1, storage.shape[0] - 1)
     old, new = (draft.argument("states", Array(states, False, ((i, i + length),))) for i in (0, 1))
-    # The simulator allows accesses only within an argument.
-    draft.add(f"tl.static_assert({draft.argument('whole', Array(states))} is not None)")
     i = draft.let("i", f"m + tl.arange(0, {shape[0]})[:, None]")
     at = draft.let("at", f"{i} * {draft.number(storage.strides[1])} + tl.arange(0, {shape[1]})")
     offsets = f"t * {draft.number(storage.strides[0])} + {at}"

@@ -28,10 +28,6 @@ def debug_barrier() -> None:
     """A program's own accesses are always in order here."""
 
 
-def static_assert(condition: bool) -> None:
-    assert condition
-
-
 def cdiv(a: Any, b: Any) -> Any:
     return (a + (b - 1)) // b
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..errors import CheckpointError
 from .inventory import Layer
-from .schemes import COMPRESSED_TENSORS, FOUR_OVER_SIX
+from .schemes import COMPRESSED_TENSORS, FOUR_OVER_SIX, FP_QUANT
 from .shards import Shards
 
 Factor = float | NDArray[np.float32]
@@ -27,6 +27,8 @@ def global_scale(
     name = factor or divisor
     if name is None or (scheme is FOUR_OVER_SIX and format != "nvfp4"):
         return None
+    if format != "nvfp4" and scheme is not FP_QUANT:
+        raise CheckpointError(f"tensor {name!r} has an unknown meaning in a layer of {format}")
     if scheme.global_scale and scheme.global_divisor and not (factor and divisor):
         raise CheckpointError(f"tensor {name!r} is only half of its layer's global scale")
 

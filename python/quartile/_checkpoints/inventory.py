@@ -179,7 +179,7 @@ class Inventory:
         for name, layer in self.layers.items():
             own = {f"{name}.", f"{name.removesuffix('.base_layer')}."}
             if not layer.scheme.values.startswith("."):
-                own |= {f"{layer.stem}_", f"{name}_"} if layer.stem == name else {f"{layer.stem}_"}
+                own.add(f"{layer.stem}_")
                 module = name.rpartition(".")[0]
                 if module.endswith("experts"):
                     own.add(f"{module}:")

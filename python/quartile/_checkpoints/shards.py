@@ -192,15 +192,20 @@ def _find_index(path: Path) -> Path | None:
 def _places(index: dict[str, Any], path: Path) -> dict[str, Path]:
     """The file of each tensor."""
     try:
-        files = {name: Path(file) for name, file in index["weight_map"].items()}
+        weight_map = index["weight_map"]
+        examples = {file: name for name, file in weight_map.items()}
+        files = {file: Path(file) for file in examples}
     except (LookupError, TypeError, AttributeError) as error:
         raise CheckpointError(f"cannot read the index {path}: {error!r}") from error
     if not files:
         raise CheckpointError(f"the index {path} lists no tensors")
-    for name, file in files.items():
-        if file.is_absolute() or ".." in file.parts:
-            raise CheckpointError(f"the index puts tensor {name!r} outside its folder, in {file}")
-    return {name: path.parent / file for name, file in files.items()}
+    for file, place in files.items():
+        if place.is_absolute() or ".." in place.parts:
+            raise CheckpointError(
+                f"the index puts tensor {examples[file]!r} outside its folder, in {file}"
+            )
+        files[file] = path.parent / place
+    return {name: files[file] for name, file in weight_map.items()}
 
 
 def _rest_of_checkpoint(shard: Path) -> dict[str, Path]:

@@ -143,7 +143,10 @@ def _fold(value: Any) -> Any:
 
 def enclosing(name: str) -> list[str]:
     """The name, and then each module that holds it."""
-    return [name, *(name[: dot.start()] for dot in reversed([*re.finditer(r"\.", name)]))]
+    modules = [name]
+    while "." in modules[-1]:
+        modules.append(modules[-1].rpartition(".")[0])
+    return modules
 
 
 def is_pattern(target: str) -> bool:

@@ -38,8 +38,9 @@ class Reader:
         self._check_rotation(layer)
         data, stored = self.shards.read(layer.values), self.shards.read(layer.scales)
         try:
-            if stored.itemsize != 1 or data.itemsize != 1:
-                raise ArgumentError(f"they are {data.dtype} and {stored.dtype}")
+            dtypes = self.shards.dtype(layer.values), self.shards.dtype(layer.scales)
+            if data.itemsize != 1 or dtypes[1] not in ("U8", "F8_E4M3", "F8_E8M0"):
+                raise ArgumentError(f"they are {' and '.join(dtypes)}")
             data, scales = self._arrange(layer, format, data, stored)
             data, scales = self._crop(layer, format, data, scales)
             global_scale = factors.global_scale(self.shards, layer, format, data.shape)
@@ -109,7 +110,7 @@ class Reader:
         order, _ = _stated(layer, "nibble_order", self.nibble_order)
         if spec.packing == 2 and order == "high_first":
             data = (data << 4) | (data >> 4)
-        if order is None and format == "nvfp4" and stored_shape == layouts.padded_shape(natural):
+        if order is None and format == "nvfp4" and _is_whole_atoms(stored_shape):
             keys = self.settings.header_keys
             if "_quantization_metadata" in keys and "quantization_config" not in keys:
                 self.guessed_orders.append(layer.name)
@@ -128,17 +129,17 @@ class Reader:
                     f"{layouts.padded_shape(natural)}, but they have {codes.shape}"
                 )
             return scales
+        # Only the exports that can block the scales write settings into the header.
+        marks = self.settings.header_keys & {"_quantization_metadata", "quantization_config"}
+        may_be_blocked = layout is None and layer.scheme is MODELOPT and marks
         if codes.shape == natural:
-            is_ambiguous = natural == layouts.padded_shape(natural) and layer.scheme is MODELOPT
-            # Only the export that can rearrange scales writes settings into the header.
-            marks = self.settings.header_keys & {"_quantization_metadata", "quantization_config"}
-            if layout is None and is_ambiguous and marks:
+            if may_be_blocked and _is_whole_atoms(natural):
                 self.guessed_layouts.append(layer.name)
             return codes
 
         # Writers pad with zeros, which lie elsewhere in each layout.
         readings = [_without_padding(codes, natural, any_padding=layer.scheme is FP_QUANT)]
-        if layout is None and layer.scheme is MODELOPT and _is_whole_atoms(codes.shape):
+        if may_be_blocked and _is_whole_atoms(codes.shape):
             readings.append(_without_padding(layouts.unblock(codes, codes.shape), natural))
         fitting = [each for each in readings if each is not None]
         if len(fitting) == 1:

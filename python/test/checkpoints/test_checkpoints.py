@@ -99,6 +99,8 @@ def nan_scales(dtype):
         ("compressed", "fc.weight_packed", torch.ones(6, 12, dtype=torch.int32), "unknown"),
         ("mxfp8", "fc.weight_scale", torch.tensor(0.5), "unknown"),
         ("mxfp8", "fc.weight_scale", torch.ones(6, 3), "unknown"),
+        ("mxfp8", "fc.weight_scale_2", torch.tensor(0.5), "unknown"),
+        ("modelopt-mx", "fc.weight_scale", torch.ones(6, 3, dtype=torch.int8), "unknown"),
         ("modelopt", "fc.pre_quant_scale", torch.ones(96), "unknown"),
         ("modelopt", "fc.weight_scale", torch.ones(6, 1), "unknown"),
     ],

@@ -60,6 +60,13 @@ def test_padding_shows_the_layout(tmp_path, shape, columns, layout):
     assert_holds(qt.load_safetensors(tmp_path, scale_layout=layout), fc=values)
 
 
+def test_blocked_scales_of_an_unknown_writer(tmp_path):
+    tensors, values = stored("blocked", (48, 96))
+    with pytest.raises(qt.Error, match="pass scale_layout='blocked'"):
+        qt.load_safetensors(write(tmp_path, tensors))
+    assert_holds(qt.load_safetensors(tmp_path, scale_layout="blocked"), fc=values)
+
+
 def test_modelopt_blocks_only_nvfp4(tmp_path):
     (tensors, values), (mx, mx_values) = stored("blocked"), layer("mxfp8", "mx", shape=(256, 128))
     write(

@@ -19,6 +19,7 @@ from checkpoint_files import (
 )
 
 import quartile as qt
+from quartile.torch import QuantizedLinear
 
 pytestmark = pytest.mark.filterwarnings("error::quartile.errors.CheckpointWarning")
 
@@ -114,6 +115,16 @@ def test_activation_scales_have_one_convention(tmp_path, scheme, ending, stored)
     loaded = qt.load_safetensors(write(tmp_path, tensors))
     assert loaded.activation_scales == {"fc": 21 / 2688}
     assert not loaded.left_out
+
+
+def test_an_activation_scale_reaches_the_linear_layer(tmp_path, target):
+    tensors, values = layer("compressed")
+    x = torch.randn(4, 96, generator=torch.Generator().manual_seed(0))
+    write(tmp_path, {**tensors, "fc.input_global_scale": 2688 / x.abs().max()})
+    loaded = qt.load_safetensors(tmp_path, device="cpu")
+    scale = loaded.activation_scales["fc"]
+    linear = QuantizedLinear(loaded["fc"], activation_format="nvfp4", activation_scale=scale)
+    assert reference.relative_error(linear(x).numpy(), x.numpy() @ values.T) < 0.15
 
 
 @pytest.mark.parametrize("stored", [0.0, torch.nan, -1.0, [1.0] * 96])

@@ -2,6 +2,8 @@
 
 #include "Backend.h"
 
+#include "AssemblerFaults.h"
+
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/InstIterator.h"
@@ -27,8 +29,7 @@ static constexpr StringLiteral triple = "nvptx64-nvidia-cuda";
 /// `ptxas` optimises loops with the register budget in mind. What remains for
 /// LLVM is to fold and to share.
 static constexpr StringLiteral passes =
-    "function(mem2reg,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
-    "early-cse)";
+    "mem2reg,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,early-cse";
 
 namespace {
 /// Leaves LLVM when it would end the process.
@@ -140,14 +141,15 @@ static void optimize(Module &module, const quartile::Target &target,
   builder.registerFunctionAnalyses(functions);
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, components, modules);
-  ModulePassManager pipeline;
+  FunctionPassManager pipeline;
   cantFail(builder.parsePassPipeline(pipeline, passes));
+  pipeline.addPass(quartile::DropMaskedAccesses());
   // Only there do the threads that multiply also compute addresses.
   if (target.mma == quartile::MmaFamily::Wgmma)
-    pipeline.addPass(
-        createModuleToFunctionPassAdaptor(createFunctionToLoopPassAdaptor(
-            HoistFromMainLoops(), /*UseMemorySSA=*/true)));
-  pipeline.run(module, modules);
+    pipeline.addPass(createFunctionToLoopPassAdaptor(HoistFromMainLoops(),
+                                                     /*UseMemorySSA=*/true));
+  pipeline.addPass(quartile::AvoidAssemblerFaults());
+  createModuleToFunctionPassAdaptor(std::move(pipeline)).run(module, modules);
 }
 
 /// Straight-line strength reduction takes time quadratic in the number of

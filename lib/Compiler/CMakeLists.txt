@@ -1,5 +1,6 @@
 # The one place where MLIR and LLVM are linked.
 add_library(Quartile SHARED
+  AssemblerFaults.cpp
   Backend.cpp
   Builder.cpp
   Compiler.cpp
@@ -10,7 +11,8 @@ add_library(Quartile SHARED
   Tools.cpp
   Translation.cpp)
 target_precompile_headers(Quartile REUSE_FROM NVVMHeaders)
-set_source_files_properties(Backend.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(AssemblerFaults.cpp Backend.cpp
+  PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 add_dependencies(Quartile QuartileTableGen)
 target_link_libraries(Quartile PRIVATE
   QuartileTileGPUToNVVM

@@ -1,10 +1,12 @@
 """Launching a kernel on NumPy arrays, wherever the `device` fixture runs it."""
 
+import os
 import re
+import shutil
 import subprocess
+import sys
 
 import numpy as np
-import pytest
 
 import quartile as qt
 from quartile.tools.tensor_descriptor import TensorDescriptor
@@ -68,11 +70,12 @@ def strides(*arrays):
 
 
 def disassemble(compiled, folder):
-    """The SASS of a kernel, by the nvdisasm that comes with Triton."""
-    triton = pytest.importorskip("triton")
+    """The SASS of a kernel."""
+    packaged = [os.path.join(each, "nvidia", "cu13", "bin") for each in sys.path]
+    nvdisasm = shutil.which("nvdisasm", path=os.pathsep.join([*packaged, *os.get_exec_path()]))
     cubin = folder / "kernel.cubin"
     cubin.write_bytes(compiled.asm["cubin"])
-    return subprocess.check_output([triton.knobs.nvidia.nvdisasm.path, cubin], text=True)
+    return subprocess.check_output([nvdisasm, "--print-code", cubin], text=True)
 
 
 def innermost_loops(sass, opcode):

@@ -58,10 +58,11 @@ static SmallVector<RingReleaseOp> getReleases(WgmmaWaitOp wait) {
 /// before it reaches `first`.
 static bool overwritesOperand(WgmmaWaitOp first, WgmmaWaitOp last) {
   Value lhs = last.getAcc().getDefiningOp<WgmmaOp>().getLhs();
-  if (isa<BufferType>(lhs.getType()) ||
-      lhs.getParentBlock() != first->getBlock())
+  if (isa<BufferType>(lhs.getType()))
     return false;
-  return !lhs.getDefiningOp() || lhs.getDefiningOp()->isBeforeInBlock(first);
+  // A factor from outside the loop is copied on each trip.
+  return lhs.getParentBlock() != first->getBlock() || !lhs.getDefiningOp() ||
+         lhs.getDefiningOp()->isBeforeInBlock(first);
 }
 
 /// Moves `releases` behind `first` in the next trip, and behind `drained` for

@@ -24,6 +24,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Matchers.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
 
 namespace quartile::tilegpu {
 #define GEN_PASS_DEF_SELECTMMAPASS
@@ -89,9 +90,11 @@ static void selectTcgen05(Operation *dot, Value accumulator, Stager &stager) {
 
 static void selectWgmma(tile::DotOp dot, Stager &stager, bool lhsIsBound) {
   // The left factor can stay in registers, unless another role could hide the
-  // time that it takes to load.
+  // time that it takes to load. One from outside the loop would take up its
+  // registers throughout, and `ptxas` can lose those: see AssemblerFaults.cpp.
   Value lhs = dot.getLhs();
-  if (stager.isInPlace(lhs, 1) ||
+  auto loop = dot->getParentOfType<LoopLikeOpInterface>();
+  if (stager.isInPlace(lhs, 1) || (loop && loop.isDefinedOutsideOfLoop(lhs)) ||
       (!lhsIsBound && !findMatrixLoads(lhs, dot->getBlock()).empty()))
     lhs = stager.getFactor(lhs, 1);
   Value rhs = stager.getFactor(dot.getRhs(), 0);

@@ -20,6 +20,8 @@ from ._tensor import (
 )
 from ._types import bfloat16, float16, float32, float64, int64, is_narrow, require_dtype
 
+_NEAREST_EVEN = {"roundingmode": "0 : i32"}
+
 
 def _convert(op: str, value: tensor, target: _types.dtype) -> tensor:
     return emit(op, [value], target, value.shape)
@@ -59,13 +61,16 @@ def _cast_float(value: tensor, target: _types.dtype) -> tensor:
         if is_narrow(source):
             value = cast(value, float32)
         return _convert("arith.fptosi" if target.is_int_signed() else "arith.fptoui", value, target)
+    shrinks = target.primitive_bitwidth < source.primitive_bitwidth
+    if shrinks and source.primitive_bitwidth >= 32:
+        # Without a mode, MLIR would merge this rounding with one from an integer.
+        return emit("arith.truncf", [value], target, value.shape, _NEAREST_EVEN)
     widens_to_half = (
         is_narrow(source) and source != _types.float8e8m0 and target in (float16, bfloat16)
     )
     if float32 not in (source, target) and not widens_to_half:
         return cast(cast(value, float32), target)
-    widens = target.primitive_bitwidth > source.primitive_bitwidth
-    return _convert("arith.extf" if widens else "arith.truncf", value, target)
+    return _convert("arith.extf", value, target)
 
 
 def _round_toward_zero(value: tensor, target: _types.dtype) -> tensor:

@@ -143,22 +143,22 @@ def ir_types(values: Sequence[tensor]) -> list[str]:
     return [ir_type(value.dtype, value.shape) for value in values]
 
 
-def _is_extent(extent: int, least_step: int) -> bool:
+def _is_extent(extent: int, least_odd: int) -> bool:
     if extent <= 0:
         return False
     odd = extent // (extent & -extent)
-    return odd == 1 or (odd <= 7 and extent % least_step == 0)
+    return odd == 1 or (odd <= 7 and extent >= least_odd)
 
 
-def to_shape(extents: Any, least_step: int = 16) -> Shape:
+def to_shape(extents: Any, least_odd: int = 48) -> Shape:
     """Checks a shape that the user gave.
 
-    An extent is a power of two, or a multiple of `least_step` that is 3, 5 or 7 times one.
+    An extent is a power of two or, from `least_odd` up, 3, 5 or 7 times one.
     """
     if not isinstance(extents, tuple | list):
         extents = (extents,)
     shape = tuple(operator.index(extent) for extent in extents)
-    if not all(_is_extent(extent, least_step) for extent in shape):
+    if not all(_is_extent(extent, least_odd) for extent in shape):
         raise CompileError(
             f"the extents of a tile must be powers of two, not {list(shape)}; "
             "from 48 up, 3, 5 or 7 times one will do too"

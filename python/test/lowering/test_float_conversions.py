@@ -81,3 +81,31 @@ def test_e8m0_takes_the_nearest_power_of_two(device):
     x = np.array([0, 2.0**-127, 2.0**-126, 1, 1.49, 1.51, -4, 3e38, np.inf, np.nan], np.float32)
     expected = np.array([-127, -127, -126, 0, 0, 1, 2, 127, 127, np.nan])
     assert_same(run(device, x, tl.float8e8m0, np.float32), 2.0**expected)
+
+
+@pytest.mark.parametrize("name", ["e2m1", "e4m3", "e5m2"])
+def test_float64_is_rounded_once(device, name):
+    via, dtype = NARROW[name]
+    values = np.unique(get_codes(dtype).astype(np.float64))
+    values = values[np.isfinite(values)]
+    middle = (values[1:] + values[:-1]) / 2
+    for side, nearest in ((-np.inf, values[:-1]), (np.inf, values[1:])):
+        found = run(device, np.nextafter(middle, side), via, np.float32)
+        np.testing.assert_array_equal(found, nearest)
+
+
+@pytest.mark.parametrize(("via", "step"), [(tl.float16, 2.0**-10), (tl.bfloat16, 2.0**-7)])
+def test_float64_is_rounded_once_to_16_bits(device, via, step):
+    assert run(device, np.nextafter([1 + step / 2], 2), via, np.float32) == 1 + step
+
+
+@pytest.mark.parametrize("integer", [np.int8, np.uint8, np.int32, np.uint64])
+@pytest.mark.parametrize("name", ["e4m3", "e5m2"])
+def test_integers_reach_fp8_through_float32(device, name, integer):
+    x, dtype = (np.arange(-128, 128) ** 3).astype(integer), NARROW[name][1]
+    assert_same(run(device, x, tl.float32, dtype), saturate(x.astype(np.float32), dtype))
+
+
+def test_an_integer_is_rounded_as_often_as_the_kernel_says(device):
+    x = np.int32([2**24 + 2**16 + 1])
+    assert run(device, x, tl.float32, ml_dtypes.bfloat16) == 2**24

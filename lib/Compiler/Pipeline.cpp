@@ -17,6 +17,7 @@ void quartile::buildTileToTileGPUPipeline(OpPassManager &pipeline,
   OpPassManager &kernel = pipeline.nest<func::FuncOp>();
   tile::buildOptimizationPipeline(kernel);
 
+  kernel.addPass(tilegpu::createPromoteSumsPass());
   kernel.addPass(tilegpu::createOverlapLaunchesPass());
   kernel.addPass(tilegpu::createDivideTilesPass());
   kernel.addPass(createLoopInvariantCodeMotionPass());
@@ -62,6 +63,7 @@ void quartile::buildTileToTileGPUPipeline(OpPassManager &pipeline,
 }
 
 void quartile::buildTileGPUToNVVMPipeline(OpPassManager &pipeline) {
+  pipeline.addPass(tilegpu::createVerifyRingsPass());
   pipeline.addPass(createConvertTileGPUToNVVMPass());
 }
 

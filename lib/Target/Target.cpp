@@ -16,6 +16,7 @@ static constexpr Target getBlackwell(llvm::StringLiteral name) {
       .leastMmaColumns = 16,
       .leastTransposableBits = 8,
       .hasBlockScaledMma = true,
+      .hasShortFp8Sums = false,
       .hasFp4Conversions = true,
       .tensorMemoryColumns = 512,
   };
@@ -30,6 +31,7 @@ static constexpr Target targets[] = {
         .leastMmaColumns = 8,
         .leastTransposableBits = 16,
         .hasBlockScaledMma = false,
+        .hasShortFp8Sums = true,
         .hasFp4Conversions = false,
         .tensorMemoryColumns = 0,
     },

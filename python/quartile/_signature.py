@@ -99,4 +99,5 @@ class Options:
     swap_operands: bool | None = None
     vector_dots: bool | None = None
     no_tma: bool = False
+    unguarded: bool = False
     may_alias: bool = False

@@ -33,6 +33,8 @@ struct Target {
   /// than 16 bits is never allowed.
   unsigned leastTransposableBits;
   bool hasBlockScaledMma;
+  /// Whether an MMA of FP8 sums in fewer bits than f32 has.
+  bool hasShortFp8Sums;
   /// Whether `cvt` knows e2m1 and ue8m0.
   bool hasFp4Conversions;
 

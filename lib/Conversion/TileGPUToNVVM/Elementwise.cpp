@@ -252,6 +252,23 @@ static Value advancePointer(Emitter &e, Operation *op, ValueRange row) {
                              ValueRange(row[1]));
 }
 
+/// FP8 and FP4 go through f32, which is exact until they saturate.
+template <typename Op, typename Convert>
+static Lowered lowerToFloat(Emitter &e, Op op, Operands<Op> operands) {
+  Type type = getElementTypeOrSelf(op.getType());
+  if (type.getIntOrFloatBitWidth() <= 8)
+    type = e.getF32Type();
+  if (failed(checkOperands(op)))
+    return failure();
+  SmallVector<Value> floats = mapValues(
+      {Fragment(op.getIn().getType(), operands.getIn()).getElements(e)},
+      [&](ValueRange row) -> Value {
+        return Convert::create(e, type, row[0]);
+      });
+  return convertFloats(e, Fragment::fromElements(type, floats), op.getType())
+      .lower(e, op.getType());
+}
+
 template <typename Source, typename Target>
 static void addCast(Patterns &patterns) {
   addElementwise(patterns, Source::getOperationName(), Packing::Single,
@@ -265,7 +282,8 @@ void lowering::populateElementwisePatterns(Patterns &patterns) {
   using namespace arith;
   using enum Packing;
   patterns.add(lowerConstant, lowerSelect, lowerBitcast, lowerHint,
-               lowerSumWithCarry,
+               lowerSumWithCarry, lowerToFloat<SIToFPOp, LLVM::SIToFPOp>,
+               lowerToFloat<UIToFPOp, LLVM::UIToFPOp>,
                lowerWideProduct<MulSIExtendedOp, LLVM::SExtOp>,
                lowerWideProduct<MulUIExtendedOp, LLVM::ZExtOp>);
 
@@ -274,7 +292,7 @@ void lowering::populateElementwisePatterns(Patterns &patterns) {
   addDirect<MulIOp, LLVM::MulOp>(patterns);
   addDirect<DivSIOp, LLVM::SDivOp>(patterns);
   addDirect<DivUIOp, LLVM::UDivOp>(patterns);
-
+  addDirect<RemSIOp, LLVM::SRemOp>(patterns);
   addDirect<RemUIOp, LLVM::URemOp>(patterns);
   addDirect<MinSIOp, LLVM::SMinOp>(patterns);
   addDirect<MinUIOp, LLVM::UMinOp>(patterns);
@@ -307,8 +325,6 @@ void lowering::populateElementwisePatterns(Patterns &patterns) {
   addCast<ExtSIOp, LLVM::SExtOp>(patterns);
   addCast<ExtUIOp, LLVM::ZExtOp>(patterns);
   addCast<TruncIOp, LLVM::TruncOp>(patterns);
-  addCast<SIToFPOp, LLVM::SIToFPOp>(patterns);
-  addCast<UIToFPOp, LLVM::UIToFPOp>(patterns);
   addCast<FPToSIOp, LLVM::FPToSIOp>(patterns);
   addCast<FPToUIOp, LLVM::FPToUIOp>(patterns);
   addCast<tile::PtrToIntOp, LLVM::PtrToIntOp>(patterns);

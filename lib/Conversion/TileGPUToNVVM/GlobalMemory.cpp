@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "ConvertLayout.h"
-#include "Elementwise.h"
+#include "Patterns.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Analysis/Aliasing.h"
@@ -319,30 +319,6 @@ static bool isReadOnly(Operation *load, ArrayRef<Operation *> accesses) {
   });
 }
 
-/// Checks what `AxisAnalysis::needsGuard` describes, off the usual path.
-static void guardRemainder(Emitter &e, arith::RemSIOp op,
-                           Operands<arith::RemSIOp> operands) {
-  SmallVector<Value> dividends =
-      Fragment(op.getType(), operands.getLhs()).getElements(e);
-  SmallVector<Value> divisors =
-      Fragment(op.getType(), operands.getRhs()).getElements(e);
-  auto isNegative = [&](Value value) {
-    return e.compare(LLVM::ICmpPredicate::slt, value, 0);
-  };
-  Value signs = dividends.front();
-  for (Value dividend : llvm::drop_begin(dividends))
-    signs = e.bitOr(signs, dividend);
-  e.when(isNegative(signs), [&] {
-    Value breaks = e.i1(false);
-    for (auto [dividend, divisor] : llvm::zip(dividends, divisors))
-      breaks = e.bitOr(
-          breaks, e.both(isNegative(dividend),
-                         e.eq(LLVM::SRemOp::create(e, dividend, divisor), 0)));
-    e.when(breaks,
-           [&] { e.trap("offsets wrapped by % must not be negative"); });
-  });
-}
-
 using AccessPlans = std::map<Operation *, AccessPlan>;
 
 template <typename Op>
@@ -361,7 +337,6 @@ static void add(Patterns &patterns, const std::shared_ptr<AccessPlans> &plans,
 
 void lowering::populateGlobalPatterns(Patterns &patterns, ModuleOp module) {
   auto plans = std::make_shared<AccessPlans>();
-  DenseSet<Operation *> guarded;
   for (auto kernel : module.getOps<func::FuncOp>()) {
     tilegpu::AxisAnalysis axes(kernel);
     SmallVector<Operation *> accesses;
@@ -371,8 +346,6 @@ void lowering::populateGlobalPatterns(Patterns &patterns, ModuleOp module) {
       if (isa<tile::LoadOp>(op) ||
           (tilegpu::writesGlobalMemory(op) && !isa<tile::BarrierOp>(op)))
         accesses.push_back(op);
-      if (axes.needsGuard(op))
-        guarded.insert(op);
     });
     // A dependent launch starts while the kernel before it may still write.
     bool startsEarly =
@@ -381,16 +354,6 @@ void lowering::populateGlobalPatterns(Patterns &patterns, ModuleOp module) {
       if (isa<tile::LoadOp>(op) && !startsEarly)
         plans->at(op).isReadOnly = isReadOnly(op, accesses);
   }
-  patterns.addCallable<arith::RemSIOp>(
-      [=](Emitter &e, arith::RemSIOp op, Operands<arith::RemSIOp> operands) {
-        if (guarded.contains(op) && isa<TensorType>(op.getType()))
-          guardRemainder(e, op, operands);
-        return lowerElementwise(
-            e, op, operands.getOperands(), Packing::Single,
-            [](Emitter &e, Operation *, ValueRange row) -> Value {
-              return LLVM::SRemOp::create(e, row[0], row[1]);
-            });
-      });
   add(patterns, plans, lowerLoad);
   add(patterns, plans, lowerStore);
   add(patterns, plans, lowerAtomic);

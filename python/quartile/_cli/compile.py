@@ -114,6 +114,7 @@ def _launch_options(options: argparse.Namespace) -> Options:
         warp_specialize=not options.no_warp_specialize,
         split_k=options.split_k,
         no_tma=options.no_tma,
+        unguarded=options.no_tma,
         may_alias=options.may_alias,
         **{switch: getattr(options, switch) for switch in SWITCHES},
     )

@@ -39,6 +39,7 @@ def _option_attributes(options: Options) -> dict[str, str]:
     flags = {
         "tile.no_warp_specialize": not options.warp_specialize,
         "tile.no_tma": options.no_tma,
+        "tile.unguarded": options.unguarded,
         "tile.may_alias": options.may_alias,
     }
     attributes = {name: i32_attribute(count) for name, count in counts.items() if count is not None}

@@ -120,6 +120,7 @@ class JITFunction(_frontend.KernelSource, Launchable):
         signature: list[Any],
         backend: Backend,
         no_tma: bool,
+        unguarded: bool,
         may_alias: bool,
         persistent: bool,
         split_k: int,
@@ -131,7 +132,7 @@ class JITFunction(_frontend.KernelSource, Launchable):
         arguments = dict(zip(self.arg_names, signature, strict=False))
         given = zip(self._options, signature[len(arguments) :], strict=True)
         checked = {name: self._option(name, value) for name, value in given if value is not None}
-        options = Options(**checked, no_tma=no_tma, may_alias=may_alias)
+        options = Options(**checked, no_tma=no_tma, unguarded=unguarded, may_alias=may_alias)
         if persistent or split_k > 1:
             advised = replace(options, persistent=persistent, split_k=split_k)
             with contextlib.suppress(OutOfResources):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 from ..errors import CompileError
 from . import _types
 from ._casts import cast, zeros
-from ._emitter import array_attribute, choose
+from ._emitter import array_attribute, choose, i32_attribute
+from ._operators import where
 from ._scaled_tiles import ScaledTile, check_bare_scales, is_bytes
 from ._shapes import cat, part, reshape, trans
 from ._tensor import emit, tensor, to_tensor
@@ -28,11 +30,18 @@ _ELEMENTS = {
 _Factor = tuple[tensor, ...]
 
 
+class _Accuracy(NamedTuple):
+    """The attributes of `tile.dot` with these names."""
+
+    precision: str = "tf32"
+    max_imprecise: int = 0
+
+
 def _matrix(value: tensor, batch: int) -> tensor:
     return reshape(part(value, (batch, 0, 0), (1, *value.shape[1:])), value.shape[1:])
 
 
-def _multiply_batches(lhs: _Factor, rhs: _Factor, acc: tensor, precision: str) -> tensor:
+def _multiply_batches(lhs: _Factor, rhs: _Factor, acc: tensor, accuracy: _Accuracy) -> tensor:
     if len({(len(each.shape), each.shape[0]) for each in (*lhs, *rhs, acc)}) != 1:
         raise CompileError(
             f"dot operands disagree on the batch: {lhs[0].type}, {rhs[0].type} and {acc.type}"
@@ -40,7 +49,7 @@ def _multiply_batches(lhs: _Factor, rhs: _Factor, acc: tensor, precision: str) -
     products = []
     for batch in range(acc.shape[0]):
         left, right = (tuple(_matrix(each, batch) for each in side) for side in (lhs, rhs))
-        products.append(_multiply(left, right, _matrix(acc, batch), precision))
+        products.append(_multiply(left, right, _matrix(acc, batch), accuracy))
     while len(products) > 1:
         products = list(map(cat, products[::2], products[1::2]))
     return reshape(products[0], acc.shape)
@@ -56,24 +65,34 @@ def _multiply_bytes(lhs: tensor, rhs: tensor, acc: tensor) -> tensor:
             for k in range(0, depth, _EXACT_DEPTH)
         ]
     for left, right in pieces:
-        acc = acc + cast(_multiply((left,), (right,), zeros(acc.shape, float32), "tf32"), int32)
+        product = _multiply((left,), (right,), zeros(acc.shape, float32), _Accuracy())
+        acc = acc + cast(product, int32)
     return acc
 
 
-def _multiply(lhs: _Factor, rhs: _Factor, acc: tensor, precision: str) -> tensor:
+def _multiply(lhs: _Factor, rhs: _Factor, acc: tensor, accuracy: _Accuracy) -> tensor:
     if len(acc.shape) == 3:
-        return _multiply_batches(lhs, rhs, acc, precision)
+        return _multiply_batches(lhs, rhs, acc, accuracy)
     if acc.dtype == int32:
         return _multiply_bytes(lhs[0], rhs[0], acc)
     operands = [*lhs, *rhs, acc]
     if len(lhs) == len(rhs) == 2:
         return emit("tile.dot_scaled", operands, float32)
-    attributes = {"precision": f"#tile.precision<{precision}>"}
+    attributes = {"precision": f"#tile.precision<{accuracy.precision}>"}
     if len(lhs) == len(rhs):
+        if accuracy.max_imprecise and lhs[0].dtype.is_fp8():
+            attributes["max_imprecise"] = i32_attribute(accuracy.max_imprecise)
         return emit("tile.dot", operands, float32, None, attributes)
     sizes = [1, 1, len(lhs) - 1, 1, len(rhs) - 1]
     attributes["operandSegmentSizes"] = array_attribute("i32", sizes)
     return emit("tile.dot_mixed", [acc, *lhs, *rhs], float32, None, attributes)
+
+
+def _combine(first: tensor, second: tensor) -> list[tensor]:
+    """Two global scales as their product and 1, unless that product leaves float32's range."""
+    product = first * second
+    is_normal = (product.abs() >= 2.0**-126) & (product.abs() < math.inf)
+    return [where(is_normal, product, first), where(is_normal, 1.0, second)]
 
 
 def _product(
@@ -82,7 +101,7 @@ def _product(
     factors: list[tensor],
     acc: Any,
     out_dtype: _types.dtype,
-    precision: str,
+    accuracy: _Accuracy,
 ) -> tensor:
     """`acc + (lhs @ rhs) * factors`, summed in 32 bits."""
     a, b = lhs[0], rhs[0]
@@ -97,10 +116,10 @@ def _product(
 
     start = zeros((*a.shape[:-1], b.shape[-1]), summed) if acc is None else cast(acc, summed)
     if not factors:
-        return cast(_multiply(lhs, rhs, start, precision), result)
-    product = _multiply(lhs, rhs, zeros(start.shape, summed), precision)
+        return cast(_multiply(lhs, rhs, start, accuracy), result)
+    product = _multiply(lhs, rhs, zeros(start.shape, summed), accuracy)
     if len(factors) == 2 and not factors[0].shape and not factors[1].shape:
-        factors = [factors[0] * factors[1]]
+        factors = _combine(*factors)
     for factor in factors:
         product = product * factor
     return cast(product if acc is None else start + product, result)
@@ -120,10 +139,20 @@ def dot(
     Plain operands are 8-, 16- or 32-bit floats, or bytes. For float32, `input_precision` is
     "tf32" (the default), "tf32x3" or "ieee". The blocks of a scaled tile must lie along the
     contracted axis.
+
+    Hopper sums products of plain FP8 in about 14 bits. With `max_num_imprecise_acc`, at most that
+    many are summed so before they are added to `acc` in float32.
     """
     if input_precision is None:
         input_precision = "tf32" if allow_tf32 is None or allow_tf32 else "ieee"
-    precision = choose("input_precision", input_precision, _PRECISIONS)
+    accuracy = _Accuracy(choose("input_precision", input_precision, _PRECISIONS))
+    if max_num_imprecise_acc is not None:
+        if not isinstance(max_num_imprecise_acc, int) or max_num_imprecise_acc < 0:
+            raise CompileError(
+                "max_num_imprecise_acc must be a natural number known at compile time, "
+                f"not {max_num_imprecise_acc!r}"
+            )
+        accuracy = accuracy._replace(max_imprecise=min(max(max_num_imprecise_acc, 1), 2**30))
     sides: list[_Factor] = []
     factors = []
     for operand in (input, other):
@@ -132,7 +161,7 @@ def dot(
             factors += [] if operand.global_scale is None else [operand.global_scale]
         else:
             sides.append((to_tensor(operand),))
-    return _product(sides[0], sides[1], factors, acc, out_dtype, precision)
+    return _product(sides[0], sides[1], factors, acc, out_dtype, accuracy)
 
 
 def _decode(name: str, values: Any, scales: Any, format: str, k_pack: bool) -> _Factor:
@@ -189,4 +218,5 @@ def dot_scaled(
     if len(sides[0]) == len(sides[1]) == 1 and not all(side[0].dtype.is_fp8() for side in sides):
         common = float16 if any(side[0].dtype == float16 for side in sides) else bfloat16
         sides = [(cast(side[0], common),) for side in sides]
-    return _product(sides[0], tuple(map(trans, sides[1])), [], acc, out_dtype, "tf32")
+    accuracy = _Accuracy(max_imprecise=1)  # FP8 without scales is summed as FP8 with them is.
+    return _product(sides[0], tuple(map(trans, sides[1])), [], acc, out_dtype, accuracy)

@@ -198,6 +198,7 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
 
   py::object variants = attribute<"_variants">(kernel);
   bool noTma = false;
+  bool unguarded = false;
   bool mayAlias = false;
   Advice advice;
   while (true) {
@@ -205,8 +206,8 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
     py::object variant = lookUp(variants, key);
     if (!variant) {
       variant = kernel.attr("_make_variant")(signature.describe(), backend,
-                                             noTma, mayAlias, advice.persistent,
-                                             advice.splits);
+                                             noTma, unguarded, mayAlias,
+                                             advice.persistent, advice.splits);
       variants[key] = variant;
     }
 
@@ -219,13 +220,15 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
         failed.needsMayAlias || specializer.pointers.mayMeet(
                                     launcher.getManifest().disjoint, arguments);
     if (failed) {
-      if ((failed.needsNoTma && noTma) || (failed.needsMayAlias && mayAlias))
+      if ((failed.needsNoTma && unguarded) ||
+          (failed.needsMayAlias && mayAlias))
         throw LaunchError("no variant of the kernel suits these arguments");
+      unguarded |= failed.needsNoTma && noTma;
       noTma |= failed.needsNoTma;
       mayAlias |= failed.needsMayAlias;
       // Advice holds only for the variant that gave it.
       advice = {};
-      signature.addToKey(py::make_tuple(noTma, mayAlias));
+      signature.addToKey(py::make_tuple(noTma, unguarded, mayAlias));
       continue;
     }
     if (hasGrid && !advice) {

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from kernel_text import define
-from launching import AsView, launch, poisoned, small_integers
+from launching import AsView, launch, poisoned, product, small_integers
 
 import quartile as qt
+import quartile.language as tl
 
 LOAD = "x = a.load((8, 16), (48, 64))\n"
 RIGHT = {
@@ -74,3 +75,28 @@ def test_no_pointer_is_made_of_the_padding(device, rng, tmp_path):
     a[56:] = 1e9
     found = run(device, tmp_path, a, f"{LOAD}c.store((0, 0), tl.load(a.base + x.to(tl.int32) + 4))")
     np.testing.assert_array_equal(found, framed(a[0, a[8:56, 16:].astype(int) + 4]))
+
+
+@pytest.mark.parametrize(("m", "n"), [(64, 56), (56, 128)])
+def test_the_least_extent_that_is_no_multiple_of_16(device, rng, m, n):
+    @qt.jit
+    def kernel(a, b, c, M: tl.constexpr, N: tl.constexpr):
+        c.store((0, 0), tl.dot(a.load((0, 0), (M, 64)), b.load((0, 0), (N, 64)).T))
+
+    a, b = small_integers(rng, (2, 128, 64))
+    c, expected = poisoned((2, 128, 128))
+    launch(device, kernel, (1,), AsView(a), AsView(b), AsView(c), m, n)
+    expected[:m, :n] = product(a[:m], b[:n].T)
+    np.testing.assert_array_equal(c, expected)
+
+
+def test_a_tile_that_is_too_large_once_padded(target):
+    @qt.jit
+    def kernel(a, c):
+        x = a.load((0, 0), (16, 65536))
+        c.store((0, 0), tl.dot(x, x.T))
+
+    with pytest.raises(
+        qt.OutOfResources, match=r"padded for the tensor cores, this dot is \d+x65536"
+    ):
+        kernel[(1,)](qt.view(np.zeros((16, 64), np.float16)), qt.view(poisoned((16, 16))))

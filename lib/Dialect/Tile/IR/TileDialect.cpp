@@ -1,7 +1,6 @@
 //===- TileDialect.cpp - Registration and kernel attributes ---------------===//
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
-#include "quartile/Dialect/Tile/IR/UnmaskedAxes.h"
 
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -87,8 +86,9 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
                : op->emitError() << name << " must be an eviction policy";
   if (isa<ViewLoadOp, LoadScaledOp>(op) && name == kUsedAttr)
     return verifyUsed(op, attribute.getValue());
-  if (llvm::is_contained({kNoWarpSpecializeAttr, kNoTMAAttr, kMayAliasAttr},
-                         name))
+  if (llvm::is_contained(
+          {kNoWarpSpecializeAttr, kNoTMAAttr, kUnguardedAttr, kMayAliasAttr},
+          name))
     return success();
   if (isa<ViewLoadOp>(op) && name == kUnmaskedAttr) {
     auto flags = dyn_cast<DenseBoolArrayAttr>(attribute.getValue());

@@ -40,9 +40,10 @@ LogicalResult MakeViewOp::verify() {
 
 void ViewLoadOp::build(OpBuilder &builder, OperationState &state, Value view,
                        ValueRange offsets, ArrayRef<int64_t> shape,
-                       TypedAttr fill) {
+                       TypedAttr fill, bool confined) {
   Type element = cast<ViewType>(view.getType()).getElementType();
-  build(builder, state, withShape(element, shape), view, offsets, fill);
+  build(builder, state, withShape(element, shape), view, offsets, fill,
+        confined);
 }
 
 APInt ViewLoadOp::getFillBits() {

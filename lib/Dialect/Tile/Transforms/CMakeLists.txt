@@ -15,5 +15,6 @@ quartile_library(QuartileTileTransforms
   RaiseLoads.cpp
   RaiseViewBases.cpp
   SinkScales.cpp
+  UnsignRemainders.cpp
   PCH MLIRHeaders
-  LINK QuartileTileIR MLIRPass MLIRTransforms)
+  LINK QuartileAnalysis QuartileTileIR MLIRPass MLIRTransforms)

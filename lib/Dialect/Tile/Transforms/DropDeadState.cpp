@@ -1,14 +1,18 @@
 //===- DropDeadState.cpp - Remove what raising leaves behind --------------===//
 //
 // A pointer that a loop advances keeps itself alive after its load is gone, and
-// loads that share an index each state the same launch conditions.
+// so does a sum that is never read. Loads that share an index each state the
+// same launch conditions.
 //
 //===----------------------------------------------------------------------===//
 
+#include "quartile/Analysis/ControlFlow.h"
+#include "quartile/Analysis/Dependencies.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/Tile/Transforms/Passes.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 namespace quartile::tile {
@@ -20,44 +24,30 @@ using namespace mlir;
 using namespace quartile;
 using namespace quartile::tile;
 
-/// Whether `carried` is only used to compute its own next value.
-static bool onlyFeedsItself(scf::ForOp loop, BlockArgument carried) {
-  llvm::SetVector<Value> reached;
-  reached.insert(carried);
-  for (size_t next = 0; next < reached.size(); ++next) {
-    for (OpOperand &use : reached[next].getUses()) {
-      Operation *user = use.getOwner();
-      if (&use == loop.getTiedLoopYieldedValue(carried))
-        continue;
-      if (!wouldOpBeTriviallyDead(user) || user->getNumRegions() != 0)
-        return false;
-      reached.insert_range(user->getResults());
-    }
-  }
-  return true;
-}
-
-/// Stops a dead value from changing; the loop's own patterns then remove it.
-static LogicalResult freezeDeadValue(scf::ForOp loop,
-                                     PatternRewriter &rewriter) {
-  for (BlockArgument carried : loop.getRegionIterArgs()) {
-    OpOperand *next = loop.getTiedLoopYieldedValue(carried);
-    if (carried.use_empty() || next->get() == carried ||
-        !loop.getTiedLoopResult(carried).use_empty() ||
-        !onlyFeedsItself(loop, carried))
-      continue;
-    rewriter.modifyOpInPlace(next->getOwner(), [&] { next->set(carried); });
-    return success();
-  }
-  return failure();
+/// Passes poison on in place of dead values, whose ops then have no use.
+static void cutOffDeadValues(func::FuncOp kernel) {
+  Dependencies live(kernel);
+  kernel.getBody().walk([&](Operation *op) {
+    if (isa<func::ReturnOp>(op) || runsForItsEffects(op))
+      live.add(op);
+  });
+  OpBuilder builder(kernel.getBody());
+  kernel.walk([&](Operation *op) {
+    for (OpOperand &use : op->getOpOperands())
+      if (!getOutgoingValues(use).empty() && !live.contains(use.get()))
+        use.set(
+            ub::PoisonOp::create(builder, op->getLoc(), use.get().getType()));
+  });
 }
 
 namespace {
 struct DropDeadState : tile::impl::DropDeadStatePassBase<DropDeadState> {
   void runOnOperation() override {
+    cutOffDeadValues(getOperation());
     RewritePatternSet patterns(&getContext());
-    patterns.add(freezeDeadValue);
     scf::ForOp::getCanonicalizationPatterns(patterns, &getContext());
+    scf::IfOp::getCanonicalizationPatterns(patterns, &getContext());
+    scf::WhileOp::getCanonicalizationPatterns(patterns, &getContext());
     // What is left if the driver gives up early is dead, but correct.
     (void)applyPatternsGreedily(getOperation(), std::move(patterns));
 

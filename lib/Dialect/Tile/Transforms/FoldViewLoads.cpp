@@ -7,9 +7,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "BlockedScales.h"
-#include "LaunchValues.h"
+#include "IndexAnalysis.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
-#include "quartile/Dialect/Tile/IR/UnmaskedAxes.h"
 #include "quartile/Dialect/Tile/Transforms/Passes.h"
 
 #include "mlir/IR/Matchers.h"
@@ -42,11 +41,7 @@ struct Access {
                                 PtrToIntOp::create(b, b.getI64Type(), base));
     Value view = MakeViewOp::create(b, base, extents, strides, blocked);
     auto folded = ViewLoadOp::create(b, view, offsets, getShape(type),
-                                     load.getFillAttr());
-    if (auto unmasked = load->getAttrOfType<DenseBoolArrayAttr>(kUnmaskedAttr))
-      folded->setAttr(kUnmaskedAttr,
-                      b.getDenseBoolArrayAttr(
-                          unmasked.asArrayRef().take_front(offsets.size())));
+                                     load.getFillAttr(), load.isConfined());
     if (Attribute policy = load->getAttr(kEvictAttr))
       folded->setAttr(kEvictAttr, policy);
     rewriter.replaceOp(user, folded);
@@ -68,11 +63,19 @@ static Value scale(RewriterBase &rewriter, Value value, int64_t factor) {
       arith::ConstantIntOp::create(rewriter, loc, value.getType(), factor));
 }
 
-/// Requires that `extent` still fits in 32 bits when multiplied by `factor`.
+/// An offset far outside the view must not wrap around into it.
+static Value scaleOffset(RewriterBase &rewriter, Value offset, int64_t factor) {
+  ImplicitLocOpBuilder b(offset.getLoc(), rewriter);
+  return scale(rewriter,
+               clamp(b, offset, -kMaxExtent / factor, kMaxExtent / factor),
+               factor);
+}
+
+/// Requires that `extent` times `factor` is still an extent.
 static bool requireScalable(LaunchValues &launch, Value extent,
                             int64_t factor) {
   return launch.requireAtMost(launch.getBounds(extent).upper,
-                              std::numeric_limits<int32_t>::max() / factor);
+                              kMaxExtent / factor);
 }
 
 static bool requireEqual(LaunchValues &launch, Value value, int64_t constant) {
@@ -91,7 +94,7 @@ static Operation *foldUnpack(UnpackOp unpack, ViewLoadOp load, Access &access,
   for (Value &stride : MutableArrayRef(access.strides).drop_back())
     stride = scale(rewriter, stride, 2);
   access.extents.back() = scale(rewriter, access.extents.back(), 2);
-  access.offsets.back() = scale(rewriter, access.offsets.back(), 2);
+  access.offsets.back() = scaleOffset(rewriter, access.offsets.back(), 2);
   return unpack;
 }
 
@@ -115,9 +118,10 @@ static Operation *foldAtoms(UnscrambledAtoms atoms, ViewLoadOp load,
       !requireScalable(launch, access.extents[rank - 1], kAtomColumns) ||
       failed(launch.commit()))
     return nullptr;
-  for (SmallVector<Value> *counts : {&access.extents, &access.offsets}) {
-    (*counts)[rank - 2] = scale(rewriter, (*counts)[rank - 2], kAtomRows);
-    (*counts)[rank - 1] = scale(rewriter, (*counts)[rank - 1], kAtomColumns);
+  for (auto [axis, factor] :
+       {std::pair(rank - 2, kAtomRows), {rank - 1, kAtomColumns}}) {
+    access.extents[axis] = scale(rewriter, access.extents[axis], factor);
+    access.offsets[axis] = scaleOffset(rewriter, access.offsets[axis], factor);
   }
   access.blocked = true;
   emitRemark(load.getLoc())

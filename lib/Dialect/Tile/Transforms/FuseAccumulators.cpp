@@ -4,6 +4,9 @@
 // result may as well be its first term. The sum then never leaves the tensor
 // core's accumulator.
 //
+// Requires: the dot starts from zero and has no other use. A dot of FP8 also
+// records that the addition was in f32, for tensor cores that keep fewer bits.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Dots.h"
@@ -24,6 +27,10 @@ static void fuse(arith::AddFOp add) {
     Operation *dot = matchBareProduct(add->getOperand(side), add->getBlock());
     if (!dot)
       continue;
+    if (auto plain = dyn_cast<DotOp>(dot);
+        plain && !plain.getMaxImprecise() &&
+        getElementBitWidth(plain.getLhs().getType()) == 8)
+      plain.setMaxImprecise(plain.getLhs().getType().getDimSize(1));
     dot->moveBefore(add);
     getAccumulator(dot)->set(add->getOperand(1 - side));
     add->replaceAllUsesWith(dot);

@@ -3,6 +3,9 @@
 // MLIR's own hoisting, extended to view loads. That is what brings a row's
 // global scale, which the frontend loads with each tile, out of the K loop.
 //
+// Requires: the loop writes no global memory, and the load is not confined, so
+// that it is harmless in front of a loop that never runs.
+//
 //===----------------------------------------------------------------------===//
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
@@ -34,7 +37,8 @@ static void hoist(LoopLikeOpInterface loop) {
       loop.getLoopRegions(),
       [&](Value value, Region *) { return loop.isDefinedOutsideOfLoop(value); },
       [&](Operation *op, Region *) {
-        return isPure(op) || (loadsMayMove && isa<ViewLoadOp>(op));
+        auto load = dyn_cast<ViewLoadOp>(op);
+        return isPure(op) || (loadsMayMove && load && !load.isConfined());
       },
       [&](Operation *op, Region *) { loop.moveOutOfLoop(op); });
 }

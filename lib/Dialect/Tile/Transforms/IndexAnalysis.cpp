@@ -51,6 +51,15 @@ static std::optional<Position> traceElement(Operation *op,
   return source;
 }
 
+Value quartile::tile::clamp(ImplicitLocOpBuilder &b, Value value, int64_t least,
+                            int64_t most) {
+  Type type = value.getType();
+  value = b.createOrFold<arith::MinSIOp>(
+      value, arith::ConstantIntOp::create(b, type, most));
+  return b.createOrFold<arith::MaxSIOp>(
+      value, arith::ConstantIntOp::create(b, type, least));
+}
+
 Position IndexAnalysis::createPosition(int64_t elements) {
   Position position;
   for (; elements > 1; elements /= 2) {
@@ -218,12 +227,31 @@ LogicalResult IndexAnalysis::evaluateMask(Value mask, const Position &position,
     return failure();
   Polynomial lesser = evaluate(comparison.getLhs(), position);
   Polynomial greater = evaluate(comparison.getRhs(), position);
+  for (const Polynomial &side : {lesser, greater})
+    compared.emplace_back(side,
+                          getElementBitWidth(comparison.getLhs().getType()));
   if (llvm::is_contained({sgt, sge}, comparison.getPredicate()))
     std::swap(lesser, greater);
   int64_t gap =
       llvm::is_contained({slt, sgt}, comparison.getPredicate()) ? 1 : 0;
   slacks.push_back(greater - lesser - gap);
   return success(slacks.back().isKnown());
+}
+
+bool IndexAnalysis::requireExactComparisons() {
+  // Half of the 64-bit range leaves room to subtract one side from the other.
+  constexpr int64_t mostWide = (int64_t(1) << 62) - 1;
+  return llvm::all_of(compared, [&](const auto &entry) {
+    const auto &[side, bits] = entry;
+    bool hasArithmetic = llvm::any_of(side.getTerms(), [&](const auto &term) {
+      return side.getTerms().size() > 1 || term.first.size() > 1 ||
+             term.second != 1;
+    });
+    if (bits == 32 && !hasArithmetic)
+      return true;
+    return launch.requireWithin(getBounds(side),
+                                bits == 32 ? INT32_MAX : mostWide);
+  });
 }
 
 SmallVector<std::pair<Polynomial, Polynomial>>
@@ -281,13 +309,18 @@ static Value resize(ImplicitLocOpBuilder &b, Value value, Type type) {
 
 /// The trips that `loop` has finished, times as much of `coefficient` as saves
 /// a division. Leaves the rest in `coefficient`.
-static Value emitTrip(ImplicitLocOpBuilder &b, scf::ForOp loop,
+static Value emitTrip(ImplicitLocOpBuilder &b, scf::ForOp loop, Type type,
                       int64_t &coefficient) {
-  Value distance = b.createOrFold<arith::SubIOp>(loop.getInductionVar(),
-                                                 loop.getLowerBound());
+  // The distance may need the sign bit of the counter's type.
+  if (!type.isInteger(64))
+    type = loop.getStep().getType();
+  Value distance =
+      b.createOrFold<arith::SubIOp>(resize(b, loop.getInductionVar(), type),
+                                    resize(b, loop.getLowerBound(), type));
   std::optional<int64_t> step = getConstantIntValue(loop.getStep());
   if (!step || *step <= 0 || coefficient % *step != 0)
-    return b.createOrFold<arith::DivSIOp>(distance, loop.getStep());
+    return b.createOrFold<arith::DivUIOp>(distance,
+                                          resize(b, loop.getStep(), type));
   coefficient /= *step;
   return distance;
 }
@@ -306,7 +339,8 @@ Value IndexAnalysis::emit(ImplicitLocOpBuilder &b, const Polynomial &p,
       if (is(symbol, Kind::Launch))
         factor = launch.hoist(factor);
       else if (is(symbol, Kind::Trip))
-        factor = emitTrip(b, scf::getForInductionVarOwner(factor), coefficient);
+        factor = emitTrip(b, scf::getForInductionVarOwner(factor), type,
+                          coefficient);
       product = b.createOrFold<arith::MulIOp>(resize(b, factor, type), product);
     }
     product = b.createOrFold<arith::MulIOp>(product, constant(coefficient));

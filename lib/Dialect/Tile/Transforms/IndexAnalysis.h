@@ -18,10 +18,14 @@
 
 namespace quartile::tile {
 
-/// The largest view that raising makes. A tile at its edge still has 32-bit
+/// The largest view that rewrites make. A tile at its edge still has 32-bit
 /// positions.
 constexpr size_t kMaxViewRank = 5;
 constexpr int64_t kMaxExtent = (int64_t(1) << 31) - kMaxTileElements;
+
+/// The integer `value`, or else the nearer of `least` and `most`.
+mlir::Value clamp(mlir::ImplicitLocOpBuilder &b, mlir::Value value,
+                  int64_t least, int64_t most);
 
 /// The bits of an element's row-major position, the least significant first.
 using Position = llvm::SmallVector<SymbolId>;
@@ -52,6 +56,10 @@ public:
   /// `x % m` and `where(x < m, x, y)` evaluate to `x`. That is right if these
   /// are non-negative.
   llvm::ArrayRef<Polynomial> getAssumptions() const { return assumptions; }
+
+  /// Masks compare wrapped integers, and slacks are exact. This requires the
+  /// two to agree, where the launcher can tell.
+  bool requireExactComparisons();
 
   /// The op at which evaluation first gave up.
   mlir::Operation *getObstacle() const { return obstacle; }
@@ -105,6 +113,8 @@ private:
   LaunchValues &launch;
   llvm::SmallVector<Symbol> symbols;
   llvm::SmallVector<Polynomial> assumptions;
+  /// Each side of each comparison, and its width.
+  llvm::SmallVector<std::pair<Polynomial, unsigned>> compared;
   llvm::SmallVector<mlir::Value> solving;
   llvm::DenseMap<mlir::Operation *, mlir::Value> tripCounts;
   mlir::Operation *obstacle = nullptr;

@@ -2,8 +2,6 @@
 
 #include "LaunchValues.h"
 
-#include "quartile/Dialect/Tile/IR/Tile.h"
-
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -13,8 +11,11 @@ using namespace quartile::tile;
 /// The launcher evaluates each expression as a tree, so they stay shallow.
 constexpr unsigned kMaxDepth = 16;
 
-LaunchValues::LaunchValues(Operation *user)
-    : function(user->getParentOfType<func::FuncOp>()),
+/// The launcher sees overflow, but folding constants hides it.
+constexpr unsigned kMaxConstantBits = 48;
+
+LaunchValues::LaunchValues(Operation *user, StringRef fallback)
+    : function(user->getParentOfType<func::FuncOp>()), fallback(fallback),
       builder(ImplicitLocOpBuilder::atBlockBegin(user->getLoc(),
                                                  &function.front())) {}
 
@@ -26,18 +27,19 @@ bool LaunchValues::isLaunchValue(Value value) {
     return value.getParentBlock() == &function.front();
   if (auto found = launchValues.find(value); found != launchValues.end())
     return found->second;
+  if (std::optional<int64_t> constant = getConstantIntValue(value))
+    return llvm::isInt<kMaxConstantBits>(*constant);
   // A division that a branch protects cannot move to the top.
   if (!isSpeculatable(op) && op->getBlock() != &function.front())
     return false;
   llvm::SaveAndRestore nested(depth, depth + 1);
-  bool holds =
-      depth < 2 * kMaxDepth &&
-      isa<arith::AddIOp, arith::ConstantOp, arith::DivSIOp, arith::ExtSIOp,
-          arith::MaxSIOp, arith::MinSIOp, arith::MulIOp, arith::SubIOp,
-          arith::TruncIOp, HintOp, NumProgramsOp>(op) &&
-      llvm::all_of(
-          op->getOperands(),
-          [&](Value operand) { return isLaunchValue(operand); });
+  bool holds = depth < 2 * kMaxDepth &&
+               isa<arith::AddIOp, arith::DivSIOp, arith::ExtSIOp,
+                   arith::MaxSIOp, arith::MinSIOp, arith::MulIOp, arith::SubIOp,
+                   arith::TruncIOp, HintOp, NumProgramsOp>(op) &&
+               llvm::all_of(
+                   op->getOperands(),
+                   [&](Value operand) { return isLaunchValue(operand); });
   return launchValues[value] = holds;
 }
 
@@ -158,7 +160,10 @@ bool LaunchValues::requireEqual(Value value, int64_t constant) {
   return requireAtLeast(value, constant) && requireAtMost(value, constant);
 }
 
-bool LaunchValues::isFallbackVariant() { return function->hasAttr(kNoTMAAttr); }
+bool LaunchValues::requireWithin(Bounds bounds, int64_t most) {
+  return (!bounds.lower || requireAtLeast(bounds.lower, -most)) &&
+         (!bounds.upper || requireAtMost(bounds.upper, most));
+}
 
 LogicalResult LaunchValues::commit() {
   if (!conditions.empty() && isFallbackVariant())

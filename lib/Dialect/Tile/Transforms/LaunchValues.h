@@ -3,12 +3,15 @@
 // A launch value is integer arithmetic over the kernel's arguments, the grid's
 // extents and constants. A rewrite may depend on such a value being
 // non-negative, because the launcher checks that and has a variant to fall back
-// on. Values that differ between programs are bounded by launch values.
+// on. It does so too where a value's own arithmetic overflows. Values that
+// differ between programs are bounded by launch values.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef QUARTILE_LIB_DIALECT_TILE_TRANSFORMS_LAUNCHVALUES_H
 #define QUARTILE_LIB_DIALECT_TILE_TRANSFORMS_LAUNCHVALUES_H
+
+#include "quartile/Dialect/Tile/IR/Tile.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -26,8 +29,10 @@ struct Bounds {
 /// that one rewrite needs. Until `commit` it has only added dead code.
 class LaunchValues {
 public:
-  /// `user` is the op to be rewritten.
-  explicit LaunchValues(mlir::Operation *user);
+  /// `user` is the op to be rewritten. The variant that does without the
+  /// rewrite has the attribute `fallback`.
+  explicit LaunchValues(mlir::Operation *user,
+                        llvm::StringRef fallback = kNoTMAAttr);
 
   bool isLaunchValue(mlir::Value value);
 
@@ -56,11 +61,14 @@ public:
   bool requireAtMost(mlir::Value value, int64_t most);
   bool requireEqual(mlir::Value value, int64_t constant);
 
+  /// Requires those of `bounds` that are known to be at most `most` from zero.
+  bool requireWithin(Bounds bounds, int64_t most);
+
   /// Has the launcher check the conditions. Fails, changing nothing, if there
   /// are some and this is the variant that a failed check falls back on.
   mlir::LogicalResult commit();
 
-  bool isFallbackVariant();
+  bool isFallbackVariant() { return function->hasAttr(fallback); }
 
   mlir::ImplicitLocOpBuilder &getBuilder() { return builder; }
 
@@ -76,6 +84,7 @@ private:
   mlir::Value divide(mlir::Value dividend, mlir::Value divisor);
 
   mlir::func::FuncOp function;
+  llvm::StringRef fallback;
   mlir::ImplicitLocOpBuilder builder;
   mlir::IRMapping hoisted;
   llvm::DenseMap<mlir::Value, bool> launchValues;

@@ -33,7 +33,7 @@ void buildOptimizationPipeline(OpPassManager &pipeline) {
   pipeline.addPass(createRaiseLoadsPass());
   addCleanUp(pipeline);
   pipeline.addPass(createFoldViewLoadsPass());
-  // A raised view may be larger than its array, so its loads must stay put.
+  pipeline.addPass(createUnsignRemaindersPass());
   pipeline.addPass(createLoopInvariantCodeMotionPass());
   addCleanUp(pipeline);
   pipeline.addPass(createDropDeadStatePass());

@@ -12,7 +12,11 @@
 // A view reads nothing before its start or past its extents, though the
 // pointers would. So wherever the mask does not say so itself, launch
 // conditions establish that offsets are not negative, and the extent is the
-// furthest that any program reaches.
+// furthest that any program reaches. Neither that nor a mask's bound says where
+// the array ends, so the load is confined.
+//
+// Requires: offsets fit in 32 bits, and the mask's comparisons do not wrap. The
+// launcher checks both. An offset that it cannot bound is clamped instead.
 //
 //===----------------------------------------------------------------------===//
 
@@ -20,7 +24,6 @@
 #include "Dots.h"
 #include "IndexAnalysis.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
-#include "quartile/Dialect/Tile/IR/UnmaskedAxes.h"
 #include "quartile/Dialect/Tile/Transforms/Passes.h"
 
 #include "mlir/IR/Matchers.h"
@@ -47,6 +50,8 @@ struct Axis {
   bool masksNegative = false;
   /// Whether the offset may still take terms of the address.
   bool isFree = true;
+  /// Whether the launcher checks that the offset fits in 32 bits.
+  bool isChecked = false;
   Value extent;
 };
 
@@ -76,6 +81,7 @@ private:
   LogicalResult applyBound(const Polynomial &slack);
   LogicalResult distributeOffsets();
   LogicalResult findExtent(Axis &axis);
+  Value emitOffset(ImplicitLocOpBuilder &b, const Axis &axis);
   void rewrite();
 
   LoadOp load;
@@ -218,25 +224,23 @@ LogicalResult Raiser::findExtent(Axis &axis) {
         "an offset may be negative: it depends on memory, counts down, or "
         "changes irregularly in a loop");
 
-  ImplicitLocOpBuilder &b = launch.getBuilder();
-  Value largest = launch.getConstant(kMaxExtent);
   Value reach =
       launch.apply<arith::AddIOp>(offset.upper, launch.getConstant(axis.size));
-  // Narrow arithmetic that gave an offset beyond 32 bits would have overflowed.
-  bool needsCheck = analysis.hasSeenWideIntegers() || (reach && !axis.limit);
-  if (needsCheck && !launch.requireAtMost(reach, kMaxExtent))
+  Value limit = axis.limit ? analysis.getBounds(*axis.limit).upper : Value();
+  axis.isChecked = offset.lower && reach;
+  // Without a reach, the limit must mask whatever clamping moves. Without
+  // either, only an array too large for 32-bit arithmetic has such offsets.
+  bool fits = launch.requireWithin(
+      {axis.masksNegative ? offset.lower : Value(), reach ? reach : limit},
+      kMaxExtent);
+  if (!fits || (!reach && !limit &&
+                (analysis.hasSeenWideIntegers() || axis.masksNegative)))
     return refuse("an offset may exceed 32 bits");
 
-  if (axis.limit && !analysis.hasSeenWideIntegers()) {
-    axis.extent = analysis.emit(b, *axis.limit, b.getI32Type());
-    return success();
-  }
-  Value extent = reach ? reach : largest;
-  if (axis.limit) {
-    extent = launch.apply<arith::MinSIOp>(analysis.getBounds(*axis.limit).upper,
-                                          largest);
-    extent = launch.apply<arith::MaxSIOp>(extent, launch.getConstant(0));
-  }
+  ImplicitLocOpBuilder &b = launch.getBuilder();
+  Value extent = reach ? reach : launch.getConstant(kMaxExtent);
+  if (limit)
+    extent = clamp(b, limit, 0, kMaxExtent);
   axis.extent = b.createOrFold<arith::TruncIOp>(b.getI32Type(), extent);
   return success();
 }
@@ -272,6 +276,8 @@ LogicalResult Raiser::analyze() {
   for (const Polynomial &slack : slacks)
     if (failed(applyBound(slack)))
       return failure();
+  if (!analysis.requireExactComparisons())
+    return refuse("the arithmetic of its mask may overflow");
   if (failed(distributeOffsets()))
     return failure();
   for (Axis &axis : llvm::concat<Axis>(batches, axes))
@@ -289,6 +295,14 @@ LogicalResult Raiser::analyze() {
   return launch.commit();
 }
 
+Value Raiser::emitOffset(ImplicitLocOpBuilder &b, const Axis &axis) {
+  if (axis.isChecked)
+    return analysis.emit(b, axis.offset, b.getI32Type());
+  Value exact = analysis.emit(b, axis.offset, b.getI64Type());
+  return b.createOrFold<arith::TruncIOp>(
+      b.getI32Type(), clamp(b, exact, -kMaxExtent, kMaxExtent));
+}
+
 void Raiser::rewrite() {
   // The contiguous axis goes last, where later folds and TMA look for it.
   bool transposes = axes.back().stride != 1;
@@ -300,12 +314,10 @@ void Raiser::rewrite() {
   SmallVector<Value> extents;
   SmallVector<Value> strides;
   SmallVector<Value> offsets;
-  SmallVector<bool> unmasked;
   for (const Axis &axis : llvm::concat<Axis>(batches, axes)) {
     extents.push_back(axis.extent);
-    unmasked.push_back(!axis.limit);
     strides.push_back(analysis.emit(top, axis.stride, b.getI64Type()));
-    offsets.push_back(analysis.emit(b, axis.offset, b.getI32Type()));
+    offsets.push_back(emitOffset(b, axis));
   }
   Value start = analysis.emitPointer(rest);
   Value view = MakeViewOp::create(top, start, extents, strides);
@@ -318,10 +330,8 @@ void Raiser::rewrite() {
     b.setLoc(NameLoc::get(name.getName(), load.getLoc()));
   auto shape =
       llvm::map_to_vector(axes, [](const Axis &axis) { return axis.size; });
-  Value tile = ViewLoadOp::create(b, view, offsets, shape, fill);
-  if (llvm::is_contained(unmasked, true))
-    tile.getDefiningOp()->setAttr(kUnmaskedAttr,
-                                  b.getDenseBoolArrayAttr(unmasked));
+  Value tile =
+      ViewLoadOp::create(b, view, offsets, shape, fill, /*confined=*/true);
   if (load.getEvict() != EvictionPolicy::Normal)
     tile.getDefiningOp()->setAttr(kEvictAttr, load.getEvictAttr());
   if (transposes)

@@ -6,6 +6,10 @@
 // its own that starts at zero, and is scaled and added after the loop. Neither
 // the initial value nor the other terms are ever scaled.
 //
+// Requires: the dot is block-scaled, for which the language says that such a
+// factor applies to the sum. Or else both orders agree on infinities and NaN:
+// see `keepsSpecialValues`. A loop of no trips scales by one.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Dots.h"
@@ -35,11 +39,16 @@ struct ScaledTerm {
 };
 } // namespace
 
-/// Some tensor cores accumulate FP8 products in few bits, and a kernel that
-/// scales each product may be doing so to add them in f32.
-static bool isPlainFP8(Operation *op) {
-  auto dot = dyn_cast<DotOp>(op);
-  return dot && getElementBitWidth(dot.getLhs().getType()) == 8;
+static bool isFiniteConstant(Value factor) {
+  APFloat number(0.0f);
+  return matchPattern(factor, m_ConstantFloat(&number)) && number.isFinite();
+}
+
+/// A sum of f16 products cannot overflow before it is scaled, as one of wider
+/// floats can. An infinite factor would make NaN of products of both signs.
+static bool keepsSpecialValues(DotOp dot, ArrayRef<Value> factors) {
+  return getElementTypeOrSelf(dot.getLhs()).isF16() &&
+         llvm::all_of(factors, isFiniteConstant);
 }
 
 static std::optional<ScaledTerm> matchTerm(scf::ForOp loop, OpOperand &rest) {
@@ -57,7 +66,10 @@ static std::optional<ScaledTerm> matchTerm(scf::ForOp loop, OpOperand &rest) {
     term = product->getOperand(1 - side);
   }
   Operation *dot = matchBareProduct(term, loop.getBody());
-  if (!dot || factors.empty() || isPlainFP8(dot))
+  if (!dot || factors.empty())
+    return std::nullopt;
+  if (auto plain = dyn_cast<DotOp>(dot);
+      plain && !keepsSpecialValues(plain, factors))
     return std::nullopt;
   return ScaledTerm{sum, rest.getOperandNumber(), dot, factors};
 }
@@ -93,6 +105,19 @@ static void detach(ScaledTerm &term) {
   }
 }
 
+/// `factor`, or one after no trips: zero times an infinite factor is NaN.
+static Value useIfLoopRuns(OpBuilder &builder, scf::ForOp loop, Value factor) {
+  if (isFiniteConstant(factor))
+    return factor;
+  ImplicitLocOpBuilder b(factor.getLoc(), builder);
+  Value runs = b.createOrFold<arith::CmpIOp>(
+      loop.getUnsignedCmp() ? arith::CmpIPredicate::ult
+                            : arith::CmpIPredicate::slt,
+      loop.getLowerBound(), loop.getUpperBound());
+  Value one = arith::ConstantOp::create(b, b.getOneAttr(factor.getType()));
+  return b.createOrFold<arith::SelectOp>(runs, factor, one);
+}
+
 /// Sinks `terms` of result `index`, which all have the same factors.
 static scf::ForOp sink(scf::ForOp loop, unsigned index,
                        MutableArrayRef<ScaledTerm> terms) {
@@ -120,7 +145,8 @@ static scf::ForOp sink(scf::ForOp loop, unsigned index,
   rewriter.setInsertionPointAfter(loop);
   Value total = loop.getResults().back();
   for (Value factor : terms.front().factors)
-    total = arith::MulFOp::create(rewriter, loc, total, factor);
+    total = arith::MulFOp::create(rewriter, loc, total,
+                                  useIfLoopRuns(rewriter, loop, factor));
   Value rest = loop.getResult(index);
   bool restIsZero =
       loop.getYieldedValues()[index] == loop.getRegionIterArg(index) &&

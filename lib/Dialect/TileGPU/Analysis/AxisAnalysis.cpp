@@ -91,21 +91,6 @@ static int64_t getAlignedRun(const AxisInfo &counter, const AxisInfo &bound,
                    bound.getDivisibility()});
 }
 
-/// Whether `index` is only scaled, shifted and added to pointers.
-static bool isOnlyAnOffset(Value index) {
-  SetVector<Operation *> users(llvm::from_range, index.getUsers());
-  for (size_t next = 0; next < users.size(); ++next) {
-    Operation *user = users[next];
-    if (isa<arith::AddIOp, arith::MulIOp, arith::ExtSIOp, tile::BroadcastOp,
-            tile::ReshapeOp, tile::TransOp, tile::HintOp, ConvertLayoutOp>(
-            user))
-      users.insert_range(user->getUsers());
-    else if (!isa<tile::AddPtrOp>(user))
-      return false;
-  }
-  return true;
-}
-
 namespace {
 /// Derives what is known of an op's result from its operands.
 class Rule {
@@ -349,12 +334,12 @@ void Rule::visitElementwise() {
       .Case(
           [&](DivSIOp) { visitQuotient(rhs().constant, lhs().isNonNegative); })
       .Case<RemSIOp, RemUIOp>([&](auto) {
-        if (isa<RemUIOp>(op) || lhs().isNonNegative ||
-            isOnlyAnOffset(op->getResult(0)))
+        if (isa<RemUIOp>(op) || lhs().isNonNegative)
           visitRemainder(lhs(), rhs());
         raiseDivisibility(
             result, std::min(lhs().getDivisibility(), rhs().getDivisibility()));
-        result.isNonNegative = lhs().isNonNegative;
+        result.isNonNegative =
+            lhs().isNonNegative || (isa<RemUIOp>(op) && rhs().isNonNegative);
       })
       .Case([&](AndIOp) { visitAnd(); })
       .Case<OrIOp, XOrIOp, MinSIOp, MaxSIOp, MinUIOp, MaxUIOp>([&](auto) {
@@ -432,13 +417,6 @@ AxisAnalysis::AxisAnalysis(Operation *function) {
 AxisInfo AxisAnalysis::lookup(Value value) const {
   auto found = infos.find(value);
   return found == infos.end() ? getUnknown(value.getType()) : found->second;
-}
-
-bool AxisAnalysis::needsGuard(Operation *remainder) const {
-  return isa<arith::RemSIOp>(remainder) &&
-         !lookup(remainder->getOperand(0)).isNonNegative &&
-         llvm::any_of(lookup(remainder->getResult(0)).axes,
-                      [](const Axis &axis) { return axis.contiguity > 1; });
 }
 
 void AxisAnalysis::assign(ValueRange to, ValueRange from) {

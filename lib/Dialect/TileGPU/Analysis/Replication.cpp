@@ -2,9 +2,9 @@
 
 #include "quartile/Dialect/TileGPU/Analysis/Replication.h"
 
+#include "quartile/Analysis/ControlFlow.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Analysis/Aliasing.h"
-#include "quartile/Dialect/TileGPU/Analysis/ControlFlow.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 
 using namespace mlir;

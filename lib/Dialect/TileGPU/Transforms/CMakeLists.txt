@@ -24,9 +24,11 @@ quartile_library(QuartileTileGPUTransforms
   PairDots.cpp
   Preconditions.cpp
   PrefetchLoads.cpp
+  PromoteSums.cpp
   Resources.cpp
   Rewriting.cpp
   Rings.cpp
+  RoleNeeds.cpp
   SelectMma.cpp
   SeparateConsumers.cpp
   SetTarget.cpp
@@ -42,6 +44,7 @@ quartile_library(QuartileTileGPUTransforms
   Staging.cpp
   TileCut.cpp
   TmaCopy.cpp
+  VerifyRings.cpp
   WarmCache.cpp
   WriteManifest.cpp
 

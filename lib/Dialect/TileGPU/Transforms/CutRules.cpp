@@ -2,6 +2,7 @@
 
 #include "CutRules.h"
 
+#include "Factors.h"
 #include "Rewriting.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
@@ -59,9 +60,13 @@ static bool keepsAxis(Operation *op, unsigned axis) {
       })
       .Case([](InlineAsmOp assembly) { return assembly.getPack() == 1; })
       .Case([](LoadOp load) { return !load.getIsVolatile(); })
+      .Case([&](ViewLoadOp load) {
+        return !load.isConfined() ||
+               getUsedExtent(load, axis) == getCutShape(op)[axis];
+      })
       .Case<ArangeOp, SplatOp, BroadcastOp, SplitOp, PackOp, UnpackOp, HintOp,
-            ApplyScaleOp, ViewLoadOp, ViewStoreOp, StoreOp, AtomicRMWOp,
-            AssertOp, StoreSharedOp>([](auto) { return true; })
+            ApplyScaleOp, ViewStoreOp, StoreOp, AtomicRMWOp, AssertOp,
+            StoreSharedOp>([](auto) { return true; })
       .Default(op->hasTrait<OpTrait::Elementwise>());
 }
 

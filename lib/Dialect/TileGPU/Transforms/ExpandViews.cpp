@@ -29,6 +29,9 @@ public:
   Addressing(ImplicitLocOpBuilder &builder, MakeViewOp view, ValueRange offsets,
              ArrayRef<int64_t> tileShape);
 
+  /// Masks off all but the corner `used` of the tile.
+  void confine(ArrayRef<int64_t> used);
+
   Value pointers;
   Value mask;
 
@@ -113,6 +116,16 @@ void Addressing::addAxis(unsigned axis) {
                                 expand(extent, along)));
 }
 
+void Addressing::confine(ArrayRef<int64_t> used) {
+  for (auto [axis, count] : llvm::enumerate(used)) {
+    if (count >= shape[axis])
+      continue;
+    Value steps = getSteps(extents.size() - shape.size() + axis);
+    require(arith::CmpIOp::create(builder, arith::CmpIPredicate::slt, steps,
+                                  constant(steps.getType(), count)));
+  }
+}
+
 Value Addressing::getBlockedOffset(Value index, unsigned axis) {
   bool isRow = axis + 2 == extents.size();
   int64_t atom = isRow ? scaleAtomRows : scaleAtomColumns;
@@ -181,7 +194,13 @@ Value Addressing::times(Value index, Value stride) {
 }
 
 static void expandLoad(ImplicitLocOpBuilder &builder, ViewLoadOp op,
-                       const Addressing &addressing) {
+                       Addressing &addressing) {
+  if (auto used = op->getAttrOfType<DenseI64ArrayAttr>(kUsedAttr);
+      used && op.isConfined()) {
+    SmallVector<int64_t> corner(used.asArrayRef());
+    corner.back() /= isFP4(op.getType()) ? 2 : 1;
+    addressing.confine(corner);
+  }
   auto type =
       cast<ShapedType>(getPointeeTileType(addressing.pointers.getType()));
   Value other;
@@ -200,7 +219,7 @@ static void expandLoad(ImplicitLocOpBuilder &builder, ViewLoadOp op,
 }
 
 static void expandStore(ImplicitLocOpBuilder &builder, ViewStoreOp op,
-                        const Addressing &addressing) {
+                        Addressing &addressing) {
   Value tile = op.getValue();
   if (isFP4(tile.getType()))
     tile = builder.createOrFold<PackOp>(tile);
@@ -210,7 +229,7 @@ static void expandStore(ImplicitLocOpBuilder &builder, ViewStoreOp op,
 template <typename Op>
 static LogicalResult
 expand(Op op, RankedTensorType tile, const tilegpu::AxisAnalysis &axes,
-       void (*finish)(ImplicitLocOpBuilder &, Op, const Addressing &)) {
+       void (*finish)(ImplicitLocOpBuilder &, Op, Addressing &)) {
   auto view = op.getView().template getDefiningOp<MakeViewOp>();
   if (!view)
     return op.emitError("a view cannot be chosen by a branch or a loop");
@@ -229,8 +248,8 @@ expand(Op op, RankedTensorType tile, const tilegpu::AxisAnalysis &axes,
       AssertOp::create(builder, isEven, "an FP4 tile starts within a byte");
     }
   }
-  finish(builder, op,
-         Addressing(builder, view, op.getOffsets(), tile.getShape()));
+  Addressing addressing(builder, view, op.getOffsets(), tile.getShape());
+  finish(builder, op, addressing);
   op.erase();
   return success();
 }

@@ -140,6 +140,19 @@ Value tilegpu::cutFactor(OpBuilder &builder, Value factor, Window window,
   return FactorCutter{builder, cutSource}.cut(factor, window);
 }
 
+Value tilegpu::takeWindow(OpBuilder &builder, Value matrix, Window window) {
+  SmallVector<int64_t> offsets = {0, 0};
+  offsets[window.axis] = window.offset;
+  return builder.createOrFold<tile::SliceOp>(matrix.getLoc(), matrix, offsets,
+                                             window.getShape(matrix));
+}
+
+Value tilegpu::sliceFactor(OpBuilder &builder, Value factor, Window window) {
+  return cutFactor(builder, factor, window, [&](Value source, Window part) {
+    return takeWindow(builder, source, part);
+  });
+}
+
 Value tilegpu::createBoundsMask(OpBuilder &builder, Location loc, Value start,
                                 Value extent, std::optional<unsigned> axis,
                                 ArrayRef<int64_t> shape) {

@@ -54,6 +54,14 @@ mlir::Value
 cutFactor(mlir::OpBuilder &builder, mlir::Value factor, Window window,
           llvm::function_ref<mlir::Value(mlir::Value, Window)> cutSource);
 
+/// A window of a matrix, as a `tile.slice`.
+mlir::Value takeWindow(mlir::OpBuilder &builder, mlir::Value matrix,
+                       Window window);
+
+/// `cutFactor`, with slices for the windows of the sources.
+mlir::Value sliceFactor(mlir::OpBuilder &builder, mlir::Value factor,
+                        Window window);
+
 /// Which elements of a tile of `shape` lie below `extent` along `axis`, if the
 /// first is at `start`. An axis that the tile lacks has no value in `axis`.
 mlir::Value createBoundsMask(mlir::OpBuilder &builder, mlir::Location loc,

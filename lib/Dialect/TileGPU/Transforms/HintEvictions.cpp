@@ -3,8 +3,8 @@
 #include "Preconditions.h"
 #include "Rewriting.h"
 
+#include "quartile/Analysis/ControlFlow.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
-#include "quartile/Dialect/TileGPU/Analysis/ControlFlow.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 #include "quartile/Target/Descriptors.h"

@@ -9,8 +9,8 @@
 #include "Rewriting.h"
 #include "Rings.h"
 
+#include "quartile/Analysis/ControlFlow.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
-#include "quartile/Dialect/TileGPU/Analysis/ControlFlow.h"
 #include "quartile/Dialect/TileGPU/Analysis/HostValues.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"

@@ -13,13 +13,13 @@
 #include "Rewriting.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
-#include "quartile/Dialect/Tile/IR/UnmaskedAxes.h"
 #include "quartile/Dialect/TileGPU/Analysis/AccumulatorChain.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 #include "quartile/Target/Descriptors.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Matchers.h"
 
 namespace quartile::tilegpu {
 #define GEN_PASS_DEF_SHAPEDOTSPASS
@@ -45,6 +45,21 @@ static Value repeat(OpBuilder &builder, Value matrix, Window window) {
                                                window.getShape(matrix));
 }
 
+/// Whether `load` can be made larger along `axis` and still go by TMA. A
+/// confined load then fills a part of its buffer, which TMA does by whole rows
+/// of the widest swizzle. A pair would cut that part in two.
+static bool canGrow(tile::ViewLoadOp load, unsigned axis) {
+  constexpr int64_t widestSwizzleBits = 1024;
+  if (!load.isConfined())
+    return true;
+  auto view = load.getView().getDefiningOp<tile::MakeViewOp>();
+  RankedTensorType type = load.getType();
+  return view && !getCluster(load).getPair() &&
+         (!matchPattern(view.getStrides().take_back(2)[axis], m_One()) ||
+          type.getDimSize(axis) * type.getElementTypeBitWidth() >=
+              widestSwizzleBits);
+}
+
 static void padWithAnything(OpBuilder &builder, OpOperand &operand,
                             Window window) {
   if (tile::getShape(operand.get().getType())[window.axis] == window.extent)
@@ -53,9 +68,13 @@ static void padWithAnything(OpBuilder &builder, OpOperand &operand,
       cutFactor(builder, operand.get(), window, [&](Value source, Window part) {
         // A view checks its own bounds, so the load can simply be larger.
         auto load = source.getDefiningOp<tile::ViewLoadOp>();
-        if (!load || !tile::canGrow(load, part.axis))
+        if (!load || !canGrow(load, part.axis))
           return repeat(builder, source, part);
-        Value larger = OpBuilder(load).clone(*load)->getResult(0);
+        Operation *copy = OpBuilder(load).clone(*load);
+        if (load.isConfined() && !load->hasAttr(tile::kUsedAttr))
+          copy->setAttr(tile::kUsedAttr, builder.getDenseI64ArrayAttr(
+                                             load.getType().getShape()));
+        Value larger = copy->getResult(0);
         larger.setType(
             tile::withShape(source.getType(), part.getShape(source)));
         return larger;
@@ -154,6 +173,24 @@ static void padChain(AccumulatorChain &chain, Window window) {
       });
 }
 
+static LogicalResult checkRoomToPad(Operation *dot, int64_t rows,
+                                    int64_t columns) {
+  ArrayRef<int64_t> sum = tile::getShape(dot->getResult(0).getType());
+  int64_t depth = tile::getShape(dot->getOperand(0).getType())[1];
+  rows = std::max(rows, sum[0]);
+  columns = std::max(columns, sum[1]);
+  // The longest K that padding gives, that of FP4.
+  depth = std::max<int64_t>(depth, mmaDepthBits / 4);
+  if (std::max({rows * depth, depth * columns, rows * columns}) <=
+      tile::kMaxTileElements)
+    return success();
+  return emitError(dot->getLoc())
+         << "out of resources: padded for the tensor cores, this dot is "
+         << tile::formatShape({rows, depth}) << " by "
+         << tile::formatShape({depth, columns}) << ", and a tile has at most "
+         << tile::kMaxTileElements << " elements; use smaller tiles";
+}
+
 static bool isBetterTransposed(const AccumulatorChain &chain,
                                const Target &target) {
   ArrayRef<int64_t> shape = tile::getShape(chain.result.getType());
@@ -207,8 +244,13 @@ struct ShapeDotsPass : tilegpu::impl::ShapeDotsPassBase<ShapeDotsPass> {
     for (auto [chain, isTransposed] : llvm::zip(chains, transposes)) {
       if (isTransposed)
         transposeChain(chain);
-      padChain(chain, {0, 0, target->leastMmaRows});
-      padChain(chain, {1, 0, target->leastMmaColumns << cluster.getPair()});
+      int64_t rows = target->leastMmaRows;
+      int64_t columns = target->leastMmaColumns << cluster.getPair();
+      for (Operation *dot : chain.dots)
+        if (failed(checkRoomToPad(dot, rows, columns)))
+          return signalPassFailure();
+      padChain(chain, {0, 0, rows});
+      padChain(chain, {1, 0, columns});
       llvm::for_each(chain.dots, padDepth);
     }
     eraseDeadOps(getOperation());

@@ -2,16 +2,20 @@
 //
 // Expects: one sequential program, in which each wait has one release in its
 // own block.
+// Ensures: every ring has a consumer, and each consumer waits for every fill.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Preconditions.h"
 #include "Rings.h"
+#include "RoleNeeds.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+
+#include <set>
 
 namespace quartile::tilegpu {
 #define GEN_PASS_DEF_SHARERINGSPASS
@@ -46,13 +50,49 @@ static void releaseEarly(RingReleaseOp release) {
       !wait.getSlot().hasOneUse())
     return;
   Operation *last = findLastRead(wait);
-  if (last != wait)
+  if (last != wait ||
+      llvm::count_if(wait.getRing().getUsers(), llvm::IsaPred<RingWaitOp>) == 1)
     return release->moveAfter(last);
   release.erase();
   wait.erase();
 }
 
-static void shareRings(Block *block) {
+/// For each ring, the agents of each role that will wait for it.
+using Consumers = DenseMap<Value, std::set<std::pair<StringRef, Agent>>>;
+
+static Consumers findConsumers(func::FuncOp kernel) {
+  std::set<StringRef> roles = {computeRoleName};
+  kernel.walk([&](Operation *op) {
+    if (auto role = op->getAttrOfType<StringAttr>(roleAttrName))
+      roles.insert(role);
+  });
+  Consumers consumers;
+  for (StringRef role : roles) {
+    Dependencies needs = findNeeds(kernel, role);
+    kernel.walk([&](RingWaitOp wait) {
+      if (needs.contains(wait))
+        consumers[wait.getRing()].emplace(role, wait.getAgent());
+    });
+  }
+  return consumers;
+}
+
+/// Has the compute role wait for rings that nobody reads. The kernel could
+/// otherwise end while TMA or the tensor core is still filling them.
+static bool awaitUnreadRings(func::FuncOp kernel, Consumers consumers) {
+  bool changed = false;
+  kernel.walk([&](RingWaitOp wait) {
+    if (!consumers.try_emplace(wait.getRing()).second)
+      return;
+    wait->setAttr(roleAttrName,
+                  StringAttr::get(kernel.getContext(), computeRoleName));
+    changed = true;
+  });
+  return changed;
+}
+
+/// Requires: one role fills both rings, and the same consumers read them.
+static void shareRings(Block *block, const Consumers &consumers) {
   SmallVector<RingAcquireOp> firstUses;
   for (auto acquire : block->getOps<RingAcquireOp>()) {
     Value ring = acquire.getRing();
@@ -62,6 +102,7 @@ static void shareRings(Block *block) {
     auto isFree = [&](RingAcquireOp earlier) {
       Value other = earlier.getRing();
       return other.getType() == ring.getType() &&
+             consumers.lookup(other) == consumers.lookup(ring) &&
              earlier->getAttr(roleAttrName) == acquire->getAttr(roleAttrName) &&
              llvm::all_of(other.getUsers(), [&](Operation *user) {
                return user->getBlock() == block &&
@@ -93,9 +134,14 @@ struct ShareRingsPass : tilegpu::impl::ShareRingsPassBase<ShareRingsPass> {
         [&](RingReleaseOp release) { releases.push_back(release); });
     llvm::for_each(releases, releaseEarly);
 
+    Consumers consumers = findConsumers(getOperation());
+    if (awaitUnreadRings(getOperation(), consumers))
+      consumers = findConsumers(getOperation());
+
     SmallVector<Block *> blocks;
     getOperation().walk([&](Block *block) { blocks.push_back(block); });
-    llvm::for_each(blocks, shareRings);
+    for (Block *block : blocks)
+      shareRings(block, consumers);
   }
 };
 } // namespace

@@ -30,20 +30,10 @@ static Value dealToLanes(OpBuilder &builder, Value rowsByDepth) {
   return tile::ReshapeOp::create(builder, loc, result, shape);
 }
 
-static Value takeWindow(OpBuilder &builder, Value matrix, Window window) {
-  SmallVector<int64_t> offsets = {0, 0};
-  offsets[window.axis] = window.offset;
-  return builder.createOrFold<tile::SliceOp>(matrix.getLoc(), matrix, offsets,
-                                             window.getShape(matrix));
-}
-
 Value SpanCutter::getSpan(Value factor, unsigned kAxis) {
   Value &whole = spans[{factor, kAxis}];
   if (!whole)
-    whole = cutFactor(builder, factor, {kAxis, start, span},
-                      [&](Value source, Window window) {
-                        return takeWindow(builder, source, window);
-                      });
+    whole = sliceFactor(builder, factor, {kAxis, start, span});
   return whole;
 }
 

@@ -1,8 +1,7 @@
 //===- SplitRoles.cpp - One program for each role -------------------------===//
 //
 // Each role gets a copy of the whole kernel, from which all that its own ops
-// do not need is removed. A ring's wait is needed where its buffers are, and a
-// release goes with its wait, so a ring may end up with several consumers.
+// do not need is removed. So a ring may end up with several consumers.
 //
 // Ensures: the kernel is its declarations, one `tilegpu.roles` and a return.
 //
@@ -11,9 +10,9 @@
 #include "Factors.h"
 #include "Preconditions.h"
 #include "Rings.h"
+#include "RoleNeeds.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
-#include "quartile/Dialect/TileGPU/Analysis/ControlFlow.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -31,71 +30,10 @@ using namespace mlir;
 using namespace quartile;
 using namespace quartile::tilegpu;
 
-static bool belongsTo(Operation *op, StringRef role) {
-  if (auto assigned = op->getAttrOfType<StringAttr>(roleAttrName))
-    return assigned == role;
-  return role == computeRoleName && !op->hasTrait<OpTrait::IsTerminator>() &&
-         !isa<RegionBranchOpInterface, RingWaitOp, RingReleaseOp>(op) &&
-         !wouldOpBeTriviallyDead(op);
-}
-
-namespace {
-/// The ops and values that a role needs.
-class Needs {
-public:
-  explicit Needs(RoleOp role) : role(role) {
-    role.getBody()->walk([&](Operation *op) {
-      if (belongsTo(op, role.getName()))
-        add(op);
-    });
-    while (!worklist.empty()) {
-      Value value = worklist.pop_back_val();
-      add(value.getDefiningOp() ? value.getDefiningOp()
-                                : value.getParentBlock()->getParentOp());
-      for (OpOperand *incoming : getIncomingOperands(value))
-        add(incoming->get());
-    }
-  }
-
-  bool contains(Operation *op) const { return ops.contains(op); }
-  bool contains(Value value) const { return values.contains(value); }
-
-private:
-  void add(Value value) {
-    if (values.insert(value).second)
-      worklist.push_back(value);
-  }
-
-  void add(Operation *op) {
-    if (!role->isProperAncestor(op) || !ops.insert(op).second)
-      return;
-    add(op->getParentOp());
-    if (isa<RegionBranchOpInterface>(op)) {
-      for (OpOperand *control : getControlOperands(op))
-        add(control->get());
-      return;
-    }
-    for (Value operand : op->getOperands())
-      add(operand);
-    for (Region &region : op->getRegions())
-      for (Operation &nested : region.getOps())
-        add(&nested);
-    if (auto wait = dyn_cast<RingWaitOp>(op))
-      for (Operation *release : wait.getSlot().getUsers())
-        add(release);
-  }
-
-  RoleOp role;
-  DenseSet<Operation *> ops;
-  DenseSet<Value> values;
-  SmallVector<Value> worklist;
-};
-} // namespace
-
 /// Erases what the role does not need. Loops and branches are left passing on
 /// poison in place of such values.
 static void prune(RoleOp role) {
-  Needs needs(role);
+  Dependencies needs = findNeeds(role, role.getName());
   SmallVector<Operation *> ops;
   role.getBody()->walk<WalkOrder::PreOrder>(
       [&](Operation *op) { ops.push_back(op); });

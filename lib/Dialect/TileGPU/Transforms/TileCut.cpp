@@ -4,9 +4,9 @@
 
 #include "Rewriting.h"
 
+#include "quartile/Analysis/ControlFlow.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Analysis/Aliasing.h"
-#include "quartile/Dialect/TileGPU/Analysis/ControlFlow.h"
 
 using namespace mlir;
 using namespace quartile;

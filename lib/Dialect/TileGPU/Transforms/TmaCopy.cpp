@@ -6,8 +6,7 @@
 #include "Rewriting.h"
 #include "Rings.h"
 
-#include "quartile/Dialect/Tile/IR/UnmaskedAxes.h"
-#include "quartile/Dialect/TileGPU/Analysis/ControlFlow.h"
+#include "quartile/Analysis/ControlFlow.h"
 #include "quartile/Dialect/TileGPU/Analysis/HostValues.h"
 #include "quartile/Layout/NamedLayouts.h"
 #include "quartile/Target/Descriptors.h"
@@ -158,9 +157,6 @@ llvm::Expected<TmaCopy> TmaCopy::plan(tile::ViewLoadOp load,
     return copy;
   }
   int64_t &rows = shape[1 - copy.innerAxis];
-  if (rows < patternRows && !tile::canGrow(load, 1 - copy.innerAxis))
-    return llvm::createStringError("it has fewer than " + Twine(patternRows) +
-                                   " rows, and no mask to say if more exist");
   rows = std::max(rows, patternRows);
   copy.bufferType =
       BufferType::get(element, makeSwizzledLayout(shape, copy.innerAxis, bits));
@@ -176,8 +172,10 @@ void TmaCopy::planMulticast() {
   if (getCluster(load).getParts() == 1 ||
       llvm::any_of(findSources(load->getOperands()), isPart))
     return;
-  // Each half must be one piece of memory, and start on a whole pattern.
   ArrayRef<int64_t> shape = bufferType.getShape();
+  if (load.isConfined() && shape != ArrayRef(getFilledShape()))
+    return;
+  // Each half must be one piece of memory, and start on a whole pattern.
   unsigned outerAxis = 1 - innerAxis;
   if (shape[outerAxis] >= 2 * (isBlocked() ? scaleAtomRows : patternRows))
     multicastAxis = outerAxis;
@@ -190,6 +188,9 @@ SmallVector<int64_t> TmaCopy::getFilledShape() {
   unsigned outerAxis = 1 - innerAxis;
   if (multicastAxis)
     shape[*multicastAxis] /= 2;
+  else if (load.isConfined())
+    for (unsigned axis : {0, 1})
+      shape[axis] = std::max(getUsedExtent(load, axis), granule[axis]);
   else if (!isBlocked() && load->hasAttr(tile::kUsedAttr))
     shape[outerAxis] =
         llvm::alignTo(getUsedExtent(load, outerAxis), patternRows);

@@ -2,7 +2,9 @@
 
 // CHECK-LABEL: @bytes_become_fp4
 // CHECK:       tile.require_non_negative
-// CHECK:       %[[OFFSET:.*]] = arith.muli %arg2, %c2
+// CHECK:       %[[BELOW:.*]] = arith.minsi %arg2
+// CHECK-NEXT:  %[[CLAMPED:.*]] = arith.maxsi %[[BELOW]]
+// CHECK-NEXT:  %[[OFFSET:.*]] = arith.muli %[[CLAMPED]], %c2
 // CHECK:       tile.view_load %{{.*}}[%[[OFFSET]]] : !tile.view<1 x f4E2M1FN> -> tensor<64xf4E2M1FN>
 // CHECK-NEXT:  return
 func.func @bytes_become_fp4(%p: !tile.ptr<i8>, %n: i32, %i: i32) -> tensor<64xf4E2M1FN> {

@@ -23,3 +23,12 @@ func.func @product_used_twice(%a: !factor, %c: !sum) -> (!sum, !sum) {
   %0 = arith.addf %c, %product : !sum
   return %0, %product : !sum, !sum
 }
+
+// CHECK-LABEL: @fp8_is_still_added_in_f32
+// CHECK:       tile.dot %arg0, %arg0, %arg1 max_imprecise 16
+func.func @fp8_is_still_added_in_f32(%a: tensor<16x16xf8E5M2>, %c: !sum) -> !sum {
+  %zero = arith.constant dense<0.0> : !sum
+  %product = tile.dot %a, %a, %zero : tensor<16x16xf8E5M2>, tensor<16x16xf8E5M2> -> !sum
+  %0 = arith.addf %c, %product : !sum
+  return %0 : !sum
+}

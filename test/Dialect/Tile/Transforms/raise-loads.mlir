@@ -7,11 +7,15 @@
 
 // The masked axis takes its extent from the mask, the other from the grid.
 // CHECK-LABEL: @advancing_pointers
+// CHECK:       %[[DEPTH:.*]] = arith.extsi %arg1
 // CHECK:       tile.num_programs 0
+// CHECK:       %[[BELOW:.*]] = arith.minsi %[[DEPTH]]
+// CHECK-NEXT:  %[[CLAMPED:.*]] = arith.maxsi %[[BELOW]]
+// CHECK-NEXT:  %[[EXTENT:.*]] = arith.trunci %[[CLAMPED]]
 // CHECK:       tile.require_non_negative
-// CHECK:       %[[VIEW:.*]] = tile.make_view %arg0 shape[%{{.*}}, %arg1] strides[%c16_i64, %c1_i64]
+// CHECK:       %[[VIEW:.*]] = tile.make_view %arg0 shape[%{{.*}}, %[[EXTENT]]] strides[%c16_i64, %c1_i64]
 // CHECK:       scf.for %[[K:.*]] = %c0
-// CHECK:         tile.view_load %[[VIEW]][%{{.*}}, %[[K]]]
+// CHECK:         tile.view_load %[[VIEW]][%{{.*}}, %[[K]]] confined
 func.func @advancing_pointers(%base: !tile.ptr<f16>, %depth: i32, %c: !sum) -> !sum {
   %zero = arith.constant 0 : i32
   %step = arith.constant 16 : i32

@@ -184,14 +184,3 @@ func.func @half_a_byte(%base: !tile.ptr<f4E2M1FN> {tile.divisibility = 16 : i32}
   %0 = tile.dot %a, %a, %c : !factor, !factor -> !sum
   return
 }
-
-func.func @few_unmasked_rows(%base: !tile.ptr<f16> {tile.divisibility = 16 : i32},
-    %i: i32 {tile.divisibility = 16 : i32}, %pitch: i64 {tile.divisibility = 8 : i32},
-    %b: !factor, %c: tensor<4x64xf32>) {
-  %one = arith.constant 1 : i64
-  %view = tile.make_view %base shape [%i, %i] strides [%pitch, %one] : !view
-  // expected-remark @below {{it has fewer than 8 rows, and no mask to say if more exist}}
-  %a = tile.view_load %view[%i, %i] {tile.unmasked = array<i1: true, false>} : !view -> tensor<4x64xf16>
-  %0 = tile.dot %a, %b, %c : tensor<4x64xf16>, !factor -> tensor<4x64xf32>
-  return
-}

@@ -30,12 +30,37 @@ func.func @a_wgmma_reads_until_its_wait(%a: !lhs64, %c: !sums) {
   return
 }
 
-// CHECK-LABEL: @an_unread_slot_is_not_waited_for
-// CHECK-NOT:   tilegpu.ring.{{wait|release}}
-func.func @an_unread_slot_is_not_waited_for() {
+// The kernel must not end while the ring is being filled.
+// CHECK-LABEL: @an_unread_ring_keeps_one_wait
+// CHECK:       tilegpu.ring.wait {{.*}} {tilegpu.role = "compute"}
+// CHECK-NEXT:  tilegpu.ring.release
+// CHECK-NEXT:  return
+func.func @an_unread_ring_keeps_one_wait() {
   %ring = tilegpu.ring ["a"] : !one
-  %slot, %in = tilegpu.ring.wait %ring by threads : !one
-  tilegpu.ring.release %ring[%slot] by threads : !one
+  %0:2 = tilegpu.ring.wait %ring by mma : !one
+  %1:2 = tilegpu.ring.wait %ring by threads : !one
+  tilegpu.ring.release %ring[%0#0] by mma : !one
+  tilegpu.ring.release %ring[%1#0] by threads : !one
+  return
+}
+
+// CHECK-LABEL: @rings_with_different_consumers
+// CHECK:       tilegpu.ring ["second"]
+func.func @rings_with_different_consumers() {
+  %first = tilegpu.ring ["first"] : !one
+  %second = tilegpu.ring ["second"] : !one
+  %0:2 = tilegpu.ring.acquire %first by threads : !one
+  tilegpu.ring.commit %first[%0#0] by threads : !one
+  %1:2 = tilegpu.ring.wait %first by threads : !one
+  %x = tilegpu.load_shared %1#1 : !lhs -> !a
+  tilegpu.ring.release %first[%1#0] by threads : !one
+  %2:2 = tilegpu.ring.acquire %second by threads : !one
+  tilegpu.ring.commit %second[%2#0] by threads : !one
+  %3:2 = tilegpu.ring.wait %second by threads : !one
+  %y = tilegpu.load_shared %3#1 : !lhs -> !a
+  tilegpu.ring.release %second[%3#0] by threads : !one
+  tile.print "" signed [false] (%x : !a)
+  tile.print "" signed [false] {tilegpu.role = "transform"} (%y : !a)
   return
 }
 

@@ -60,15 +60,22 @@ def Tile_DotOp : Tile_ProductOp<"dot"> {
     Factors of f32 keep ten bits of mantissa unless `precision` asks for more.
     The tile pipeline decomposes such dots, so later stages see only tf32.
 
+    Some tensor cores sum products of FP8 in fewer bits than f32 has. Unless
+    `max_imprecise` is 0, no more than that many products are summed so, and
+    `acc` is added in f32.
+
         %d = tile.dot %a, %b, %c
            : tensor<64x32xf16>, tensor<32x128xf16> -> tensor<64x128xf32>
   }];
   let arguments = (ins Arg<Tile_Factor, "M x K">:$lhs,
                        Arg<Tile_Factor, "K x N">:$rhs,
                        Arg<Tile_Accumulator, "M x N">:$acc,
-                       Tile_Precision:$precision);
+                       Tile_Precision:$precision,
+                       DefaultValuedOptionalAttr<ConfinedAttr<I32Attr, [IntNonNegative]>,
+                                                 "0">:$max_imprecise);
   let assemblyFormat = [{
-    $lhs `,` $rhs `,` $acc (`precision` `` $precision^)? attr-dict
+    $lhs `,` $rhs `,` $acc (`precision` `` $precision^)?
+    (`max_imprecise` $max_imprecise^)? attr-dict
     `:` type($lhs) `,` type($rhs) `->` type($result)
   }];
 }

@@ -111,7 +111,8 @@ def Tile_RequireNonNegativeOp : Tile_Op<"require_non_negative", [
     The function is only valid for launches in which `value` is not negative.
     `value` is arithmetic over arguments, `tile.num_programs` and constants, so
     the host can evaluate it. A launch that fails the check gets a variant
-    compiled with `tile.no_tma`, in which this op does not appear.
+    compiled with `tile.no_tma`, which has fewer such conditions. If it fails
+    again it gets one with `tile.unguarded` too, which has none.
 
         tile.require_non_negative %slack
   }];

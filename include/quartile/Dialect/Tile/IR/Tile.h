@@ -40,11 +40,13 @@ constexpr llvm::StringLiteral kSwapOperandsAttr = "tile.swap_operands";
 constexpr llvm::StringLiteral kVectorDotsAttr = "tile.vector_dots";
 constexpr llvm::StringLiteral kNoWarpSpecializeAttr = "tile.no_warp_specialize";
 constexpr llvm::StringLiteral kNoTMAAttr = "tile.no_tma";
+constexpr llvm::StringLiteral kUnguardedAttr = "tile.unguarded";
 constexpr llvm::StringLiteral kMayAliasAttr = "tile.may_alias";
 
 /// Attributes of a load from a view.
 constexpr llvm::StringLiteral kEvictAttr = "tile.evict";
 constexpr llvm::StringLiteral kUsedAttr = "tile.used";
+constexpr llvm::StringLiteral kUnmaskedAttr = "tile.unmasked";
 
 constexpr int64_t kMaxTileElements = 1 << 20;
 

@@ -5,7 +5,8 @@ def Tile_MakeViewOp : Tile_Op<"make_view", [Pure, SameVariadicOperandSize,
                    "getBasePointerType($_self)">]> {
   let summary = "Describe an array in global memory";
   let description = [{
-    Strides count elements. An extent below one makes the view empty.
+    Strides count elements. An extent below one makes the view empty. All of a
+    view must be readable, unless its loads are `confined`.
 
         %a = tile.make_view %base shape [%m, %k] strides [%lda, %one]
            : !tile.view<2 x f16>
@@ -33,26 +34,35 @@ def Tile_ViewLoadOp : Tile_Op<"view_load"> {
     axes, and leading offsets pick one batch. Elements outside the extents, at
     negative positions too, are not read: they are `fill`, or all zero bits.
 
+    The view of a `confined` load may reach past its array. Such a load must not
+    run where the program would not run it, nor read outside its `tile.used`.
+
         %x = tile.view_load %a[%m, %k] : !tile.view<2 x f16> -> tensor<128x64xf16>
         %s = tile.view_load %scales[%m, %j] fill (1.0 : f8E4M3FN)
            : !tile.view<2 x f8E4M3FN, blocked> -> tensor<128x4xf8E4M3FN>
   }];
   let arguments = (ins Arg<Tile_ViewType, "", Tile_ReadsGlobal>:$view,
                        Variadic<I32>:$offsets,
-                       OptionalAttr<TypedAttrInterface>:$fill);
+                       OptionalAttr<TypedAttrInterface>:$fill,
+                       UnitAttr:$confined);
   let results = (outs Tile_Tile:$result);
   let builders = [
     OpBuilder<(ins "::mlir::Value":$view, "::mlir::ValueRange":$offsets,
                    "::llvm::ArrayRef<int64_t>":$shape,
-                   CArg<"::mlir::TypedAttr", "{}">:$fill)>
+                   CArg<"::mlir::TypedAttr", "{}">:$fill,
+                   CArg<"bool", "false">:$confined)>
   ];
   let assemblyFormat = [{
-    $view `[` $offsets `]` (`fill` ` ` `(` $fill^ `)`)? attr-dict
-    `:` qualified(type($view)) `->` type($result)
+    $view `[` $offsets `]` (`fill` ` ` `(` $fill^ `)`)?
+    (`confined` $confined^)? attr-dict `:` qualified(type($view)) `->` type($result)
   }];
   let extraClassDeclaration = [{
     /// The bits of an element that lies outside the view.
     ::llvm::APInt getFillBits();
+    /// Whether the load has `confined`, or its older spelling.
+    bool isConfined() {
+      return getConfined() || (*this)->hasAttr(kUnmaskedAttr);
+    }
   }];
   let hasVerifier = 1;
 }

@@ -34,6 +34,9 @@ def FormScaledDotsPass : Tile_Pass<"form-scaled-dots"> {
 
 def FuseAccumulatorsPass : Tile_Pass<"fuse-accumulators"> {
   let summary = "Rewrite `acc + dot(a, b, 0)` as `dot(a, b, acc)`";
+  let description = [{
+    A dot of FP8 gets a `max_imprecise`, so the addition stays in f32.
+  }];
 }
 
 def HoistInvariantsPass : Tile_Pass<"hoist-invariants"> {
@@ -48,7 +51,9 @@ def SinkScalesPass : Tile_Pass<"sink-scales"> {
   let summary = "Apply a dot's loop-invariant factors once, after the loop";
   let description = [{
     Rewrites the sum over a loop of `dot(a, b, 0) * g` as `g` times a dot that
-    accumulates in place. Dots with equal factors share an accumulator.
+    accumulates in place. Dots with equal factors share an accumulator. This
+    applies to block-scaled dots, and to dots of f16 whose `g` is a finite
+    constant.
   }];
 }
 
@@ -85,8 +90,21 @@ def FoldViewLoadsPass : Tile_Pass<"fold-view-loads"> {
   }];
 }
 
+def UnsignRemaindersPass : Tile_Pass<"unsign-remainders"> {
+  let summary = "Make `offsets % n` unsigned where the launcher can check that";
+  let description = [{
+    Only the remainders of non-negative numbers are known to count up in runs,
+    which wide accesses need. Nothing changes under `tile.unguarded`.
+  }];
+}
+
 def DropDeadStatePass : Tile_Pass<"drop-dead-state"> {
   let summary = "Remove dead loop-carried values and repeated launch conditions";
+  let description = [{
+    A value is dead if no op with effects depends on it, through any nest of
+    loops and branches. Products that nothing reads go with such values.
+  }];
+  let dependentDialects = ["::mlir::ub::UBDialect"];
 }
 
 #endif // QUARTILE_DIALECT_TILE_TRANSFORMS_PASSES_TD

@@ -57,12 +57,6 @@ public:
     return lookup(value).getDivisibility();
   }
 
-  /// Whether the runs in a signed remainder rest on an assumption, which the
-  /// lowering must check: that no negative dividend is a multiple of the
-  /// divisor. It is made only for offsets of pointers, as in `base + index %
-  /// size`.
-  bool needsGuard(mlir::Operation *remainder) const;
-
 private:
   void visit(mlir::Block &block);
   void visit(mlir::Operation *op);

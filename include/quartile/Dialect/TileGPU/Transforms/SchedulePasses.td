@@ -25,6 +25,14 @@ def SetTargetPass : Pass<"tilegpu-set-target", "::mlir::ModuleOp"> {
   let dependentDialects = ["::quartile::tilegpu::TileGPUDialect"];
 }
 
+def PromoteSumsPass : SchedulePass<"tilegpu-promote-sums"> {
+  let summary = "Keep a dot's `max_imprecise` on tensor cores with short FP8 sums";
+  let description = [{
+    The dot is cut along K, and threads add up the pieces. If a piece would be
+    shorter than one instruction, the factors become float16 instead.
+  }];
+}
+
 def ExpandVectorDotsPass : SchedulePass<"tilegpu-expand-vector-dots"> {
   let summary = "Take FP4 dots with one row off the tensor cores";
   let description = [{
@@ -103,7 +111,8 @@ def SelectMmaPass : SchedulePass<"tilegpu-select-mma"> {
   let description = [{
     A factor that is already in shared memory in a usable layout is read in
     place; any other gets a ring that threads fill. An accumulator in tensor
-    memory gets a ring that the tensor core fills.
+    memory gets a ring that the tensor core fills. The left factor of a `wgmma`
+    may stay in registers, unless it comes from outside the dot's loop.
   }];
 }
 
@@ -146,7 +155,8 @@ def ShareRingsPass : SchedulePass<"tilegpu-share-rings"> {
   let summary = "Release slots early, and let rings that take turns be one";
   let description = [{
     Each release moves up to the last read of its slot. Rings of one type that a
-    role fills one after another are then merged, as the K slices of a dot are.
+    role fills one after another are then merged, as the K slices of a dot are,
+    if the same agents of the same roles read them.
   }];
 }
 
@@ -190,6 +200,15 @@ def AllocatePass : SchedulePass<"tilegpu-allocate"> {
     Sets the offsets of rings, buffers and scratch memory, and the kernel's
     `tilegpu.shared_bytes` and `tilegpu.tensor_columns`. A kernel that does not
     fit gets an error that lists what each buffer needs.
+  }];
+}
+
+def VerifyRingsPass : Pass<"tilegpu-verify-rings", "::mlir::ModuleOp"> {
+  let summary = "Check that each fill of a ring has its waits and releases";
+  let description = [{
+    Every ring that is filled has a consumer. Each consumer waits in
+    the same loops, and as many times, as the producer fills. Every slot is
+    handed on exactly once. This runs in front of the lowering in every compile.
   }];
 }
 

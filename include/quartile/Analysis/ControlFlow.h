@@ -1,11 +1,11 @@
 //===- ControlFlow.h - Values across regions --------------------*- C++ -*-===//
 
-#ifndef QUARTILE_DIALECT_TILEGPU_ANALYSIS_CONTROLFLOW_H
-#define QUARTILE_DIALECT_TILEGPU_ANALYSIS_CONTROLFLOW_H
+#ifndef QUARTILE_ANALYSIS_CONTROLFLOW_H
+#define QUARTILE_ANALYSIS_CONTROLFLOW_H
 
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
 
-namespace quartile::tilegpu {
+namespace quartile {
 
 /// The loop or branch whose regions define `value`, or whose result it is.
 mlir::RegionBranchOpInterface getDefiningBranch(mlir::Value value);
@@ -25,6 +25,6 @@ llvm::SmallVector<mlir::OpOperand *> getControlOperands(mlir::Operation *op);
 /// `values` and all that they depend on, loop bounds and conditions included.
 llvm::SetVector<mlir::Value> findSources(mlir::ValueRange values);
 
-} // namespace quartile::tilegpu
+} // namespace quartile
 
-#endif // QUARTILE_DIALECT_TILEGPU_ANALYSIS_CONTROLFLOW_H
+#endif // QUARTILE_ANALYSIS_CONTROLFLOW_H

@@ -1,6 +1,6 @@
 //===- ControlFlow.cpp - Values across regions ----------------------------===//
 
-#include "quartile/Dialect/TileGPU/Analysis/ControlFlow.h"
+#include "quartile/Analysis/ControlFlow.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -12,19 +12,19 @@ using namespace quartile;
 // leaves out the edges that constant bounds rule out, and a rewrite must keep
 // those well-formed too.
 
-RegionBranchOpInterface tilegpu::getDefiningBranch(Value value) {
+RegionBranchOpInterface quartile::getDefiningBranch(Value value) {
   Operation *op = value.getDefiningOp();
   return dyn_cast<RegionBranchOpInterface>(
       op ? op : value.getParentBlock()->getParentOp());
 }
 
-RegionBranchOpInterface tilegpu::getUsingBranch(OpOperand &use) {
+RegionBranchOpInterface quartile::getUsingBranch(OpOperand &use) {
   Operation *op = use.getOwner();
   return dyn_cast<RegionBranchOpInterface>(
       op->hasTrait<OpTrait::IsTerminator>() ? op->getParentOp() : op);
 }
 
-SmallVector<Value> tilegpu::getOutgoingValues(OpOperand &use) {
+SmallVector<Value> quartile::getOutgoingValues(OpOperand &use) {
   Operation *branch = getUsingBranch(use);
   unsigned number = use.getOperandNumber();
   if (auto loop = dyn_cast_if_present<scf::ForOp>(branch)) {
@@ -58,7 +58,7 @@ static SmallVector<OpOperand *> getBoundaryOperands(Operation *branch) {
   return operands;
 }
 
-SmallVector<OpOperand *> tilegpu::getIncomingOperands(Value value) {
+SmallVector<OpOperand *> quartile::getIncomingOperands(Value value) {
   Operation *branch = getDefiningBranch(value);
   if (!branch)
     return {};
@@ -68,7 +68,7 @@ SmallVector<OpOperand *> tilegpu::getIncomingOperands(Value value) {
       });
 }
 
-SmallVector<OpOperand *> tilegpu::getControlOperands(Operation *op) {
+SmallVector<OpOperand *> quartile::getControlOperands(Operation *op) {
   if (!isa<RegionBranchOpInterface>(op))
     return {};
   return llvm::filter_to_vector<6>(getBoundaryOperands(op), [](OpOperand *use) {
@@ -76,7 +76,7 @@ SmallVector<OpOperand *> tilegpu::getControlOperands(Operation *op) {
   });
 }
 
-SetVector<Value> tilegpu::findSources(ValueRange values) {
+SetVector<Value> quartile::findSources(ValueRange values) {
   SetVector<Value> sources(values.begin(), values.end());
   for (unsigned i = 0; i < sources.size(); ++i) {
     Value value = sources[i];

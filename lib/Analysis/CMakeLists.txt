@@ -1,0 +1,5 @@
+quartile_library(QuartileAnalysis
+  ControlFlow.cpp
+  Dependencies.cpp
+  PCH MLIRHeaders
+  LINK MLIRSCFDialect)

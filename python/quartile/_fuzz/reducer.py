@@ -39,10 +39,12 @@ def _statement_edits(owner: ast.AST, block: list[ast.stmt]) -> Iterator[None]:
 
 
 def _term_edits(tree: ast.AST) -> Iterator[None]:
-    """Leaves one term out of the conjunction that a statement assigns, such as a mask."""
+    """Keeps one side of the operator whose result a statement assigns, as in a mask or a sum."""
     for node in ast.walk(tree):
-        if isinstance(node, ast.Assign) and isinstance(whole := node.value, ast.BinOp):
-            for node.value in (whole.left, whole.right) if isinstance(whole.op, ast.BitAnd) else ():
+        if isinstance(node, ast.Assign | ast.AugAssign) and isinstance(node.value, ast.BinOp):
+            whole = node.value
+            for side in whole.left, whole.right:
+                node.value = side
                 yield
             node.value = whole
 

@@ -69,6 +69,7 @@ def test_errors_are_told_apart(monkeypatch, error, status):
     ("body", "grid", "reason"),
     [
         ("tl.store(p, tl.program_id(0))", (2,), "race"),
+        ("tl.store(p + tl.arange(0, 4) // 2, tl.arange(0, 4))", (1,), "race"),
         ("tl.store(p + 316, 1.0)", (1,), "out of bounds"),
         ("tl.store(p, tl.load(q + 70))", (1,), "not finite"),
         ("tl.store(p, tl.load(q) * 0.1)", (1,), "rounded"),

@@ -44,6 +44,8 @@ class Cells:
             require_exact_sum(largest(values), step(values))
             values = convert(values, self.kind)
         self.values[at] = values
+        if (self.values[at] != values).any():
+            raise Ambiguous("two elements of a store race")
 
     def add(self, at: Offsets, values: NDArray[Any]) -> None:
         self._claim(at, _ADDING)

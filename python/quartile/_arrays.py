@@ -5,7 +5,6 @@ PyTorch is never imported here: if a tensor arrives, its owner has done that.
 
 from __future__ import annotations
 
-import math
 import numbers
 import operator
 import sys
@@ -40,6 +39,8 @@ class Layout(NamedTuple):
 
         An extent is looked at last, since a trace is valid only for the same answer.
         """
+        if self.strides == strides:
+            return True
         axes = zip(self.shape, self.strides, strides, strict=True)
         return all(have == want or size == 1 for size, have, want in axes) or 0 in self.shape
 
@@ -48,7 +49,11 @@ class Layout(NamedTuple):
 
 
 def contiguous_strides(shape: Sequence[int]) -> tuple[int, ...]:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    strides, step = [], 1
+    for extent in shape[::-1]:
+        strides.append(step)
+        step = step * extent
+    return tuple(strides[::-1])
 
 
 def is_torch(array: object) -> bool:
@@ -95,7 +100,9 @@ def _describe_tensor(tensor: Any, name: str) -> Layout:
     if tensor.layout is not torch.strided or tensor.is_nested:
         kind = "nested" if tensor.is_nested else tensor.layout
         raise ArgumentError(f"{name} must be a dense tensor, but it is {kind}")
-    shape = untraced(tensor.shape) if torch.jit.is_tracing() else tuple(tensor.shape)
+    shape = tuple(tensor.shape)
+    if shape and type(shape[0]) is torch.Tensor:
+        shape = untraced(shape)
     dtype = str(tensor.dtype).removeprefix("torch.")
     return Layout(shape, tensor.stride(), dtype, str(tensor.device))
 

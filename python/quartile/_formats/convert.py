@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _arrays
 from .._arguments import Format
-from .._arrays import HOST, Array
+from .._arrays import HOST, Array, Layout
 from .._tracing import traceable
 from ..errors import ArgumentError
 from . import host, kernels, layouts
@@ -43,11 +43,7 @@ def quantize(
             scale is replaced.
     """
     spec = find_format(format)
-    layout = _arrays.describe(x, "x")
-    _check_real("x", layout.dtype)
-    scales_shape(layout.shape, spec, "x")
-    if scale_rule not in _SCALE_RULES:
-        raise ArgumentError(f"scale_rule must be one of {_SCALE_RULES}, not {scale_rule!r}")
+    layout = check_source(x, spec, scale_rule)
     by_row = asks_for_row_scales(global_scale)
     scale, _ = check_global_scale(None if by_row else global_scale, layout.shape, layout.device)
     if isinstance(scale, float):
@@ -77,6 +73,15 @@ def quantize(
         convert(x, out._with_global_scale(scale), scale_rule)
     out._replace_global_scale(scale)
     return out
+
+
+def check_source(x: Array, format: Format, scale_rule: str) -> Layout:
+    layout = _arrays.describe(x, "x")
+    _check_real("x", layout.dtype)
+    scales_shape(layout.shape, format, "x")
+    if scale_rule not in _SCALE_RULES:
+        raise ArgumentError(f"scale_rule must be one of {_SCALE_RULES}, not {scale_rule!r}")
+    return layout
 
 
 def asks_for_row_scales(global_scale: object) -> bool:

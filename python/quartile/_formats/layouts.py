@@ -75,10 +75,11 @@ def contiguous_blocked_shapes(natural: Shape) -> list[Shape]:
 
 def blocked_strides(scales: Layout, natural: Shape) -> Shape:
     """The strides of batches and atoms. Raises if `scales` cannot be blocked ones."""
-    strides = _arrays.contiguous_strides(blocked_shape(natural))
+    atoms = blocked_shape(natural)
+    strides = _arrays.contiguous_strides(atoms)
     # Our own forms come first: each comparison that fails narrows the rows that a trace serves.
-    own = new_shape(natural, "blocked", is_flat=len(scales.shape) == 1)
-    if len(scales.shape) == len(own) and scales.shape == own and scales.is_contiguous():
+    shape, steps = ((math.prod(atoms),), (1,)) if len(scales.shape) == 1 else (atoms, strides)
+    if len(scales.shape) == len(shape) and scales.shape == shape and scales.has_strides(steps):
         return strides[:-3]
 
     six_shape, six_strides = six_axis_layout(natural)

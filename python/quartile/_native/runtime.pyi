@@ -7,6 +7,9 @@ def describe_array(
     """Shape, strides in elements, dtype, CUDA ordinal or -1, address, and whether read-only."""
 
 def identify_array(array: object, /) -> bytes | None: ...
+def inspect_call(args: tuple[Any, ...], kwargs: dict[str, Any], /) -> tuple[bool, list[Any]]:
+    """Whether a call needs PyTorch's dispatcher, and its tensors that autograd may follow."""
+
 def is_dtype(name: str, /) -> bool: ...
 
 class GpuProperties:

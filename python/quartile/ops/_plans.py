@@ -32,7 +32,8 @@ class Result(NamedTuple):
         """`out`, or else a new array beside `like`."""
         if out is not None:
             return out
-        return _arrays.empty(self.shape, self.kind, like.data if _is_scaled(like) else like)
+        beside = like._data if isinstance(like, ScaledTensor) else like
+        return _arrays.empty(self.shape, self.kind, beside)
 
 
 class Plan(NamedTuple):
@@ -72,22 +73,18 @@ def make_plan(
     return Plan(tuple(Result(c.shape, c.kind) for c in results), factors[0].device, work)
 
 
-def _is_scaled(value: object) -> bool:
-    return isinstance(value, ScaledTensor)
-
-
 def _has_blocked_scales(operand: Operand) -> bool:
     return operand.is_scaled and operand.value.scale_layout == "blocked"
 
 
 def argument(value: Matrix | None) -> object:
     """What a kernel takes."""
-    return value if value is None or _is_scaled(value) else View(value, None)
+    return value if value is None or isinstance(value, ScaledTensor) else View(value, None)
 
 
 def _identify(value: Any) -> object:
     """All that the checks look at, addresses included."""
-    if value is None or isinstance(value, str):
+    if value is None:
         return value
     if isinstance(value, ScaledTensor):
         return (
@@ -97,9 +94,11 @@ def _identify(value: Any) -> object:
             runtime.identify_array(value._data),
             runtime.identify_array(value._scales),
         )
+    if identity := runtime.identify_array(value):
+        return identity
     if isinstance(value, (list, tuple)):
         return (list, *map(_identify, value))
-    return runtime.identify_array(value) or _arrays.find_dtype_name(value) or type(value)
+    return value if isinstance(value, str) else _arrays.find_dtype_name(value) or type(value)
 
 
 def remembered(check: Callable[..., Plan]) -> Callable[..., Plan]:

@@ -141,7 +141,8 @@ def _fake_quantize(
     flat: bool = False,
 ) -> Any:
     spec = find_format(format)
-    stored = layouts.new_shape(scales_shape(tuple(x.shape), spec, "x"), layout, flat)
+    shape = convert.check_source(x, spec, rule).shape
+    stored = layouts.new_shape(scales_shape(shape, spec, "x"), layout, flat)
     data = x.new_empty((*x.shape[:-1], x.shape[-1] // spec.packing), dtype=torch.uint8)
     chosen = x.new_empty((*x.shape[:-1], 1) if by_row else (), dtype=torch.float32)
     return data, data.new_empty(stored), chosen

@@ -6,7 +6,7 @@ import math
 
 import torch
 
-from .. import ops
+from .. import _arrays, ops
 from .._formats import layouts
 from .._formats.formats import FORMATS, scales_shape
 from .._formats.tensor import ScaledTensor
@@ -28,9 +28,13 @@ def _operand(name: str, data: torch.Tensor, scales_name: str, scales: torch.Tens
             f"that format, not {data.dtype} and {scales.dtype}"
         )
     spec = FORMATS[format]
-    natural = scales_shape((data.shape[0], data.shape[1] * spec.packing), spec, name)
+    rows, width = _arrays.describe(data, name).shape
+    natural = scales_shape((rows, width * spec.packing), spec, name)
     count = math.prod(layouts.padded_shape(natural))
-    if scales.numel() != count or not scales.is_contiguous():
+    if (
+        math.prod(_arrays.describe(scales, scales_name).shape) != count
+        or not scales.is_contiguous()
+    ):
         raise ArgumentError(
             f"{scales_name} must be {count} contiguous scales in the blocked layout, but has "
             f"shape {tuple(scales.shape)} and strides {scales.stride()}"

@@ -7,7 +7,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Array.h"
-#include "Torch.h"
 
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/STLExtras.h"
@@ -161,8 +160,6 @@ static Array readTensor(const dlpack::Tensor &tensor, py::handle object) {
   array.shape.assign(tensor.shape, tensor.shape + tensor.rank);
   if (array.address == 0 && !llvm::is_contained(array.shape, 0))
     throw LaunchError("the array has no memory");
-  if (isTorchTensor(object))
-    requireValuesInMemory(object, array);
   if (tensor.strides) {
     array.strides.assign(tensor.strides, tensor.strides + tensor.rank);
     return array;

@@ -31,6 +31,8 @@ static void bindArrays(py::module_ &module) {
     std::optional<Array> array = Array::read(object);
     if (!array)
       return py::none();
+    if (isTorchTensor(object))
+      requireValuesInMemory(object, *array);
     auto toTuple = [](const Extents &extents) {
       return py::tuple(py::cast(std::vector(extents.begin(), extents.end())));
     };
@@ -51,6 +53,7 @@ static void bindArrays(py::module_ &module) {
     return py::bytes(reinterpret_cast<const char *>(facts.data()),
                      facts.size_in_bytes());
   });
+  module.def("inspect_call", inspectCall);
   module.def("is_dtype", [](std::string_view name) {
     return parseDType(name).has_value();
   });

@@ -1,6 +1,7 @@
 //===- Pointers.cpp - What the pointers of a launch can reach -------------===//
 
 #include "Pointers.h"
+#include "Torch.h"
 
 #include "quartile/Runtime/CudaDevice.h"
 
@@ -8,20 +9,6 @@
 
 using namespace quartile;
 using namespace quartile::python;
-
-template <Literal Name>
-static py::object callMethod(py::handle object) {
-  PyObject *result =
-      PyObject_CallMethodNoArgs(object.ptr(), interned<Name>().ptr());
-  if (!result)
-    throw py::error_already_set();
-  return py::reinterpret_steal<py::object>(result);
-}
-
-static bool isTorchTensor(py::handle object) {
-  return _PyType_Lookup(Py_TYPE(object.ptr()),
-                        interned<"untyped_storage">().ptr()) != nullptr;
-}
 
 static MemoryRange getTorchStorage(py::handle tensor, uint64_t address,
                                    unsigned elementBytes) {

@@ -112,7 +112,7 @@ std::optional<Array> Specializer::findArray(py::handle object) {
       Array::read(object, hasStream ? &streamSource : nullptr);
   if (array) {
     notePlace(*array);
-    torchTensors.add(arguments.values.size(), object);
+    torchTensors.add(arguments.values.size(), object, *array);
   }
   return array;
 }

@@ -60,6 +60,19 @@ py::object attribute(py::handle object) {
   return py::getattr(object, interned<Name>());
 }
 
+/// Takes over what a call to Python's C API returns.
+inline py::object checked(PyObject *result) {
+  if (!result)
+    throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(result);
+}
+
+template <Literal Name>
+py::object callMethod(py::handle object) {
+  return checked(
+      PyObject_CallMethodNoArgs(object.ptr(), interned<Name>().ptr()));
+}
+
 inline bool isInstance(py::handle object, py::handle type) {
   return PyObject_TypeCheck(object.ptr(),
                             reinterpret_cast<PyTypeObject *>(type.ptr()));

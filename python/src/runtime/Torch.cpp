@@ -7,33 +7,111 @@
 using namespace quartile;
 using namespace quartile::python;
 
-static py::object checked(PyObject *result) {
-  if (!result)
-    throw py::error_already_set();
-  return py::reinterpret_steal<py::object>(result);
-}
-
-template <Literal Name>
-static py::object callMethod(py::handle object) {
-  return checked(
-      PyObject_CallMethodNoArgs(object.ptr(), interned<Name>().ptr()));
-}
-
 template <Literal Name>
 static bool askTorch() {
   return py::bool_(
       checked(PyObject_CallNoArgs(imported<"torch._C", Name>().ptr())));
 }
 
-bool python::isTorchTensor(py::handle object) {
-  return _PyType_Lookup(Py_TYPE(object.ptr()),
-                        interned<"__torch_dispatch__">().ptr()) != nullptr;
+static PyObject *findDispatch(py::handle type) {
+  return _PyType_Lookup(reinterpret_cast<PyTypeObject *>(type.ptr()),
+                        interned<"__torch_dispatch__">().ptr());
 }
+
+bool python::isTorchTensor(py::handle object) {
+  return findDispatch(py::type::handle_of(object)) != nullptr;
+}
+
+static bool isInsideMakeFx() {
+  // Every kind of it enters a function mode, which is quicker to see.
+  return askTorch<"_len_torch_function_stack">() &&
+         !imported<"torch.fx.experimental.proxy_tensor", "get_proxy_mode">()()
+              .is_none();
+}
+
+//===----------------------------------------------------------------------===//
+// Calls of the library
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// The tensors among the arguments of a call.
+struct CallTensors {
+  void addArgument(py::handle argument) {
+    if (!PyList_Check(argument.ptr()) && !PyTuple_Check(argument.ptr()))
+      return addItem(argument);
+    for (py::handle item : argument)
+      addItem(item);
+  }
+
+  /// A scaled tensor's values speak for its block scales.
+  void addItem(py::handle item) {
+    if (!isInstance(item, imported<"quartile._arguments", "ScaledStorage">()))
+      return add(item, /*holdsCodes=*/false);
+    add(attribute<"_data">(item), /*holdsCodes=*/true);
+    add(attribute<"_global_scale">(item), /*holdsCodes=*/false);
+  }
+
+  void add(py::handle object, bool holdsCodes) {
+    PyObject *dispatch = findDispatch(py::type::handle_of(object));
+    if (!dispatch)
+      return;
+    if (!first)
+      first = py::reinterpret_borrow<py::object>(object);
+    if (!holdsCodes)
+      numbers.push_back(py::reinterpret_borrow<py::object>(object));
+    hasOwnDispatch |= dispatch != findDispatch(imported<"torch", "Tensor">());
+  }
+
+  /// The others must be on its device.
+  py::object first;
+  /// Those that may be negated, or have a derivative.
+  llvm::SmallVector<py::object, 8> numbers;
+  bool hasOwnDispatch = false;
+};
+} // namespace
+
+/// Whether this thread is inside a dispatch mode, a trace or a transform.
+static bool isObserved() {
+  return askTorch<"_len_torch_dispatch_stack">() || askTorch<"_is_tracing">() ||
+         askTorch<"_are_functorch_transforms_active">() || isInsideMakeFx();
+}
+
+static bool isNegated(py::handle tensor) {
+  return py::bool_(callMethod<"is_neg">(tensor));
+}
+
+std::pair<bool, py::list> python::inspectCall(const py::tuple &positional,
+                                              const py::dict &keywords) {
+  CallTensors tensors;
+  for (py::handle argument : positional)
+    tensors.addArgument(argument);
+  for (auto [name, argument] : keywords)
+    tensors.addArgument(argument);
+
+  py::list followed;
+  if (!tensors.first)
+    return {false, followed};
+  bool hasTangents =
+      attribute<"_current_level">(imported<"torch.autograd", "forward_ad">())
+          .cast<int>() >= 0;
+  for (py::handle tensor : tensors.numbers)
+    if (hasTangents || (py::bool_(attribute<"requires_grad">(tensor)) &&
+                        askTorch<"is_grad_enabled">()))
+      followed.append(tensor);
+  return {tensors.hasOwnDispatch || isObserved() ||
+              py::bool_(attribute<"is_meta">(tensors.first)) ||
+              llvm::any_of(tensors.numbers, isNegated),
+          followed};
+}
+
+//===----------------------------------------------------------------------===//
+// Launches
+//===----------------------------------------------------------------------===//
 
 void python::requireValuesInMemory(py::handle tensor, const Array &array) {
   // Negation is lazy only in the parts of a complex tensor.
   bool isReal = array.dtype >= DType::Float16 && array.dtype <= DType::Float64;
-  if (isReal && py::bool_(callMethod<"is_neg">(tensor)))
+  if (isReal && isNegated(tensor))
     throw LaunchError("the tensor is a negated view of its memory; call "
                       ".resolve_neg() on it");
 
@@ -47,9 +125,12 @@ void python::requireValuesInMemory(py::handle tensor, const Array &array) {
     throw LaunchError("the array has no memory");
 }
 
-void TorchTensors::add(unsigned argument, py::handle array) {
-  if (isTorchTensor(array))
-    tensors.emplace_back(argument, py::reinterpret_borrow<py::object>(array));
+void TorchTensors::add(unsigned argument, py::handle object,
+                       const Array &array) {
+  if (!isTorchTensor(object))
+    return;
+  requireValuesInMemory(object, array);
+  tensors.emplace_back(argument, py::reinterpret_borrow<py::object>(object));
 }
 
 static bool isBeingRecorded() {
@@ -58,10 +139,7 @@ static bool isBeingRecorded() {
   if (askTorch<"_is_tracing">())
     return askTorch<"_is_fwd_grad_enabled">() ||
            askTorch<"is_inference_mode_enabled">();
-  // Every kind of `make_fx` enters a function mode, which is quicker to see.
-  return askTorch<"_len_torch_function_stack">() &&
-         !imported<"torch.fx.experimental.proxy_tensor", "get_proxy_mode">()()
-              .is_none();
+  return isInsideMakeFx();
 }
 
 void TorchTensors::announceLaunch(llvm::ArrayRef<unsigned> written) const {

@@ -17,11 +17,17 @@ bool isTorchTensor(py::handle object);
 /// Throws unless the values of `tensor` are what `array` finds in memory.
 void requireValuesInMemory(py::handle tensor, const Array &array);
 
+/// Whether a call of the library must go through PyTorch's dispatcher, and
+/// those of its tensors that autograd may follow. PyTorch must have been
+/// imported.
+std::pair<bool, py::list> inspectCall(const py::tuple &positional,
+                                      const py::dict &keywords);
+
 /// The PyTorch tensors among one launch's arguments.
 class TorchTensors {
 public:
-  /// Ignores any other kind of array.
-  void add(unsigned argument, py::handle array);
+  /// Checks a tensor and keeps it. Ignores any other kind of array.
+  void add(unsigned argument, py::handle object, const Array &array);
 
   /// Throws if PyTorch is recording a graph, which would lack the launch.
   /// Otherwise tells autograd that the arguments in `written` change.

@@ -132,6 +132,22 @@ def test_a_kernel_may_write_the_scale_itself(target, rng, how):
 
 
 @qt.jit
+def product(a, b, c):
+    acc = tl.zeros((128, 128), tl.float32)
+    for k in range(0, a.shape[1], 128):
+        acc = tl.dot(a.load((0, k), (128, 128)), b.load((0, k), (128, 128)).T, acc)
+    c.store((0, 0), tl.quantize(acc, c.format))
+
+
+@pytest.mark.parametrize("options", [{"num_ctas": 2}, {"split_k": 2}])
+def test_a_store_converts_in_a_cluster(device, rng, options):
+    (a, x), (b, y) = (random_scaled(rng, (rows, 256), global_scale=0.125) for rows in SHAPE)
+    out = unwritten("nvfp4", some_scale(rng, "rows"))
+    launch(device, product, (1,), a, b, out, **options)
+    assert relative_error(values_of(out), x @ y.T) < 0.12
+
+
+@qt.jit
 def product_of_parts(a, b, c, APPLY: tl.constexpr):
     x, y = a.load((0, 0), TILE), b.load((0, 0), TILE)
     product = tl.dot_scaled(x.values, x.scales, "e2m1", y.values.T, y.scales, "e2m1")

@@ -147,6 +147,18 @@ def test_tensors_without_memory_give_shapes(kind):
     assert all(each.untyped_storage().device.type == "meta" for each in results)
 
 
+def test_tensors_without_memory_are_checked_too():
+    x = torch.empty(4, 64, dtype=torch.float16, device="meta")
+    for message, call in [
+        ("x must be one of float16", lambda: qt.quantize(x.int(), "nvfp4")),
+        ("scale_rule must be", lambda: qt.quantize(x, "mxfp4", scale_rule="up")),
+        ("bias must have shape", lambda: qt.ops.gemm(x, x, x[0])),
+        ("b must be on cpu", lambda: qt.ops.gemm(halves("cpu", 4, 64), x)),
+    ]:
+        with pytest.raises(qt.LaunchError, match=message):
+            call()
+
+
 def test_a_dispatch_mode_sees_the_operator(place):
     class Log(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, args=(), kwargs=None):

@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Generic, Protocol, TypeVar
-from unittest import mock
 
 from ..errors import Error
 
@@ -25,8 +24,7 @@ _Found = TypeVar("_Found", covariant=True)
 _START_SECONDS = 120
 _EXIT_SECONDS = 10
 
-_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-"""The workers fill the cores already. A BLAS reads these when it is loaded."""
+_THREAD_COUNTS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 class Server(Protocol[_Given, _Found]):
@@ -55,6 +53,19 @@ class _Idle:
 
 def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {error}"
+
+
+@contextlib.contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """For the processes that start meanwhile, which fill the cores already."""
+    saved = {name: os.environ[name] for name in _THREAD_COUNTS if name in os.environ}
+    os.environ.update(dict.fromkeys(_THREAD_COUNTS, "1"))
+    try:
+        yield
+    finally:
+        for name in _THREAD_COUNTS:
+            del os.environ[name]
+        os.environ.update(saved)
 
 
 def _exit_with_parent() -> None:
@@ -86,7 +97,7 @@ class _Worker(Generic[Task, Answer]):
         context = multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs, start), daemon=True)
-        with mock.patch.dict(os.environ, _ONE_THREAD):
+        with _one_blas_thread():
             self._process.start()
         theirs.close()
         self.task: Task | None = None

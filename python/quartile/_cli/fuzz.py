@@ -96,12 +96,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _reduce(seed: int, places: list[str], options: argparse.Namespace) -> None:
     if len(places) > 1:
         raise Error("--reduce takes one place, the one where the program fails")
-    ((_, place, verdict),) = campaign.run([seed], places, 1, options.timeout, options.assemble)
+    (place,), (whole, _) = places, generator.generate(seed)
+    program, verdict = reducer.reduce(whole, place, options.timeout, options.assemble)
     if verdict.status == RIGHT:
         raise Error(f"program {seed} is right on {place}, so there is nothing to reduce")
-    print(f"reducing {seed} on {place}: {verdict.status}", file=sys.stderr)
-    whole, _ = generator.generate(seed)
-    program, verdict = reducer.reduce(whole, place, options.timeout, options.assemble)
     notes = f"Reduced from program {seed}. On {place}, {verdict.status}:\n{verdict.message}"
     print(script.write(program, place, notes), end="")
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from .._checking.workers import Pool
-from .check import Verdict
+from .check import RIGHT, Verdict
 from .places import Server, Task, read_answer
 from .program import Program
 
@@ -63,9 +63,11 @@ def _smaller(program: Program) -> list[Program]:
 
 
 def shrink(program: Program, judge: Judge) -> tuple[Program, Verdict]:
-    """A program from which no single step keeps the verdict, and that verdict."""
+    """A program from which no single step keeps the failure, and its verdict."""
     verdict = judge(program)
     assert verdict is not None
+    if verdict.status == RIGHT:
+        return program, verdict
     goal = verdict.status, verdict.gist
     candidates, position, failures = _smaller(program), 0, 0
     # Going on from the same position avoids trying the failed edits again after each success.

@@ -71,6 +71,11 @@ def check_disjoint(results: Sequence[Operand], inputs: Sequence[Operand]) -> boo
     """Slices that interleave but share no element are allowed. Returns whether there are any."""
     is_interleaved = False
     others = [_region(each.name, array, False) for each in inputs for array in each.arrays]
+    others += [
+        _region(f"the global scale of {each.name}", each.value.global_scale, False)
+        for each in (*inputs, *results)
+        if each.is_scaled and each.value._global_strides
+    ]
     for result in results:
         for array in result.arrays:
             written = _region(result.name, array, True)

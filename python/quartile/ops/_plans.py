@@ -93,6 +93,7 @@ def _identify(value: Any) -> object:
             value._global_strides,
             runtime.identify_array(value._data),
             runtime.identify_array(value._scales),
+            value._global_strides and runtime.identify_array(value._global_scale),
         )
     if identity := runtime.identify_array(value):
         return identity

@@ -97,3 +97,12 @@ def test_a_good_call_does_not_vouch_for_a_bad_one():
         ]:
             with pytest.raises(qt.LaunchError, match=message):
                 call()
+
+
+def test_a_result_does_not_overwrite_a_global_scale(target):
+    x, out = np.ones((4, 32), np.float16), np.ones((4, 4), np.float32)
+    w = qt.quantize(x, "nvfp4", global_scale=out[:, :1].copy())
+    qt.ops.gemm(x, w, out=out)
+    w = qt.ScaledTensor(w.data, w.scales, "nvfp4", scale_layout="blocked", global_scale=out[:, :1])
+    with pytest.raises(qt.LaunchError, match="share memory with the global scale of b"):
+        qt.ops.gemm(x, w, out=out)

@@ -12,6 +12,7 @@ quartile_library(QuartileTileGPUToNVVM
   Fragment.cpp
   GlobalMemory.cpp
   InlineAsm.cpp
+  LoopCounters.cpp
   Math.cpp
   Occupancy.cpp
   Prefetch.cpp

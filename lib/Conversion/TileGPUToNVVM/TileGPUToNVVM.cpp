@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "LoopCounters.h"
 #include "Patterns.h"
 #include "Schedule.h"
 
@@ -247,11 +248,13 @@ static LogicalResult lowerModule(ModuleOp module) {
   if (!roles || failed(checkScheduled(kernel)))
     return failure();
   declareSharedMemory(module);
+  markOverflowingLoops(module);
   std::unique_ptr<Schedule> schedule = Schedule::create(roles, *target);
   if (!schedule || failed(lowerOps(module, *target, *schedule)))
     return failure();
   schedule->lowerRoles();
   removeDeadOps(module);
+  countTripsOfMarkedLoops(module);
   return flatten(module);
 }
 

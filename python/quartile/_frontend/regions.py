@@ -75,7 +75,10 @@ def _counter_type(bounds: list[tl.tensor]) -> tl.dtype:
 def emit_for(loop: tl.range, initial: Any, body: Callable[[tl.tensor, Any], Any]) -> Any:
     bounds = [to_tensor(each) for each in (loop.start, loop.end, loop.step)]
     visible = _counter_type(bounds)
-    counted = tl.int32 if visible == tl.int32 else tl.int64
+    first, last = known_integer(bounds[0]), known_integer(bounds[1])
+    # MLIR removes a loop if the distance between its constant bounds overflows.
+    is_long = first is not None and last is not None and abs(last - first) >= 2**31
+    counted = tl.int32 if visible == tl.int32 and not is_long else tl.int64
     start, end, step = (tl.cast(bound, counted) for bound in bounds)
     known_step = known_integer(step)
     if known_step == 0:

@@ -3,6 +3,9 @@
 // Each split takes a run of the loop's trips and starts from zero. The initial
 // values are added to the shares of the sums, once.
 //
+// Requires: the loop only adds to its accumulators, and the CTAs can share the
+// epilogue: see Sharing.cpp. The order of the additions changes.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Preconditions.h"
@@ -80,38 +83,52 @@ static Value createIndex(ImplicitLocOpBuilder &b, scf::ForOp loop,
       b, b.getIntegerAttr(loop.getStep().getType(), value));
 }
 
-/// The trips of `loop`. The distance between its bounds needs every bit of
-/// their type, but the host has wider numbers and only signed division.
-template <typename DivOp>
-static Value countTrips(ImplicitLocOpBuilder &b, scf::ForOp loop) {
+/// The distance between the bounds of `loop`, which is unsigned.
+static Value getSpan(ImplicitLocOpBuilder &b, scf::ForOp loop) {
   Value first = loop.getLowerBound();
-  Value span = b.createOrFold<arith::SubIOp>(
+  return b.createOrFold<arith::SubIOp>(
       b.createOrFold<arith::MaxSIOp>(loop.getUpperBound(), first), first);
+}
+
+/// The trips of `loop`, for the host, which has only signed division.
+static Value countTripsOnHost(ImplicitLocOpBuilder &b, scf::ForOp loop) {
+  Value span = getSpan(b, loop);
   Value spare =
       b.createOrFold<arith::SubIOp>(loop.getStep(), createIndex(b, loop, 1));
-  return b.createOrFold<DivOp>(b.createOrFold<arith::AddIOp>(span, spare),
-                               loop.getStep());
+  return b.createOrFold<arith::DivSIOp>(
+      b.createOrFold<arith::AddIOp>(span, spare), loop.getStep());
 }
 
 static void takeOwnTrips(scf::ForOp loop, Value split, int64_t splits) {
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
   if (Type type = loop.getStep().getType(); type != split.getType())
     split = arith::ExtUIOp::create(b, type, split);
-  Value trips = countTrips<arith::DivUIOp>(b, loop);
+  Value trips =
+      b.createOrFold<arith::CeilDivUIOp>(getSpan(b, loop), loop.getStep());
   Value count = createIndex(b, loop, splits);
   Value each = arith::DivUIOp::create(b, trips, count);
   Value longer = arith::RemUIOp::create(b, trips, count);
-  auto getStart = [&](Value number) -> Value {
-    Value trip =
-        arith::AddIOp::create(b, arith::MulIOp::create(b, number, each),
-                              arith::MinSIOp::create(b, number, longer));
+  auto getFirstTrip = [&](Value number) -> Value {
+    return arith::AddIOp::create(b, arith::MulIOp::create(b, number, each),
+                                 arith::MinSIOp::create(b, number, longer));
+  };
+  auto getCounter = [&](Value trip) -> Value {
     return b.createOrFold<arith::AddIOp>(
         loop.getLowerBound(), arith::MulIOp::create(b, trip, loop.getStep()));
   };
-  Value end =
-      getStart(arith::AddIOp::create(b, split, createIndex(b, loop, 1)));
-  loop.setLowerBound(getStart(split));
-  loop.setUpperBound(end);
+  // The counter of a trip that the loop does not make may have overflowed.
+  auto ifMade = [&](Value trip, Value made, Value otherwise) -> Value {
+    Value isMade =
+        arith::CmpIOp::create(b, arith::CmpIPredicate::ult, trip, trips);
+    return arith::SelectOp::create(b, isMade, made, otherwise);
+  };
+  Value first = getFirstTrip(split);
+  Value next =
+      getFirstTrip(arith::AddIOp::create(b, split, createIndex(b, loop, 1)));
+  Value start = getCounter(first);
+  Value end = ifMade(next, getCounter(next), loop.getUpperBound());
+  loop.setLowerBound(start);
+  loop.setUpperBound(ifMade(first, end, start));
 }
 
 namespace {
@@ -191,7 +208,7 @@ struct SplitKPass : tilegpu::impl::SplitKPassBase<SplitKPass> {
       depth += tile::getShape(dot->getOperand(0).getType())[1];
     ImplicitLocOpBuilder b(loop.getLoc(), loop);
     Value count = b.createOrFold<arith::DivSIOp>(
-        countTrips<arith::DivSIOp>(b, loop),
+        countTripsOnHost(b, loop),
         createIndex(b, loop, llvm::divideCeilSigned(leastAdvisedDepth, depth)));
     AdviseSplitsOp::create(
         b, b.createOrFold<arith::MinSIOp>(count, createIndex(b, loop, most)));

@@ -1,4 +1,9 @@
 //===- TileCut.cpp - Computing a tile in parts ----------------------------===//
+//
+// Requires: each op has a rule in CutRules.cpp. Callers keep accesses in order,
+// and take the strides of a tile that is written not to overlap.
+//
+//===----------------------------------------------------------------------===//
 
 #include "TileCut.h"
 
@@ -141,10 +146,37 @@ static ValueRange getPlace(Operation *op) {
                                    : op->getOperands().take_front();
 }
 
+/// Whether `pointers` are more than positions times strides, as they are after
+/// `% n`, a clamp or a gather. Two of them may then be the same.
+static bool mayRepeat(Value pointers) {
+  SetVector<Value> tiles;
+  tiles.insert(pointers);
+  for (unsigned i = 0; i < tiles.size(); ++i) {
+    Value value = tiles[i];
+    if (!isa<TensorType>(value.getType()))
+      continue;
+    if (getDefiningBranch(value)) {
+      for (OpOperand *incoming : getIncomingOperands(value))
+        tiles.insert(incoming->get());
+    } else if (isa_and_present<arith::AddIOp, arith::SubIOp, arith::MulIOp,
+                               arith::ExtSIOp, arith::ExtUIOp,
+                               arith::ConstantOp, tile::AddPtrOp,
+                               tile::ArangeOp, tile::SplatOp, tile::BroadcastOp,
+                               tile::ReshapeOp, tile::TransOp, tile::HintOp>(
+                   value.getDefiningOp())) {
+      tiles.insert_range(value.getDefiningOp()->getOperands());
+    } else {
+      return true;
+    }
+  }
+  return false;
+}
+
 bool TileCut::keepToOnePart(Operation *first, Operation *second) const {
   return getAxes(first).size() == 1 && getAxes(first) == getAxes(second) &&
          getCutShape(first) == getCutShape(second) &&
-         llvm::equal(getPlace(first), getPlace(second));
+         llvm::equal(getPlace(first), getPlace(second)) &&
+         !mayRepeat(first->getOperand(0));
 }
 
 RankedTensorType TileCut::getPartType(Value tile, unsigned axis) const {

@@ -53,10 +53,10 @@ def test_wrapped_offsets_stay_wide(device):
     assert "ld.global.nc.v4.b32" in ptx
 
 
-def test_wrapped_offsets_that_break_a_vector_are_an_error(target):
+def test_wrapped_offsets_that_break_a_vector_are_read_one_by_one(target):
     x, out = np.arange(1024, dtype=np.int32), np.zeros(512, np.int32)
-    with pytest.raises(qt.SimulationError, match="trap"):
-        read_wrapped[(1,)](x, out, -48, 48, 512)
+    read_wrapped[(1,)](x, out, -48, 48, 512)
+    np.testing.assert_array_equal(out, 512 + np.fmod(np.arange(512) - 48, 48))
 
 
 @qt.jit

@@ -3,6 +3,9 @@
 // One rule for each op, applied in program order. A loop starts from what is
 // known of its initial values, and weakens that until a trip preserves it.
 //
+// Requires: hints are true, and the signed arithmetic of offsets does not
+// overflow. Other integers may wrap around.
+//
 //===----------------------------------------------------------------------===//
 
 #include "quartile/Dialect/TileGPU/Analysis/AxisAnalysis.h"
@@ -91,6 +94,29 @@ static int64_t getAlignedRun(const AxisInfo &counter, const AxisInfo &bound,
                    bound.getDivisibility()});
 }
 
+/// Whether `index` is known not to have wrapped around: it is an `arange`, or
+/// part of an offset, whose signed arithmetic must not overflow.
+static bool isExact(Value index) {
+  auto isMove = llvm::IsaPred<tile::SplatOp, tile::BroadcastOp, tile::ReshapeOp,
+                              tile::TransOp, tile::HintOp, ConvertLayoutOp>;
+  Operation *source = index.getDefiningOp();
+  while (source && isMove(source))
+    source = source->getOperand(0).getDefiningOp();
+  if (isa_and_present<tile::ArangeOp>(source))
+    return true;
+  SetVector<Operation *> users(llvm::from_range, index.getUsers());
+  for (size_t next = 0; next < users.size(); ++next) {
+    Operation *user = users[next];
+    if (isa<tile::AddPtrOp>(user))
+      return true;
+    if (isMove(user) ||
+        isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::DivSIOp,
+            arith::RemSIOp, arith::ExtSIOp>(user))
+      users.insert_range(user->getUsers());
+  }
+  return false;
+}
+
 namespace {
 /// Derives what is known of an op's result from its operands.
 class Rule {
@@ -122,6 +148,12 @@ private:
   void visitIntegerCast();
   void visitElementwise();
   std::optional<int64_t> getShiftFactor() const;
+  /// `isNonNegative` alone takes sums and products not to wrap around.
+  bool hasNonNegativeRuns() const {
+    auto hasRuns = [](const Axis &axis) { return axis.contiguity > 1; };
+    return lhs().isNonNegative && llvm::any_of(lhs().axes, hasRuns) &&
+           isExact(op->getOperand(0));
+  }
 
   Operation *op;
   ArrayRef<AxisInfo> operands;
@@ -332,9 +364,9 @@ void Rule::visitElementwise() {
       .Case<DivUIOp, FloorDivSIOp>(
           [&](auto) { visitQuotient(rhs().constant, /*roundsDown=*/true); })
       .Case(
-          [&](DivSIOp) { visitQuotient(rhs().constant, lhs().isNonNegative); })
+          [&](DivSIOp) { visitQuotient(rhs().constant, hasNonNegativeRuns()); })
       .Case<RemSIOp, RemUIOp>([&](auto) {
-        if (isa<RemUIOp>(op) || lhs().isNonNegative)
+        if (isa<RemUIOp>(op) || hasNonNegativeRuns())
           visitRemainder(lhs(), rhs());
         raiseDivisibility(
             result, std::min(lhs().getDivisibility(), rhs().getDivisibility()));
@@ -397,7 +429,9 @@ AxisInfo Rule::apply() {
         if (op->hasTrait<OpTrait::Elementwise>())
           visitElementwise();
       });
-  raiseDivisibility(result, result.getDivisibility());
+  // Another hint may yet say that only the start of each run is a multiple.
+  if (!isa<HintOp>(op) || llvm::none_of(op->getUsers(), llvm::IsaPred<HintOp>))
+    raiseDivisibility(result, result.getDivisibility());
   return result;
 }
 

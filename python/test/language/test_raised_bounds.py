@@ -143,3 +143,17 @@ def test_a_remainder_of_constant_negative_offsets(device, rng):
     x, out = rng.standard_normal(64, np.float32), poisoned(512)
     launch(device, kernel, (1,), x, out)
     np.testing.assert_array_equal(out, np.concatenate([0 * x, *[x] * 7]))
+
+
+def test_a_mask_that_wraps_before_it_is_widened(device, rng):
+    @qt.jit
+    def kernel(a, b, c, shift, limit):
+        i = tl.arange(0, 64)
+        places = i[:, None] * 64 + i[None, :]
+        left = tl.load(a + places, ((i + shift).to(tl.int64) < limit)[:, None], 0.0)
+        tl.store(c + places, tl.dot(left, tl.load(b + places)))
+
+    a, b, c = small_integers(rng, (64, 64)), small_integers(rng, (64, 64)), poisoned((64, 64))
+    launch(device, kernel, (1,), a, b, c, MOST - 31, MOST - 15)
+    a[16:32] = 0
+    np.testing.assert_array_equal(c, product(a, b))

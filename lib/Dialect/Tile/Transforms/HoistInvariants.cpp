@@ -4,13 +4,17 @@
 // global scale, which the frontend loads with each tile, out of the K loop.
 //
 // Requires: the loop writes no global memory, and the load is not confined, so
-// that it is harmless in front of a loop that never runs.
+// that it is harmless in front of a loop that never runs. From a view that may
+// be invalid in that case, it then reads nothing.
 //
 //===----------------------------------------------------------------------===//
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/Tile/Transforms/Passes.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
 
@@ -31,16 +35,47 @@ static bool mayWriteGlobalMemory(Operation *op) {
   });
 }
 
+/// Whether `view` is of an argument. The program may have made any other from
+/// an address that is valid only if the loop runs.
+static bool isAlwaysValid(Value view) {
+  if (auto made = view.getDefiningOp<MakeViewOp>())
+    return isAlwaysValid(made.getBase());
+  if (auto select = view.getDefiningOp<arith::SelectOp>())
+    return isAlwaysValid(select.getTrueValue()) &&
+           isAlwaysValid(select.getFalseValue());
+  return isa<BlockArgument>(view) &&
+         isa<FunctionOpInterface>(view.getParentBlock()->getParentOp());
+}
+
+/// Moves the tile out of its view unless `loop` runs, so that nothing is read.
+static void readOnlyIfLoopRuns(ViewLoadOp load, scf::ForOp loop) {
+  ImplicitLocOpBuilder b(load.getLoc(), loop);
+  Value runs = b.createOrFold<arith::CmpIOp>(
+      loop.getUnsignedCmp() ? arith::CmpIPredicate::ult
+                            : arith::CmpIPredicate::slt,
+      loop.getLowerBound(), loop.getUpperBound());
+  OpOperand &offset = load.getOffsetsMutable()[0];
+  Value outside = arith::ConstantIntOp::create(b, INT32_MIN, 32);
+  offset.set(b.createOrFold<arith::SelectOp>(runs, offset.get(), outside));
+}
+
 static void hoist(LoopLikeOpInterface loop) {
   bool loadsMayMove = !mayWriteGlobalMemory(loop);
+  auto counted = dyn_cast<scf::ForOp>(loop.getOperation());
   moveLoopInvariantCode(
       loop.getLoopRegions(),
       [&](Value value, Region *) { return loop.isDefinedOutsideOfLoop(value); },
       [&](Operation *op, Region *) {
         auto load = dyn_cast<ViewLoadOp>(op);
-        return isPure(op) || (loadsMayMove && load && !load.isConfined());
+        return isPure(op) || (loadsMayMove && load && !load.isConfined() &&
+                              (counted || isAlwaysValid(load.getView())));
       },
-      [&](Operation *op, Region *) { loop.moveOutOfLoop(op); });
+      [&](Operation *op, Region *) {
+        if (auto load = dyn_cast<ViewLoadOp>(op);
+            load && !isAlwaysValid(load.getView()))
+          readOnlyIfLoopRuns(load, counted);
+        loop.moveOutOfLoop(op);
+      });
 }
 
 namespace {

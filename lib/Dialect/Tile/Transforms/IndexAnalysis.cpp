@@ -6,6 +6,7 @@
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace quartile::tile;
@@ -115,8 +116,12 @@ Polynomial IndexAnalysis::evaluateOp(Operation *op, const Position &position) {
       sum = sum + Polynomial({bit}, int64_t(1) << index);
     return sum;
   }
-  if (isa<arith::ExtSIOp>(op))
-    return evaluate(op->getOperand(0), position);
+  if (isa<arith::ExtSIOp>(op)) {
+    Polynomial narrow = evaluate(op->getOperand(0), position);
+    if (isInComparison && solving.empty() && narrow.isKnown())
+      compared.emplace_back(narrow, 32);
+    return narrow;
+  }
   if (isa<arith::RemSIOp, arith::SelectOp>(op) && !position.empty())
     return evaluateClamp(op, position);
   if (!isa<AddPtrOp, arith::AddIOp, arith::SubIOp, arith::MulIOp>(op))
@@ -225,6 +230,7 @@ LogicalResult IndexAnalysis::evaluateMask(Value mask, const Position &position,
   if (!comparison ||
       !llvm::is_contained({slt, sle, sgt, sge}, comparison.getPredicate()))
     return failure();
+  llvm::SaveAndRestore comparing(isInComparison, true);
   Polynomial lesser = evaluate(comparison.getLhs(), position);
   Polynomial greater = evaluate(comparison.getRhs(), position);
   for (const Polynomial &side : {lesser, greater})

@@ -113,7 +113,9 @@ private:
   LaunchValues &launch;
   llvm::SmallVector<Symbol> symbols;
   llvm::SmallVector<Polynomial> assumptions;
-  /// Each side of each comparison, and its width.
+  bool isInComparison = false;
+  /// Each side of each comparison, and each number widened for it, with its
+  /// width.
   llvm::SmallVector<std::pair<Polynomial, unsigned>> compared;
   llvm::SmallVector<mlir::Value> solving;
   llvm::DenseMap<mlir::Operation *, mlir::Value> tripCounts;

@@ -4,6 +4,9 @@
 // then reinterpret and rearrange them. Folded into the view, those steps cost
 // nothing, and the tile can go straight from memory to a tensor core.
 //
+// Requires: the load has no other use, and extents that grow still fit in 32
+// bits. The launcher checks that.
+//
 //===----------------------------------------------------------------------===//
 
 #include "BlockedScales.h"

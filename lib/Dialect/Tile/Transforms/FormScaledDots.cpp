@@ -3,6 +3,9 @@
 // A kernel that dequantises both operands and multiplies them asks for what the
 // block-scaled MMA computes, provided that dequantising rounds nothing.
 //
+// Requires: both operands are NVFP4, with blocks along K, and pass through no
+// float of less than 16 bits.
+//
 //===----------------------------------------------------------------------===//
 
 #include "quartile/Dialect/Tile/IR/Tile.h"

@@ -4,6 +4,9 @@
 // base. The host cannot describe that to TMA, but it can describe the array of
 // all batches, in which the program's choice is one more offset.
 //
+// Requires: each new offset is not negative and fits in 32 bits. The launcher
+// checks both.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Dots.h"

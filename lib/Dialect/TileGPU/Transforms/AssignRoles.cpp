@@ -3,6 +3,9 @@
 // Only producers are assigned. Whoever needs a slot's contents waits for it,
 // so consumers follow when the roles are split.
 //
+// Requires: a producer outside the compute role needs nothing that only one
+// role can compute: see Replication.cpp.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Resources.h"

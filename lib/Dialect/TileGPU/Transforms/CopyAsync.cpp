@@ -6,6 +6,9 @@
 //
 // Expects: tiles have layouts.
 //
+// Requires: the load fills with zero bits, and its role writes no global
+// memory.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Factors.h"

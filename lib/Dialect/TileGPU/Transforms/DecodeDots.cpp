@@ -3,6 +3,9 @@
 // Ensures: a `tile.dot_scaled` is left only if the target has a block-scaled
 // MMA, and then its factors have the same width.
 //
+// Requires: without that MMA, each MX value times its scale is a bf16. Beyond
+// that range it becomes infinite, or loses its low bits.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Factors.h"

@@ -3,6 +3,9 @@
 // Ensures: in a pair, each dot has at least 128 rows (columns, if `swapped`),
 // and its other factor is the same in both CTAs.
 //
+// Requires: no element is written by one CTA and touched by the other: see
+// Sharing.cpp.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Preconditions.h"

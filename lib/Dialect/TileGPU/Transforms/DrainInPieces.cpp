@@ -5,6 +5,9 @@
 //
 // Expects: one sequential program, whose slots are released at ends of blocks.
 //
+// Requires: no access that they pass may meet them, and accesses that may meet
+// keep to one piece.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Preconditions.h"

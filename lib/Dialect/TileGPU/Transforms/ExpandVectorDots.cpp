@@ -7,6 +7,9 @@
 // Each block keeps its own running sum, and the sums of a row are added up only
 // when the chain ends. So within the loop threads exchange nothing.
 //
+// Requires: every dot of the chain is FP4 by FP4, with as many blocks, and
+// nothing looks at the sum before the chain ends.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Factors.h"

@@ -3,6 +3,9 @@
 // Programs may run in any order, so those of one cluster need nothing between
 // them. They are dealt out in turn, which suits programs of equal length.
 //
+// Requires: no program waits for another. This is advised only for kernels
+// without atomics and `while` loops.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Preconditions.h"

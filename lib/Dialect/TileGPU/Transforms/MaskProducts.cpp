@@ -1,4 +1,9 @@
 //===- MaskProducts.cpp - Padding rows, masked once -----------------------===//
+//
+// Requires: each dot of the chain has the same rows of padding, and nothing
+// else reads their scales.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Factors.h"
 #include "Preconditions.h"

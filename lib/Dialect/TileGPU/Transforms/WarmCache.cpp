@@ -9,6 +9,8 @@
 //
 // Expects: tiles have layouts.
 //
+// Requires: what is rehearsed has no effects and does not depend on memory.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Rewriting.h"

@@ -122,6 +122,8 @@ DeviceError Launcher::load(Device &device, llvm::StringRef image) {
 DeviceError
 Launcher::encodeTensorMaps(const Arguments &arguments,
                            llvm::MutableArrayRef<EncodedTensorMap> maps) {
+  if (maps.empty())
+    return std::nullopt;
   std::scoped_lock lock(mutex);
   for (auto [recipe, cached, map] :
        llvm::zip_equal(manifest.tensorMaps, cachedMaps, maps)) {

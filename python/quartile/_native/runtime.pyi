@@ -34,4 +34,4 @@ class Parameter:
 def make_dispatcher(
     name: str, parameters: Sequence[Parameter], options: Sequence[str], /
 ) -> Callable[..., Any]:
-    """Gives `dispatch(kernel, grid, compile_only, /, *args, **kwargs)`."""
+    """Gives `dispatch(kernel, compile_only, grid, /, *args, **kwargs)`."""

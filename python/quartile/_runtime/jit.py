@@ -8,6 +8,7 @@ import inspect
 import numbers
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from types import MethodType
 from typing import Any, NamedTuple, overload
 
 from .. import _arrays, _frontend
@@ -93,6 +94,7 @@ class JITFunction(_frontend.KernelSource, Launchable):
             name for name in OPTIONS if name in _SET_BY_PARAMETERS or name not in parameters
         ]
         self._dispatch = runtime.make_dispatcher(self.name, described, self._options)
+        self._launch = MethodType(MethodType(self._dispatch, self), False)
 
     def __repr__(self) -> str:
         return f"<JITFunction {self.name}>"
@@ -107,12 +109,15 @@ class JITFunction(_frontend.KernelSource, Launchable):
         )
 
     def __getitem__(self, grid: Grid) -> Callable[..., CompiledKernel]:
-        return functools.partial(self._dispatch, self, grid, False)  # One Python frame fewer.
+        # Methods bind an argument several times faster than `partial` does, but not None.
+        if grid is None:
+            return super().__getitem__(grid)
+        return MethodType(self._launch, grid)
 
     def _call(
         self, grid: Grid | None, compile_only: bool, /, *args: Any, **kwargs: Any
     ) -> CompiledKernel:
-        compiled: CompiledKernel = self._dispatch(self, grid, compile_only, *args, **kwargs)
+        compiled: CompiledKernel = self._dispatch(self, compile_only, grid, *args, **kwargs)
         return compiled
 
     def _make_variant(

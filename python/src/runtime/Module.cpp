@@ -77,14 +77,14 @@ static void bindGpus(py::module_ &module) {
   });
 }
 
-/// `dispatch(kernel, grid, compile_only, /, *args, **kwargs)`. Going around
+/// `dispatch(kernel, compile_only, grid, /, *args, **kwargs)`. Going around
 /// pybind11 saves building a tuple and a dictionary at every launch.
 static PyObject *dispatch(PyObject *capsule, PyObject *const *values,
                           Py_ssize_t count, PyObject *keywords) {
   constexpr Py_ssize_t leading = 3;
   try {
     if (count < leading)
-      throw py::type_error("expected a kernel, a grid and compile_only");
+      throw py::type_error("expected a kernel, compile_only and a grid");
     CallArguments arguments{.positional = {values + leading, values + count}};
     if (keywords) {
       arguments.keywords = getItems(keywords);
@@ -93,7 +93,7 @@ static PyObject *dispatch(PyObject *capsule, PyObject *const *values,
     const auto *dispatcher =
         static_cast<const Dispatcher *>(PyCapsule_GetPointer(capsule, nullptr));
     return dispatcher
-        ->call(values[0], values[1], values[2] == Py_True, arguments)
+        ->call(values[0], values[2], values[1] == Py_True, arguments)
         .release()
         .ptr();
   } catch (const LaunchError &error) {

@@ -3,6 +3,7 @@
 #include "Signature.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SmallString.h"
 
 #include <bit>
 
@@ -57,20 +58,24 @@ void Signature::addToKey(py::handle value, unsigned depth) {
   keyObjects.push_back(py::reinterpret_borrow<py::object>(value));
 }
 
-template <typename Vector>
-static py::bytes toBytes(const Vector &vector) {
-  static_assert(
-      std::has_unique_object_representations_v<typename Vector::value_type>);
-  return {reinterpret_cast<const char *>(vector.data()),
-          vector.size_in_bytes()};
+template <typename T>
+static llvm::StringRef asBytes(llvm::ArrayRef<T> items) {
+  static_assert(std::has_unique_object_representations_v<T>);
+  return {reinterpret_cast<const char *>(items.data()),
+          items.size() * sizeof(T)};
 }
 
 py::object Signature::getKey() const {
-  py::tuple key(2 + keyObjects.size());
-  key[0] = toBytes(nodes);
-  key[1] = toBytes(keyWords);
+  uint64_t count = nodes.size();
+  llvm::SmallString<1024> text({asBytes<uint64_t>(count), asBytes<Node>(nodes),
+                                asBytes<int64_t>(keyWords)});
+  py::bytes numbers(text.data(), text.size());
+  if (keyObjects.empty())
+    return std::move(numbers);
+  py::tuple key(1 + keyObjects.size());
+  key[0] = numbers;
   for (auto [index, object] : llvm::enumerate(keyObjects))
-    key[2 + index] = object;
+    key[1 + index] = object;
   return key;
 }
 

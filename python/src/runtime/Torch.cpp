@@ -152,6 +152,7 @@ void TorchTensors::announceLaunch(llvm::ArrayRef<unsigned> written) const {
   for (const auto &[argument, tensor] : tensors)
     if (llvm::is_contained(written, argument))
       changed.append(tensor);
-  checked(PyObject_CallOneArg(
-      imported<"torch._C", "_increment_version">().ptr(), changed.ptr()));
+  if (!changed.empty())
+    checked(PyObject_CallOneArg(
+        imported<"torch._C", "_increment_version">().ptr(), changed.ptr()));
 }

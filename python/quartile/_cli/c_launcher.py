@@ -36,7 +36,7 @@ _OPERATORS = {
 }
 _KNOWN_FIELDS = {
     *("version", "entry", "target", "threads", "cluster", "shared_bytes"),
-    *("arguments", "divisibility", "tensor_maps", "non_negative", "disjoint"),
+    *("arguments", "divisibility", "tensor_maps", "non_negative", "disjoint", "written"),
     *("persistent", "dependent_launch", "advise_persistent", "advise_splits"),
 }
 _GRID = ("grid_x", "grid_y", "grid_z")

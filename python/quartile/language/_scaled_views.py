@@ -142,7 +142,7 @@ class ScaledView:
             self._scales.store(self._scale_offsets(offsets), tile.scales)
 
     def _match_global_scale(self, offsets: list[tensor], tile: ScaledTile) -> ScaledTile:
-        """A kernel that writes the global scale itself may do so later, so its tiles are kept."""
+        """A kernel that writes the global scale, or divides by it, has seen to its tiles itself."""
         own = self.global_scale
         if own is None:
             require_no_global_scale(
@@ -153,7 +153,10 @@ class ScaledView:
             return tile
         if own is tile.global_scale:
             return tile
-        if isinstance(own, View) and current().foresight.holds(("writes", own._name)):
+        foresight = current().foresight
+        if isinstance(own, View) and foresight.holds(("writes", own._name)):
+            return tile
+        if tile.global_scale is None and foresight.holds(("reads scale", self._values._name)):
             return tile
         wanted = self.load_global_scale(offsets, tile.shape)
         assert wanted is not None

@@ -55,6 +55,18 @@ def test_a_tile_is_quantised_with_the_scale_of_its_tensor(device, rng, format, k
     np.testing.assert_array_equal(out.scales, expected.scales)
 
 
+@pytest.mark.parametrize("kind", ["float", "rows"])
+def test_a_kernel_that_divides_by_the_scale_itself(device, rng, kind):
+    @qt.jit
+    def kernel(x, out):
+        divided = x.load((0, 0), TILE) / out.load_global_scale((0, 0), TILE)
+        out.store((0, 0), tl.quantize(divided, out.format))
+
+    x, out = rng.standard_normal(SHAPE, np.float32), unwritten("nvfp4", some_scale(rng, kind))
+    launch(device, kernel, (1,), AsView(x), out)
+    assert relative_error(values_of(out), x) < 0.15
+
+
 @qt.jit
 def copy(x, out):
     out.store((0, 0), x.load((0, 0), TILE))

@@ -101,7 +101,8 @@ def cast(
 ) -> tensor:
     """Converts `input` to `dtype`, or reinterprets its bits. `x.to(...)` is the same.
 
-    Floats round to nearest even ("rtne") or toward zero ("rtz"). FP8 and FP4 saturate.
+    Floats round to nearest even ("rtne") or toward zero ("rtz"). FP8 and FP4 saturate, though
+    an infinity or NaN that is a constant, and an e5m2 infinity cast back to e5m2, need not.
     """
     value, target = to_tensor(input), require_dtype(dtype)
     source = value.dtype

@@ -111,3 +111,17 @@ def test_blackwell_keeps_fp8_sums_in_tensor_memory():
     with qt.simulate("sm_100a"):
         compiled = fp8_sum.warmup(a, a, qt.view(poisoned((64, 64))), "added", grid=(1,))
     assert "arith.addf" not in compiled.asm["tilegpu"]
+
+
+def test_a_large_initial_value_keeps_small_fp8_products(device, rng):
+    @qt.jit
+    def kernel(a, c):
+        acc = tl.full((S, S), 2.0**20, tl.float32)
+        for k in range(0, a.shape[1], S):
+            x = a.load((0, k), (S, S))
+            acc = tl.dot(x, x.T, acc)
+        c.store((0, 0), acc)
+
+    a, c = small_integers(rng, (64, 256), ml_dtypes.float8_e4m3fn), poisoned((64, 64))
+    launch(device, kernel, (1,), AsView(a), AsView(c))
+    np.testing.assert_array_equal(c, 2.0**20 + product(a, a.T))

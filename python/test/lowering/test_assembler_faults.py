@@ -183,7 +183,8 @@ class Assembled:
 def test_the_checks_see_an_operand_that_lives_through_a_loop(tmp_path):
     def multiply(sums, left):
         return f"""wgmma.fence.sync.aligned;
-            wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {{{sums}0, {sums}1, {sums}2, {sums}3}},
+            wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16
+              {{{sums}0, {sums}1, {sums}2, {sums}3}},
               {{{left}0, {left}1, {left}2, {left}3}}, at, 1, 1, 1, 0;
             wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"""
 

@@ -1,7 +1,7 @@
 //===- PromoteSums.cpp - Add sums of FP8 products in f32 ------------------===//
 //
 // Ensures: where the tensor cores' FP8 sums are short, no dot has a
-// `max_imprecise`.
+// `max_imprecise`, and such a sum holds nothing but FP8 products.
 //
 //===----------------------------------------------------------------------===//
 
@@ -10,6 +10,7 @@
 #include "Rewriting.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/Analysis/AccumulatorChain.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 #include "quartile/Target/Descriptors.h"
@@ -66,6 +67,20 @@ static void promote(tile::DotOp dot) {
   dot.erase();
 }
 
+/// Beside a large initial value, a short sum would lose the products.
+static void addInitialValueAfterwards(AccumulatorChain &chain) {
+  Value init = chain.init->get();
+  auto dot = dyn_cast<tile::DotOp>(chain.dots.front());
+  if (!dot || dot.getLhs().getType().getElementTypeBitWidth() != fp8Bits ||
+      matchPattern(init, m_AnyZeroFloat()))
+    return;
+  ImplicitLocOpBuilder b(dot.getLoc(), chain.init->getOwner());
+  chain.init->set(arith::ConstantOp::create(b, b.getZeroAttr(init.getType())));
+  b.setInsertionPointAfterValue(chain.result);
+  auto total = arith::AddFOp::create(b, init, chain.result);
+  chain.result.replaceAllUsesExcept(total, total);
+}
+
 namespace {
 struct PromoteSumsPass : tilegpu::impl::PromoteSumsPassBase<PromoteSumsPass> {
   void runOnOperation() override {
@@ -75,6 +90,8 @@ struct PromoteSumsPass : tilegpu::impl::PromoteSumsPassBase<PromoteSumsPass> {
     if (!target->hasShortFp8Sums)
       return;
     getOperation().walk(promote);
+    for (AccumulatorChain &chain : AccumulatorChain::findAll(getOperation()))
+      addInitialValueAfterwards(chain);
     eraseDeadOps(getOperation());
   }
 };

@@ -23,3 +23,14 @@ func.func @less_than_an_instruction(%a: !factor, %c: !sum) -> !sum {
   %0 = tile.dot %a, %a, %c max_imprecise 1 : !factor, !factor -> !sum
   return %0 : !sum
 }
+
+// CHECK-LABEL: @an_initial_value
+// CHECK:       %[[ZERO:.*]] = arith.constant
+// CHECK-NEXT:  %[[FIRST:.*]] = tile.dot %arg0, %arg0, %[[ZERO]]
+// CHECK-NEXT:  %[[SECOND:.*]] = tile.dot %arg0, %arg0, %[[FIRST]]
+// CHECK-NEXT:  arith.addf %arg1, %[[SECOND]]
+func.func @an_initial_value(%a: !factor, %c: !sum) -> !sum {
+  %0 = tile.dot %a, %a, %c : !factor, !factor -> !sum
+  %1 = tile.dot %a, %a, %0 : !factor, !factor -> !sum
+  return %1 : !sum
+}

@@ -26,10 +26,11 @@ def SetTargetPass : Pass<"tilegpu-set-target", "::mlir::ModuleOp"> {
 }
 
 def PromoteSumsPass : SchedulePass<"tilegpu-promote-sums"> {
-  let summary = "Keep a dot's `max_imprecise` on tensor cores with short FP8 sums";
+  let summary = "Add in f32 what tensor cores with short FP8 sums must not";
   let description = [{
-    The dot is cut along K, and threads add up the pieces. If a piece would be
-    shorter than one instruction, the factors become float16 instead.
+    A dot with `max_imprecise` is cut along K, and threads add up the pieces. If a
+    piece would be shorter than one instruction, the factors become float16
+    instead. Threads also add the initial value of any chain of FP8 dots.
   }];
 }
 

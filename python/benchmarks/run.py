@@ -2,7 +2,7 @@
 
     python python/benchmarks/run.py gemm dual --json results.json --chart results.svg
 
-A suite is a module `suite_<name>.py` here whose `rows(setting)` yields `problems.Row`s.
+A suite is a module `suites/<name>.py` whose `rows(setting)` yields `Row`s.
 Suites run in the order given, but `host` goes first: it times a process's first compile.
 Progress goes to standard error, and Markdown tables to standard output. The exit
 status is 1 if something could not be measured; a missed target is not an error.
@@ -13,27 +13,26 @@ import contextlib
 import dataclasses
 import importlib
 import math
+import pkgutil
 import sys
 import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
-import chart
-import cuda_peers
-import gpu
-import report
-import supervisor
 import torch
 import triton
-from precompile import precompile
-from problems import Row, Setting
-from results import Record
 
 import quartile as qt
+from harness import gpu, supervisor
+from harness.precompile import precompile
+from peers import cuda
+from problems.candidates import Row, Setting
+from reports import chart, tables
+from reports.results import Record
 
 HERE = Path(__file__).parent
-SUITES = sorted(path.stem.removeprefix("suite_") for path in HERE.glob("suite_*.py"))
+SUITES = sorted(module.name for module in pkgutil.iter_modules([str(HERE / "suites")]))
 COMPILING_SHARE = 0.5
 """Of a time limit, how much may go on compiling ahead."""
 
@@ -81,15 +80,15 @@ def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
 
 def find_rows(suites: Sequence[str], setting: Setting) -> list[Row]:
     return [
-        row for name in suites for row in importlib.import_module(f"suite_{name}").rows(setting)
+        row for name in suites for row in importlib.import_module(f"suites.{name}").rows(setting)
     ]
 
 
 def compile_ahead(suites: Sequence[str], setting: Setting, deadline: float) -> int:
     def build_cuda() -> None:
         if "gemv" in suites:
-            with contextlib.suppress(cuda_peers.CudaError):  # Its rows will say why.
-                cuda_peers.build(setting)
+            with contextlib.suppress(cuda.CudaError):  # Its rows will say why.
+                cuda.build(setting)
 
     rows = find_rows(suites, dataclasses.replace(setting, device="cpu", has_data=False))
     return precompile(rows, setting.target, deadline, build_cuda)
@@ -128,12 +127,12 @@ def run(options: argparse.Namespace, scratch: Path) -> int:
             if options.json:
                 record.save(options.json)
 
-    print(report.markdown(record))
+    print(tables.markdown(record))
     if options.json:
         record.save(options.json)
     if options.chart:
         options.chart.write_text(chart.svg(record))
-    return int(any(report.failures(record)))
+    return int(any(tables.failures(record)))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -4,26 +4,25 @@ import math
 import shutil
 from pathlib import Path
 
-import cuda_peers
-import goals
-import gpu
-import precompile
 import pytest
-import run
-import suite_dual
-import suite_gemm
-import suite_gemv
-import suite_grouped
-import suite_host
-import suite_library
-import suite_quantize
-import suite_rows
-import suite_source
-import suite_tuning
 import torch
-from problems import Setting
 
 import quartile as qt
+import run
+import suites.dual
+import suites.gemm
+import suites.gemv
+import suites.grouped
+import suites.host
+import suites.library
+import suites.quantize
+import suites.rows
+import suites.source
+import suites.tuning
+from harness import gpu, precompile
+from peers import cuda
+from problems.candidates import Setting
+from reports import goals
 
 pytestmark = pytest.mark.filterwarnings("ignore:This process.*fork:DeprecationWarning")
 
@@ -49,14 +48,14 @@ def simulate_triton(compiled, grid, arguments):
 
 
 def simulate_cuda(setting, name, grid, threads, *arguments):
-    ptx = cuda_peers.build(setting, "ptx").read_text()
+    ptx = cuda.build(setting, "ptx").read_text()
     qt.sim.launch(ptx, grid, threads, arguments, entry=name)
 
 
 @pytest.fixture
 def setting(tmp_path, monkeypatch):
     torch.manual_seed(0)
-    monkeypatch.setattr(cuda_peers, "launch", simulate_cuda)
+    monkeypatch.setattr(cuda, "launch", simulate_cuda)
     (tmp_path / "program.txt").write_text(PROGRAM)
     source = tmp_path / "program.txt", "launch"
     with qt.simulate("sm_90a"), precompile.triton_without_gpu("sm_90a", simulate_triton):
@@ -74,7 +73,7 @@ def verify(candidates, chosen=slice(None)):
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 def test_gemv(setting):
-    verify(suite_gemv.candidates(setting, 24, 4096, 2))
+    verify(suites.gemv.candidates(setting, 24, 4096, 2))
 
 
 @pytest.mark.parametrize(
@@ -83,12 +82,12 @@ def test_gemv(setting):
 @pytest.mark.parametrize(
     ("suite", "shape"),
     [
-        (suite_gemm, (128, 128, 512)),
-        (suite_dual, (256, 256, 512)),
-        (suite_grouped, ((136, 24), 256, 512)),
-        (suite_tuning, (128, 128, 512)),
-        (suite_source, (32, 32, 32)),
-        (suite_quantize, (128, 1024)),
+        (suites.gemm, (128, 128, 512)),
+        (suites.dual, (256, 256, 512)),
+        (suites.grouped, ((136, 24), 256, 512)),
+        (suites.tuning, (128, 128, 512)),
+        (suites.source, (32, 32, 32)),
+        (suites.quantize, (128, 1024)),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
@@ -98,19 +97,19 @@ def test_products_and_copies(setting, suite, shape, chosen):
 
 @pytest.mark.parametrize("is_scaled", [True, False])
 def test_library(setting, is_scaled):
-    verify(suite_library.candidates(setting, 8, 64, 256, is_scaled))
+    verify(suites.library.candidates(setting, 8, 64, 256, is_scaled))
 
 
-@pytest.mark.parametrize("kernel", suite_rows.REFERENCES)
+@pytest.mark.parametrize("kernel", suites.rows.REFERENCES)
 def test_rows(setting, kernel):
-    verify(suite_rows.candidates(setting, kernel, 8, 384), slice(1))
+    verify(suites.rows.candidates(setting, kernel, 8, 384), slice(1))
 
 
 def test_host_times(setting, monkeypatch):
     monkeypatch.setattr(gpu, "wait", lambda: None)
-    monkeypatch.setattr(suite_host, "SHAPE", (128, 128, 64))
-    monkeypatch.setattr(suite_host, "LAUNCHES", 1)
-    first, _, launch = (row.candidates() for row in suite_host.rows(setting))
+    monkeypatch.setattr(suites.host, "SHAPE", (128, 128, 64))
+    monkeypatch.setattr(suites.host, "LAUNCHES", 1)
+    first, _, launch = (row.candidates() for row in suites.host.rows(setting))
     assert all(each.microseconds() > 0 for each in first + launch)
     caches = [folder for folder in setting.scratch.iterdir() if folder.is_dir()]
     assert sum(any(folder.iterdir()) for folder in caches) >= 2
@@ -119,11 +118,11 @@ def test_host_times(setting, monkeypatch):
 def test_compiling_ahead_leaves_nothing_to_compile(setting, tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache" / "triton"))
     monkeypatch.setenv("QUARTILE_CACHE_DIR", str(tmp_path / "cache" / "quartile"))
-    monkeypatch.setattr(suite_source, "HALF_SHAPES", [(64, 64, 64)])
+    monkeypatch.setattr(suites.source, "HALF_SHAPES", [(64, 64, 64)])
     assert run.compile_ahead(["source"], setting, math.inf) == 0
     files = set((tmp_path / "cache").rglob("*"))
     assert {".entry", ".cubin"} <= {each.suffix for each in files}
-    verify(suite_source.candidates(setting, 64, 64, 64))
+    verify(suites.source.candidates(setting, 64, 64, 64))
     assert set((tmp_path / "cache").rglob("*")) == files
 
 

@@ -2,11 +2,11 @@
 
 from xml.etree import ElementTree
 
-import chart
-import goals
 import pytest
+
 import report
-from results import Record, Result
+from reports import chart, goals, tables
+from reports.results import Record, Result
 
 
 def record_of(goal, *times):
@@ -55,7 +55,7 @@ def test_a_problem_that_was_not_reached_spoils_its_goal():
     record = record_of("gemv", (1, 2))
     record.problems["late"] = "gemv"
     assert next(goals.judge(record)).verdict == "incomplete"
-    assert "- late: not reached" in report.markdown(record)
+    assert "- late: not reached" in tables.markdown(record)
 
 
 def test_tables_and_chart_come_from_the_json_alone(tmp_path, monkeypatch, capsys):

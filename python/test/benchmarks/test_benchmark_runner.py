@@ -6,15 +6,13 @@ import math
 import os
 import time
 
-import gpu
-import harness
 import pytest
-import run
-import supervisor
 import torch
-from problems import Candidate, HostCandidate, Role, Row, close_to
 
 import quartile as qt
+import run
+from harness import gpu, supervisor, timing
+from problems.candidates import Candidate, HostCandidate, Role, Row, close_to
 
 CACHE_BYTES = 64
 clock = ctypes.c_double()
@@ -34,7 +32,7 @@ def made_up_gpu(monkeypatch):
     monkeypatch.setattr(gpu, "wait", lambda: None)
     monkeypatch.setattr(gpu, "capture", lambda launch: launch)
     monkeypatch.setattr(gpu, "replay", replay)
-    monkeypatch.setattr(harness, "REST_SECONDS", 0)
+    monkeypatch.setattr(timing, "REST_SECONDS", 0)
 
 
 def doubling(name, role, *behaviours, seen=None):
@@ -73,7 +71,7 @@ def outcomes(*rows, seconds=math.inf):
 def test_the_best_right_configuration_is_timed_on_rotating_inputs():
     seen = set()
     candidate = doubling("it", Role.PEER, 5, "wrong", 3, "lazy", "too large", 4, seen=seen)
-    result = harness.Bench(Row("p", "gemv", list)).measure(candidate, lambda index: None, {})
+    result = timing.Bench(Row("p", "gemv", list)).measure(candidate, lambda index: None, {})
     assert (result.microseconds, result.config, result.error) == (3, {"how": 3}, 0)
     assert [index for index, trial in enumerate(result.search) if "fault" in trial] == [1, 3]
     assert len(seen) * candidate.inputs[0].nbytes == 40 * CACHE_BYTES

@@ -7,11 +7,11 @@ from unittest import mock
 import ml_dtypes
 import numpy as np
 import pytest
-import shapes
 from launching import disassemble, innermost_loops
 from reference import blocked, decode, random_bytes
 
 import quartile as qt
+from problems import shapes
 
 SHAPES = {
     "gemm": [*shapes.GEMM, (8192, 8192, 8192)],

@@ -8,9 +8,8 @@ from pathlib import Path
 from types import ModuleType
 from unittest import mock
 
-from problems import Role
-
 import quartile as qt
+from problems.candidates import Role
 
 ROLES = {"Quartile": Role.OURS, "Triton": Role.PEER}
 

@@ -17,9 +17,10 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import torch
-from harness import Bench, explain
-from problems import HostCandidate, Role, Row
-from results import Result
+
+from harness.timing import Bench, explain
+from problems.candidates import HostCandidate, Role, Row
+from reports.results import Result
 
 NOT_REACHED = "not reached"
 SILENCE_SECONDS = 45

@@ -4,11 +4,10 @@ import functools
 import itertools
 from collections.abc import Iterator
 
-import operands
-from problems import Candidate, Role, Row, Setting, close_to, label
-from suite_gemm import readme_kernel
-
 import quartile as qt
+from problems import operands
+from problems.candidates import Candidate, Role, Row, Setting, close_to, label
+from suites.gemm import readme_kernel
 
 SHAPE = (256, 1024, 7168)
 SEARCHED = {"BM": (64, 128, 256), "BN": (32, 64, 128), "BK": (256,), "split_k": (1, 2, 4, 8)}

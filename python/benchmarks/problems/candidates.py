@@ -98,7 +98,7 @@ class HostCandidate:
 class Row:
     name: str
     goal: str
-    """A key of `goals.GOALS`."""
+    """A key of `reports.goals.GOALS`."""
     candidates: Callable[[], Sequence[Candidate | HostCandidate]]
     """Makes the operands too, so a row holds no memory until its turn."""
     flops: float = 0

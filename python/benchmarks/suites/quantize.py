@@ -6,13 +6,13 @@ Outputs rotate too: a quantised one would otherwise fit in the L2.
 import functools
 from collections.abc import Iterator
 
-import operands
 import torch
 import triton
 import triton.language as tl
-from problems import Candidate, Check, Role, Row, Setting, label, relative_error
 
 import quartile as qt
+from problems import operands
+from problems.candidates import Candidate, Check, Role, Row, Setting, label, relative_error
 
 SHAPE = (8192, 8192)
 GLOBAL_SCALE = 0.002

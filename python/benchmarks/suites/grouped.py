@@ -4,14 +4,12 @@ import functools
 import itertools
 from collections.abc import Iterator
 
-import operands
-import scaled_mm
-import shapes
 import torch
-import triton_nvfp4
-from problems import Candidate, Role, Row, Setting, close_to, label
 
 import quartile as qt
+from peers import scaled_mm, triton_nvfp4
+from problems import operands, shapes
+from problems.candidates import Candidate, Role, Row, Setting, close_to, label
 
 TILES = [*triton_nvfp4.ALL_TILES, (64, 128, 128, 4, 1)]
 

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from unittest import mock
 
-import gpu
-import operands
-import same_source
-from problems import HostCandidate, Role, Row, Setting, close_to
+from harness import gpu
+from peers import same_source
+from problems import operands
+from problems.candidates import HostCandidate, Role, Row, Setting, close_to
 
-KERNELS = Path(__file__).with_name("host_kernels.py")
+KERNELS = Path(__file__).parent / "kernels" / "host_kernels.py"
 SHAPE = (128, 4096, 4096)
 LAUNCHES = 500
 

@@ -17,12 +17,12 @@ from unittest import mock
 
 import torch
 import triton
-from harness import explain
-from problems import Candidate, Config, Row
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.driver import CudaLauncher
 
 import quartile as qt
+from harness.timing import explain
+from problems.candidates import Candidate, Config, Row
 
 
 class _AbsentGpu:

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from xml.sax.saxutils import escape
 
-from goals import Outcome, judge
-from results import Record
+from reports.goals import Outcome, judge
+from reports.results import Record
 
 _WIDTH, _LINE, _TOP = 860, 16, 70
 _LEFT, _RIGHT = 290, 800

@@ -1,4 +1,4 @@
-"""Builds the kernels of `cuda_peers.cu` with nvcc, and launches them on PyTorch's stream."""
+"""Builds the kernels of `cuda.cu` with nvcc, and launches them on PyTorch's stream."""
 
 import ctypes
 import functools
@@ -7,7 +7,8 @@ import subprocess
 from pathlib import Path
 
 import torch
-from problems import Setting
+
+from problems.candidates import Setting
 
 SOURCE = Path(__file__).with_suffix(".cu")
 

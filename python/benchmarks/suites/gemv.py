@@ -4,16 +4,15 @@ import functools
 import itertools
 from collections.abc import Iterator
 
-import cuda_peers
-import operands
-import shapes
 import torch
-from problems import Candidate, Check, Role, Row, Setting, close_to, label
 
 import quartile as qt
+from peers import cuda
+from problems import operands, shapes
+from problems.candidates import Candidate, Check, Role, Row, Setting, close_to, label
 
 UNROLLINGS = (2, 4, 8)
-"""Those that `cuda_peers.cu` instantiates."""
+"""Those that `cuda.cu` instantiates."""
 WARP_DEPTH = 1024
 
 
@@ -24,7 +23,7 @@ def streaming_read(setting: Setting, size: int) -> Candidate:
 
     def run(words: torch.Tensor, loads: int, threads: int, per_sm: int | None) -> None:
         ctas = per_sm * setting.multiprocessors if per_sm else qt.cdiv(vectors, loads * threads)
-        cuda_peers.launch(setting, f"read_{loads}", (ctas, 1), threads, words, vectors, sums)
+        cuda.launch(setting, f"read_{loads}", (ctas, 1), threads, words, vectors, sums)
 
     check = Check([sums], lambda: float((sums.sum() - words.sum()).item() % 2**32), poison=0)
     configs = [
@@ -42,7 +41,7 @@ def candidates(setting: Setting, M: int, K: int, L: int) -> list[Candidate]:
 
     def by_hand(a: qt.ScaledTensor, b: qt.ScaledTensor, rows: int, warps: int) -> None:
         arguments = a.data, a.scales, b.data, b.scales, out, M, K // 32
-        cuda_peers.launch(setting, f"gemv_{rows}", (M // rows, L), 32 * warps, *arguments)
+        cuda.launch(setting, f"gemv_{rows}", (M // rows, L), 32 * warps, *arguments)
 
     configs = [
         {"rows": rows, "warps": warps}

@@ -12,9 +12,9 @@ from collections.abc import Sequence
 import torch
 import triton
 import triton.language as tl
-from problems import Config, Setting
 
 import quartile as qt
+from problems.candidates import Config, Setting
 
 # A code moved to the top of a float16, with its sign, is its value times 2^-14.
 # This does that for the eight codes in a register.

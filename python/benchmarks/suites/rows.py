@@ -4,14 +4,14 @@ import functools
 from collections.abc import Iterator
 from pathlib import Path
 
-import operands
-import same_source
 import torch
-from problems import Candidate, Row, Setting, close_to, label
 
 import quartile as qt
+from peers import same_source
+from problems import operands
+from problems.candidates import Candidate, Row, Setting, close_to, label
 
-KERNELS = Path(__file__).with_name("row_kernels.py")
+KERNELS = Path(__file__).parent / "kernels" / "row_kernels.py"
 SHAPES = [(4096, 1024), (4096, 4096), (2048, 12288)]
 WARPS = [{"num_warps": warps} for warps in (4, 8, 16)]
 ADD_BLOCK = 1024

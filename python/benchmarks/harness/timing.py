@@ -10,12 +10,12 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import gpu
 import triton
-from problems import Candidate, Config, Role, Row
-from results import Result
 
 import quartile as qt
+from harness import gpu
+from problems.candidates import Candidate, Config, Role, Row
+from reports.results import Result
 
 L2_FILLS = 40
 """Enough that the scales alone, a ninth of the bytes, do not stay in the cache."""

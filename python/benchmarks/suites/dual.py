@@ -3,14 +3,12 @@
 import functools
 from collections.abc import Iterator
 
-import operands
-import scaled_mm
-import shapes
 import torch
-import triton_nvfp4
-from problems import Candidate, Role, Row, Setting, close_to, label
 
 import quartile as qt
+from peers import scaled_mm, triton_nvfp4
+from problems import operands, shapes
+from problems.candidates import Candidate, Role, Row, Setting, close_to, label
 
 
 def candidates(setting: Setting, M: int, N: int, K: int) -> list[Candidate]:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from problems import Candidate, Check, Role
 
 import quartile as qt
+from problems.candidates import Candidate, Check, Role
 
 
 def multiply(a: qt.ScaledTensor, b: qt.ScaledTensor, out: torch.Tensor) -> None:

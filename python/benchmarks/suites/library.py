@@ -3,11 +3,11 @@
 import functools
 from collections.abc import Iterator
 
-import operands
 import torch
-from problems import Candidate, Role, Row, Setting, close_to, label
 
 import quartile as qt
+from problems import operands
+from problems.candidates import Candidate, Role, Row, Setting, close_to, label
 
 SCALED_SHAPES = [(M, 8192, 8192) for M in (1, 8, 16, 32)]
 HALF_SHAPES = [(M, 4096, 4096) for M in (16, 128, 512, 2048, 8192)]

@@ -1,9 +1,9 @@
 """Random operands, made where they are used, and the values that they stand for."""
 
 import torch
-from problems import Setting
 
 import quartile as qt
+from problems.candidates import Setting
 
 E2M1 = [sign * size for sign in (1, -1) for size in (0, 0.5, 1, 1.5, 2, 3, 4, 6)]
 

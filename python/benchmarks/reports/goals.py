@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from results import Record, Result
+from reports.results import Record, Result
 
 WORST_SHAPE = 0.9
 """No shape may fall below this share of its goal, whatever the mean."""

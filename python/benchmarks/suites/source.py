@@ -3,11 +3,12 @@
 import functools
 from collections.abc import Iterator
 
-import operands
-import same_source
 import torch
-from problems import Candidate, Row, Setting, close_to, label
-from suite_library import HALF_SHAPES
+
+from peers import same_source
+from problems import operands
+from problems.candidates import Candidate, Row, Setting, close_to, label
+from suites.library import HALF_SHAPES
 
 
 def candidates(setting: Setting, M: int, N: int, K: int) -> list[Candidate]:

@@ -1,0 +1,1 @@
+"""How a candidate is compiled, checked and timed."""

@@ -1,0 +1,1 @@
+"""What Quartile is compared with."""

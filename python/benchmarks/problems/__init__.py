@@ -1,0 +1,1 @@
+"""What is measured: the shapes, the operands, and the candidates that compete on them."""

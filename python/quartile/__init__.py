@@ -7,8 +7,8 @@ from . import _tracing, _unsupported, language, ops, sim, testing, tools
 from ._arguments import view
 from ._checkpoints import load_safetensors
 from ._formats.check import check_scale_layout
-from ._formats.convert import dequantize, quantize
-from ._formats.tensor import ScaledTensor, empty_scaled
+from ._formats.quantization import quantize
+from ._formats.tensor import ScaledTensor, dequantize, empty_scaled
 from ._math import cdiv, next_power_of_2
 from ._runtime.autotune import Config, autotune, heuristics
 from ._runtime.backend import simulate

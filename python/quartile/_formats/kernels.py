@@ -9,13 +9,12 @@ import math
 
 from .. import _arrays
 from .. import language as tl
-from .._arguments import view
+from .._arguments import ScaledStorage, view
 from .._arrays import Array
 from .._math import cdiv, next_power_of_2
 from .._runtime.jit import jit
 from .host import LEAST_GLOBAL_SCALE, NVFP4_MAX, full_range
 from .layouts import ATOM_ROWS
-from .tensor import ScaledTensor
 
 ROWS, COLUMNS = 128, 128
 """The tile of one program: whole atoms of blocked scales, in every format."""
@@ -106,17 +105,17 @@ def default_global_scale(x: Array) -> Array:
     return scale
 
 
-def quantize(x: Array, out: ScaledTensor, rule: str) -> None:
-    quantize_kernel[_grid(out.shape)](view(x), out, rule, num_warps=_WARPS)
+def quantize(x: Array, out: ScaledStorage, rule: str) -> None:
+    quantize_kernel[_grid(out._shape)](view(x), out, rule, num_warps=_WARPS)
 
 
-def quantize_rows(x: Array, out: ScaledTensor, rule: str) -> Array:
+def quantize_rows(x: Array, out: ScaledStorage, rule: str) -> Array:
     """Chooses a global scale for each row, in the same launch, and returns those."""
-    *batch, rows, depth = out.shape
+    *batch, rows, depth = out._shape
     factors = _arrays.empty((*batch, rows, 1), "float32", like=x)
     width = min(max(next_power_of_2(depth), COLUMNS), _MOST_ROW_ELEMENTS)
     height = max(_LEAST_ROW_ELEMENTS // width, 1)
-    padded = cdiv(rows, ATOM_ROWS) * ATOM_ROWS if out.scale_layout == "blocked" else rows
+    padded = cdiv(rows, ATOM_ROWS) * ATOM_ROWS if out._scale_layout == "blocked" else rows
     down = cdiv(padded, height)
     quantize_rows_kernel[(math.prod(batch) * down,)](
         *(view(x), out, view(factors), down, (height, width), full_range(out._format), rule),
@@ -125,5 +124,5 @@ def quantize_rows(x: Array, out: ScaledTensor, rule: str) -> Array:
     return factors
 
 
-def dequantize(tensor: ScaledTensor, out: Array) -> None:
-    dequantize_kernel[_grid(tensor.shape)](tensor, view(out), num_warps=_WARPS)
+def dequantize(tensor: ScaledStorage, out: Array) -> None:
+    dequantize_kernel[_grid(tensor._shape)](tensor, view(out), num_warps=_WARPS)

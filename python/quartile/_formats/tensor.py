@@ -8,10 +8,13 @@ from typing import Any
 
 from .. import _arrays
 from .._arguments import Format, ScaledStorage
-from .._arrays import Array, Layout
+from .._arrays import HOST, Array, Layout
+from .._tracing import traceable
 from ..errors import ArgumentError
-from . import layouts
+from . import host_arrays, kernels, layouts
 from .formats import find_format, scales_shape
+
+_REAL_DTYPES = ("float16", "bfloat16", "float32", "float64")
 
 
 class ScaledTensor(ScaledStorage):
@@ -102,8 +105,6 @@ class ScaledTensor(ScaledStorage):
 
     def dequantize(self, dtype: Any = "float32") -> Array:
         """The real values, computed in float32 on the tensor's device."""
-        from .convert import dequantize  # It launches kernels that take this class.
-
         return dequantize(self, dtype)
 
     def with_scale_layout(self, name: str) -> ScaledTensor:
@@ -165,6 +166,40 @@ class ScaledTensor(ScaledStorage):
                 f"but have {scales.shape}{hint if scales.shape in blocked else ''}"
             )
         return scales.strides
+
+
+@traceable
+def dequantize(tensor: ScaledTensor, dtype: Any = None, *, out: Array | None = None) -> Array:
+    """The real values of `tensor`: multiplied in float32, then rounded to `dtype`.
+
+    The default `dtype` is that of `out`, or else float32.
+    """
+    if not isinstance(tensor, ScaledTensor):
+        raise ArgumentError(f"tensor must be a ScaledTensor, not {brief(tensor)}")
+    dtype = None if dtype is None else check_real("dtype", _arrays.dtype_name(dtype))
+    if out is None:
+        out = _arrays.empty(tensor.shape, dtype or "float32", like=tensor.data)
+    layout = _arrays.describe(out, "out")
+    check_real("out", layout.dtype)
+    check_device("out", layout, tensor._device)
+    if (layout.shape, layout.dtype) != (tensor.shape, dtype or layout.dtype):
+        raise ArgumentError(
+            f"out must be {dtype or layout.dtype} of shape {tensor.shape}, "
+            f"not {layout.dtype} of shape {layout.shape}"
+        )
+
+    (host_arrays.dequantize if layout.device == HOST else kernels.dequantize)(tensor, out)
+    return out
+
+
+def brief(value: object) -> str:
+    return repr(value) if isinstance(value, ScaledTensor) else f"a {type(value).__name__}"
+
+
+def check_real(name: str, dtype: str) -> str:
+    if dtype not in _REAL_DTYPES:
+        raise ArgumentError(f"{name} must be one of {', '.join(_REAL_DTYPES)}, not {dtype}")
+    return dtype
 
 
 def _check_dtype(name: str, layout: Layout, narrow: str, format: Format) -> None:

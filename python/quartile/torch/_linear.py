@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from .. import _arrays, ops
-from .._formats.convert import check_scale_range, quantize
 from .._formats.formats import find_format
+from .._formats.quantization import check_scale_range, quantize
 from .._formats.tensor import ScaledTensor
 from ..errors import ArgumentError
 from . import _traced

@@ -15,9 +15,9 @@ from typing import Any
 import torch
 
 from .. import ops
-from .._formats import convert, layouts
+from .._formats import layouts, quantization
 from .._formats.formats import find_format, scales_shape
-from .._formats.tensor import ScaledTensor
+from .._formats.tensor import ScaledTensor, dequantize
 from ..errors import ArgumentError
 from ..ops import _operands
 from ..ops._operands import Matrix
@@ -119,7 +119,7 @@ def _quantize(
     flat: bool = False,
 ) -> Any:
     """Data, scales, and the global scale that was chosen, or else 1."""
-    result = inspect.unwrap(convert.quantize)(
+    result = inspect.unwrap(quantization.quantize)(
         x,
         format,
         global_scale="row" if by_row else global_scale,
@@ -141,7 +141,7 @@ def _fake_quantize(
     flat: bool = False,
 ) -> Any:
     spec = find_format(format)
-    shape = convert.check_source(x, spec, rule).shape
+    shape = quantization.check_source(x, spec, rule).shape
     stored = layouts.new_shape(scales_shape(shape, spec, "x"), layout, flat)
     data = x.new_empty((*x.shape[:-1], x.shape[-1] // spec.packing), dtype=torch.uint8)
     chosen = x.new_empty((*x.shape[:-1], 1) if by_row else (), dtype=torch.float32)
@@ -178,5 +178,5 @@ _define(
     _quantize,
     _fake_quantize,
 )
-_define("dequantize", f"({_X}, ScalarType dtype) -> Tensor", convert.dequantize, _fake_dequantize)
+_define("dequantize", f"({_X}, ScalarType dtype) -> Tensor", dequantize, _fake_dequantize)
 _define("floats_from_bits", "(Tensor bits) -> Tensor", _floats_from_bits, _floats_from_bits)

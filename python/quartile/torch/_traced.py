@@ -12,7 +12,7 @@ import torch
 
 from .. import _arrays
 from .._formats import layouts
-from .._formats.convert import asks_for_row_scales, check_scale_range
+from .._formats.quantization import asks_for_row_scales, check_scale_range
 from .._formats.tensor import ScaledTensor
 from ..errors import ArgumentError
 from ..ops import _operands

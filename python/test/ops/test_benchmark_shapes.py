@@ -115,8 +115,8 @@ def check_sample(results, is_exact):
 def triton_instructions_per_mma(columns, folder):
     """In the issuing warp of Triton's warp-specialised NVFP4 GEMM, with tiles as wide."""
     pytest.importorskip("triton")
-    from triton_kernels import scaled_tma
-    from triton_peer import Descriptor, compile_kernel
+    from other_compilers.triton_kernels import scaled_tma
+    from other_compilers.triton_peer import Descriptor, compile_kernel
 
     def describe(rows):
         scales = np.zeros((2, 4, 2, 256), ml_dtypes.float8_e4m3fn)

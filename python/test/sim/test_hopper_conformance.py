@@ -7,14 +7,13 @@ runs without one. After adding a case, run this file as a script on a card to re
 import json
 from pathlib import Path
 
-import conformance_scalar
-import conformance_units
 import numpy as np
 import pytest
-from conformance_case import Card
+from conformance import scalar, units
+from conformance.case import Card
 
 RECORD = Path(__file__).with_name("hopper_outputs.json")
-CASES = [*conformance_scalar.all_cases(), *conformance_units.all_cases()]
+CASES = [*scalar.all_cases(), *units.all_cases()]
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 
 

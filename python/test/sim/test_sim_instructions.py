@@ -1,9 +1,9 @@
 """Instructions that a Hopper card cannot confirm: those of Blackwell, and the approximate ones."""
 
-import conformance_scalar
 import ml_dtypes
 import numpy as np
 import pytest
+from conformance import scalar
 from sim_support import E2M1_VALUES, aligned, module, registers, run, wait
 
 import quartile as qt
@@ -84,7 +84,7 @@ def test_mixed_precision(rng):
     ],
 )
 def test_approximate_function(name, function):
-    case = conformance_scalar.case(f"{name}.approx.f32", "f32", "f32")
+    case = scalar.case(f"{name}.approx.f32", "f32", "f32")
     x = case.data[0].astype(np.uint32).view(np.float32)
     result = case.simulate().view(np.float32)[::2]
     with np.errstate(all="ignore"):

@@ -6,9 +6,10 @@ import pytest
 
 pytest.importorskip("triton")
 
-import triton_kernels as kernels
 from sim_support import SCALED_FORMATS, aligned, block_scales, scaled_matrix, small_integers
-from triton_peer import Descriptor, run
+
+from other_compilers import triton_kernels as kernels
+from other_compilers.triton_peer import Descriptor, run
 
 BLACKWELL, HOPPER = 100, 90
 

@@ -4,7 +4,8 @@ import itertools
 
 import ml_dtypes
 import numpy as np
-from conformance_case import Case, noise
+
+from conformance.case import Case, noise
 
 THREADS = 1024
 FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-_CACHE = Path(__file__).parents[3] / "build" / "peers"
+_CACHE = Path(__file__).parents[4] / "build" / "peers"
 
 
 def build(source, target, *flags, library=False):

@@ -5,13 +5,13 @@ import importlib.metadata
 import importlib.util
 from pathlib import Path
 
-import cuda_peer
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 from sim_support import PEER_CHECKS, aligned, block_scales, scaled_matrix
 
 import quartile as qt
+from other_compilers import cuda_peer
 
 pytestmark = pytest.mark.slow
 

@@ -5,8 +5,9 @@ import math
 
 import ml_dtypes
 import numpy as np
-from conformance_case import Case, Map, noise
 from sim_support import registers, wait
+
+from conformance.case import Case, Map, noise
 
 TILE_BYTES = 32768
 BARRIER = f"%s + {TILE_BYTES}"

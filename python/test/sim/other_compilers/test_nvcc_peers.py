@@ -3,11 +3,11 @@
 import ctypes
 import math
 
-import cuda_peer
 import numpy as np
 import pytest
 
 import quartile as qt
+from other_compilers import cuda_peer
 
 SOURCE = r"""
 #include <cassert>

@@ -1,0 +1,1 @@
+"""Small kernels whose results are compared between the simulator and a card."""

@@ -59,6 +59,8 @@ class Branches:
         results = emitter.create(
             "scf.if", [self._condition._handle], ir_types(stand_ins), regions=self._blocks
         )
+        for side in (1, 2):
+            emitter.scale_flow.carry(results, handles([each[side] for each in self._merged]))
         real = dict(zip(map(id, stand_ins), rebuild(stand_ins, results), strict=True))
         return map_tensors(lambda leaf: real.get(id(leaf), leaf), value)
 
@@ -70,6 +72,12 @@ def _counter_type(bounds: list[tl.tensor]) -> tl.dtype:
             raise CompileError(f"the bounds of a loop must be scalar integers, not {bound.type}")
         result = promote(result, bound.dtype)
     return result
+
+
+def _end_trip(arguments: list[int], following: Any) -> None:
+    emitter, yielded = current(), handles(flatten(following))
+    emitter.create("scf.yield", yielded, [])
+    emitter.scale_flow.carry(arguments, yielded)
 
 
 def emit_for(loop: tl.range, initial: Any, body: Callable[[tl.tensor, Any], Any]) -> Any:
@@ -90,27 +98,33 @@ def emit_for(loop: tl.range, initial: Any, body: Callable[[tl.tensor, Any], Any]
 
     emitter, carried = current(), flatten(initial)
     block, (counter, *arguments) = emitter.add_block([counted._ir, *ir_types(carried)])
+    emitter.scale_flow.carry(arguments, handles(carried))
     with emitter.inside(block):
         index = tl.tensor(counter, counted, ())
         index = start - (index - end) if descends else index
         following = body(tl.cast(index, visible), rebuild(initial, arguments))
-        emitter.create("scf.yield", handles(flatten(following)), [])
+        _end_trip(arguments, following)
     hints = {"tile.num_stages": i32_attribute(int(loop.num_stages))} if loop.num_stages else {}
     operands = handles([*limits, *carried])
-    return rebuild(initial, emitter.create("scf.for", operands, ir_types(carried), hints, [block]))
+    results = emitter.create("scf.for", operands, ir_types(carried), hints, [block])
+    emitter.scale_flow.carry(results, arguments)
+    return rebuild(initial, results)
 
 
 def emit_while(initial: Any, test: Body, body: Body) -> Any:
     emitter, carried = current(), flatten(initial)
     types = ir_types(carried)
     before, arguments = emitter.add_block(types)
+    emitter.scale_flow.carry(arguments, handles(carried))
     with emitter.inside(before):
         condition = to_condition(test(rebuild(initial, arguments)))
         if known_integer(condition):
             raise CompileError("this loop never ends: its condition is always true")
         emitter.create("scf.condition", [condition._handle, *arguments], [])
     after, arguments = emitter.add_block(types)
+    emitter.scale_flow.carry(arguments, handles(carried))
     with emitter.inside(after):
-        emitter.create("scf.yield", handles(flatten(body(rebuild(initial, arguments)))), [])
+        _end_trip(arguments, body(rebuild(initial, arguments)))
     results = emitter.create("scf.while", handles(carried), types, regions=[before, after])
+    emitter.scale_flow.carry(results, arguments)
     return rebuild(initial, results)

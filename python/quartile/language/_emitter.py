@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from .._native import compiler as native
 from ..errors import CompileError
+from ._scale_flow import ScaleFlow
 
 Result = TypeVar("Result")
 
@@ -66,6 +67,7 @@ class Emitter:
         #: Inlines a `jit` function: `call(function, *arguments)`.
         self.call = call
         self.foresight = foresight
+        self.scale_flow = ScaleFlow()
         #: By the handle of its scales, each loaded tile that has a global scale.
         self.globally_scaled: dict[int, Any] = {}
         self._block = native.Builder.MODULE_BLOCK
@@ -97,10 +99,14 @@ class Emitter:
                 f"the kernel grows beyond {MAX_OPERATIONS} operations; unroll less of it"
             )
         location = self._locate(self.location, name)
-        results = self.builder.create(
+        created = self.builder.create(
             self._block, location, op, operands, types, dict(attributes or {}), regions
         )
-        return self._checked(results)
+        results = self._checked(created)
+        self.scale_flow.follow(op, operands, results)
+        for argument in self.scale_flow.written_by(op, operands):
+            self.foresight.note(("writes scale", argument))
+        return results
 
     def add_block(
         self, types: Sequence[str] = (), names: Sequence[str] = ()

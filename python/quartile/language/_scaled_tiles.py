@@ -204,6 +204,8 @@ def quantize(
         scales, inverse = _mx_scales(amax, layout.largest, rounds_up)
     values = blocks * broadcast_to(reshape(inverse, *per_block, 1), blocks.shape)
     result = ScaledTile(cast(reshape(values, real.shape), layout.element), scales, format, factor)
+    if factor is None:  # To divide by a block's scale is not to divide by a global one.
+        current().scale_flow.equate([result.values._handle, scales._handle], source._handle)
     object.__setattr__(result, "_source", (source, scale_rule))
     return result
 

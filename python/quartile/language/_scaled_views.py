@@ -12,6 +12,7 @@ from ._emitter import current
 from ._memory import store
 from ._operators import where
 from ._program import device_assert
+from ._scale_flow import Relation
 from ._scaled_tiles import (
     FORMATS,
     ScaledTile,
@@ -153,10 +154,11 @@ class ScaledView:
             return tile
         if own is tile.global_scale:
             return tile
-        foresight = current().foresight
-        if isinstance(own, View) and foresight.holds(("writes", own._name)):
+        emitter, name = current(), self._values._name
+        if isinstance(own, View) and emitter.foresight.holds(("writes scale", name)):
             return tile
-        if tile.global_scale is None and foresight.holds(("reads scale", self._values._name)):
+        parts = handles([tile.values, tile.scales])
+        if tile.global_scale is None and emitter.scale_flow.is_divided(parts, name):
             return tile
         wanted = self.load_global_scale(offsets, tile.shape)
         assert wanted is not None
@@ -227,9 +229,15 @@ class ScaledView:
 
 def note_attribute(owner: object, name: str) -> None:
     """Hears of each attribute that a kernel names, to learn which global scales it looks after."""
-    if isinstance(owner, View) and name == "base":
-        current().foresight.note(("writes", owner._name))
-    elif isinstance(owner, ScaledView) and name in ("global_scale", "load_global_scale"):
-        current().foresight.note(("reads scale", owner._values._name))
+    if isinstance(owner, ScaledView) and name in ("global_scale", "load_global_scale"):
+        argument = owner._values._name
     elif isinstance(owner, ScaledTile) and name == "global_scale":
-        current().foresight.note(("reads scale", owner._argument))
+        argument = owner._argument
+    else:
+        return
+    emitter = current()
+    emitter.foresight.note(("reads scale", argument))
+    if isinstance(owner.global_scale, View):
+        emitter.scale_flow.mark(owner.global_scale.base._handle, Relation.ADDRESS, argument)
+    elif owner.global_scale is not None:
+        emitter.scale_flow.mark(owner.global_scale._handle, Relation.VALUE, argument)

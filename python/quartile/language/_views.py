@@ -107,7 +107,6 @@ class View:
 
     def store(self, offsets: Any, tile: Any) -> None:
         """Converts `tile` to the view's type and writes the part that lies inside the view."""
-        current().foresight.note(("writes", self._name))
         value = to_stored(tile, self.dtype)
         operands = [*to_offsets(offsets), broadcast_to(value, value.shape or (1,))]
         current().create("tile.view_store", [self._make(), *handles(operands)], [])

@@ -55,16 +55,57 @@ def test_a_tile_is_quantised_with_the_scale_of_its_tensor(device, rng, format, k
     np.testing.assert_array_equal(out.scales, expected.scales)
 
 
-@pytest.mark.parametrize("kind", ["float", "rows"])
-def test_a_kernel_that_divides_by_the_scale_itself(device, rng, kind):
-    @qt.jit
-    def kernel(x, out):
-        divided = x.load((0, 0), TILE) / out.load_global_scale((0, 0), TILE)
-        out.store((0, 0), tl.quantize(divided, out.format))
+@qt.jit
+def use_the_scale(x, out, count, HOW: tl.constexpr):
+    tile, scale = x.load((0, 0), TILE), out.load_global_scale((0, 0), TILE)
+    if HOW == "divide":
+        tile = tile / scale
+    elif HOW == "reciprocal":
+        tile = tile * (1 / scale)
+    elif HOW == "branch":
+        tile = tile / scale if count > 1 else tile * 0
+    elif HOW == "for":
+        total, term = tl.zeros(TILE, tl.float32), tile / scale
+        for _ in range(count):
+            term /= 2
+            total += term
+        tile = total / 0.75
+    elif HOW == "while":
+        while count > 1:
+            tile, count = tile / scale, count - 1
+    elif HOW == "compare":
+        tile = tl.where(scale > 0, tile, 0.0)
+    elif HOW == "base":
+        rows = tl.arange(0, TILE[0])
+        tl.device_assert(tl.load(out.global_scale.base + rows, rows < x.shape[0], 1.0) > 0)
+    out.store((0, 0), tl.quantize(tile, out.format))
+    if HOW == "another tile":
+        out.store((16, 0), tl.quantize(x.load((16, 0), TILE) / scale, out.format))
 
+
+@pytest.mark.parametrize(
+    ("how", "kind"),
+    [
+        *[(how, kind) for how in ("divide", "compare") for kind in ("float", "array", "rows")],
+        *[(how, "float") for how in ("reciprocal", "branch", "for", "while", "another tile")],
+        ("base", "rows"),
+    ],
+)
+def test_a_tile_is_divided_by_the_scale_exactly_once(device, rng, how, kind):
     x, out = rng.standard_normal(SHAPE, np.float32), unwritten("nvfp4", some_scale(rng, kind))
-    launch(device, kernel, (1,), AsView(x), out)
+    launch(device, use_the_scale, (1,), AsView(x), out, 2, how)
     assert relative_error(values_of(out), x) < 0.15
+
+
+def test_a_tensor_is_updated_in_place(device, rng):
+    @qt.jit
+    def halve(x):
+        tl.device_assert(x.global_scale > 0)
+        x.store((0, 0), tl.quantize(x.load((0, 0), TILE).dequantize() / 2, x.format))
+
+    x, real = random_scaled(rng, SHAPE, layout="natural", global_scale=0.01)
+    launch(device, halve, (1,), x)
+    assert relative_error(values_of(x), real / 2) < 0.15
 
 
 @qt.jit

@@ -200,7 +200,7 @@ def _layers_beside(name: str, starts: dict[str, list[Layer]]) -> list[Layer]:
             return layers
     # In a module of fused experts, whatever is not a projection concerns them all.
     module, _, leaf = name.rpartition(".")
-    is_projection = re.search(r"(proj|weight|bias|^w\d+)$", leaf)
+    is_projection = re.search(r"(proj|bias|^(w|mlp)\d+(_weight)?|proj_weight)$", leaf)
     return [] if is_projection else starts.get(f"{module}:", [])
 
 

@@ -193,6 +193,8 @@ def _warnings(reader: Reader, skipped: list[str], uncalibrated: list[str]) -> It
         yield f"tensors {named(uncalibrated)} are left out, since they are no usable input scales"
     if files := reader.shards.unread_files:
         yield f"files {named(file.name for file in files)} are left out, as the index omits them"
+    if absent := reader.shards.absent_files:
+        yield f"files {named(absent)} are missing, and so are the layers in them"
 
 
 def _listed(items: Collection[str], separator: str = ", ") -> str:

@@ -9,12 +9,14 @@ from functools import partial
 from . import writers
 from .documents import parse_object, read_json
 from .shards import Shards
-from .statements import Section, Statement, covers, enclosing, is_pattern
+from .statements import Section, Statement, covers, enclosing, is_pattern, matches
 
 _MODEL_FILES = ("config.json", "params.json")
 _OWN_FILES = {
     "hf_quant_config.json": writers.read_export_file,
     "quantization_config.json": writers.read_quantization_config,
+    "quantize_config.json": writers.read_quantization_config,
+    "quant_config.json": writers.read_quantization_config,
     "quant_model_description.json": writers.read_modelslim,
 }
 
@@ -37,7 +39,7 @@ class Settings:
         named += [each for target, each in self._by_pattern if covers(target, layer)]
         overriding = {each.source for each in named if each.formats}
         general = [s for s in self._general if not (s.formats and s.source in overriding)]
-        return [s for s in named + general if not any(covers(t, layer) for t in s.excepted)]
+        return [s for s in named + general if not any(matches(t, layer) for t in s.excepted)]
 
     def contradiction(self, layer: str, format: str) -> Statement | None:
         """A statement from a source that gives `layer` other formats only."""
@@ -74,6 +76,8 @@ class Settings:
             is_quantization = key == "quantization" and isinstance(value, dict)
             if is_quantization or key in ("quantization_config", "compression_config"):
                 writers.read_quantization_config(model.section(key))
+            elif key == "transform_config" and isinstance(value, dict) and "config_groups" in value:
+                writers.read_transforms(model.section(key))
             elif key.endswith("_config") and isinstance(value, dict):
                 self._read_model(model.section(key))  # A model of several parts.
 

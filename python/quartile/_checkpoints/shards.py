@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -59,6 +60,8 @@ class Shards:
 
         self.unread_files = sorted({*_tensor_files(path)} - {*paths})
         """Files of the folder that its index does not list."""
+        self.absent_files = _absent_shards(paths) if path.is_dir() and not listed else []
+        """Files that the names of the others promise, in a folder without an index."""
         self.elsewhere = _rest_of_checkpoint(path) if paths == [path] else {}
         """If `path` is one shard, the file of each tensor that is in another."""
 
@@ -214,6 +217,17 @@ def _rest_of_checkpoint(shard: Path) -> dict[str, Path]:
         if shard in places.values():
             return {name: place for name, place in places.items() if place != shard}
     return {}
+
+
+def _absent_shards(paths: list[Path]) -> list[str]:
+    promised = set()
+    for path in paths:
+        if parts := re.fullmatch(r"(.*-)(\d+)(-of-(\d{1,5})\.safetensors)", path.name):
+            start, number, end, count = parts.groups()
+            promised |= {f"{start}{n:0{len(number)}}{end}" for n in range(1, int(count) + 1)}
+    names = {path.name for path in paths}
+    # Some writers count from zero, with or without a file for the last number.
+    return sorted(promised - names) if len(names) < len(promised) else []
 
 
 def _unlisted_files(path: Path) -> list[Path]:

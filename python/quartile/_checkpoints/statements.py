@@ -34,6 +34,7 @@ class Statement:
     targets: tuple[str, ...] = ()
     """Modules, by name, wildcard or `re:` and an expression. Without any, every layer."""
     excepted: tuple[str, ...] = ()
+    """Layers that the targets do not mean after all. To except a module spares none within it."""
 
     refusal: str | None = None
     """Why the layers cannot be loaded."""
@@ -157,9 +158,15 @@ def covers(target: str, name: str) -> bool:
     """Whether `target` means this module or one that holds it."""
     if not is_pattern(target):
         return f"{name}.".startswith(f"{target}.")
+    return any(matches(target, module) for module in enclosing(name))
+
+
+def matches(target: str, name: str) -> bool:
+    if not is_pattern(target):
+        return name == target
     if not target.startswith("re:"):
-        return fnmatch.fnmatchcase(name, target) or fnmatch.fnmatchcase(name, f"{target}.*")
+        return fnmatch.fnmatchcase(name, target)
     try:
-        return any(re.match(target[3:], module) for module in enclosing(name))
+        return re.match(target[3:], name) is not None
     except re.error as error:
         raise CheckpointError(f"the settings have a malformed target {target!r}: {error}") from None

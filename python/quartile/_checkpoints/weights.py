@@ -110,7 +110,9 @@ class Reader:
         order, _ = _stated(layer, "nibble_order", self.nibble_order)
         if spec.packing == 2 and order == "high_first":
             data = (data << 4) | (data >> 4)
-        if order is None and format == "nvfp4" and _is_whole_atoms(stored_shape):
+        # Files for ComfyUI always have blocked scales.
+        may_be_comfy = format == "nvfp4" and layout != "natural" and _is_whole_atoms(stored_shape)
+        if order is None and may_be_comfy:
             keys = self.settings.header_keys
             if "_quantization_metadata" in keys and "quantization_config" not in keys:
                 self.guessed_orders.append(layer.name)

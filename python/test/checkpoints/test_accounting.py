@@ -43,6 +43,7 @@ def test_an_unknown_tensor_beside_a_layer(tmp_path, scheme, ending, message):
     [
         ("experts.up_proj", "experts.up_proj_order"),
         ("experts.up_proj", "experts.order"),
+        ("experts.up_proj", "experts.rotation_weight"),
         ("fc.base_layer", "fc.lora_B.weight"),
     ],
 )
@@ -126,6 +127,34 @@ def test_a_transform_spares_other_layers(tmp_path, config):
     assert_holds(qt.load_safetensors(tmp_path, layers=["fc"]), fc=values)
     with pytest.raises(qt.Error, match=r"'up\.weight_packed'.*transform_config"):
         qt.load_safetensors(tmp_path)
+
+
+@pytest.mark.parametrize("ignored", ["mlp", "re:.*mlp$"])
+def test_to_ignore_a_module_spares_no_layer_within_it(tmp_path, ignored):
+    write(tmp_path, layer("compressed", "mlp.fc")[0], transform("input", ignore=[ignored]))
+    with pytest.raises(qt.Error, match="hadamard"):
+        qt.load_safetensors(tmp_path, layers="mlp.fc")
+
+
+@pytest.mark.parametrize("file", ["config", "quantize_config", "quant_config"])
+def test_a_transform_at_the_top_of_a_file(tmp_path, file):
+    write(tmp_path, layer("compressed")[0])
+    (tmp_path / f"{file}.json").write_text(json.dumps(transform("input")))
+    with pytest.raises(qt.Error, match=f"{file}.json has transform_config"):
+        qt.load_safetensors(tmp_path)
+
+
+def test_a_missing_shard_is_named_without_an_index(tmp_path):
+    def add_shard(number):
+        write(tmp_path, layer("modelopt", f"fc{number}")[0])
+        (tmp_path / "model.safetensors").rename(tmp_path / f"m-0000{number}-of-00003.safetensors")
+
+    add_shard(1)
+    add_shard(3)
+    with pytest.warns(UserWarning, match="files 'm-00002-of-00003.safetensors' are missing"):
+        qt.load_safetensors(tmp_path)
+    add_shard(2)
+    assert len(qt.load_safetensors(tmp_path)) == 3
 
 
 def weights(**arguments):

@@ -112,6 +112,12 @@ def test_a_layer_list_alone_leaves_the_nibbles_open(tmp_path):
     assert_holds(loaded, fc=values)
 
 
+def test_natural_scales_settle_the_nibbles(tmp_path):
+    tensors, values = stored("natural")
+    write(tmp_path, tensors, header={"_quantization_metadata": LAYER_LIST})
+    assert_holds(qt.load_safetensors(tmp_path, scale_layout="natural"), fc=values)
+
+
 def test_settings_that_give_both(tmp_path):
     tensors, values = stored("blocked", swaps=True)
     config = {"swap_weight_nibbles": True, "checkpoint_weight_scale_layout": "swizzled"}

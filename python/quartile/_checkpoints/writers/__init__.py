@@ -1,5 +1,6 @@
 """Each writer's settings, read into statements. A key that is not listed here is a refusal."""
 
+from .compressed_tensors import read_transforms
 from .dispatch import read_export_file, read_quantization_config
 from .headers import COMFY_MARKER, read_comfy_marker, read_header, read_index
 from .others import read_modelslim
@@ -12,4 +13,5 @@ __all__ = [
     "read_index",
     "read_modelslim",
     "read_quantization_config",
+    "read_transforms",
 ]

@@ -50,7 +50,7 @@ def read(config: Section) -> None:
     config.expect(_MODEL)
     config.exempt("ignore")
     config.section("sparsity_config").expect(_SPARSITY)
-    _read_transforms(config.section("transform_config"))
+    read_transforms(config.section("transform_config"))
 
     groups = config.section("config_groups")
     for name, value in groups.values.items():
@@ -97,7 +97,7 @@ def _format(weights: Section) -> str:
     return "mxfp8" if (bits, block) == (8, 32) else OTHER
 
 
-def _read_transforms(config: Section) -> None:
+def read_transforms(config: Section) -> None:
     config.expect(any_value("config_groups"))
     for _, transform in config.sections("config_groups"):
         transform.expect(_TRANSFORM)

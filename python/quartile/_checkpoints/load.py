@@ -75,10 +75,11 @@ def load_safetensors(
     names = ours if layers is None else _choose(layers, ours, inventory)
     chosen = [inventory.layers[name] for name in names]
     problems = [problem for layer in chosen for problem in inventory.problems(layer)]
+    advice = "\nPass layers= to load the other layers." if chosen and not problems else ""
     if layers is None:
         problems += _problems_elsewhere(inventory, settings, chosen)
     if problems:
-        raise CheckpointError(_listed(problems, "\n"))
+        raise CheckpointError(_listed(problems, "\n") + advice)
     if layers is None and not ours:
         unknown = [repr(name) for layer in others for name in (layer.values, layer.scales)]
         hint = f"; tensors {_listed(unknown)} are of a scheme unknown to Quartile" if others else ""

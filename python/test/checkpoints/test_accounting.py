@@ -73,6 +73,14 @@ def test_a_quantised_tensor_of_no_layer(tmp_path, name, tensor):
     assert loaded.left_out == {name: "not chosen"}
 
 
+def test_a_refusal_says_when_the_layers_can_still_be_chosen(tmp_path):
+    tensors, values = layer("modelopt")
+    write(tmp_path, {**tensors, "tokens.table": torch.ones(4, 4, dtype=torch.uint8)})
+    with pytest.raises(qt.Error, match=r"tokens\.table.*\nPass layers="):
+        qt.load_safetensors(tmp_path)
+    assert_holds(qt.load_safetensors(tmp_path, layers="fc"), fc=values)
+
+
 def test_a_layer_that_is_stored_twice(tmp_path):
     write(tmp_path, {**layer("modelopt")[0], **layer("gpt-oss")[0]})
     with pytest.raises(qt.Error, match="'fc' is stored twice"):

@@ -51,7 +51,7 @@ def _read_layer(layer: Section) -> None:
         return
     format = _format(weight)
     if format != OTHER:
-        weight[0].expect(any_value(" ".join(weight[0].values)), _BLOCK_SCALED_WEIGHTS)
+        weight[0].expect(dict.fromkeys(weight[0].values), _BLOCK_SCALED_WEIGHTS)
     layer.state(
         "weight",
         formats=(format,),

@@ -70,9 +70,24 @@ struct CallTensors {
 };
 } // namespace
 
-/// Whether this thread is inside a dispatch mode, a trace or a transform.
-static bool isObserved() {
-  return askTorch<"_len_torch_dispatch_stack">() || askTorch<"_is_tracing">() ||
+/// Whether a dispatch mode fakes, records or rewrites what this thread does.
+static bool isInsideTracingMode() {
+  py::handle keys = imported<"torch._C", "_TorchDispatchModeKey">();
+  auto isActive = [&](const char *key) {
+    return !imported<"torch._C", "_get_dispatch_mode">()(keys.attr(key))
+                .is_none();
+  };
+  return isActive("FAKE") || isActive("PROXY") || isActive("FUNCTIONAL");
+}
+
+/// Whether a dispatch mode, a trace or a transform must see the call. A mode
+/// that only watches does not take away the promise of `out=`: no allocation.
+static bool isObserved(const py::dict &keywords) {
+  if (askTorch<"_len_torch_dispatch_stack">() &&
+      (!keywords.contains("out") || keywords["out"].is_none() ||
+       isInsideTracingMode()))
+    return true;
+  return askTorch<"_is_tracing">() ||
          askTorch<"_are_functorch_transforms_active">() || isInsideMakeFx();
 }
 
@@ -98,7 +113,7 @@ std::pair<bool, py::list> python::inspectCall(const py::tuple &positional,
     if (hasTangents || (py::bool_(attribute<"requires_grad">(tensor)) &&
                         askTorch<"is_grad_enabled">()))
       followed.append(tensor);
-  return {tensors.hasOwnDispatch || isObserved() ||
+  return {tensors.hasOwnDispatch || isObserved(keywords) ||
               py::bool_(attribute<"is_meta">(tensors.first)) ||
               llvm::any_of(tensors.numbers, isNegated),
           followed};

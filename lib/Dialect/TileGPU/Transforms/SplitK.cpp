@@ -112,23 +112,19 @@ static void takeOwnTrips(scf::ForOp loop, Value split, int64_t splits) {
     return arith::AddIOp::create(b, arith::MulIOp::create(b, number, each),
                                  arith::MinSIOp::create(b, number, longer));
   };
-  auto getCounter = [&](Value trip) -> Value {
-    return b.createOrFold<arith::AddIOp>(
-        loop.getLowerBound(), arith::MulIOp::create(b, trip, loop.getStep()));
-  };
-  // The counter of a trip that the loop does not make may have overflowed.
-  auto ifMade = [&](Value trip, Value made, Value otherwise) -> Value {
-    Value isMade =
-        arith::CmpIOp::create(b, arith::CmpIPredicate::ult, trip, trips);
-    return arith::SelectOp::create(b, isMade, made, otherwise);
-  };
-  Value first = getFirstTrip(split);
-  Value next =
-      getFirstTrip(arith::AddIOp::create(b, split, createIndex(b, loop, 1)));
-  Value start = getCounter(first);
-  Value end = ifMade(next, getCounter(next), loop.getUpperBound());
-  loop.setLowerBound(start);
-  loop.setUpperBound(ifMade(first, end, start));
+  Value one = createIndex(b, loop, 1), first = getFirstTrip(split);
+  Value next = getFirstTrip(arith::AddIOp::create(b, split, one));
+
+  // The loop counts trips, as the counter past its last one might overflow.
+  b.setInsertionPointToStart(loop.getBody());
+  auto distance =
+      arith::MulIOp::create(b, loop.getInductionVar(), loop.getStep());
+  loop.getInductionVar().replaceAllUsesExcept(
+      b.createOrFold<arith::AddIOp>(distance, loop.getLowerBound()), distance);
+  loop.setLowerBound(first);
+  loop.setUpperBound(next);
+  loop.setStep(one);
+  loop.setUnsignedCmp(true);
 }
 
 namespace {

@@ -9,7 +9,7 @@
 // CHECK:       %[[SPLIT:.*]] = tilegpu.cta_id split
 // CHECK:       %[[END:.*]] = arith.maxsi %arg4, %arg3
 // CHECK:       arith.subi %[[END]], %arg3
-// CHECK:       %[[OWN:.*]] = scf.for %{{.*}} = %{{[0-9]+}} to %{{[0-9]+}} step %c64
+// CHECK:       %[[OWN:.*]] = scf.for unsigned %{{.*}} = %{{[0-9]+}} to %{{[0-9]+}} step %c1
 // CHECK:       %[[SHARE:.*]] = tilegpu.sum_splits %[[OWN]] axis 0 : tensor<64x64xf32> -> tensor<16x64xf32>
 // CHECK:       arith.muli %[[SPLIT]], %c16
 // CHECK:       tile.view_store {{.*}}, %[[SHARE]]

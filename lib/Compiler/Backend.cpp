@@ -145,7 +145,7 @@ static void optimize(Module &module, const quartile::Target &target,
   cantFail(builder.parsePassPipeline(pipeline, passes));
   pipeline.addPass(quartile::DropMaskedAccesses());
   // Only there do the threads that multiply also compute addresses.
-  if (target.mma == quartile::MmaFamily::Wgmma)
+  if (!target.mma.hasOneIssuer)
     pipeline.addPass(createFunctionToLoopPassAdaptor(HoistFromMainLoops(),
                                                      /*UseMemorySSA=*/true));
   pipeline.addPass(quartile::AvoidAssemblerFaults());

@@ -6,17 +6,34 @@
 
 using namespace quartile;
 
+static constexpr MmaTraits wgmma = {
+    .family = MmaFamily::Wgmma,
+    .instruction = "wgmma",
+    .leastRows = 64,
+    .leastColumns = 8,
+    .leastTransposableBits = 16,
+    .hasShortFp8Sums = true,
+    .takesLhsFromRegisters = true,
+};
+
+static constexpr MmaTraits tcgen05 = {
+    .family = MmaFamily::Tcgen05,
+    .instruction = "tcgen05.mma",
+    .leastRows = 128,
+    .leastColumns = 16,
+    .leastTransposableBits = 8,
+    .hasBlockScales = true,
+    .skipsColumns = true,
+    .hasPairs = true,
+    .hasOneIssuer = true,
+};
+
 /// The chips of the family differ in nothing that the compiler uses.
 static constexpr Target getBlackwell(llvm::StringLiteral name) {
   return {
       .name = name,
       .ptxFeature = "+ptx88",
-      .mma = MmaFamily::Tcgen05,
-      .leastMmaRows = 128,
-      .leastMmaColumns = 16,
-      .leastTransposableBits = 8,
-      .hasBlockScaledMma = true,
-      .hasShortFp8Sums = false,
+      .mma = tcgen05,
       .hasFp4Conversions = true,
       .tensorMemoryColumns = 512,
   };
@@ -26,12 +43,7 @@ static constexpr Target targets[] = {
     {
         .name = "sm_90a",
         .ptxFeature = "+ptx86",
-        .mma = MmaFamily::Wgmma,
-        .leastMmaRows = 64,
-        .leastMmaColumns = 8,
-        .leastTransposableBits = 16,
-        .hasBlockScaledMma = false,
-        .hasShortFp8Sums = true,
+        .mma = wgmma,
         .hasFp4Conversions = false,
         .tensorMemoryColumns = 0,
     },

@@ -53,6 +53,10 @@ def native_includes():
             text = path.read_text(encoding="utf-8")
             for used in re.findall(r'#include "quartile/(.+)/[^/"]+"', text):
                 yield path.parent.relative_to(tree).as_posix(), used
+            for header in re.findall(r'#include "(.+/[^/"]+)"', text):
+                for library in path.parents[:2]:
+                    if (library / header).exists():
+                        yield path.parent, (library / header).parent
 
 
 def test_python():

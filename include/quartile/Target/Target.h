@@ -18,6 +18,38 @@ enum class MmaFamily : uint8_t {
   Tcgen05,
 };
 
+/// What a GPU's tensor cores can do.
+struct MmaTraits {
+  /// Only the code that writes the instructions asks for this. The rest of the
+  /// compiler goes by the fields below.
+  MmaFamily family;
+  llvm::StringRef instruction;
+
+  /// The least M and N of an MMA that the compiler emits.
+  unsigned leastRows;
+  unsigned leastColumns;
+  /// The narrowest element that an MMA reads with M or N contiguous. Wider
+  /// than 16 bits is never allowed.
+  unsigned leastTransposableBits;
+
+  bool hasBlockScales = false;
+  /// Whether an MMA of FP8 sums in fewer bits than f32 has.
+  bool hasShortFp8Sums = false;
+  /// Whether the left factor may stay in the registers of those who decode it.
+  bool takesLhsFromRegisters = false;
+  /// Whether an MMA can leave out the last columns of its tile.
+  bool skipsColumns = false;
+  /// Whether two CTAs can run one MMA, each with half of the right factor.
+  bool hasPairs = false;
+  /// Whether one thread starts an MMA, and the tensor core tells a barrier when
+  /// it has finished. Otherwise every warp takes part, and waits for the end.
+  bool hasOneIssuer = false;
+
+  bool canTranspose(unsigned elementBits) const {
+    return elementBits >= leastTransposableBits && elementBits <= 16;
+  }
+};
+
 /// Passes ask for these properties and never for a GPU's name.
 struct Target {
   /// The name that PTX and LLVM use, such as "sm_100a".
@@ -25,16 +57,7 @@ struct Target {
   /// LLVM's feature for the PTX version.
   llvm::StringRef ptxFeature;
 
-  MmaFamily mma;
-  /// The least M and N of an MMA that the compiler emits.
-  unsigned leastMmaRows;
-  unsigned leastMmaColumns;
-  /// The narrowest element that an MMA reads with M or N contiguous. Wider
-  /// than 16 bits is never allowed.
-  unsigned leastTransposableBits;
-  bool hasBlockScaledMma;
-  /// Whether an MMA of FP8 sums in fewer bits than f32 has.
-  bool hasShortFp8Sums;
+  MmaTraits mma;
   /// Whether `cvt` knows e2m1 and ue8m0.
   bool hasFp4Conversions;
 
@@ -43,10 +66,6 @@ struct Target {
   unsigned registersPerCta = 65536;
   unsigned registersPerThread = 255;
   unsigned threadsPerCta = 1024;
-
-  bool canTranspose(unsigned elementBits) const {
-    return elementBits >= leastTransposableBits && elementBits <= 16;
-  }
 
   /// The most registers that each of a CTA's `threads` can start with.
   unsigned getRegistersPerThread(unsigned threads) const;

@@ -1,33 +1,34 @@
 quartile_library(QuartileTileGPUToNVVM
-  ApplyScale.cpp
-  BlockDot.cpp
-  Buffers.cpp
-  Casts.cpp
-  Cluster.cpp
-  ConvertLayout.cpp
-  CopyAsync.cpp
-  Debug.cpp
-  Elementwise.cpp
-  Emitter.cpp
-  Fragment.cpp
-  GlobalMemory.cpp
-  InlineAsm.cpp
-  LoopCounters.cpp
-  Math.cpp
-  Occupancy.cpp
-  Prefetch.cpp
-  Program.cpp
-  Reduce.cpp
-  RingInfo.cpp
-  Rings.cpp
-  Schedule.cpp
-  SetUp.cpp
-  Shape.cpp
-  SharedMemory.cpp
-  Tcgen05.cpp
+  Arithmetic/ApplyScale.cpp
+  Arithmetic/BlockDot.cpp
+  Arithmetic/Casts.cpp
+  Arithmetic/Elementwise.cpp
+  Arithmetic/InlineAsm.cpp
+  Arithmetic/Math.cpp
+  Kernel/Cluster.cpp
+  Kernel/Debug.cpp
+  Kernel/LoopCounters.cpp
+  Kernel/Program.cpp
+  Movement/ConvertLayout.cpp
+  Movement/GlobalMemory.cpp
+  Movement/Reduce.cpp
+  Movement/Shape.cpp
+  Movement/SharedMemory.cpp
+  Roles/Buffers.cpp
+  Roles/CopyAsync.cpp
+  Roles/Occupancy.cpp
+  Roles/Prefetch.cpp
+  Roles/RingInfo.cpp
+  Roles/Rings.cpp
+  Roles/Schedule.cpp
+  Roles/SetUp.cpp
+  Support/Emitter.cpp
+  Support/Fragment.cpp
+  TensorCore/Tcgen05.cpp
+  TensorCore/Wgmma.cpp
   TileGPUToNVVM.cpp
-  Wgmma.cpp
 
   PCH NVVMHeaders
   LINK QuartileTileGPUAnalysis MLIRArithToLLVM MLIRControlFlowToLLVM
        MLIRNVVMToLLVM MLIRSCFToControlFlow MLIRSCFTransforms)
+target_include_directories(QuartileTileGPUToNVVM PRIVATE .)

@@ -5,9 +5,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "LoopCounters.h"
-#include "Patterns.h"
-#include "Schedule.h"
+#include "Kernel/LoopCounters.h"
+#include "Roles/Schedule.h"
+#include "Support/Patterns.h"
+#include "TensorCore/Families.h"
 
 #include "quartile/Conversion/Passes.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
@@ -193,10 +194,7 @@ static LogicalResult lowerOps(ModuleOp module, const Target &target,
   populateRingPatterns(patterns, schedule);
   populateBufferPatterns(patterns, schedule);
   populatePrefetchPatterns(patterns, schedule);
-  if (target.mma == MmaFamily::Tcgen05)
-    populateTcgen05Patterns(patterns, schedule);
-  else
-    populateWgmmaPatterns(patterns, schedule);
+  populateTensorCorePatterns(patterns, schedule);
 
   set.add<UnknownOpPattern>(converter, module.getContext());
 

@@ -1,0 +1,50 @@
+//===- CopyAsync.cpp - cp.async -------------------------------------------===//
+
+#include "Buffers.h"
+#include "Support/Patterns.h"
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::lowering;
+
+static Lowered lowerCopyAsync(Emitter &e, tilegpu::CopyAsyncOp op,
+                              Operands<tilegpu::CopyAsyncOp> operands) {
+  const LinearLayout &layout = *tilegpu::getLayout(op.getPtr().getType());
+  tilegpu::BufferType type = op.getBuffer().getType();
+  unsigned bytes = op.getWidth() * type.getElementBits() / 8;
+  uint32_t withinCopy = layout.getElement(op.getAxis(), op.getWidth() - 1);
+  auto getOffset = [&](uint32_t element) {
+    return getAddressOffset(type, layout.getCoordinates(element));
+  };
+  uint32_t threadBits = 0;
+  Value threadOffset = e.applyToThread(layout, [&](uint32_t element) {
+    threadBits |= getOffset(element);
+    return getOffset(element);
+  });
+
+  e.when(e.isFirstHolder(layout), [&] {
+    for (auto [index, source] : llvm::enumerate(operands.getPtr())) {
+      uint32_t element = layout.apply(Dim::Register, index);
+      if (element & withinCopy)
+        continue;
+      // What is added rather than XORed ends up in the instruction.
+      uint32_t offset = getOffset(element);
+      Value address = e.add(operands.getBuffer().front(),
+                            e.bitXor(threadOffset, offset & threadBits));
+      Value size = op.getMask() ? e.select(operands.getMask()[index],
+                                           e.i32(bytes), e.i32(0))
+                                : Value();
+      NVVM::CpAsyncOp::create(
+          e, e.toSharedPointer(e.add(address, offset & ~threadBits)), source,
+          bytes,
+          bytes == 16 ? NVVM::LoadCacheModifierKind::CG
+                      : NVVM::LoadCacheModifierKind::CA,
+          size);
+    }
+  });
+  return {};
+}
+
+void lowering::populateCopyAsyncPatterns(Patterns &patterns) {
+  patterns.add(lowerCopyAsync);
+}

@@ -1,0 +1,132 @@
+//===- RingInfo.cpp - Who tells whom about a slot -------------------------===//
+//
+// | Ring                     | Commits go to | Releases go to |
+// |--------------------------|---------------|----------------|
+// | A pair's MMAs read it    | the leader    | both parts     |
+// | A pair's MMAs fill it    | both parts    | the leader     |
+// | TMA multicasts into it   | its own CTA   | both parts     |
+// | `across_cluster`         | all CTAs      | all CTAs       |
+//
+//===----------------------------------------------------------------------===//
+
+#include "RingInfo.h"
+
+#include "quartile/Layout/NamedLayouts.h"
+
+#include "llvm/ADT/SetVector.h"
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::lowering;
+using namespace quartile::tilegpu;
+
+/// An agent within a role.
+using Party = std::pair<Operation *, Agent>;
+
+bool RingInfo::holdsTensorMemory() const {
+  return !llvm::all_of(type.getBuffers(),
+                       [](BufferType buffer) { return buffer.isShared(); });
+}
+
+/// Whether the slots and barriers of `ring` lie in what `roles` reserves.
+static bool fits(const RingInfo &ring, RolesOp roles, const Target &target) {
+  uint32_t bytes =
+      std::min(roles.getSharedBytes().value_or(0), target.sharedBytes);
+  auto getEnd = [&](uint32_t offset, uint64_t pitch) {
+    return offset + pitch * ring.depth;
+  };
+  for (auto [type, offset] : llvm::zip(ring.type.getBuffers(), ring.offsets))
+    if (getEnd(offset, type.getPitch()) - ring.overlap >
+        (type.isShared() ? bytes : roles.getTensorColumns().value_or(0)))
+      return false;
+  return getEnd(ring.barriers, slotBarrierBytes) <= bytes;
+}
+
+/// How often `party` arrives on each barrier within `reach`, in all CTAs.
+static unsigned countArrivals(Party party, Reach reach, const Target &target) {
+  auto [op, agent] = party;
+  unsigned warps = cast<RoleOp>(op).getWarps();
+  ClusterAttr cluster = getCluster(op);
+  if (agent == Agent::Tma || (agent == Agent::Mma && cluster.getPair()))
+    return 1;
+  unsigned ctas = reach == Reach::Own       ? 1
+                  : reach == Reach::Cluster ? cluster.getSize()
+                                            : cluster.getParts();
+  if (agent == Agent::Copy)
+    return ctas * warps * warpSize;
+  bool isEveryWarp = agent == Agent::Threads || !target.mma.hasOneIssuer;
+  return ctas * (isEveryWarp ? warps : 1);
+}
+
+FailureOr<RingInfo> RingInfo::get(RingOp ring, RolesOp roles,
+                                  const Target &target) {
+  if (!ring.getDepth() || !ring.getOffsets() || !ring.getBarriers())
+    return ring.emitOpError("has not been sized and allocated");
+  RingInfo info = {ring.getType(), ring.getDepth().value_or(0),
+                   ring.getOverlap(),
+                   SmallVector<int32_t>(ring.getOffsetsAttr().asArrayRef()),
+                   ring.getBarriers().value_or(0)};
+  if (!fits(info, roles, target))
+    return ring.emitOpError("does not fit in the kernel's memory");
+
+  llvm::SmallSetVector<Party, 2> producers, consumers;
+  bool isMulticast = false;
+  for (Operation *user : ring->getUsers()) {
+    if (!getRole(user) || !isa<RingAcquireOp, RingCommitOp, RingWaitOp,
+                               RingReleaseOp, RingPositionOp>(user))
+      return user->emitOpError(
+          "uses a ring, but is not a ring op within a role");
+    if (isa<RingAcquireOp, RingWaitOp>(user) &&
+        llvm::all_of(user->getResult(0).getUsers(),
+                     llvm::IsaPred<TmaLoadOp, RingPositionOp>))
+      return user->emitOpError("never hands its slot on");
+    if (auto wait = dyn_cast<RingWaitOp>(user))
+      consumers.insert({getRole(wait), wait.getAgent()});
+    if (auto acquire = dyn_cast<RingAcquireOp>(user)) {
+      producers.insert({getRole(acquire), acquire.getAgent()});
+      for (Operation *filler : acquire.getSlot().getUsers())
+        if (auto load = dyn_cast<TmaLoadOp>(filler))
+          isMulticast |= load.getMulticast();
+    }
+  }
+  if (producers.size() != 1)
+    return ring.emitOpError()
+           << "needs one producer, but has " << producers.size();
+  info.producer = producers.front().second;
+
+  auto isMma = [](Party party) { return party.second == Agent::Mma; };
+  bool isPair = getCluster(ring).getPair();
+  bool feedsPair = isPair && llvm::any_of(consumers, isMma);
+  if (feedsPair &&
+      (!llvm::all_of(consumers, isMma) || info.producer == Agent::Copy ||
+       info.producer == Agent::Mma))
+    return ring.emitOpError("feeds a pair's MMAs, so threads or TMA must fill "
+                            "it, and nothing else read it");
+  if (ring.getAcrossCluster() &&
+      (info.producer != Agent::Threads || llvm::any_of(consumers, isMma)))
+    return ring.emitOpError("spans the cluster, so only threads may use it");
+
+  if (ring.getAcrossCluster())
+    info.full.reach = info.empty.reach = Reach::Cluster;
+  else if (feedsPair)
+    std::tie(info.full.reach, info.empty.reach) =
+        std::pair(Reach::Leader, Reach::Parts);
+  else if (isPair && info.producer == Agent::Mma)
+    std::tie(info.full.reach, info.empty.reach) =
+        std::pair(Reach::Parts, Reach::Leader);
+  else if (isMulticast)
+    info.empty.reach = Reach::Parts;
+  info.hasLateReleases = info.empty.reach != Reach::Own &&
+                         target.mma.hasOneIssuer &&
+                         llvm::any_of(consumers, isMma);
+  info.overwritesReads =
+      info.producer == Agent::Tma && !llvm::all_of(consumers, isMma);
+  info.full.arrivals =
+      countArrivals(producers.front(), info.full.reach, target);
+  // Such a ring is filled once, and the kernel's last barrier guards it.
+  if (ring.getReusesMemory() && ring.getAcrossCluster())
+    return info;
+  for (Party consumer : consumers)
+    info.empty.arrivals += countArrivals(consumer, info.empty.reach, target);
+  return info;
+}

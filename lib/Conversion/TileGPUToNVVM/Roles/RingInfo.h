@@ -1,0 +1,55 @@
+//===- RingInfo.h - Who tells whom about a slot -----------------*- C++ -*-===//
+
+#ifndef QUARTILE_CONVERSION_TILEGPUTONVVM_ROLES_RINGINFO_H
+#define QUARTILE_CONVERSION_TILEGPUTONVVM_ROLES_RINGINFO_H
+
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
+
+namespace quartile::lowering {
+
+/// The CTAs on whose barrier a party arrives.
+enum class Reach : uint8_t {
+  Own,
+  /// The first of the pair, which drives the tensor core.
+  Leader,
+  /// Both parts of the program.
+  Parts,
+  Cluster,
+};
+
+/// How one of a slot's two barriers is completed.
+struct Signal {
+  Reach reach = Reach::Own;
+  unsigned arrivals = 0;
+};
+
+/// What the ops on one ring need to know of it and of each other.
+struct RingInfo {
+  /// Fails with an error if the ring is not allocated, or its parties are not
+  /// ones that barriers can join.
+  static mlir::FailureOr<RingInfo>
+  get(tilegpu::RingOp ring, tilegpu::RolesOp roles, const Target &target);
+
+  bool holdsTensorMemory() const;
+  /// Whether a full slot holds what threads of other CTAs wrote.
+  bool hasRemoteWriters() const {
+    return producer == tilegpu::Agent::Threads && full.reach != Reach::Own;
+  }
+
+  tilegpu::RingType type;
+  unsigned depth = 0;
+  unsigned overlap = 0;
+  llvm::SmallVector<int32_t> offsets;
+  unsigned barriers = 0;
+  tilegpu::Agent producer = tilegpu::Agent::Threads;
+  Signal full;
+  Signal empty;
+  /// Whether another CTA's tensor core releases slots, at a time of its own.
+  bool hasLateReleases = false;
+  /// Whether TMA writes where threads have read.
+  bool overwritesReads = false;
+};
+
+} // namespace quartile::lowering
+
+#endif // QUARTILE_CONVERSION_TILEGPUTONVVM_ROLES_RINGINFO_H

@@ -1,0 +1,172 @@
+//===- Tcgen05.cpp - Blackwell's tensor core ------------------------------===//
+
+#include "Families.h"
+#include "Kernel/Cluster.h"
+#include "Roles/Buffers.h"
+
+#include "quartile/Layout/NamedLayouts.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::lowering;
+using namespace quartile::tilegpu;
+
+static constexpr auto discard = NVVM::Tcgen05MMACollectorOp::DISCARD;
+
+static Value getPointer(Emitter &e, Value address, BufferType type,
+                        ArrayRef<int64_t> coordinates) {
+  return toTensorPointer(e,
+                         e.add(address, getAddressOffset(type, coordinates)));
+}
+
+static MmaElement getMmaElement(Type type) {
+  return TypeSwitch<Type, MmaElement>(type)
+      .Case([](Float16Type) { return MmaElement::F16; })
+      .Case([](BFloat16Type) { return MmaElement::BF16; })
+      .Case([](Float32Type) { return MmaElement::TF32; })
+      .Case([](Float8E4M3FNType) { return MmaElement::E4M3; })
+      .Case([](Float8E5M2Type) { return MmaElement::E5M2; })
+      .Default(MmaElement::E2M1);
+}
+
+static NVVM::Tcgen05MMAKind getKind(unsigned elementBits) {
+  if (elementBits == 32)
+    return NVVM::Tcgen05MMAKind::TF32;
+  return elementBits == 16 ? NVVM::Tcgen05MMAKind::F16
+                           : NVVM::Tcgen05MMAKind::F8F6F4;
+}
+
+static NVVM::MMABlockScaleKind
+getKind(const InstructionDescriptor &instruction) {
+  if (instruction.lhs != MmaElement::E2M1)
+    return NVVM::MMABlockScaleKind::MXF8F6F4;
+  return instruction.scale == MmaScale::UE4M3
+             ? NVVM::MMABlockScaleKind::MXF4NVF4
+             : NVVM::MMABlockScaleKind::MXF4;
+}
+
+static Lowered lowerMma(Emitter &e, MmaOp op, Operands<MmaOp> operands,
+                        const Schedule &schedule) {
+  BufferType lhsType = op.getLhs().getType(), rhsType = op.getRhs().getType(),
+             accType = op.getAcc().getType();
+  int64_t rows = accType.getShape()[0], columns = accType.getShape()[1],
+          depth = lhsType.getShape()[1];
+  int64_t width = std::min(columns, maxMmaColumns);
+  auto lhs = SharedMatrix::getFactor(e, op, lhsType, operands.getLhs().front(),
+                                     1, tensorMemoryLanes);
+  auto rhs = SharedMatrix::getFactor(e, op, rhsType, operands.getRhs().front(),
+                                     0, width >> op.getPair());
+  if (failed(lhs) || failed(rhs))
+    return failure();
+
+  InstructionDescriptor instruction{
+      .rows = tensorMemoryLanes << op.getPair(),
+      .columns = op.getColumns().value_or(width),
+      .lhs = getMmaElement(lhsType.getElementType()),
+      .rhs = getMmaElement(rhsType.getElementType()),
+      .lhsTransposed = lhs->isTransposed(),
+      .rhsTransposed = rhs->isTransposed()};
+  auto issue = [&](int64_t m, int64_t n, int64_t k) {
+    Value acc = getPointer(e, operands.getAcc().front(), accType, {m, n});
+    Value a = lhs->describe(e, {m, k}), b = rhs->describe(e, {k, n});
+    Value accumulate = k == 0 ? operands.getAccumulate().front() : e.i1(true);
+    if (!op.getLhsScales()) {
+      NVVM::Tcgen05MMAOp::create(e, getKind(lhsType.getElementBits()),
+                                 getCtaGroup(e), discard, /*aShift=*/false, acc,
+                                 a, b, e.i32(instruction.encode()), accumulate,
+                                 Value(), Value());
+      return;
+    }
+    BufferType scalesType = op.getLhsScales().getType();
+    int64_t block = depth / scalesType.getShape()[1];
+    instruction.scale = block == 16 ? MmaScale::UE4M3 : MmaScale::UE8M0;
+    instruction.scaleByte = k / block % scaleAtomColumns;
+    Value lhsScales = getPointer(e, operands.getLhsScales().front(), scalesType,
+                                 {m, k / block});
+    Value rhsScales = getPointer(e, operands.getRhsScales().front(),
+                                 op.getRhsScales().getType(), {n, k / block});
+    NVVM::Tcgen05MMABlockScaleOp::create(
+        e, getKind(instruction), getCtaGroup(e),
+        block == 16 ? NVVM::Tcgen05MMABlockScale::BLOCK16
+                    : NVVM::Tcgen05MMABlockScale::BLOCK32,
+        discard, acc, a, b, e.i32(instruction.encode()), accumulate, lhsScales,
+        rhsScales);
+  };
+  schedule.inIssuingThread(e, Agent::Mma, [&] {
+    for (int64_t m = 0; m < rows; m += tensorMemoryLanes)
+      for (int64_t n = 0; n < columns; n += width)
+        for (int64_t k = 0; k < depth;
+             k += mmaDepthBits / lhsType.getElementBits())
+          issue(m, n, k);
+  });
+  return {};
+}
+
+static Lowered lowerCopyScales(Emitter &e, CopyScalesOp op,
+                               Operands<CopyScalesOp> operands,
+                               const Schedule &schedule) {
+  BufferType type = op.getDst().getType();
+  SharedMatrix source(e, op.getSrc().getType(), operands.getSrc().front(),
+                      MatrixDescriptor::getScaleAtom());
+  schedule.inIssuingThread(e, Agent::Mma, [&] {
+    for (int64_t column = 0; column < type.getShape()[1];
+         column += scaleAtomColumns) {
+      for (int64_t row = 0; row < type.getShape()[0]; row += scaleAtomRows) {
+        Value to =
+            getPointer(e, operands.getDst().front(), type, {row, column});
+        NVVM::Tcgen05CpOp::create(
+            e, NVVM::Tcgen05CpShape::SHAPE_32x128b, getCtaGroup(e),
+            NVVM::Tcgen05CpMulticast::WARPX4, NVVM::Tcgen05CpSrcFormatAttr(),
+            to, source.describe(e, {row, column}));
+      }
+    }
+  });
+  return {};
+}
+
+static Lowered lowerLoadTensor(Emitter &e, LoadTensorOp op,
+                               Operands<LoadTensorOp> operands,
+                               const Schedule &schedule) {
+  // Short loads let `ptxas` work on one while the next is on its way.
+  constexpr uint32_t longestLoad = 32;
+
+  if (!e.role || e.role.getWarps() < warpgroupWarps ||
+      *getLayout(op.getType()) != op.getResultLayout())
+    return op.emitOpError(
+        "needs whole warpgroups, and a result with one row in each thread");
+  const LinearLayout &layout = *getLayout(op.getType());
+  BufferType type = op.getBuffer().getType();
+  auto getOffset = [&](uint32_t element) {
+    return getAddressOffset(type, layout.getCoordinates(element));
+  };
+  Value address =
+      e.add(operands.getBuffer().front(),
+            e.applyLinear(
+                schedule.getWarpId(e),
+                llvm::map_to_vector(layout.getBases(Dim::Warp), getOffset)));
+
+  uint32_t run = std::min(layout.getContiguity(Dim::Register, 1), longestLoad);
+  SmallVector<Value> registers;
+  for (uint32_t first = 0; first < layout.getSize(Dim::Register);
+       first += run) {
+    Value pointer = toTensorPointer(
+        e, e.add(address, getOffset(layout.apply(Dim::Register, first))));
+    Value words = NVVM::Tcgen05LdOp::create(
+        e, VectorType::get(run, e.getI32Type()), /*pack=*/false,
+        NVVM::Tcgen05LdStShape::SHAPE_32X32B, pointer, Value());
+    for (uint32_t i = 0; i < run; ++i)
+      registers.push_back(e.bitcast(
+          LLVM::ExtractElementOp::create(e, words, e.i32(i)), e.getF32Type()));
+  }
+  NVVM::Tcgen05WaitOp::create(e, NVVM::Tcgen05WaitKind::LOAD);
+  return registers;
+}
+
+void lowering::populateTcgen05Patterns(Patterns &patterns,
+                                       const Schedule &schedule) {
+  addScheduled(patterns, schedule, lowerMma);
+  addScheduled(patterns, schedule, lowerCopyScales);
+  addScheduled(patterns, schedule, lowerLoadTensor);
+}

@@ -1,0 +1,123 @@
+//===- SizeRings.cpp - How many slots each ring gets ----------------------===//
+//
+// Expects: tiles have layouts, which decide how much scratch memory is needed.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Resources.h"
+
+#include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
+
+namespace quartile::tilegpu {
+#define GEN_PASS_DEF_SIZERINGSPASS
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h.inc"
+} // namespace quartile::tilegpu
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tilegpu;
+
+static constexpr unsigned deepest = 32;
+
+namespace {
+/// The depths that suit one ring.
+struct Depths {
+  RingOp ring;
+  /// Fewer could deadlock.
+  unsigned least = 1;
+  /// As many as the user asks for, or as let both sides work at once.
+  unsigned wanted = 1;
+  /// More would not help.
+  unsigned most = 1;
+};
+} // namespace
+
+/// How many slots it takes to hide the time that `agent` needs to fill one.
+static unsigned getUsefulDepth(Agent agent) {
+  switch (agent) {
+  case Agent::Tma:
+  case Agent::Copy:
+    return 8;
+  case Agent::Threads:
+    return 4;
+  case Agent::Mma:
+    return 2;
+  }
+  llvm_unreachable("unknown agent");
+}
+
+static Depths getDepths(RingOp ring, const Target &target, unsigned numStages) {
+  unsigned uses = 0;
+  Agent producer = Agent::Threads;
+  for (Operation *user : ring->getUsers()) {
+    if (auto acquire = dyn_cast<RingAcquireOp>(user)) {
+      producer = acquire.getAgent();
+      uses += acquire->getParentOfType<LoopLikeOpInterface>() ? deepest : 1;
+    }
+  }
+  if (uses <= 1)
+    return {ring};
+  // An overlapped wgmma holds its slot while it waits for the next.
+  unsigned least = target.mma.hasOneIssuer ? 1 : 2;
+  bool isStage = producer == Agent::Tma || producer == Agent::Copy;
+  unsigned wanted = std::min(uses, std::max(2u, isStage ? numStages : 0));
+  return {ring, least, wanted,
+          std::min(uses, std::max(wanted, getUsefulDepth(producer)))};
+}
+
+namespace {
+struct SizeRingsPass : tilegpu::impl::SizeRingsPassBase<SizeRingsPass> {
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    const Target *target = getTarget(kernel);
+    RolesOp roles = getRoles(kernel);
+    if (!target || !roles)
+      return signalPassFailure();
+    // The kernel may ask for stages, and so may its loops.
+    unsigned numStages = 0;
+    kernel.walk([&](Operation *op) {
+      if (auto stages = op->getAttrOfType<IntegerAttr>(tile::kNumStagesAttr))
+        numStages = std::max<unsigned>(
+            numStages, stages.getValue().getLimitedValue(deepest));
+    });
+
+    SmallVector<Depths> rings;
+    for (RingOp ring : kernel.getOps<RingOp>()) {
+      if (ring.getDepth())
+        continue;
+      rings.push_back(getDepths(ring, *target, numStages));
+      ring.setDepth(rings.back().least);
+    }
+
+    MemoryNeeds needs(roles);
+    uint64_t bytes = needs.shared.getSize(), columns = needs.tensor.getSize();
+    auto deepen = [&](RingOp ring) {
+      uint64_t moreBytes = bytes + slotBarrierBytes, moreColumns = columns;
+      uint64_t overhang = needs.overhang;
+      for (BufferType buffer : ring.getType().getBuffers()) {
+        uint64_t size = buffer.getPitch();
+        uint64_t free = buffer.isShared() && size >= patternBytes
+                            ? std::min(size, overhang)
+                            : 0;
+        overhang -= free;
+        (buffer.isShared() ? moreBytes : moreColumns) += size - free;
+      }
+      if (moreBytes > target->sharedBytes ||
+          moreColumns > target->tensorMemoryColumns)
+        return;
+      std::tie(bytes, columns) = std::pair(moreBytes, moreColumns);
+      needs.overhang = overhang;
+      ring.setDepth(ring.getDepth().value_or(0) + 1);
+    };
+    for (unsigned Depths::*limit : {&Depths::wanted, &Depths::most})
+      for (unsigned depth = 1; depth < deepest; ++depth)
+        for (Depths &each : rings)
+          if (each.ring.getDepth() == depth && depth < each.*limit)
+            deepen(each.ring);
+  }
+};
+} // namespace

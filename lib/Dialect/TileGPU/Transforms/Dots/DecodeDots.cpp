@@ -1,0 +1,78 @@
+//===- DecodeDots.cpp - Widen narrow factors ------------------------------===//
+//
+// Ensures: a `tile.dot_scaled` is left only if the target has a block-scaled
+// MMA, and then its factors have the same width.
+//
+// Requires: without that MMA, each MX value times its scale is a bf16. Beyond
+// that range it becomes infinite, or loses its low bits.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Support/Factors.h"
+#include "Support/Rewriting.h"
+
+#include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/Analysis/AccumulatorChain.h"
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace quartile::tilegpu {
+#define GEN_PASS_DEF_DECODEDOTSPASS
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h.inc"
+} // namespace quartile::tilegpu
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tilegpu;
+
+static void decode(tile::DotScaledOp dot) {
+  OpBuilder builder(dot);
+  Location loc = dot.getLoc();
+  bool isMx = isa<Float8E8M0FNUType>(getElementTypeOrSelf(dot.getLhsScales()));
+  Type wide = isMx ? builder.getBF16Type() : builder.getF16Type();
+  auto apply = [&](Value values, Value scales) -> Value {
+    return tile::ApplyScaleOp::create(builder, loc, values, scales, wide);
+  };
+  Value lhs = apply(dot.getLhs(), dot.getLhsScales());
+  Value rhs = transposeMatrix(
+      builder, apply(transposeMatrix(builder, dot.getRhs()),
+                     transposeMatrix(builder, dot.getRhsScales())));
+  dot.replaceAllUsesWith(
+      tile::DotOp::create(builder, loc, lhs, rhs, dot.getAcc()).getResult());
+  dot.erase();
+}
+
+/// The MMA can mix FP4 with FP8, but only if each FP4 value takes a byte
+/// anyway, and e4m3 holds them all.
+static void matchWidths(tile::DotScaledOp dot) {
+  OpOperand *narrow = &dot.getLhsMutable(), *wide = &dot.getRhsMutable();
+  auto getBits = [](OpOperand *factor) {
+    return tile::getElementBitWidth(factor->get().getType());
+  };
+  if (getBits(narrow) == getBits(wide))
+    return;
+  if (getBits(narrow) > getBits(wide))
+    std::swap(narrow, wide);
+  OpBuilder builder(dot);
+  Type type = narrow->get().getType();
+  Value half = arith::ExtFOp::create(
+      builder, dot.getLoc(), tile::withElementType(type, builder.getF16Type()),
+      narrow->get());
+  narrow->set(arith::TruncFOp::create(
+      builder, dot.getLoc(),
+      tile::withElementType(type, builder.getType<Float8E4M3FNType>()), half));
+}
+
+namespace {
+struct DecodeDotsPass : tilegpu::impl::DecodeDotsPassBase<DecodeDotsPass> {
+  void runOnOperation() override {
+    const Target *target = getTarget(getOperation());
+    if (!target)
+      return signalPassFailure();
+    getOperation().walk(target->mma.hasBlockScales ? matchWidths : decode);
+    eraseDeadOps(getOperation());
+  }
+};
+} // namespace

@@ -1,0 +1,182 @@
+//===- SliceDots.cpp - Decode a little at a time --------------------------===//
+//
+// Independent dots that share a factor are sliced together, so that each slice
+// of it is decoded once and is soon dead.
+//
+// Ensures: a dot with a decoded factor has a K of at most 64.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Loads/TmaCopy.h"
+#include "SpanCutter.h"
+#include "Support/Factors.h"
+#include "Support/Preconditions.h"
+#include "Support/Rewriting.h"
+
+#include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/Analysis/Exchange.h"
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace quartile::tilegpu {
+#define GEN_PASS_DEF_SLICEDOTSPASS
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h.inc"
+} // namespace quartile::tilegpu
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tilegpu;
+
+using DotGroup = SmallVector<tile::DotOp>;
+
+static int64_t getDepth(tile::DotOp dot) {
+  return dot.getLhs().getType().getDimSize(1);
+}
+
+/// Whether the dots of `group` can all be computed where `dot` is.
+static bool canJoin(const DotGroup &group, tile::DotOp dot) {
+  Block *block = dot->getBlock();
+  auto isUnusedSoFar = [&](tile::DotOp member) {
+    return llvm::all_of(member->getUsers(), [&](Operation *user) {
+      return dot->isBeforeInBlock(block->findAncestorOpInBlock(*user));
+    });
+  };
+  tile::DotOp first = group.front();
+  return first->getBlock() == block &&
+         (first.getLhs() == dot.getLhs() || first.getRhs() == dot.getRhs()) &&
+         llvm::all_of(group, isUnusedSoFar);
+}
+
+/// What one slot of the right factors takes for each element of K.
+static int64_t getStagedBytes(const DotGroup &group) {
+  int64_t bytes = 0;
+  DenseSet<Value> rights;
+  for (tile::DotOp dot : group)
+    if (rights.insert(dot.getRhs()).second)
+      bytes += 2 * dot.getType().getDimSize(1);
+  return bytes;
+}
+
+/// A right factor that is not decoded could be read where TMA put it, so it
+/// must be small for threads to copy it: all the more if memory is short.
+static bool isWorthPermuting(const DotGroup &group, int64_t room) {
+  int64_t ratio = getStagedBytes(group) * sliceDepth <= room ? 2 : 4;
+  return llvm::all_of(group, [&](tile::DotOp dot) {
+    ArrayRef<int64_t> shape = dot.getType().getShape();
+    return isDecoded(dot.getLhs()) &&
+           tile::getElementBitWidth(dot.getLhs().getType()) == 16 &&
+           (isDecoded(dot.getRhs()) || ratio * shape[1] <= shape[0]);
+  });
+}
+
+/// Whether threads bring in a matrix, other than scales, in `block`. With the
+/// addresses for that, they have no registers left for a span.
+static bool loadsByThreads(Block *block, AxisAnalysis &axes) {
+  return llvm::any_of(*block, [&](Operation &op) {
+    if (!isa<tile::LoadOp, tile::ViewLoadOp>(op) ||
+        tile::getShape(op.getResult(0).getType()).size() < 2 ||
+        loadsScales(&op))
+      return false;
+    auto load = dyn_cast<tile::ViewLoadOp>(op);
+    return !load || llvm::errorToBool(TmaCopy::plan(load, axes).takeError());
+  });
+}
+
+/// How much of K the threads read, and stage, at once.
+static int64_t chooseSpan(const DotGroup &group, int64_t room) {
+  constexpr int64_t longest = 256, mostHeldElements = int64_t{32} * 1024;
+  constexpr int64_t crowdingSums = int64_t{256} * 128;
+  int64_t rows = 0, sums = 0;
+  for (tile::DotOp dot : group) {
+    rows += dot.getType().getDimSize(0);
+    sums += dot.getType().getNumElements();
+  }
+  // So many sums leave the staging warps too few registers to decode a span of
+  // longer blocks, for which it would save only waits.
+  if (sums >= crowdingSums && !llvm::all_of(group, canInterleave))
+    return sliceDepth;
+  int64_t span = std::min(getDepth(group.front()), longest);
+  while (span > sliceDepth && (rows * span > mostHeldElements ||
+                               getStagedBytes(group) * span > room))
+    span /= 2;
+  return span;
+}
+
+/// The bytes that a slot of each group's staged factors may take, beside a
+/// pipeline of all that the kernel loads.
+static int64_t getStagingRoom(func::FuncOp kernel, const Target &target,
+                              int64_t groups) {
+  constexpr int64_t slots = 3, ample = int64_t{32} * 1024;
+  int64_t room = (target.sharedBytes - maxScratchBytes) / slots;
+  kernel.walk([&](Operation *op) {
+    if (!isa<tile::LoadOp, tile::ViewLoadOp>(op))
+      return;
+    Type type = op->getResult(0).getType();
+    room -= llvm::product_of(tile::getShape(type)) *
+            tile::getElementBitWidth(type) / 8;
+  });
+  return std::min(ample, room / groups);
+}
+
+static void slice(DotGroup &group, const Target &target, int64_t room,
+                  bool allowsSpans) {
+  OpBuilder builder(group.back());
+  bool permutes =
+      target.mma.takesLhsFromRegisters && isWorthPermuting(group, room);
+  int64_t span = permutes && allowsSpans ? chooseSpan(group, room) : sliceDepth;
+  SliceOrder order = SliceOrder::Stored;
+  if (permutes)
+    order = llvm::all_of(group, canInterleave) ? SliceOrder::Interleaved
+                                               : SliceOrder::Dealt;
+
+  SmallVector<Value> sums = llvm::map_to_vector(
+      group, [](tile::DotOp dot) -> Value { return dot.getAcc(); });
+  for (int64_t start = 0; start < getDepth(group.front()); start += span) {
+    SpanCutter cutter(builder, start, span, order);
+    for (int64_t offset = 0; offset < span; offset += sliceDepth) {
+      for (auto [dot, sum] : llvm::zip(group, sums)) {
+        Value lhs = cutter.cut(dot.getLhs(), 1, offset);
+        sum = tile::DotOp::create(builder, dot.getLoc(), lhs,
+                                  cutter.cut(dot.getRhs(), 0, offset), sum);
+      }
+    }
+  }
+  for (auto [dot, sum] : llvm::zip(group, sums)) {
+    dot.replaceAllUsesWith(sum);
+    dot.erase();
+  }
+}
+
+namespace {
+struct SliceDotsPass : tilegpu::impl::SliceDotsPassBase<SliceDotsPass> {
+  void runOnOperation() override {
+    const Target *target = getTarget(getOperation());
+    if (!target || failed(checkSequential(getOperation())))
+      return signalPassFailure();
+
+    SmallVector<DotGroup> groups;
+    getOperation().walk([&](tile::DotOp dot) {
+      if (getDepth(dot) < sliceDepth ||
+          !(isDecoded(dot.getLhs()) || isDecoded(dot.getRhs())))
+        return;
+      if (groups.empty() || !canJoin(groups.back(), dot))
+        groups.emplace_back();
+      groups.back().push_back(dot);
+    });
+    if (groups.empty())
+      return;
+    int64_t room = getStagingRoom(getOperation(), *target, std::ssize(groups));
+    DenseMap<Block *, bool> allowsSpans;
+    for (DotGroup &group : groups)
+      if (Block *block = group.front()->getBlock();
+          !allowsSpans.contains(block))
+        allowsSpans[block] =
+            !loadsByThreads(block, getAnalysis<AxisAnalysis>());
+    for (DotGroup &group : groups)
+      slice(group, *target, room, allowsSpans.at(group.front()->getBlock()));
+    eraseDeadOps(getOperation());
+  }
+};
+} // namespace

@@ -1,0 +1,58 @@
+//===- SpanCutter.h - Factors in slices of K --------------------*- C++ -*-===//
+
+#ifndef QUARTILE_DIALECT_TILEGPU_TRANSFORMS_DOTS_SPANCUTTER_H
+#define QUARTILE_DIALECT_TILEGPU_TRANSFORMS_DOTS_SPANCUTTER_H
+
+#include "quartile/Dialect/Tile/IR/Tile.h"
+
+namespace quartile::tilegpu {
+
+inline constexpr int64_t sliceDepth = 64;
+
+/// A dot may take K in any order, if both factors agree.
+enum class SliceOrder : uint8_t {
+  Stored,
+  /// In a slice, each lane of a `wgmma` has one run of neighbours.
+  Dealt,
+  /// A lane's runs in all the slices are neighbours too, so it loads them and
+  /// their scales at once.
+  Interleaved,
+};
+
+/// Whether no block of the left factor of `dot` is longer than a lane's run, so
+/// that runs can move with their scales.
+bool canInterleave(tile::DotOp dot);
+
+/// Cuts the `span` of K that begins at `start` into slices. A span in the
+/// stored order is one slice.
+class SpanCutter {
+public:
+  SpanCutter(mlir::OpBuilder &builder, int64_t start, int64_t span,
+             SliceOrder order)
+      : builder(builder), start(start), span(span), order(order) {}
+
+  /// The slice of `factor` that begins `offset` into the span.
+  mlir::Value cut(mlir::Value factor, unsigned kAxis, int64_t offset);
+
+private:
+  mlir::Value getSpan(mlir::Value factor, unsigned kAxis);
+  mlir::Value interleave(mlir::Value matrix, unsigned kAxis);
+  mlir::Value cutLeft(mlir::Value factor, int64_t offset);
+  mlir::Value cutRight(mlir::Value factor, int64_t offset);
+
+  mlir::OpBuilder &builder;
+  int64_t start;
+  int64_t span;
+  SliceOrder order;
+
+  /// What has been made of a matrix, with K along an axis.
+  llvm::DenseMap<std::pair<mlir::Value, unsigned>, mlir::Value> spans,
+      interleaved;
+  llvm::DenseMap<std::tuple<mlir::Value, unsigned, int64_t>, mlir::Value>
+      slices;
+  llvm::DenseMap<mlir::Value, mlir::Value> staged;
+};
+
+} // namespace quartile::tilegpu
+
+#endif // QUARTILE_DIALECT_TILEGPU_TRANSFORMS_DOTS_SPANCUTTER_H

@@ -1,0 +1,111 @@
+//===- DivideTiles.cpp - A tile on two CTAs -------------------------------===//
+//
+// Ensures: in a pair, each dot has at least 128 rows (columns, if `swapped`),
+// and its other factor is the same in both CTAs.
+//
+// Requires: no element is written by one CTA and touched by the other: see
+// Sharing.cpp.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Cutting/Sharing.h"
+#include "Support/Preconditions.h"
+
+#include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/Analysis/AccumulatorChain.h"
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h"
+#include "quartile/Layout/NamedLayouts.h"
+#include "quartile/Target/Descriptors.h"
+
+namespace quartile::tilegpu {
+#define GEN_PASS_DEF_DIVIDETILESPASS
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h.inc"
+} // namespace quartile::tilegpu
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tilegpu;
+
+/// Accumulators of this many elements fill an SM's registers or tensor memory.
+static constexpr int64_t wholeSmElements = 256 * 256;
+
+static bool fillsAnSm(func::FuncOp kernel) {
+  DenseMap<Operation *, int64_t> elements;
+  for (AccumulatorChain &chain : AccumulatorChain::findAll(kernel))
+    elements[chain.init->getOwner()] +=
+        llvm::product_of(tile::getShape(chain.result.getType()));
+  return llvm::is_contained(llvm::make_second_range(elements), wholeSmElements);
+}
+
+static bool canPair(func::FuncOp kernel, ArrayRef<Operation *> dots,
+                    unsigned axis, const Target &target) {
+  // Halves of a padded tile would not be halves of what it holds.
+  bool isPadded =
+      kernel
+          .walk([](tile::ViewLoadOp load) {
+            return WalkResult(failure(load->hasAttr(tile::kUsedAttr)));
+          })
+          .wasInterrupted();
+  auto fits = [&](Operation *dot) {
+    ArrayRef<int64_t> shape = getCutShape(dot);
+    return shape[axis] >= 2 * int64_t{tensorMemoryLanes} &&
+           shape[1 - axis] > 1 && shape[1 - axis] <= maxMmaColumns;
+  };
+  bool swaps = axis == 1;
+  return target.mma.hasPairs && !isPadded &&
+         tile::getSwitch(kernel, tile::kSwapOperandsAttr) != !swaps &&
+         !kernel->hasAttr(tile::kNoTMAAttr) && llvm::all_of(dots, fits);
+}
+
+namespace {
+struct DivideTilesPass : tilegpu::impl::DivideTilesPassBase<DivideTilesPass> {
+  /// Returns the obstacle, if there is one.
+  std::string divide(ArrayRef<Operation *> dots, unsigned axis,
+                     const Target &target) {
+    func::FuncOp kernel = getOperation();
+    TileCut cut(2);
+    for (Operation *dot : dots)
+      cut.cutAll(dot->getResult(0), axis);
+    std::string obstacle =
+        findSharingObstacle(kernel, cut, getAnalysis<AxisAnalysis>());
+    if (!obstacle.empty())
+      return obstacle;
+
+    bool isPair = canPair(kernel, dots, axis, target);
+    emitRemark(dots.front()->getLoc())
+        << (isPair ? "a pair of CTAs shares" : "two CTAs share")
+        << " each program, by " << (axis == 0 ? "rows" : "columns");
+    kernel->setAttr(clusterAttrName,
+                    ClusterAttr::get(&getContext(), /*parts=*/2, /*splits=*/1,
+                                     isPair, /*swapped=*/isPair && axis == 1));
+    beginSharing(kernel, cut, ClusterAxis::Part);
+    cut.finish(kernel);
+    return {};
+  }
+
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    const Target *target = getTarget(kernel);
+    if (!target || failed(checkSequential(kernel)))
+      return signalPassFailure();
+    auto requested = kernel->getAttrOfType<IntegerAttr>(tile::kNumCTAsAttr);
+    if (kernel->hasAttr(clusterAttrName) ||
+        (requested ? requested.getInt() == 1 : !fillsAnSm(kernel)))
+      return;
+
+    SmallVector<Operation *> dots = findDots(kernel);
+    std::string obstacle = "it has no dot";
+    if (!dots.empty()) {
+      ArrayRef<int64_t> shape = getCutShape(dots.front());
+      unsigned best = shape[1] > shape[0];
+      if (shape[0] == shape[1])
+        best = tile::getSwitch(kernel, tile::kSwapOperandsAttr) == true;
+      obstacle = divide(dots, best, *target);
+      if (obstacle.empty() || divide(dots, 1 - best, *target).empty())
+        return;
+    }
+    emitRemark(kernel.getLoc(), "each program runs on one CTA: ") << obstacle;
+  }
+};
+} // namespace

@@ -1,0 +1,246 @@
+//===- SplitK.cpp - The K loop on several CTAs ----------------------------===//
+//
+// Each split takes a run of the loop's trips and starts from zero. The initial
+// values are added to the shares of the sums, once.
+//
+// Requires: the loop only adds to its accumulators, and the CTAs can share the
+// epilogue: see Sharing.cpp. The order of the additions changes.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Cutting/Sharing.h"
+#include "Support/Preconditions.h"
+#include "Support/Rings.h"
+
+#include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/Analysis/AccumulatorChain.h"
+#include "quartile/Dialect/TileGPU/Analysis/Aliasing.h"
+#include "quartile/Dialect/TileGPU/Analysis/HostValues.h"
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h"
+
+#include "mlir/IR/Matchers.h"
+
+namespace quartile::tilegpu {
+#define GEN_PASS_DEF_SPLITKPASS
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h.inc"
+} // namespace quartile::tilegpu
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tilegpu;
+
+/// A split is worth its exchange if it has this much of K, and the exchange
+/// fits where the operands were if the accumulators have this many elements.
+static constexpr int64_t leastAdvisedDepth = 1024;
+static constexpr int64_t mostAdvisedElements = 128 * 256;
+
+static bool isAddend(OpOperand &use) {
+  Operation *user = use.getOwner();
+  if (auto fma = dyn_cast<math::FmaOp>(user))
+    return &use == &fma.getCMutable();
+  return isa<arith::AddFOp>(user) ||
+         (isDot(user) && DotOperands(user).acc == &use);
+}
+
+/// Whether `loop` does nothing with `carried` but add to it.
+static bool isSum(scf::ForOp loop, BlockArgument carried) {
+  for (Value sum = carried; sum.hasOneUse();) {
+    OpOperand &use = *sum.use_begin();
+    if (&use == loop.getTiedLoopYieldedValue(carried))
+      return true;
+    if (!isAddend(use))
+      break;
+    sum = use.getOwner()->getResult(0);
+  }
+  return false;
+}
+
+/// Why the trips of `loop` cannot run apart, or nothing.
+static StringRef findLoopObstacle(scf::ForOp loop, ArrayRef<Operation *> dots) {
+  auto isInLoop = [&](Operation *dot) { return loop->isAncestor(dot); };
+  if (!loop || !llvm::all_of(dots, isInLoop))
+    return "its dots are not all in one loop";
+  Type accumulator = dots.front()->getResult(0).getType();
+  for (BlockArgument carried : loop.getRegionIterArgs())
+    if (carried.getType() != accumulator || !isSum(loop, carried))
+      return "its loop carries something other than accumulators of one shape";
+  WalkResult effects = loop.walk([](Operation *op) {
+    return WalkResult(
+        failure(writesGlobalMemory(op) || isa<tile::PrintOp>(op)));
+  });
+  Type counter = loop.getStep().getType();
+  if (effects.wasInterrupted() || loop.getUnsignedCmp() ||
+      !(counter.isInteger(32) || counter.isInteger(64)) ||
+      loop.getNumResults() == 0)
+    return "its loop does more than count and sum";
+  return {};
+}
+
+static Value createIndex(ImplicitLocOpBuilder &b, scf::ForOp loop,
+                         int64_t value) {
+  return arith::ConstantOp::create(
+      b, b.getIntegerAttr(loop.getStep().getType(), value));
+}
+
+/// The distance between the bounds of `loop`, which is unsigned.
+static Value getSpan(ImplicitLocOpBuilder &b, scf::ForOp loop) {
+  Value first = loop.getLowerBound();
+  return b.createOrFold<arith::SubIOp>(
+      b.createOrFold<arith::MaxSIOp>(loop.getUpperBound(), first), first);
+}
+
+/// The trips of `loop`, for the host, which has only signed division.
+static Value countTripsOnHost(ImplicitLocOpBuilder &b, scf::ForOp loop) {
+  Value span = getSpan(b, loop);
+  Value spare =
+      b.createOrFold<arith::SubIOp>(loop.getStep(), createIndex(b, loop, 1));
+  return b.createOrFold<arith::DivSIOp>(
+      b.createOrFold<arith::AddIOp>(span, spare), loop.getStep());
+}
+
+static void takeOwnTrips(scf::ForOp loop, Value split, int64_t splits) {
+  ImplicitLocOpBuilder b(loop.getLoc(), loop);
+  if (Type type = loop.getStep().getType(); type != split.getType())
+    split = arith::ExtUIOp::create(b, type, split);
+  Value trips =
+      b.createOrFold<arith::CeilDivUIOp>(getSpan(b, loop), loop.getStep());
+  Value count = createIndex(b, loop, splits);
+  Value each = arith::DivUIOp::create(b, trips, count);
+  Value longer = arith::RemUIOp::create(b, trips, count);
+  auto getFirstTrip = [&](Value number) -> Value {
+    return arith::AddIOp::create(b, arith::MulIOp::create(b, number, each),
+                                 arith::MinSIOp::create(b, number, longer));
+  };
+  Value one = createIndex(b, loop, 1), first = getFirstTrip(split);
+  Value next = getFirstTrip(arith::AddIOp::create(b, split, one));
+
+  // The loop counts trips, as the counter past its last one might overflow.
+  b.setInsertionPointToStart(loop.getBody());
+  auto distance =
+      arith::MulIOp::create(b, loop.getInductionVar(), loop.getStep());
+  loop.getInductionVar().replaceAllUsesExcept(
+      b.createOrFold<arith::AddIOp>(distance, loop.getLowerBound()), distance);
+  loop.setLowerBound(first);
+  loop.setUpperBound(next);
+  loop.setStep(one);
+  loop.setUnsignedCmp(true);
+}
+
+namespace {
+/// How the epilogue is shared out.
+struct Plan {
+  TileCut cut;
+  unsigned axis = 0;
+  std::string obstacle;
+};
+
+struct SplitKPass : tilegpu::impl::SplitKPassBase<SplitKPass> {
+  Plan plan(scf::ForOp loop, int64_t splits, unsigned axis) {
+    Plan plan = {TileCut(splits), axis};
+    plan.cut.provide(loop.getResults(), axis);
+    plan.cut.needFor(
+        llvm::to_vector(llvm::make_pointer_range(loop.getInitArgsMutable())),
+        axis);
+    plan.obstacle = findSharingObstacle(getOperation(), plan.cut,
+                                        getAnalysis<AxisAnalysis>());
+    if (plan.obstacle.empty() && plan.cut.crossesControlFlow())
+      plan.obstacle = "its sums pass through another loop or a branch";
+    return plan;
+  }
+
+  /// Shares of rows come first, as they keep the stores wide.
+  Plan plan(scf::ForOp loop, int64_t splits) {
+    Plan rows = plan(loop, splits, 0);
+    return rows.obstacle.empty() ? std::move(rows) : plan(loop, splits, 1);
+  }
+
+  void split(scf::ForOp loop, Plan &plan, unsigned splits) {
+    func::FuncOp kernel = getOperation();
+    ClusterAttr cluster = getCluster(kernel);
+    kernel->setAttr(clusterAttrName,
+                    ClusterAttr::get(&getContext(), cluster.getParts(), splits,
+                                     cluster.getPair(), cluster.getSwapped()));
+    emitRemark(loop.getLoc()) << "K is split over " << splits << " CTAs";
+    takeOwnTrips(loop, beginSharing(kernel, plan.cut, ClusterAxis::Split),
+                 splits);
+
+    ImplicitLocOpBuilder b(loop.getLoc(), loop);
+    Value zero = arith::ConstantOp::create(
+        b, b.getZeroAttr(loop.getResult(0).getType()));
+    b.setInsertionPointAfter(loop);
+    SmallVector<Type> types(loop.getNumResults(),
+                            plan.cut.getPartType(zero, plan.axis));
+    auto sums = SumSplitsOp::create(b, types, loop.getResults(), plan.axis);
+    for (auto [init, result, share] : llvm::zip_equal(
+             loop.getInitArgsMutable(), loop.getResults(), sums.getShares())) {
+      Value total = share;
+      if (!matchPattern(init.get(), m_AnyZeroFloat()))
+        total = arith::AddFOp::create(
+            b, plan.cut.getPart(init.get(), plan.axis), share);
+      plan.cut.setPart(result, plan.axis, total);
+      init.set(zero);
+    }
+    plan.cut.finish(kernel);
+  }
+
+  void advise(scf::ForOp loop, ArrayRef<Operation *> dots) {
+    func::FuncOp kernel = getOperation();
+    ArrayRef<int64_t> shape = getCutShape(dots.front());
+    int64_t most = ClusterAttr::maxSize / getCluster(kernel).getParts();
+    auto isKnown = [](Value bound) { return getHostExpr(bound).has_value(); };
+    // A dot with one row leaves room for many CTAs on an SM.
+    if (loop->getParentOp() != kernel || llvm::is_contained(shape, 1) ||
+        kernel->hasAttr(tile::kNoTMAAttr) ||
+        tile::getSwitch(kernel, tile::kPersistentAttr) == true ||
+        llvm::product_of(shape) * loop.getNumResults() > mostAdvisedElements ||
+        !loop.getStep().getType().isInteger(32) ||
+        !llvm::all_of(loop->getOperands().take_front(3), isKnown) ||
+        !plan(loop, most).obstacle.empty())
+      return;
+
+    int64_t depth = 0;
+    for (Operation *dot : dots)
+      depth += tile::getShape(dot->getOperand(0).getType())[1];
+    ImplicitLocOpBuilder b(loop.getLoc(), loop);
+    Value count = b.createOrFold<arith::DivSIOp>(
+        countTripsOnHost(b, loop),
+        createIndex(b, loop, llvm::divideCeilSigned(leastAdvisedDepth, depth)));
+    AdviseSplitsOp::create(
+        b, b.createOrFold<arith::MinSIOp>(count, createIndex(b, loop, most)));
+  }
+
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    if (failed(checkSequential(kernel)))
+      return signalPassFailure();
+    auto requested = kernel->getAttrOfType<IntegerAttr>(tile::kSplitKAttr);
+    int64_t splits = requested ? requested.getInt() : 0;
+    ClusterAttr cluster = getCluster(kernel);
+    if (splits == 1 || cluster.getSplits() > 1)
+      return;
+    if (int64_t most = ClusterAttr::maxSize / cluster.getParts();
+        requested && (!llvm::isPowerOf2_64(splits) || splits > most)) {
+      emitError(kernel.getLoc()) << "split_k must be a power of two up to "
+                                 << most << ", not " << splits;
+      return signalPassFailure();
+    }
+
+    SmallVector<Operation *> dots = findDots(kernel);
+    auto loop =
+        dots.empty() ? nullptr : dots.front()->getParentOfType<scf::ForOp>();
+    std::string obstacle(dots.empty() ? "it has no dot"
+                                      : findLoopObstacle(loop, dots));
+    if (obstacle.empty() && !requested)
+      return advise(loop, dots);
+    if (obstacle.empty()) {
+      Plan shares = plan(loop, splits);
+      if (shares.obstacle.empty())
+        return split(loop, shares, splits);
+      obstacle = shares.obstacle;
+    }
+    if (requested)
+      emitRemark(kernel.getLoc(), "K is not split: ") << obstacle;
+  }
+};
+} // namespace

@@ -1,0 +1,55 @@
+//===- LayoutRules.h - Layouts that an op relates ---------------*- C++ -*-===//
+//
+// The layouts of an op's operands and results all follow from one, its
+// principal layout: that of its largest tile. With layouts so related, an op
+// that only rearranges elements moves no data.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QUARTILE_DIALECT_TILEGPU_TRANSFORMS_LAYOUTS_LAYOUTRULES_H
+#define QUARTILE_DIALECT_TILEGPU_TRANSFORMS_LAYOUTS_LAYOUTRULES_H
+
+#include "quartile/Dialect/TileGPU/Analysis/GlobalAccess.h"
+
+namespace quartile::tilegpu {
+
+/// Whether the functions below know `op`.
+bool hasLayoutRule(mlir::Operation *op);
+
+/// The tile that has the principal layout of `op`.
+mlir::Value getPrincipalTile(mlir::Operation *op);
+
+LinearLayout getOperandLayout(mlir::OpOperand &operand,
+                              const LinearLayout &principal);
+LinearLayout getResultLayout(mlir::Operation *op,
+                             const LinearLayout &principal);
+
+/// The principal layout that comes closest to giving `tile`, an operand or a
+/// result of `op`, this `layout`. None if `tile` says too little about it.
+std::optional<LinearLayout> inferPrincipal(mlir::Operation *op,
+                                           mlir::Value tile,
+                                           const LinearLayout &layout);
+
+/// Gives each thread `width` neighbours along `axis`, and the next lanes and
+/// warps those that follow.
+LinearLayout makeCoalescedLayout(llvm::ArrayRef<int64_t> shape, unsigned axis,
+                                 int64_t width, unsigned numWarps);
+
+/// Whether `access` is so small, or so efficient in `layout`, that converting
+/// to another would not pay.
+bool suits(const LinearLayout &layout, const GlobalAccess &access);
+
+/// The layout for `access`. If shuffles make `nearby` fit, it is that one.
+/// Otherwise a thread gets at least `leastRun` neighbours.
+LinearLayout chooseLayout(const GlobalAccess &access,
+                          llvm::ArrayRef<int64_t> shape, unsigned numWarps,
+                          const std::optional<LinearLayout> &nearby,
+                          int64_t leastRun);
+
+/// Whether `access` moves at most one vector for each thread.
+bool isSmall(const GlobalAccess &access, llvm::ArrayRef<int64_t> shape,
+             unsigned numWarps);
+
+} // namespace quartile::tilegpu
+
+#endif // QUARTILE_DIALECT_TILEGPU_TRANSFORMS_LAYOUTS_LAYOUTRULES_H

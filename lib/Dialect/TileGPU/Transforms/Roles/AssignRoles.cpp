@@ -1,0 +1,108 @@
+//===- AssignRoles.cpp - Who fills each ring ------------------------------===//
+//
+// Only producers are assigned. Whoever needs a slot's contents waits for it,
+// so consumers follow when the roles are split.
+//
+// Requires: a producer outside the compute role needs nothing that only one
+// role can compute: see Replication.cpp.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Budget/Resources.h"
+#include "Support/Rings.h"
+
+#include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/Analysis/Replication.h"
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h"
+#include "quartile/Layout/NamedLayouts.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/MapVector.h"
+
+namespace quartile::tilegpu {
+#define GEN_PASS_DEF_ASSIGNROLESPASS
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h.inc"
+} // namespace quartile::tilegpu
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tilegpu;
+
+static unsigned chooseComputeWarps(func::FuncOp kernel) {
+  constexpr unsigned mostWarps = 16;
+  constexpr int64_t mostAccumulatorRegisters = 192;
+
+  auto requested = kernel->getAttrOfType<IntegerAttr>(tile::kNumWarpsAttr);
+  SmallVector<RankedTensorType> accumulators = getLiveAccumulators(kernel);
+  if (accumulators.empty())
+    return requested ? requested.getInt() : warpgroupWarps;
+
+  // Two warpgroups let one work while the other waits.
+  bool isTall = accumulators.front().getDimSize(0) >= 128;
+  unsigned warps = requested ? requested.getInt() : warpgroupWarps << isTall;
+  warps = std::clamp(warps, warpgroupWarps, mostWarps);
+  while (warps < mostWarps && getAccumulatorRegisters(accumulators, warps) >
+                                  mostAccumulatorRegisters)
+    warps *= 2;
+  if (requested && warps != requested.getInt())
+    emitRemark(kernel.getLoc()) << "the dots run on " << warps << " warps, as "
+                                << requested.getInt() << " do not suit them";
+  return warps;
+}
+
+/// `acquire` and the ops that fill and commit its slot.
+static SmallVector<Operation *> getProducers(RingAcquireOp acquire) {
+  SetVector<Operation *> ops;
+  ops.insert(acquire);
+  for (unsigned i = 0; i < ops.size(); ++i)
+    ops.insert_range(ops[i]->getUsers());
+  return ops.takeVector();
+}
+
+namespace {
+struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
+  /// Moves `ops` out of the compute role, if all of them can go.
+  void assign(ArrayRef<Operation *> ops, StringRef role, unsigned numWarps) {
+    auto &replication = getAnalysis<ReplicationAnalysis>();
+    if (ops.empty() || llvm::any_of(ops, [&](Operation *op) {
+          return replication.isBound(op);
+        }))
+      return;
+    Builder builder(&getContext());
+    warps.set(role, builder.getI32IntegerAttr(numWarps));
+    for (Operation *op : ops)
+      if (!isPure(op))
+        op->setAttr(roleAttrName, builder.getStringAttr(role));
+  }
+
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    warps.clear();
+    warps.set(computeRoleName,
+              Builder(kernel).getI32IntegerAttr(chooseComputeWarps(kernel)));
+
+    // The tensor core keeps order only among the ops of one thread.
+    SmallVector<Operation *> tensorCoreOps;
+    if (!kernel->hasAttr(tile::kNoWarpSpecializeAttr)) {
+      kernel.walk([&](CopyScalesOp copy) { tensorCoreOps.push_back(copy); });
+      kernel.walk([&](RingAcquireOp acquire) {
+        if (acquire.getRing().getDefiningOp<RingOp>().getAcrossCluster())
+          return;
+        switch (acquire.getAgent()) {
+        case Agent::Threads:
+        case Agent::Copy:
+          return assign(getProducers(acquire), "transform", warpgroupWarps);
+        case Agent::Tma:
+          return assign(getProducers(acquire), "load", 1);
+        case Agent::Mma:
+          return llvm::append_range(tensorCoreOps, getProducers(acquire));
+        }
+      });
+    }
+    assign(tensorCoreOps, "mma", 1);
+    kernel->setAttr(warpsAttrName, warps.getDictionary(&getContext()));
+  }
+
+  NamedAttrList warps;
+};
+} // namespace

@@ -1,0 +1,147 @@
+//===- ShareRings.cpp - Hold slots briefly --------------------------------===//
+//
+// Expects: one sequential program, in which each wait has one release in its
+// own block.
+// Ensures: every ring has a consumer, and each consumer waits for every fill.
+//
+//===----------------------------------------------------------------------===//
+
+#include "RoleNeeds.h"
+#include "Support/Preconditions.h"
+#include "Support/Rings.h"
+
+#include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+#include <set>
+
+namespace quartile::tilegpu {
+#define GEN_PASS_DEF_SHARERINGSPASS
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h.inc"
+} // namespace quartile::tilegpu
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tilegpu;
+
+/// The last op of the wait's block in which the slot is still being read, or
+/// the wait itself.
+static Operation *findLastRead(RingWaitOp wait) {
+  Operation *last = wait;
+  SmallVector<Value> worklist = wait.getBuffers();
+  while (!worklist.empty()) {
+    for (Operation *user : worklist.pop_back_val().getUsers()) {
+      // A wgmma reads until the wait that takes its result.
+      if (isa<BufferSliceOp, BufferAdvanceOp, BufferTransOp, WgmmaOp>(user))
+        worklist.push_back(user->getResult(0));
+      Operation *ancestor = wait->getBlock()->findAncestorOpInBlock(*user);
+      if (last->isBeforeInBlock(ancestor))
+        last = ancestor;
+    }
+  }
+  return last;
+}
+
+static void releaseEarly(RingReleaseOp release) {
+  auto wait = release.getSlot().getDefiningOp<RingWaitOp>();
+  if (!wait || wait->getBlock() != release->getBlock() ||
+      !wait.getSlot().hasOneUse())
+    return;
+  Operation *last = findLastRead(wait);
+  if (last != wait ||
+      llvm::count_if(wait.getRing().getUsers(), llvm::IsaPred<RingWaitOp>) == 1)
+    return release->moveAfter(last);
+  release.erase();
+  wait.erase();
+}
+
+/// For each ring, the agents of each role that will wait for it.
+using Consumers = DenseMap<Value, std::set<std::pair<StringRef, Agent>>>;
+
+static Consumers findConsumers(func::FuncOp kernel) {
+  std::set<StringRef> roles = {computeRoleName};
+  kernel.walk([&](Operation *op) {
+    if (auto role = op->getAttrOfType<StringAttr>(roleAttrName))
+      roles.insert(role);
+  });
+  Consumers consumers;
+  for (StringRef role : roles) {
+    Dependencies needs = findNeeds(kernel, role);
+    kernel.walk([&](RingWaitOp wait) {
+      if (needs.contains(wait))
+        consumers[wait.getRing()].emplace(role, wait.getAgent());
+    });
+  }
+  return consumers;
+}
+
+/// Has the compute role wait for rings that nobody reads. The kernel could
+/// otherwise end while TMA or the tensor core is still filling them.
+static bool awaitUnreadRings(func::FuncOp kernel, Consumers consumers) {
+  bool changed = false;
+  kernel.walk([&](RingWaitOp wait) {
+    if (!consumers.try_emplace(wait.getRing()).second)
+      return;
+    wait->setAttr(roleAttrName,
+                  StringAttr::get(kernel.getContext(), computeRoleName));
+    changed = true;
+  });
+  return changed;
+}
+
+/// Requires: one role fills both rings, and the same consumers read them.
+static void shareRings(Block *block, const Consumers &consumers) {
+  SmallVector<RingAcquireOp> firstUses;
+  for (auto acquire : block->getOps<RingAcquireOp>()) {
+    Value ring = acquire.getRing();
+    if (acquire.getAgent() != Agent::Threads ||
+        ring.getDefiningOp<RingOp>().getAcrossCluster())
+      continue;
+    auto isFree = [&](RingAcquireOp earlier) {
+      Value other = earlier.getRing();
+      return other.getType() == ring.getType() &&
+             consumers.lookup(other) == consumers.lookup(ring) &&
+             earlier->getAttr(roleAttrName) == acquire->getAttr(roleAttrName) &&
+             llvm::all_of(other.getUsers(), [&](Operation *user) {
+               return user->getBlock() == block &&
+                      user->isBeforeInBlock(acquire);
+             });
+    };
+    auto startsHere = [&](Operation *user) {
+      return user->getBlock() == block && !user->isBeforeInBlock(acquire);
+    };
+    if (!llvm::all_of(ring.getUsers(), startsHere))
+      continue;
+    auto *earlier = llvm::find_if(firstUses, isFree);
+    if (earlier == firstUses.end()) {
+      firstUses.push_back(acquire);
+      continue;
+    }
+    ring.replaceAllUsesWith(earlier->getRing());
+    ring.getDefiningOp()->erase();
+  }
+}
+
+namespace {
+struct ShareRingsPass : tilegpu::impl::ShareRingsPassBase<ShareRingsPass> {
+  void runOnOperation() override {
+    if (failed(checkSequential(getOperation())))
+      return signalPassFailure();
+    SmallVector<RingReleaseOp> releases;
+    getOperation().walk(
+        [&](RingReleaseOp release) { releases.push_back(release); });
+    llvm::for_each(releases, releaseEarly);
+
+    Consumers consumers = findConsumers(getOperation());
+    if (awaitUnreadRings(getOperation(), consumers))
+      consumers = findConsumers(getOperation());
+
+    SmallVector<Block *> blocks;
+    getOperation().walk([&](Block *block) { blocks.push_back(block); });
+    for (Block *block : blocks)
+      shareRings(block, consumers);
+  }
+};
+} // namespace

@@ -1,0 +1,18 @@
+//===- Rewriting.h - Small steps that many passes take ----------*- C++ -*-===//
+
+#ifndef QUARTILE_DIALECT_TILEGPU_TRANSFORMS_SUPPORT_REWRITING_H
+#define QUARTILE_DIALECT_TILEGPU_TRANSFORMS_SUPPORT_REWRITING_H
+
+#include "mlir/IR/Builders.h"
+
+namespace quartile::tilegpu {
+
+mlir::Value createI32(mlir::OpBuilder &builder, mlir::Location loc,
+                      int64_t value);
+
+/// Erases the ops in `root` that are unused and have no side effects.
+void eraseDeadOps(mlir::Operation *root);
+
+} // namespace quartile::tilegpu
+
+#endif // QUARTILE_DIALECT_TILEGPU_TRANSFORMS_SUPPORT_REWRITING_H

@@ -1,0 +1,46 @@
+//===- Staging.h - Factors into shared memory -------------------*- C++ -*-===//
+
+#ifndef QUARTILE_DIALECT_TILEGPU_TRANSFORMS_TENSORCORE_STAGING_H
+#define QUARTILE_DIALECT_TILEGPU_TRANSFORMS_TENSORCORE_STAGING_H
+
+#include "quartile/Dialect/TileGPU/Analysis/AxisAnalysis.h"
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
+
+namespace quartile::tilegpu {
+
+/// Gives the tensor core buffers that hold tiles. A tile that was just read
+/// from a ring is used where it lies; any other is written to a new ring right
+/// after it is computed. Asking twice gives the same buffer.
+class Stager {
+public:
+  Stager(const Target &target, AxisAnalysis &axes)
+      : target(target), axes(axes) {}
+
+  /// Whether an MMA can read `factor` without threads writing it first.
+  bool isInPlace(mlir::Value factor, unsigned kAxis) const;
+
+  /// A buffer in shared memory that an MMA can read.
+  mlir::Value getFactor(mlir::Value factor, unsigned kAxis);
+
+  /// A buffer in tensor memory with the scales of the given side of `dot`, as
+  /// rows by blocks.
+  mlir::Value getScales(mlir::Operation *dot, mlir::Value scales,
+                        unsigned side);
+
+private:
+  unsigned getContiguousAxis(mlir::Value matrix, unsigned otherwise);
+  /// The buffer that `tile` was read from, as the tensor core sees it.
+  mlir::Value reuse(mlir::OpBuilder &builder, mlir::Value tile);
+  mlir::Value stage(mlir::Value tile, const LinearLayout &layout);
+
+  const Target &target;
+  AxisAnalysis &axes;
+  llvm::DenseMap<mlir::Operation *, RingWaitOp> mmaWaits;
+  llvm::DenseMap<std::pair<mlir::Value, unsigned>, mlir::Value> factors;
+  llvm::DenseMap<std::tuple<mlir::Block *, mlir::Value, unsigned>, mlir::Value>
+      copies;
+};
+
+} // namespace quartile::tilegpu
+
+#endif // QUARTILE_DIALECT_TILEGPU_TRANSFORMS_TENSORCORE_STAGING_H

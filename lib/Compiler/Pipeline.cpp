@@ -46,7 +46,6 @@ void quartile::buildTileToTileGPUPipeline(OpPassManager &pipeline,
   kernel.addPass(tilegpu::createAssignRolesPass());
   kernel.addPass(tilegpu::createShareRingsPass());
   kernel.addPass(tilegpu::createSplitRolesPass());
-  kernel.addPass(tilegpu::createOverlapWgmmaPass());
 
   kernel.addPass(tilegpu::createExpandViewsPass());
   kernel.addPass(createCSEPass());
@@ -57,6 +56,7 @@ void quartile::buildTileToTileGPUPipeline(OpPassManager &pipeline,
 
   kernel.addPass(tilegpu::createWarmCachePass());
   kernel.addPass(tilegpu::createSizeRingsPass());
+  kernel.addPass(tilegpu::createOverlapWgmmaPass());
   kernel.addPass(tilegpu::createAllocatePass());
   kernel.addPass(tilegpu::createInsertBarriersPass());
   pipeline.addPass(tilegpu::createWriteManifestPass());

@@ -1,5 +1,7 @@
 quartile_library(QuartileTileGPUTransforms
+  Budget/Accumulators.cpp
   Budget/Allocate.cpp
+  Budget/MergeScales.cpp
   Budget/Resources.cpp
   Budget/SizeRings.cpp
   Cutting/CutRules.cpp
@@ -32,6 +34,7 @@ quartile_library(QuartileTileGPUTransforms
   Reports/WriteManifest.cpp
   Roles/AssignRoles.cpp
   Roles/InsertBarriers.cpp
+  Roles/MergeRings.cpp
   Roles/RoleNeeds.cpp
   Roles/SeparateConsumers.cpp
   Roles/ShareRings.cpp
@@ -39,6 +42,7 @@ quartile_library(QuartileTileGPUTransforms
   Roles/VerifyRings.cpp
   SetTarget.cpp
   Support/Factors.cpp
+  Support/LiveRange.cpp
   Support/Preconditions.cpp
   Support/Rewriting.cpp
   Support/Rings.cpp

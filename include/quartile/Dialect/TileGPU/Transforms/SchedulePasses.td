@@ -155,9 +155,10 @@ def AssignRolesPass : SchedulePass<"tilegpu-assign-roles"> {
 def ShareRingsPass : SchedulePass<"tilegpu-share-rings"> {
   let summary = "Release slots early, and let rings that take turns be one";
   let description = [{
-    Each release moves up to the last read of its slot. Rings of one type that a
-    role fills one after another are then merged, as the K slices of a dot are,
-    if the same agents of the same roles read them.
+    Each release moves up to the last read of its slot. Rings of one type whose
+    live ranges do not meet are then merged, if they have the same producer and
+    the same consumers. So the slices of a dot, the trips of an unrolled loop
+    and loops in a row each take one ring.
   }];
 }
 
@@ -175,7 +176,7 @@ def OverlapWgmmaPass : SchedulePass<"tilegpu-overlap-wgmma"> {
   let description = [{
     Where a result only feeds the next `wgmma`, the wait for it moves behind
     that one, across loop trips too, and takes the releases of its factors
-    along.
+    along. A `wgmma` that reads the only slot of a ring stays as it is.
   }];
 }
 
@@ -191,7 +192,8 @@ def SizeRingsPass : SchedulePass<"tilegpu-size-rings"> {
   let summary = "Choose the depth of each ring";
   let description = [{
     Rings start at the least depth that cannot deadlock, and deepen in turn
-    while memory lasts and more slots can help. A depth already set stays.
+    while memory lasts and more slots can help. A depth already set stays. If
+    tensor memory is short even then, scales that take turns share a buffer.
   }];
 }
 
@@ -199,8 +201,9 @@ def AllocatePass : SchedulePass<"tilegpu-allocate"> {
   let summary = "Place buffers and divide the registers among the roles";
   let description = [{
     Sets the offsets of rings, buffers and scratch memory, and the kernel's
-    `tilegpu.shared_bytes` and `tilegpu.tensor_columns`. A kernel that does not
-    fit gets an error that lists what each buffer needs.
+    `tilegpu.shared_bytes` and `tilegpu.tensor_columns`. Accumulators that must
+    spill get a remark. A kernel that does not fit gets an error that lists what
+    each buffer needs.
   }];
 }
 

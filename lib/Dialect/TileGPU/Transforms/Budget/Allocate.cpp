@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Accumulators.h"
 #include "Resources.h"
 #include "Support/Rings.h"
 
@@ -99,6 +100,15 @@ static unsigned divideRegisters(RolesOp roles, RoleOp compute, int64_t needed,
   return share;
 }
 
+/// Whether `ptxas` can make room by keeping accumulators in local memory. The
+/// one in use must fit, and past twice the registers it compiles for very long.
+static bool canSpill(const Memory &registers, uint64_t available) {
+  return registers.getSize() <= 2 * available &&
+         llvm::all_of(registers.reservations, [&](const Reservation &each) {
+           return each.size + leastWorkingRegisters <= available;
+         });
+}
+
 static void place(const Memory &memory) {
   uint32_t offset = 0;
   for (const Reservation &reservation : memory.reservations) {
@@ -111,8 +121,8 @@ namespace {
 /// The text of an error about resources.
 struct Report {
   void add(StringRef resource, const Memory &memory, uint64_t limit,
-           StringRef unit) {
-    if (memory.getSize() > limit)
+           StringRef unit, bool mayExceed = false) {
+    if (memory.getSize() > limit && !mayExceed)
       exceeded.push_back(resource);
     table += memory.tabulate(resource, limit, unit);
   }
@@ -143,9 +153,10 @@ struct AllocatePass : tilegpu::impl::AllocatePassBase<AllocatePass> {
 
     MemoryNeeds needs(roles);
     Report report;
-    report.add("registers", registers, available,
-               llvm::formatv("for each thread of {0} warps", compute.getWarps())
-                   .str());
+    report.add(
+        "registers", registers, available,
+        llvm::formatv("for each thread of {0} warps", compute.getWarps()).str(),
+        canSpill(registers, available));
     report.add("shared memory", needs.shared, target->sharedBytes, "bytes");
     report.add("tensor memory", needs.tensor, target->tensorMemoryColumns,
                "columns");
@@ -156,6 +167,12 @@ struct AllocatePass : tilegpu::impl::AllocatePassBase<AllocatePass> {
                                  << "; use smaller tiles" << report.table;
       return signalPassFailure();
     }
+
+    if (registers.getSize() > available)
+      emitRemark(kernel.getLoc())
+          << "accumulators spill to local memory, which is slow: each thread "
+          << "needs " << registers.getSize() << " registers and has "
+          << available;
 
     place(needs.shared);
     place(needs.tensor);

@@ -4,7 +4,6 @@
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Analysis/Exchange.h"
-#include "quartile/Layout/NamedLayouts.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -137,29 +136,4 @@ MemoryNeeds::MemoryNeeds(RolesOp roles) {
                  return std::tie(rhs.alignment, lhs.rank) <
                         std::tie(lhs.alignment, rhs.rank);
                });
-}
-
-int64_t
-tilegpu::getAccumulatorRegisters(ArrayRef<RankedTensorType> accumulators,
-                                 unsigned numWarps) {
-  int64_t elements = 0;
-  for (RankedTensorType type : accumulators)
-    elements += type.getNumElements();
-  return elements / (int64_t{numWarps} * warpSize);
-}
-
-SmallVector<RankedTensorType> tilegpu::getLiveAccumulators(Operation *root) {
-  SmallVector<RankedTensorType> most;
-  root->walk([&](Block *block) {
-    SmallVector<RankedTensorType> types;
-    for (Operation &op : *block) {
-      auto wgmma = dyn_cast<WgmmaOp>(op);
-      if (isa<LoadTensorOp>(op) ||
-          (wgmma && !wgmma.getAcc().getDefiningOp<WgmmaWaitOp>()))
-        types.push_back(cast<RankedTensorType>(op.getResult(0).getType()));
-    }
-    if (getAccumulatorRegisters(types, 1) > getAccumulatorRegisters(most, 1))
-      most = types;
-  });
-  return most;
 }

@@ -45,16 +45,6 @@ struct MemoryNeeds {
   uint64_t overhang = 0;
 };
 
-/// The accumulators that the threads under `root` must hold at one time, as far
-/// as can be told before registers are allocated: those of one block.
-llvm::SmallVector<mlir::RankedTensorType>
-getLiveAccumulators(mlir::Operation *root);
-
-/// The registers that each thread of `numWarps` warps needs for those.
-int64_t
-getAccumulatorRegisters(llvm::ArrayRef<mlir::RankedTensorType> accumulators,
-                        unsigned numWarps);
-
 } // namespace quartile::tilegpu
 
 #endif // QUARTILE_DIALECT_TILEGPU_TRANSFORMS_BUDGET_RESOURCES_H

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "MergeScales.h"
 #include "Resources.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
@@ -50,21 +51,33 @@ static unsigned getUsefulDepth(Agent agent) {
   llvm_unreachable("unknown agent");
 }
 
-static Depths getDepths(RingOp ring, const Target &target, unsigned numStages) {
-  unsigned uses = 0;
+/// Whether a wgmma holds its slot while it waits for the next.
+static bool overlapsWgmma(func::FuncOp kernel) {
+  auto isPlain = [](WgmmaWaitOp wait) {
+    return WalkResult(success(wait.getPending() == 0));
+  };
+  return kernel.walk(isPlain).wasInterrupted();
+}
+
+static Depths getDepths(RingOp ring, unsigned least, unsigned numStages) {
+  unsigned uses = 0, fillsInATrip = 1;
+  DenseMap<Operation *, unsigned> fills;
   Agent producer = Agent::Threads;
   for (Operation *user : ring->getUsers()) {
-    if (auto acquire = dyn_cast<RingAcquireOp>(user)) {
-      producer = acquire.getAgent();
-      uses += acquire->getParentOfType<LoopLikeOpInterface>() ? deepest : 1;
-    }
+    auto acquire = dyn_cast<RingAcquireOp>(user);
+    if (!acquire)
+      continue;
+    producer = acquire.getAgent();
+    Operation *loop = acquire->getParentOfType<LoopLikeOpInterface>();
+    uses += loop ? deepest : 1;
+    if (loop)
+      fillsInATrip = std::max(fillsInATrip, ++fills[loop]);
   }
   if (uses <= 1)
     return {ring};
-  // An overlapped wgmma holds its slot while it waits for the next.
-  unsigned least = target.mma.hasOneIssuer ? 1 : 2;
   bool isStage = producer == Agent::Tma || producer == Agent::Copy;
-  unsigned wanted = std::min(uses, std::max(2u, isStage ? numStages : 0));
+  unsigned wanted =
+      std::min(uses, std::max(2u, isStage ? numStages * fillsInATrip : 0));
   return {ring, least, wanted,
           std::min(uses, std::max(wanted, getUsefulDepth(producer)))};
 }
@@ -85,13 +98,17 @@ struct SizeRingsPass : tilegpu::impl::SizeRingsPassBase<SizeRingsPass> {
             numStages, stages.getValue().getLimitedValue(deepest));
     });
 
+    unsigned least = overlapsWgmma(kernel) ? 2 : 1;
     SmallVector<Depths> rings;
     for (RingOp ring : kernel.getOps<RingOp>()) {
       if (ring.getDepth())
         continue;
-      rings.push_back(getDepths(ring, *target, numStages));
+      rings.push_back(getDepths(ring, least, numStages));
       ring.setDepth(rings.back().least);
     }
+
+    if (MemoryNeeds(roles).tensor.getSize() > target->tensorMemoryColumns)
+      mergeScales(kernel);
 
     MemoryNeeds needs(roles);
     uint64_t bytes = needs.shared.getSize(), columns = needs.tensor.getSize();

@@ -49,18 +49,40 @@ static StoreSharedOp getOnlyFill(RingAcquireOp acquire) {
   return dyn_cast<StoreSharedOp>(*acquire.getBuffers()[0].user_begin());
 }
 
-static void copyAsync(RingAcquireOp acquire, const AxisAnalysis &axes) {
+namespace {
+/// A fill of a slot that only passes a load on.
+struct Copy {
+  static std::optional<Copy> match(RingAcquireOp acquire,
+                                   const AxisAnalysis &axes);
+  void makeAsync();
+
+  RingAcquireOp acquire;
+  RingCommitOp commit;
+  tile::LoadOp load;
+  StoreSharedOp store;
+  bool transposed;
+  unsigned axis;
+  unsigned width;
+};
+} // namespace
+
+std::optional<Copy> Copy::match(RingAcquireOp acquire,
+                                const AxisAnalysis &axes) {
+  // A load in the compute role may have to stay ahead of a store.
+  RoleOp role = getRole(acquire);
+  if (!role || role.getName() == computeRoleName)
+    return std::nullopt;
   StoreSharedOp store = getOnlyFill(acquire);
   auto commit =
       store ? dyn_cast<RingCommitOp>(*acquire.getSlot().user_begin()) : nullptr;
   if (!commit || !getLayout(store.getValue().getType()))
-    return;
+    return std::nullopt;
   auto trans = store.getValue().getDefiningOp<tile::TransOp>();
   auto load =
       (trans ? trans.getSrc() : store.getValue()).getDefiningOp<tile::LoadOp>();
   if (!load || !load->hasOneUse() || !fillsWithZeroBits(load) ||
       tile::getShape(load.getType()).size() != 2)
-    return;
+    return std::nullopt;
 
   GlobalAccess access(load.getPtr(), load.getMask(), axes);
   bool transposed = trans && trans.getOrder()[0] == 1;
@@ -71,18 +93,37 @@ static void copyAsync(RingAcquireOp acquire, const AxisAnalysis &axes) {
     emitRemark(load.getLoc())
         << "each trip waits for this load: fewer than " << leastCopyBytes
         << " bytes are known to be contiguous and aligned";
-    return;
+    return std::nullopt;
   }
+  return Copy{acquire, commit, load, store, transposed, access.axis, width};
+}
 
+void Copy::makeAsync() {
   OpBuilder builder(store);
   Value buffer = transposed ? transposeMatrix(builder, store.getBuffer())
                             : store.getBuffer();
   CopyAsyncOp::create(builder, load.getLoc(), load.getPtr(), load.getMask(),
-                      buffer, access.axis, width);
+                      buffer, axis, width);
   store.erase();
   acquire.setAgent(Agent::Copy);
   commit.setAgent(Agent::Copy);
   emitRemark(load.getLoc(), "this load is pipelined with cp.async");
+}
+
+/// A ring has one producer, so all of its fills change or none does.
+static void copyAsync(RingOp ring, const AxisAnalysis &axes) {
+  SmallVector<Copy, 2> copies;
+  for (Operation *user : ring->getUsers()) {
+    auto acquire = dyn_cast<RingAcquireOp>(user);
+    if (!acquire)
+      continue;
+    std::optional<Copy> copy = Copy::match(acquire, axes);
+    if (!copy)
+      return;
+    copies.push_back(*copy);
+  }
+  for (Copy &copy : copies)
+    copy.makeAsync();
 }
 
 namespace {
@@ -92,14 +133,8 @@ struct CopyAsyncPass : tilegpu::impl::CopyAsyncPassBase<CopyAsyncPass> {
     if (getCluster(getOperation()).getPair())
       return;
     AxisAnalysis axes(getOperation());
-    for (RingOp ring : getOperation().getOps<RingOp>()) {
-      auto isAcquire = llvm::IsaPred<RingAcquireOp>;
-      auto acquires = llvm::filter_to_vector(ring->getUsers(), isAcquire);
-      // A load in the compute role may have to stay ahead of a store.
-      RoleOp role = acquires.size() == 1 ? getRole(acquires.front()) : nullptr;
-      if (role && role.getName() != computeRoleName)
-        copyAsync(cast<RingAcquireOp>(acquires.front()), axes);
-    }
+    for (RingOp ring : getOperation().getOps<RingOp>())
+      copyAsync(ring, axes);
     eraseDeadOps(getOperation());
   }
 };

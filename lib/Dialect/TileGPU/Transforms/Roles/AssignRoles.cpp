@@ -8,7 +8,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Budget/Resources.h"
+#include "Budget/Accumulators.h"
 #include "Support/Rings.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"

@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "MergeRings.h"
 #include "RoleNeeds.h"
 #include "Support/Preconditions.h"
 #include "Support/Rings.h"
@@ -14,8 +15,6 @@
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-
-#include <set>
 
 namespace quartile::tilegpu {
 #define GEN_PASS_DEF_SHARERINGSPASS
@@ -57,9 +56,6 @@ static void releaseEarly(RingReleaseOp release) {
   wait.erase();
 }
 
-/// For each ring, the agents of each role that will wait for it.
-using Consumers = DenseMap<Value, std::set<std::pair<StringRef, Agent>>>;
-
 static Consumers findConsumers(func::FuncOp kernel) {
   std::set<StringRef> roles = {computeRoleName};
   kernel.walk([&](Operation *op) {
@@ -91,39 +87,6 @@ static bool awaitUnreadRings(func::FuncOp kernel, Consumers consumers) {
   return changed;
 }
 
-/// Requires: one role fills both rings, and the same consumers read them.
-static void shareRings(Block *block, const Consumers &consumers) {
-  SmallVector<RingAcquireOp> firstUses;
-  for (auto acquire : block->getOps<RingAcquireOp>()) {
-    Value ring = acquire.getRing();
-    if (acquire.getAgent() != Agent::Threads ||
-        ring.getDefiningOp<RingOp>().getAcrossCluster())
-      continue;
-    auto isFree = [&](RingAcquireOp earlier) {
-      Value other = earlier.getRing();
-      return other.getType() == ring.getType() &&
-             consumers.lookup(other) == consumers.lookup(ring) &&
-             earlier->getAttr(roleAttrName) == acquire->getAttr(roleAttrName) &&
-             llvm::all_of(other.getUsers(), [&](Operation *user) {
-               return user->getBlock() == block &&
-                      user->isBeforeInBlock(acquire);
-             });
-    };
-    auto startsHere = [&](Operation *user) {
-      return user->getBlock() == block && !user->isBeforeInBlock(acquire);
-    };
-    if (!llvm::all_of(ring.getUsers(), startsHere))
-      continue;
-    auto *earlier = llvm::find_if(firstUses, isFree);
-    if (earlier == firstUses.end()) {
-      firstUses.push_back(acquire);
-      continue;
-    }
-    ring.replaceAllUsesWith(earlier->getRing());
-    ring.getDefiningOp()->erase();
-  }
-}
-
 namespace {
 struct ShareRingsPass : tilegpu::impl::ShareRingsPassBase<ShareRingsPass> {
   void runOnOperation() override {
@@ -137,11 +100,7 @@ struct ShareRingsPass : tilegpu::impl::ShareRingsPassBase<ShareRingsPass> {
     Consumers consumers = findConsumers(getOperation());
     if (awaitUnreadRings(getOperation(), consumers))
       consumers = findConsumers(getOperation());
-
-    SmallVector<Block *> blocks;
-    getOperation().walk([&](Block *block) { blocks.push_back(block); });
-    for (Block *block : blocks)
-      shareRings(block, consumers);
+    mergeRings(getOperation(), consumers);
   }
 };
 } // namespace

@@ -7,7 +7,7 @@
 // Expects: each `wgmma` is followed by a wait for everything, and then by the
 // releases of its slots.
 // Ensures: a consumer holds at most one slot of a ring while it waits for the
-// next, so rings of two slots cannot deadlock.
+// next, and none of a ring that has only one.
 //
 //===----------------------------------------------------------------------===//
 
@@ -54,6 +54,15 @@ static SmallVector<RingReleaseOp> getReleases(WgmmaWaitOp wait) {
   return releases;
 }
 
+/// Whether the slot must be given back before its ring can be filled again.
+static bool isOnlySlot(RingReleaseOp release) {
+  auto ring = release.getRing().getDefiningOp<RingOp>();
+  if (!ring || ring.getDepth() != 1)
+    return false;
+  return release->getParentOfType<LoopLikeOpInterface>() ||
+         llvm::count_if(ring->getUsers(), llvm::IsaPred<RingAcquireOp>) > 1;
+}
+
 /// Whether the next trip would overwrite registers that `last` still reads
 /// before it reaches `first`.
 static bool overwritesOperand(WgmmaWaitOp first, WgmmaWaitOp last) {
@@ -97,7 +106,8 @@ static void overlap(SmallVector<WgmmaWaitOp> waits) {
     WgmmaWaitOp wait = waits[i];
     bool isLast = i + 1 == waits.size();
     std::optional<unsigned> index = getCarriedIndex(wait);
-    if (!index && !onlyAccumulates(wait, block))
+    if ((!index && !onlyAccumulates(wait, block)) ||
+        llvm::any_of(getReleases(wait), isOnlySlot))
       continue;
     if (isLast && (!index || overwritesOperand(waits.front(), wait)))
       continue;

@@ -61,6 +61,23 @@ func.func @stages_are_for_loads(%n: i32) attributes {tile.num_stages = 20 : i32}
 
 // -----
 
+// CHECK-LABEL: @stages_count_trips
+// CHECK:       depth 12
+func.func @stages_count_trips(%n: i32) attributes {tile.num_stages = 6 : i32} {
+  %ring = tilegpu.ring ["k or v"] : !tilegpu.ring<!atoms>
+  tilegpu.roles {
+    tilegpu.role "load" warps 1 {
+      scf.for %i = %n to %n step %n : i32 {
+        %0:2 = tilegpu.ring.acquire %ring by tma : !tilegpu.ring<!atoms>
+        %1:2 = tilegpu.ring.acquire %ring by tma : !tilegpu.ring<!atoms>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
 // expected-error @below {{the kernel must have exactly one 'tilegpu.roles'}}
 func.func @roles_were_not_split() {
   return

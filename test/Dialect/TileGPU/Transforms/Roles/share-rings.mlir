@@ -65,7 +65,7 @@ func.func @rings_with_different_consumers() {
 }
 
 // CHECK-LABEL:   @rings_that_take_turns
-// CHECK-NEXT:    %[[RING:.*]] = tilegpu.ring ["first"]
+// CHECK-NEXT:    %[[RING:.*]] = tilegpu.ring ["first or second"]
 // CHECK-COUNT-2: tilegpu.ring.acquire %[[RING]]
 func.func @rings_that_take_turns() {
   %first = tilegpu.ring ["first"] : !one
@@ -109,5 +109,59 @@ func.func @a_ring_that_was_in_use_before() {
   tilegpu.ring.commit %first[%0#0] by threads : !one
   tilegpu.ring.commit %second[%1#0] by threads : !one
   %2:2 = tilegpu.ring.acquire %second by threads : !one
+  return
+}
+
+// CHECK-LABEL:   @loops_that_take_turns
+// CHECK-NEXT:    %[[RING:.*]] = tilegpu.ring ["a or others"]
+// CHECK-COUNT-3: tilegpu.ring.acquire %[[RING]] by tma
+func.func @loops_that_take_turns(%n: i32) {
+  %a = tilegpu.ring ["a"] : !one
+  %b = tilegpu.ring ["b"] : !one
+  %c = tilegpu.ring ["c"] : !one
+  scf.for %i = %n to %n step %n : i32 {
+    %0:2 = tilegpu.ring.acquire %a by tma : !one
+    tilegpu.ring.commit %a[%0#0] by tma : !one
+  }
+  scf.for %i = %n to %n step %n : i32 {
+    %0:2 = tilegpu.ring.acquire %b by tma : !one
+    tilegpu.ring.commit %b[%0#0] by tma : !one
+  }
+  %0:2 = tilegpu.ring.acquire %c by tma : !one
+  tilegpu.ring.commit %c[%0#0] by tma : !one
+  return
+}
+
+// CHECK-LABEL: @a_slot_held_across_a_loop
+// CHECK:       tilegpu.ring ["inner"]
+func.func @a_slot_held_across_a_loop(%n: i32) {
+  %outer = tilegpu.ring ["outer"] : !one
+  %inner = tilegpu.ring ["inner"] : !one
+  %0:2 = tilegpu.ring.acquire %outer by tma : !one
+  scf.for %i = %n to %n step %n : i32 {
+    %1:2 = tilegpu.ring.acquire %inner by tma : !one
+    tilegpu.ring.commit %inner[%1#0] by tma : !one
+  }
+  tilegpu.ring.commit %outer[%0#0] by tma : !one
+  return
+}
+
+// CHECK-LABEL: @rings_of_different_agents
+// CHECK:       tilegpu.ring ["second"]
+func.func @rings_of_different_agents() {
+  %first = tilegpu.ring ["first"] : !one
+  %second = tilegpu.ring ["second"] : !one
+  %0:2 = tilegpu.ring.acquire %first by tma : !one
+  %1:2 = tilegpu.ring.acquire %second by threads : !one
+  return
+}
+
+// CHECK-LABEL: @a_ring_with_a_depth_of_its_own
+// CHECK:       tilegpu.ring ["second"]
+func.func @a_ring_with_a_depth_of_its_own() {
+  %first = tilegpu.ring ["first"] : !one
+  %second = tilegpu.ring ["second"] depth 2 : !one
+  %0:2 = tilegpu.ring.acquire %first by tma : !one
+  %1:2 = tilegpu.ring.acquire %second by tma : !one
   return
 }

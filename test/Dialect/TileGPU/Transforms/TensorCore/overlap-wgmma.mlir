@@ -64,3 +64,18 @@ func.func @the_next_trip_overwrites_the_left_factor(%from: !lhs64, %b: !rhs, %c:
   }
   return %sum : !sums
 }
+
+// The next trip would wait for the slot that this one still holds.
+// CHECK-LABEL: @a_ring_of_one_slot
+// CHECK-NOT:   pending 1
+func.func @a_ring_of_one_slot(%a: !lhs64, %c: !sums, %n: i32) -> !sums {
+  %ring = tilegpu.ring ["b"] depth 1 : !one
+  %sum = scf.for %i = %n to %n step %n iter_args(%acc = %c) -> !sums : i32 {
+    %slot, %b = tilegpu.ring.wait %ring by mma : !one
+    %0 = tilegpu.wgmma %a, %b, %acc : !lhs64, !rhs, !sums
+    %1 = tilegpu.wgmma_wait %0 pending 0 : !sums
+    tilegpu.ring.release %ring[%slot] by mma : !one
+    scf.yield %1 : !sums
+  }
+  return %sum : !sums
+}

@@ -1,0 +1,74 @@
+//===- Accumulators.cpp - The sums that threads hold ----------------------===//
+
+#include "Accumulators.h"
+
+#include "Support/LiveRange.h"
+
+#include "quartile/Analysis/ControlFlow.h"
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
+#include "quartile/Layout/NamedLayouts.h"
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tilegpu;
+
+int64_t
+tilegpu::getAccumulatorRegisters(ArrayRef<RankedTensorType> accumulators,
+                                 unsigned numWarps) {
+  int64_t elements = 0;
+  for (RankedTensorType type : accumulators)
+    elements += type.getNumElements();
+  return elements / (int64_t{numWarps} * warpSize);
+}
+
+/// The values that can take over the registers of the sum in `use`.
+static SmallVector<Value> getHeirs(OpOperand &use) {
+  Operation *op = use.getOwner();
+  auto wgmma = dyn_cast<WgmmaOp>(op);
+  if (isa<WgmmaWaitOp, ConvertLayoutOp>(op) ||
+      (wgmma && &use == &wgmma.getAccMutable()) ||
+      (op->hasTrait<OpTrait::Elementwise>() && op->getNumResults() == 1 &&
+       op->getResult(0).getType() == use.get().getType()))
+    return {op->getResult(0)};
+  return getOutgoingValues(use);
+}
+
+/// The range of `sum` and of its heirs, other than those that are `claimed`.
+static LiveRange claim(Value sum, DenseSet<Value> &claimed,
+                       const Positions &positions) {
+  LiveRange range;
+  SmallVector<Value> worklist = {sum};
+  while (!worklist.empty()) {
+    Value value = worklist.pop_back_val();
+    if (!claimed.insert(value).second)
+      continue;
+    range.include(positions.getRange(value));
+    for (OpOperand &use : value.getUses())
+      llvm::append_range(worklist, getHeirs(use));
+  }
+  return range;
+}
+
+SmallVector<RankedTensorType> tilegpu::getLiveAccumulators(Operation *root) {
+  Positions positions(root);
+  DenseSet<Value> claimed;
+  SmallVector<std::pair<RankedTensorType, LiveRange>> sums;
+  root->walk([&](Operation *op) {
+    if (!isa<WgmmaOp, LoadTensorOp>(op) || claimed.contains(op->getResult(0)))
+      return;
+    Value sum = op->getResult(0);
+    sums.emplace_back(cast<RankedTensorType>(sum.getType()),
+                      claim(sum, claimed, positions));
+  });
+
+  SmallVector<RankedTensorType> most;
+  for (LiveRange starting : llvm::make_second_range(sums)) {
+    SmallVector<RankedTensorType> live;
+    for (auto [type, range] : sums)
+      if (range.contains(starting.first))
+        live.push_back(type);
+    if (getAccumulatorRegisters(live, 1) > getAccumulatorRegisters(most, 1))
+      most = live;
+  }
+  return most;
+}

@@ -1,0 +1,23 @@
+//===- Accumulators.h - The sums that threads hold --------------*- C++ -*-===//
+
+#ifndef QUARTILE_DIALECT_TILEGPU_TRANSFORMS_BUDGET_ACCUMULATORS_H
+#define QUARTILE_DIALECT_TILEGPU_TRANSFORMS_BUDGET_ACCUMULATORS_H
+
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Operation.h"
+
+namespace quartile::tilegpu {
+
+/// The largest set of accumulators that the threads under `root` hold at one
+/// time. One lives on in what is computed from it element by element.
+llvm::SmallVector<mlir::RankedTensorType>
+getLiveAccumulators(mlir::Operation *root);
+
+/// The registers that each thread of `numWarps` warps needs for those.
+int64_t
+getAccumulatorRegisters(llvm::ArrayRef<mlir::RankedTensorType> accumulators,
+                        unsigned numWarps);
+
+} // namespace quartile::tilegpu
+
+#endif // QUARTILE_DIALECT_TILEGPU_TRANSFORMS_BUDGET_ACCUMULATORS_H

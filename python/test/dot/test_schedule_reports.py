@@ -182,3 +182,14 @@ def test_hopper_pipelines_natural_scales_whose_rows_tma_cannot_reach():
     assert any("pipelined with cp.async" in remark for remark in compiled.remarks)
     assert '"b, staged"' not in compiled.asm["tilegpu"]
     assert (out == 2880).all()
+
+
+@qt.jit
+def from_descriptors(left, right, c):
+    tiles = [tl.make_tensor_descriptor(p, [64, 64], [64, 1], [64, 64]) for p in (left, right)]
+    c.store((0, 0), tl.dot(tiles[0].load([0, 0]), tiles[1].load([0, 0])))
+
+
+def test_a_descriptor_goes_by_the_name_of_its_pointer(target):
+    x, c = np.zeros((64, 64), np.float16), np.zeros((64, 64), np.float32)
+    assert "[left; right]" in from_descriptors.warmup(x, x, qt.view(c)).explain()

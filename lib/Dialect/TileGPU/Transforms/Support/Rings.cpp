@@ -42,16 +42,20 @@ OpBuilder tilegpu::getDeclarationBuilder(Operation *op) {
                    llvm::find_if_not(entry, llvm::IsaPred<RingOp, AllocOp>));
 }
 
+/// The tile, view or pointer that `value` is made from, or null.
+static Value getOrigin(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (!op || op->getNumOperands() == 0)
+    return {};
+  bool isDerived = isa<TensorType>(op->getOperand(0).getType()) ||
+                   isa<tile::ViewLoadOp, tile::MakeViewOp, tile::AddPtrOp>(op);
+  return isDerived ? op->getOperand(0) : Value();
+}
+
 std::string tilegpu::getLabel(Value value) {
-  Value source = value;
-  while (Operation *op = source.getDefiningOp()) {
-    if (auto name = op->getLoc()->findInstanceOf<NameLoc>())
+  for (Value source = value; source; source = getOrigin(source))
+    if (auto name = source.getLoc()->findInstanceOf<NameLoc>())
       return name.getName().str();
-    if (op->getNumOperands() == 0 ||
-        !isa<TensorType>(op->getOperand(0).getType()))
-      break;
-    source = op->getOperand(0);
-  }
   if (auto place = value.getLoc()->findInstanceOf<FileLineColLoc>())
     return "line " + std::to_string(place.getLine());
   return "a tile";

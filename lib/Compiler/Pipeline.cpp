@@ -18,7 +18,6 @@ void quartile::buildTileToTileGPUPipeline(OpPassManager &pipeline,
   tile::buildOptimizationPipeline(kernel);
 
   kernel.addPass(tilegpu::createPromoteSumsPass());
-  kernel.addPass(tilegpu::createOverlapLaunchesPass());
   kernel.addPass(tilegpu::createDivideTilesPass());
   kernel.addPass(createLoopInvariantCodeMotionPass());
   kernel.addPass(createCSEPass());
@@ -52,18 +51,22 @@ void quartile::buildTileToTileGPUPipeline(OpPassManager &pipeline,
 
   kernel.addPass(tilegpu::createAssignLayoutsPass());
   kernel.addPass(tilegpu::createCopyAsyncPass());
+  kernel.addPass(tilegpu::createLoadAheadPass());
   kernel.addPass(createCSEPass());
 
-  kernel.addPass(tilegpu::createWarmCachePass());
   kernel.addPass(tilegpu::createSizeRingsPass());
   kernel.addPass(tilegpu::createOverlapWgmmaPass());
   kernel.addPass(tilegpu::createAllocatePass());
+
+  kernel.addPass(tilegpu::createOverlapLaunchesPass());
+  kernel.addPass(tilegpu::createWarmCachePass());
   kernel.addPass(tilegpu::createInsertBarriersPass());
   pipeline.addPass(tilegpu::createWriteManifestPass());
 }
 
 void quartile::buildTileGPUToNVVMPipeline(OpPassManager &pipeline) {
   pipeline.addPass(tilegpu::createVerifyRingsPass());
+  pipeline.addNestedPass<func::FuncOp>(tilegpu::createFillAheadPass());
   pipeline.addPass(createConvertTileGPUToNVVMPass());
 }
 

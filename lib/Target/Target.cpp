@@ -52,6 +52,12 @@ static constexpr Target targets[] = {
     getBlackwell("sm_103a"),
 };
 
+unsigned Target::getSharedBytes(unsigned residents) const {
+  // The system takes this much from each CTA.
+  constexpr unsigned reserved = 1024;
+  return llvm::alignDown((sharedBytes + reserved) / residents, 128) - reserved;
+}
+
 unsigned Target::getRegistersPerThread(unsigned threads) const {
   // Each quarter of an SM has its own registers, and gives them out in eights.
   unsigned share = registersPerCta / llvm::alignTo(threads, 128);

@@ -67,7 +67,10 @@ struct Target {
   unsigned registersPerThread = 255;
   unsigned threadsPerCta = 1024;
 
-  /// The most registers that each of a CTA's `threads` can start with.
+  /// The shared memory of each CTA, if `residents` of them share an SM.
+  unsigned getSharedBytes(unsigned residents) const;
+
+  /// The most registers that each of an SM's `threads` can start with.
   unsigned getRegistersPerThread(unsigned threads) const;
 
   static llvm::ArrayRef<Target> getAll();

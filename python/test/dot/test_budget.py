@@ -30,13 +30,22 @@ def unrolled(a, b, c, TRIPS: tl.constexpr):
     c.store((0, 0), acc)
 
 
+def check_unrolled(device, rng, kind, trips, **options):
+    (a, x), (b, y) = factors(rng, kind, 128, trips * 128)
+    c = poisoned((128, 128))
+    launch(device, unrolled, (1,), a, b, AsView(c), trips, **options)
+    np.testing.assert_array_equal(c, product(x, y.T))
+
+
 @ROLES
 @pytest.mark.parametrize("kind", ["float16", "nvfp4"])
 def test_an_unrolled_loop(device, rng, kind, roles):
-    (a, x), (b, y) = factors(rng, kind, 128, 32 * 128)
-    c = poisoned((128, 128))
-    launch(device, unrolled, (1,), a, b, AsView(c), 32, warp_specialize=roles)
-    np.testing.assert_array_equal(c, product(x, y.T))
+    check_unrolled(device, rng, kind, 12, warp_specialize=roles)
+
+
+@pytest.mark.parametrize("device", ["sm_100a"], indirect=True)
+def test_more_scales_than_tensor_memory_holds(device, rng):
+    check_unrolled(device, rng, "nvfp4", 32)
 
 
 @qt.jit

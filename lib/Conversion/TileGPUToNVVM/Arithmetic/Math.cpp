@@ -309,6 +309,16 @@ static Value unary(Emitter &e, Operation *, ValueRange operands) {
   return Function({&e, operands[0]}).value;
 }
 
+/// With `afn`, a subnormal result is zero.
+static Value exponential(Emitter &e, Operation *op, ValueRange operands) {
+  Real x = {&e, operands[0]};
+  if (isa<math::ExpOp>(op))
+    x = x * log2e;
+  return allows(op, arith::FastMathFlags::afn)
+             ? x.call("llvm.nvvm.ex2.approx.ftz").value
+             : exp2(x).value;
+}
+
 void lowering::populateMathPatterns(Patterns &patterns) {
   using namespace math;
   addDirect<AbsFOp, LLVM::FAbsOp>(patterns, Packing::Pairs);
@@ -330,8 +340,8 @@ void lowering::populateMathPatterns(Patterns &patterns) {
   add<SqrtOp>(patterns, squareRoot);
   addApproximate<PowFOp>(patterns, power);
   add<RsqrtOp>(patterns, unary<rsqrt>);
-  addApproximate<ExpOp>(patterns, unary<exp>);
-  addApproximate<Exp2Op>(patterns, unary<exp2>);
+  addApproximate<ExpOp>(patterns, exponential);
+  addApproximate<Exp2Op>(patterns, exponential);
   addApproximate<ExpM1Op>(patterns, unary<expm1>);
   addApproximate<LogOp>(patterns, unary<log>);
   addApproximate<Log2Op>(patterns, unary<log2>);

@@ -42,7 +42,7 @@ static bool isLight(RolesOp roles) {
 unsigned lowering::countResidentCtas(RolesOp roles, const Target &target) {
   constexpr unsigned mostCtas = 32;
   if (!roles->getBlock()->getOps<RingOp>().empty())
-    return 1;
+    return roles.getResidents();
   bool streams = false;
   roles.walk([&](tile::LoadOp load) {
     streams |= load.getEvict() == tile::EvictionPolicy::Stream;

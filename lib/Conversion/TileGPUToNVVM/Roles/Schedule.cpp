@@ -29,7 +29,7 @@ static Value elect(Emitter &e) {
 
 /// A role that asks for more registers than the others give up waits for ever.
 static LogicalResult checkRegisters(RolesOp roles, const Target &target) {
-  unsigned even = target.getRegistersPerThread(roles.getNumThreads());
+  unsigned even = roles.getLaunchRegisters(target);
   int64_t excess = 0;
   for (RoleOp role : roles.getOps<RoleOp>())
     if (role.getFirstWarp() % warpgroupWarps == 0)
@@ -210,7 +210,7 @@ void Schedule::enterRoles(Emitter &e, ArrayRef<RoleOp> group, unsigned endWarp,
   }
   if (!hasRegisters) {
     if (std::optional<uint32_t> count = first.getRegisters()) {
-      bool grows = *count > target.getRegistersPerThread(roles.getNumThreads());
+      bool grows = *count > roles.getLaunchRegisters(target);
       NVVM::SetMaxRegisterOp::create(
           e, *count,
           grows ? NVVM::SetMaxRegisterAction::increase
@@ -241,10 +241,11 @@ void Schedule::lowerRoles() {
     kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                     e.getI32IntegerAttr(static_cast<int32_t>(residentCtas)));
   // Roles trade the registers that the CTA starts with, so that must be fixed.
-  if (llvm::any_of(all,
-                   [](RoleOp role) { return role.getRegisters().has_value(); }))
+  if (roles.getResidents() > 1 || llvm::any_of(all, [](RoleOp role) {
+        return role.getRegisters().has_value();
+      }))
     kernel->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(),
-                    e.getI32IntegerAttr(target.getRegistersPerThread(threads)));
+                    e.getI32IntegerAttr(roles.getLaunchRegisters(target)));
 
   prefetchTensorMaps();
   enterRoles(e, all, threads / warpSize, /*hasRegisters=*/false);

@@ -55,8 +55,7 @@ static FailureOr<SharedMatrix> getWarpgroupPart(Emitter &e, WgmmaOp op,
 /// with, however many its role takes later.
 static int64_t getWidest(Emitter &e) {
   constexpr int64_t otherRegisters = 30;
-  int64_t registers =
-      e.target.getRegistersPerThread(e.role.getParentOp().getNumThreads());
+  int64_t registers = e.role.getParentOp().getLaunchRegisters(e.target);
   return std::min<int64_t>(
       maxMmaColumns, 2 * llvm::bit_floor<uint64_t>(registers - otherRegisters));
 }

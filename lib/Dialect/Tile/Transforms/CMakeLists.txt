@@ -3,6 +3,7 @@ quartile_library(QuartileTileTransforms
   Dots.cpp
   DropDeadState.cpp
   ExpandScaledLoads.cpp
+  FlushWeights.cpp
   FoldViewLoads.cpp
   FormScaledDots.cpp
   FuseAccumulators.cpp

@@ -37,6 +37,7 @@ void buildOptimizationPipeline(OpPassManager &pipeline) {
   pipeline.addPass(createLoopInvariantCodeMotionPass());
   addCleanUp(pipeline);
   pipeline.addPass(createDropDeadStatePass());
+  pipeline.addPass(createFlushWeightsPass());
 }
 
 void registerTilePasses() {

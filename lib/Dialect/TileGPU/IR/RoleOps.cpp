@@ -25,6 +25,11 @@ unsigned RolesOp::getNumThreads() {
          warpSize;
 }
 
+unsigned RolesOp::getLaunchRegisters(const Target &target) {
+  return target.getRegistersPerThread(
+      llvm::alignTo(getNumWarps(), warpgroupWarps) * warpSize * getResidents());
+}
+
 LogicalResult RolesOp::verifyRegions() {
   if (!llvm::all_of(*getBody(), llvm::IsaPred<RoleOp>) || getBody()->empty() ||
       getBody()->getOperations().size() > maxRoles)
@@ -33,6 +38,9 @@ LogicalResult RolesOp::verifyRegions() {
   if (getNumWarps() > maxWarps)
     return emitOpError() << "needs " << getNumWarps()
                          << " warps, but a CTA has at most " << maxWarps;
+  if (llvm::alignTo(getNumWarps(), warpgroupWarps) * getResidents() > maxWarps)
+    return emitOpError() << "cannot have more than " << maxWarps
+                         << " warps in its " << getResidents() << " residents";
   for (RoleOp role : getOps<RoleOp>())
     if (role.getWarps() >= warpgroupWarps &&
         role.getFirstWarp() % warpgroupWarps)

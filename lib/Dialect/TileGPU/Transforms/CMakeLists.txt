@@ -2,6 +2,8 @@ quartile_library(QuartileTileGPUTransforms
   Budget/Accumulators.cpp
   Budget/Allocate.cpp
   Budget/MergeScales.cpp
+  Budget/Registers.cpp
+  Budget/Residents.cpp
   Budget/Resources.cpp
   Budget/SizeRings.cpp
   Cutting/CutRules.cpp
@@ -25,7 +27,10 @@ quartile_library(QuartileTileGPUTransforms
   Layouts/LayoutRules.cpp
   Loads/CopyAsync.cpp
   Loads/ExpandViews.cpp
+  Loads/FillAhead.cpp
   Loads/HintEvictions.cpp
+  Loads/LoadAhead.cpp
+  Loads/Lookahead.cpp
   Loads/PrefetchLoads.cpp
   Loads/StageScales.cpp
   Loads/TmaCopy.cpp

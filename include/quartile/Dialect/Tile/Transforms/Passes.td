@@ -32,6 +32,15 @@ def FormScaledDotsPass : Tile_Pass<"form-scaled-dots"> {
   }];
 }
 
+def FlushWeightsPass : Tile_Pass<"flush-weights"> {
+  let summary = "Let the weights of attention lose their subnormals";
+  let description = [{
+    Marks an exponential `afn` if its argument is a score less the largest one
+    along an axis, and its result goes only into sums and dots along that axis.
+    Such an exponential gives zero below 2^-126.
+  }];
+}
+
 def FuseAccumulatorsPass : Tile_Pass<"fuse-accumulators"> {
   let summary = "Rewrite `acc + dot(a, b, 0)` as `dot(a, b, acc)`";
   let description = [{

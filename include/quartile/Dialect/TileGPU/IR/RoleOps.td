@@ -17,6 +17,7 @@ def TileGPU_RolesOp : TileGPU_Op<"roles", [
 
     `shared` is the bytes of shared memory that the kernel needs, and `columns`
     the tensor memory, whose address is passed round at offset `mailbox`.
+    `residents` CTAs are to share an SM, so each gets that share of its registers.
 
     ```mlir
     tilegpu.roles {
@@ -27,11 +28,13 @@ def TileGPU_RolesOp : TileGPU_Op<"roles", [
   }];
   let arguments = (ins OptionalAttr<I32Attr>:$sharedBytes,
                        OptionalAttr<I32Attr>:$tensorColumns,
-                       OptionalAttr<I32Attr>:$mailbox);
+                       OptionalAttr<I32Attr>:$mailbox,
+                       DefaultValuedOptionalAttr<ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<32>]>,
+                                                 "1">:$residents);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     (`shared` $sharedBytes^)? (`columns` $tensorColumns^)? (`mailbox` $mailbox^)?
-    $region attr-dict
+    (`residents` $residents^)? $region attr-dict
   }];
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
@@ -39,6 +42,8 @@ def TileGPU_RolesOp : TileGPU_Op<"roles", [
     /// The CTA's size. Registers are traded by whole warpgroups, so roles that
     /// set theirs are padded with idle warps.
     unsigned getNumThreads();
+    /// The most registers that each thread can start with.
+    unsigned getLaunchRegisters(const Target &target);
   }];
 }
 

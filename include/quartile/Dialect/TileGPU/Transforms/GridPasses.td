@@ -57,8 +57,9 @@ def ExchangeSumsPass : SchedulePass<"tilegpu-exchange-sums"> {
 def OverlapLaunchesPass : SchedulePass<"tilegpu-overlap-launches"> {
   let summary = "Let a kernel with dots start before the previous one ends";
   let description = [{
-    Sets `tile.dependent_launch`, unless the kernel has it. Such a kernel sets
-    itself up early, and touches global memory only once its predecessor is done.
+    Sets `tile.dependent_launch`, unless the kernel has it or several of its
+    CTAs share an SM. Such a kernel sets itself up early, and touches global
+    memory only once its predecessor is done.
   }];
 }
 

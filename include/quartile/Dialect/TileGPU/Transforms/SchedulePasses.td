@@ -188,6 +188,24 @@ def CopyAsyncPass : SchedulePass<"tilegpu-copy-async"> {
   }];
 }
 
+def LoadAheadPass : SchedulePass<"tilegpu-load-ahead"> {
+  let summary = "Start a load one trip before its result is needed";
+  let description = [{
+    Applies in loops where the threads wait for a product on each trip, as far
+    as they have registers to spare. A tile is also prefetched into L2 two trips
+    before its use.
+  }];
+}
+
+def FillAheadPass : SchedulePass<"tilegpu-fill-ahead"> {
+  let summary = "Keep TMA some trips ahead in a role that reads its own ring";
+  let description = [{
+    This pipelines a kernel that has no roles. The distance is one trip less
+    than the ring holds. Fills then no longer match their waits one to one, so
+    the pass runs after `tilegpu-verify-rings`.
+  }];
+}
+
 def SizeRingsPass : SchedulePass<"tilegpu-size-rings"> {
   let summary = "Choose the depth of each ring";
   let description = [{

@@ -72,3 +72,19 @@ SmallVector<RankedTensorType> tilegpu::getLiveAccumulators(Operation *root) {
   }
   return most;
 }
+
+/// Whether threads compute with `sum`, on this trip or the next.
+static bool isWorkedOn(Value sum, bool isNextTrip = false) {
+  return llvm::any_of(sum.getUses(), [&](OpOperand &use) {
+    if (!use.getOwner()->hasTrait<OpTrait::IsTerminator>())
+      return !isa<WgmmaOp>(use.getOwner());
+    return !isNextTrip && llvm::any_of(getOutgoingValues(use), [](Value next) {
+      return isa<BlockArgument>(next) && isWorkedOn(next, true);
+    });
+  });
+}
+
+bool tilegpu::waitsForProducts(Block *block) {
+  return llvm::any_of(block->getOps<WgmmaWaitOp>(),
+                      [](WgmmaWaitOp wait) { return isWorkedOn(wait); });
+}

@@ -18,6 +18,10 @@ int64_t
 getAccumulatorRegisters(llvm::ArrayRef<mlir::RankedTensorType> accumulators,
                         unsigned numWarps);
 
+/// Whether threads wait in `block` for a `wgmma` in order to work on its
+/// result. The tensor core then idles, unless other warps have work for it.
+bool waitsForProducts(mlir::Block *block);
+
 } // namespace quartile::tilegpu
 
 #endif // QUARTILE_DIALECT_TILEGPU_TRANSFORMS_BUDGET_ACCUMULATORS_H

@@ -6,12 +6,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "Accumulators.h"
+#include "Registers.h"
 #include "Resources.h"
 #include "Support/Rings.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
-#include "quartile/Layout/NamedLayouts.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -24,81 +24,6 @@ namespace quartile::tilegpu {
 using namespace mlir;
 using namespace quartile;
 using namespace quartile::tilegpu;
-
-/// Beside accumulators, addresses and operands need at least the first of these
-/// many registers, and seldom more than the second.
-static constexpr int64_t leastWorkingRegisters = 24;
-static constexpr int64_t ampleWorkingRegisters = 72;
-/// A role of less than a warpgroup only issues instructions.
-static constexpr unsigned leastIssuerRegisters = 24;
-static constexpr unsigned leastHelperRegisters = 40;
-static constexpr unsigned ampleHelperRegisters = 112;
-
-static int64_t getWorkingRegisters(RoleOp compute) {
-  int64_t working = ampleWorkingRegisters;
-  // One wgmma reads its left factor while the next one's is computed. Without
-  // room for both, `ptxas` waits after every instruction.
-  compute.walk([&](WgmmaOp wgmma) {
-    if (const LinearLayout *layout = getLayout(wgmma.getLhs().getType())) {
-      int64_t words = layout->getSize(Dim::Register) *
-                      tile::getElementBitWidth(wgmma.getLhs().getType()) / 32;
-      working = std::max(working, 2 * words + leastWorkingRegisters);
-    }
-  });
-  // `ptxas` hoists an address for each element out of a loop over pieces.
-  compute.walk([&](LoadTensorOp load) {
-    if (load->getParentOp()->hasAttr(independentAttrName))
-      working = std::max(
-          working,
-          ampleWorkingRegisters +
-              2 * getAccumulatorRegisters(load.getType(), compute.getWarps()));
-  });
-  return working;
-}
-
-/// Takes registers from the other roles for the one with the accumulators, if
-/// an even share would be tight. Returns that role's registers per thread.
-static unsigned divideRegisters(RolesOp roles, RoleOp compute, int64_t needed,
-                                const Target &target) {
-  unsigned even = target.getRegistersPerThread(roles.getNumWarps() * warpSize);
-  unsigned computeGroups = compute.getWarps() / warpgroupWarps;
-  if (computeGroups == 0)
-    return even;
-  unsigned allGroups = llvm::divideCeil(roles.getNumWarps(), warpgroupWarps);
-  unsigned helperGroups = 0;
-  for (RoleOp role : roles.getOps<RoleOp>())
-    helperGroups += role == compute ? 0 : role.getWarps() / warpgroupWarps;
-  unsigned issuerGroups = allGroups - computeGroups - helperGroups;
-  unsigned pool = even * allGroups;
-  unsigned leastIssuer =
-      helperGroups ? leastIssuerRegisters : leastHelperRegisters;
-
-  unsigned share = std::min((pool - leastIssuer * issuerGroups -
-                             leastHelperRegisters * helperGroups) /
-                                computeGroups,
-                            target.registersPerThread);
-  int64_t ample = needed + getWorkingRegisters(compute);
-  int64_t spare = int64_t{pool} - leastHelperRegisters * issuerGroups -
-                  ampleHelperRegisters * helperGroups;
-  if (helperGroups)
-    share = std::min<int64_t>(share, std::max(ample, spare / computeGroups));
-  share = llvm::alignDown(share, 8);
-  if (share <= even || ample <= even)
-    return even;
-
-  pool -= share * computeGroups;
-  auto shareOut = [](unsigned registers, unsigned groups, unsigned most) {
-    return llvm::alignDown(std::min(most, registers / std::max(groups, 1u)), 8);
-  };
-  unsigned helper = shareOut(pool - leastIssuer * issuerGroups, helperGroups,
-                             std::min(even, ampleHelperRegisters));
-  unsigned issuer = shareOut(pool - helper * helperGroups, issuerGroups, even);
-  for (RoleOp role : roles.getOps<RoleOp>())
-    role.setRegisters(role == compute                    ? share
-                      : role.getWarps() < warpgroupWarps ? issuer
-                                                         : helper);
-  return share;
-}
 
 /// Whether `ptxas` can make room by keeping accumulators in local memory. The
 /// one in use must fit, and past twice the registers it compiles for very long.
@@ -141,8 +66,9 @@ struct AllocatePass : tilegpu::impl::AllocatePassBase<AllocatePass> {
 
     RoleOp compute = *roles.getOps<RoleOp>().begin();
     SmallVector<RankedTensorType> accumulators = getLiveAccumulators(compute);
-    int64_t needed = getAccumulatorRegisters(accumulators, compute.getWarps());
-    unsigned available = divideRegisters(roles, compute, needed, *target);
+    RegisterShares shares(roles, roles.getResidents(), *target);
+    shares.apply(roles);
+    unsigned available = shares.compute;
     Memory registers;
     for (RankedTensorType type : accumulators)
       registers.reservations.push_back(

@@ -40,7 +40,9 @@ void tilegpu::mergeScales(func::FuncOp kernel) {
   SmallVector<Buffer> buffers, kept;
   kernel.walk([&](CopyScalesOp copy) {
     auto alloc = copy.getDst().getDefiningOp<AllocOp>();
-    if (auto range = alloc ? getRange(copy, positions) : std::nullopt)
+    if (!alloc || alloc->getParentOp() != kernel)
+      return;
+    if (auto range = getRange(copy, positions))
       buffers.push_back({alloc, getRole(copy), *range});
   });
   for (Buffer &next : buffers) {

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "MergeScales.h"
+#include "Residents.h"
 #include "Resources.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
@@ -30,6 +31,8 @@ struct Depths {
   RingOp ring;
   /// Fewer could deadlock.
   unsigned least = 1;
+  /// With this many, the producer is a slot ahead of a whole trip.
+  unsigned enough = 1;
   /// As many as the user asks for, or as let both sides work at once.
   unsigned wanted = 1;
   /// More would not help.
@@ -75,11 +78,27 @@ static Depths getDepths(RingOp ring, unsigned least, unsigned numStages) {
   }
   if (uses <= 1)
     return {ring};
+  // Threads that stage a factor for their own `wgmma` never get further ahead.
+  if (producer == Agent::Threads &&
+      llvm::all_equal(llvm::map_range(ring->getUsers(), getRole)))
+    return {ring, least, least, 2, 2};
   bool isStage = producer == Agent::Tma || producer == Agent::Copy;
   unsigned wanted =
       std::min(uses, std::max(2u, isStage ? numStages * fillsInATrip : 0));
-  return {ring, least, wanted,
-          std::min(uses, std::max(wanted, getUsefulDepth(producer)))};
+  return {ring, least, isStage ? std::min(uses, fillsInATrip + 1) : least,
+          wanted, std::min(uses, std::max(wanted, getUsefulDepth(producer)))};
+}
+
+/// The shared memory that the kernel takes if each ring has just enough slots.
+static uint64_t getEnoughBytes(RolesOp roles, ArrayRef<Depths> rings) {
+  uint64_t bytes = MemoryNeeds(roles).shared.getSize();
+  for (Depths each : rings) {
+    uint64_t slotBytes = slotBarrierBytes;
+    for (BufferType buffer : each.ring.getType().getBuffers())
+      slotBytes += buffer.isShared() ? buffer.getPitch() : 0;
+    bytes += slotBytes * (each.enough - each.least);
+  }
+  return bytes;
 }
 
 namespace {
@@ -110,6 +129,14 @@ struct SizeRingsPass : tilegpu::impl::SizeRingsPassBase<SizeRingsPass> {
     if (MemoryNeeds(roles).tensor.getSize() > target->tensorMemoryColumns)
       mergeScales(kernel);
 
+    unsigned residents =
+        chooseResidents(roles, getEnoughBytes(roles, rings), *target);
+    if (residents > 1) {
+      roles.setResidents(residents);
+      // Residents hide each other's start and end, as persistence would.
+      kernel->removeAttr(advisePersistentAttrName);
+    }
+
     MemoryNeeds needs(roles);
     uint64_t bytes = needs.shared.getSize(), columns = needs.tensor.getSize();
     auto deepen = [&](RingOp ring) {
@@ -123,14 +150,15 @@ struct SizeRingsPass : tilegpu::impl::SizeRingsPassBase<SizeRingsPass> {
         overhang -= free;
         (buffer.isShared() ? moreBytes : moreColumns) += size - free;
       }
-      if (moreBytes > target->sharedBytes ||
+      if (moreBytes > target->getSharedBytes(roles.getResidents()) ||
           moreColumns > target->tensorMemoryColumns)
         return;
       std::tie(bytes, columns) = std::pair(moreBytes, moreColumns);
       needs.overhang = overhang;
       ring.setDepth(ring.getDepth().value_or(0) + 1);
     };
-    for (unsigned Depths::*limit : {&Depths::wanted, &Depths::most})
+    for (unsigned Depths::*limit :
+         {&Depths::enough, &Depths::wanted, &Depths::most})
       for (unsigned depth = 1; depth < deepest; ++depth)
         for (Depths &each : rings)
           if (each.ring.getDepth() == depth && depth < each.*limit)

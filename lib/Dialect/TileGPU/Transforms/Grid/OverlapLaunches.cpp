@@ -14,15 +14,30 @@ using namespace mlir;
 using namespace quartile;
 using namespace quartile::tilegpu;
 
+/// Kernels without dots have nothing to set up, and would lose their read-only
+/// loads, which `ptxas` may move above the wait.
+static bool multiplies(func::FuncOp kernel) {
+  WalkResult walk = kernel.walk([](Operation *op) {
+    return WalkResult(
+        failure(isDot(op) || isa<MmaOp, WgmmaOp, BlockDotOp>(op)));
+  });
+  return walk.wasInterrupted();
+}
+
+/// CTAs that start early crowd onto the SMs that are free first, if those take
+/// more than one.
+static bool sharesSms(func::FuncOp kernel) {
+  return llvm::any_of(kernel.getOps<RolesOp>(),
+                      [](RolesOp roles) { return roles.getResidents() > 1; });
+}
+
 namespace {
 struct OverlapLaunchesPass
     : tilegpu::impl::OverlapLaunchesPassBase<OverlapLaunchesPass> {
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
-    // Other kernels have nothing to set up, and would lose their read-only
-    // loads, which `ptxas` may move above the wait.
-    if (!kernel->hasAttr(tile::kDependentLaunchAttr) &&
-        !findDots(kernel).empty())
+    if (!kernel->hasAttr(tile::kDependentLaunchAttr) && multiplies(kernel) &&
+        !sharesSms(kernel))
       kernel->setAttr(tile::kDependentLaunchAttr,
                       BoolAttr::get(&getContext(), true));
   }

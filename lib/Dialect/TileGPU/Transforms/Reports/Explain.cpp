@@ -29,6 +29,8 @@ using llvm::formatv;
 static void explainLaunch(func::FuncOp kernel, RolesOp roles, raw_ostream &os) {
   ClusterAttr cluster = getCluster(kernel);
   os << "launch\n  " << roles.getNumThreads() << " threads a CTA\n";
+  if (roles.getResidents() > 1)
+    os << "  " << roles.getResidents() << " CTAs share an SM\n";
   if (cluster.getParts() > 1)
     os << (cluster.getPair() ? "  a CTA pair shares each tile and its MMAs\n"
                              : "  two CTAs share each tile\n");
@@ -42,7 +44,7 @@ static void explainLaunch(func::FuncOp kernel, RolesOp roles, raw_ostream &os) {
 
 static void explainRoles(RolesOp roles, const Target &target, raw_ostream &os) {
   os << "warp roles\n";
-  unsigned even = target.getRegistersPerThread(roles.getNumThreads());
+  unsigned even = roles.getLaunchRegisters(target);
   for (RoleOp role : roles.getOps<RoleOp>())
     os << formatv("  {0,-10} {1,2} warp{2} up to {3} registers a thread\n",
                   role.getName(), role.getWarps(),

@@ -55,8 +55,8 @@ static std::optional<Candidate> getCandidate(RingAcquireOp acquire,
                                              const Consumers &consumers,
                                              const Positions &positions) {
   auto ring = acquire.getRing().getDefiningOp<RingOp>();
-  if (!ring || ring.getDepth() || ring.getAcrossCluster() ||
-      ring.getReusesMemory())
+  if (!ring || !isa<func::FuncOp>(ring->getParentOp()) || ring.getDepth() ||
+      ring.getAcrossCluster() || ring.getReusesMemory())
     return std::nullopt;
   LiveRange range;
   for (Operation *user : ring->getUsers()) {

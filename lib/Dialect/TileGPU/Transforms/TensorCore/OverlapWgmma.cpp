@@ -6,8 +6,7 @@
 //
 // Expects: each `wgmma` is followed by a wait for everything, and then by the
 // releases of its slots.
-// Ensures: a consumer holds at most one slot of a ring while it waits for the
-// next, and none of a ring that has only one.
+// Ensures: a consumer never waits for a fill that needs a slot which it holds.
 //
 //===----------------------------------------------------------------------===//
 
@@ -54,13 +53,31 @@ static SmallVector<RingReleaseOp> getReleases(WgmmaWaitOp wait) {
   return releases;
 }
 
-/// Whether the slot must be given back before its ring can be filled again.
-static bool isOnlySlot(RingReleaseOp release) {
+/// Whether the ring of `release` has room for the fills from there to `next`,
+/// which may be in the next trip, while the slot is still held.
+static bool canDelay(RingReleaseOp release, Operation *next) {
   auto ring = release.getRing().getDefiningOp<RingOp>();
-  if (!ring || ring.getDepth() != 1)
+  if (!ring)
     return false;
-  return release->getParentOfType<LoopLikeOpInterface>() ||
-         llvm::count_if(ring->getUsers(), llvm::IsaPred<RingAcquireOp>) > 1;
+  Block *block = release->getBlock();
+  bool wraps = next->isBeforeInBlock(release);
+  unsigned acquires = 0, waits = 0;
+  for (Operation *user : ring->getUsers()) {
+    auto wait = dyn_cast<RingWaitOp>(user);
+    Operation *op = block->findAncestorOpInBlock(*user);
+    if (!op || !(isa<RingAcquireOp>(user) ||
+                 (wait && wait.getAgent() == release.getAgent())))
+      continue;
+    bool follows = release->isBeforeInBlock(op);
+    bool precedes = op->isBeforeInBlock(next);
+    if (wraps ? !follows && !precedes : !follows || !precedes)
+      continue;
+    // A loop in between may fill any number of slots.
+    if (op != user)
+      return false;
+    ++(wait ? waits : acquires);
+  }
+  return std::max(acquires, waits) < ring.getDepth().value_or(2);
 }
 
 /// Whether the next trip would overwrite registers that `last` still reads
@@ -106,8 +123,11 @@ static void overlap(SmallVector<WgmmaWaitOp> waits) {
     WgmmaWaitOp wait = waits[i];
     bool isLast = i + 1 == waits.size();
     std::optional<unsigned> index = getCarriedIndex(wait);
+    auto hasRoom = [&](RingReleaseOp release) {
+      return canDelay(release, isLast ? waits.front() : waits[i + 1]);
+    };
     if ((!index && !onlyAccumulates(wait, block)) ||
-        llvm::any_of(getReleases(wait), isOnlySlot))
+        !llvm::all_of(getReleases(wait), hasRoom))
       continue;
     if (isLast && (!index || overwritesOperand(waits.front(), wait)))
       continue;

@@ -82,3 +82,27 @@ func.func @stages_count_trips(%n: i32) attributes {tile.num_stages = 6 : i32} {
 func.func @roles_were_not_split() {
   return
 }
+
+// -----
+
+// The sums fill tensor memory, so scales that can take turns do.
+// CHECK-LABEL: @scales_that_are_declared_in_a_branch
+// CHECK:       tilegpu.alloc "second"
+// CHECK-NOT:   tilegpu.alloc "third"
+// CHECK:       tilegpu.alloc "first"
+func.func @scales_that_are_declared_in_a_branch(%is: i1, %atoms: !atoms) {
+  %sums = tilegpu.ring ["sums"] depth 32 : !tilegpu.ring<!acc>
+  %second = tilegpu.alloc "second" : !lhs_scales
+  %third = tilegpu.alloc "third" : !lhs_scales
+  tilegpu.roles {
+    tilegpu.role "compute" warps 4 {
+      scf.if %is {
+        %first = tilegpu.alloc "first" : !lhs_scales
+        tilegpu.copy_scales %atoms, %first : !atoms, !lhs_scales
+      }
+      tilegpu.copy_scales %atoms, %second : !atoms, !lhs_scales
+      tilegpu.copy_scales %atoms, %third : !atoms, !lhs_scales
+    }
+  }
+  return
+}

@@ -21,3 +21,14 @@ func.func @turned_off(%a: !f, %c: !sum) attributes {tile.dependent_launch = fals
 func.func @no_dot() {
   return
 }
+
+// CHECK-LABEL: @several_on_an_sm
+// CHECK-NOT:   dependent_launch
+func.func @several_on_an_sm(%a: !f, %c: !sum) {
+  tilegpu.roles residents 2 {
+    tilegpu.role "compute" warps 4 {
+      %0 = tile.dot %a, %a, %c : !f, !f -> !sum
+    }
+  }
+  return
+}

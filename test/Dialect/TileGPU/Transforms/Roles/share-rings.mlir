@@ -165,3 +165,15 @@ func.func @a_ring_with_a_depth_of_its_own() {
   %1:2 = tilegpu.ring.acquire %second by tma : !one
   return
 }
+
+// CHECK-LABEL: @a_ring_that_is_declared_in_a_branch
+// CHECK:       tilegpu.ring ["second"]
+func.func @a_ring_that_is_declared_in_a_branch(%is: i1) {
+  scf.if %is {
+    %first = tilegpu.ring ["first"] : !one
+    %0:2 = tilegpu.ring.acquire %first by tma : !one
+  }
+  %second = tilegpu.ring ["second"] : !one
+  %1:2 = tilegpu.ring.acquire %second by tma : !one
+  return
+}

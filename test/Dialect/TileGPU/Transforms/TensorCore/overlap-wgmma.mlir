@@ -79,3 +79,21 @@ func.func @a_ring_of_one_slot(%a: !lhs64, %c: !sums, %n: i32) -> !sums {
   }
   return %sum : !sums
 }
+
+// The second fill in between needs the slot that the first wgmma reads.
+// CHECK-LABEL: @more_fills_than_free_slots
+// CHECK-NOT:   pending 1
+func.func @more_fills_than_free_slots(%a: !lhs64, %c: !sums) -> !sums {
+  %ring = tilegpu.ring ["b"] depth 2 : !one
+  %first, %b = tilegpu.ring.wait %ring by mma : !one
+  %0 = tilegpu.wgmma %a, %b, %c : !lhs64, !rhs, !sums
+  %1 = tilegpu.wgmma_wait %0 pending 0 : !sums
+  tilegpu.ring.release %ring[%first] by mma : !one
+  %second, %unread = tilegpu.ring.wait %ring by mma : !one
+  tilegpu.ring.release %ring[%second] by mma : !one
+  %third, %d = tilegpu.ring.wait %ring by mma : !one
+  %2 = tilegpu.wgmma %a, %d, %1 : !lhs64, !rhs, !sums
+  %3 = tilegpu.wgmma_wait %2 pending 0 : !sums
+  tilegpu.ring.release %ring[%third] by mma : !one
+  return %3 : !sums
+}

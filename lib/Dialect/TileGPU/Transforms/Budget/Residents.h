@@ -1,0 +1,18 @@
+//===- Residents.h - How many CTAs are to share an SM -----------*- C++ -*-===//
+
+#ifndef QUARTILE_DIALECT_TILEGPU_TRANSFORMS_BUDGET_RESIDENTS_H
+#define QUARTILE_DIALECT_TILEGPU_TRANSFORMS_BUDGET_RESIDENTS_H
+
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
+
+namespace quartile::tilegpu {
+
+/// One, unless a loop alternates between the tensor core and other work. Then
+/// more warps are worth more than deep rings, as long as each CTA keeps
+/// `sharedBytes` and does not spill.
+unsigned chooseResidents(RolesOp roles, uint64_t sharedBytes,
+                         const Target &target);
+
+} // namespace quartile::tilegpu
+
+#endif // QUARTILE_DIALECT_TILEGPU_TRANSFORMS_BUDGET_RESIDENTS_H

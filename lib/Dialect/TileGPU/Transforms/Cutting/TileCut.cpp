@@ -54,7 +54,11 @@ static Operation *getOwner(Value value) {
 void TileCut::follow(Value tile, unsigned axis) {
   auto [entry, isNew] = followed.try_emplace(tile, axis);
   ArrayRef<int64_t> shape = tile::getShape(tile.getType());
-  if (entry->second != axis || axis >= shape.size() || shape[axis] < parts)
+  auto isNeededAcross = [&](unsigned other) {
+    return other != axis && needed.contains({tile, other});
+  };
+  if (entry->second != axis || axis >= shape.size() || shape[axis] < parts ||
+      llvm::any_of(llvm::seq<unsigned>(shape.size()), isNeededAcross))
     fail(getOwner(tile));
   else if (isNew)
     forward.emplace_back(tile, axis);

@@ -31,6 +31,24 @@ func.func @needed_whole(%a: !a, %b: !b, %c: !sum) -> !sum attributes {tilegpu.cl
   return %0 : !sum
 }
 
+// The pointers would be cut along the rows that the first factor needs whole.
+// CHECK-LABEL: @needed_along_both_axes
+// CHECK-NOT:   tilegpu.join_pair
+// expected-remark @below {{each CTA multiplies on its own}}
+func.func @needed_along_both_axes(%a: !a, %c: !sum, %p: !tile.ptr<f16>, %i: i32) -> !sum attributes {tilegpu.cluster = #pair} {
+  %first = tile.splat %p : tensor<64x1x!tile.ptr<f16>>
+  %0:2 = scf.for %k = %i to %i step %i iter_args(%acc = %c, %at = %first) -> (!sum, tensor<64x1x!tile.ptr<f16>>) : i32 {
+    %column = tile.load %at : tensor<64x1x!tile.ptr<f16>>
+    %b = tile.broadcast %column : tensor<64x1xf16> -> !b
+    %turned = tile.trans %b [1, 0] : !b -> !b
+    %other = tile.broadcast %column : tensor<64x1xf16> -> !b
+    %1 = tile.dot %a, %other, %acc : !a, !b -> !sum
+    %2 = tile.dot %a, %turned, %1 : !a, !b -> !sum
+    scf.yield %2, %at : !sum, tensor<64x1x!tile.ptr<f16>>
+  }
+  return %0#0 : !sum
+}
+
 // CHECK-LABEL: @no_pair
 // CHECK-NOT:   tilegpu.join_pair
 func.func @no_pair(%a: !a, %c: !sum, %in: !in, %i: i32) -> !sum {

@@ -10,6 +10,7 @@
 #include "Dispatch.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <pybind11/stl.h>
@@ -135,15 +136,32 @@ static py::object lookUp(py::handle variants, py::handle key) {
   return py::reinterpret_borrow<py::object>(variant);
 }
 
+Launcher &Dispatcher::Memo::getLauncher(py::handle variant) {
+  py::object object = attribute<"launcher">(variant);
+  Launcher *found =
+      object.is(launcherObject) ? launcher : &object.cast<Launcher &>();
+  launcher = found;
+  launcherObject = std::move(object);
+  return *found;
+}
+
+static bool isSimulating() {
+  PyObject *simulation = nullptr;
+  PyContextVar_Get(imported<"quartile._runtime.backend", "_simulation">().ptr(),
+                   Py_None, &simulation);
+  return !checked(simulation).is_none();
+}
+
 static py::object selectBackend(std::optional<int> device, bool compileOnly) {
   py::object ordinal = py::cast(device);
+  // The usual case runs no Python: this function's results are cached.
+  if (device && *device != Array::host && !isSimulating())
+    return checked(PyObject_CallOneArg(
+        imported<"quartile._runtime.backend", "_gpu">().ptr(), ordinal.ptr()));
   PyObject *arguments[] = {ordinal.ptr(), compileOnly ? Py_True : Py_False};
-  PyObject *backend = PyObject_Vectorcall(
+  return checked(PyObject_Vectorcall(
       imported<"quartile._runtime.backend", "select">().ptr(), arguments,
-      std::size(arguments), /*kwnames=*/nullptr);
-  if (!backend)
-    throw py::error_already_set();
-  return py::reinterpret_steal<py::object>(backend);
+      std::size(arguments), /*kwnames=*/nullptr));
 }
 
 static void launch(Launcher &launcher, py::handle backend,
@@ -159,7 +177,9 @@ static void launch(Launcher &launcher, py::handle backend,
 
   DeviceError error;
   {
-    py::gil_scoped_release release;
+    // pybind11's own guard looks its internals up first.
+    llvm::scope_exit relock(
+        [state = PyEval_SaveThread()] { PyEval_RestoreThread(state); });
     error = launcher.launch(specializer.arguments, stream, seed);
   }
   // An interrupted simulator leaves its KeyboardInterrupt pending.
@@ -202,7 +222,8 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
   bool mayAlias = false;
   Advice advice;
   while (true) {
-    py::object key = signature.getKey();
+    Memo &memo = memos[advice ? 1 : 0];
+    py::object key = signature.getKey(memo.keyNumbers);
     py::object variant = lookUp(variants, key);
     if (!variant) {
       variant = kernel.attr("_make_variant")(signature.describe(), backend,
@@ -211,7 +232,7 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
       variants[key] = variant;
     }
 
-    auto &launcher = attribute<"launcher">(variant).cast<Launcher &>();
+    Launcher &launcher = memo.getLauncher(variant);
     const Arguments &arguments = specializer.arguments;
     if (launcher.getManifest().arguments.size() != arguments.values.size())
       throw LaunchError("the manifest does not match the kernel's signature");

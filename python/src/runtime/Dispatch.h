@@ -32,6 +32,15 @@ private:
   /// A value for each parameter, then one for each option (None if absent).
   using Values = llvm::SmallVector<py::handle, 32>;
 
+  /// What the last call found, which saves the next one some look-ups.
+  struct Memo {
+    Launcher &getLauncher(py::handle variant);
+
+    py::bytes keyNumbers;
+    py::object launcherObject;
+    Launcher *launcher = nullptr;
+  };
+
   Values bind(py::handle kernel, const CallArguments &arguments) const;
   GridSize readGrid(py::handle grid, const Values &values) const;
   py::object run(py::handle kernel, py::handle grid, bool compileOnly,
@@ -41,6 +50,8 @@ private:
   std::vector<Parameter> parameters;
   /// The keywords of launch options, interned.
   llvm::SmallVector<py::str> options;
+  /// For the variant before any advice, and the one after.
+  mutable std::array<Memo, 2> memos;
 };
 
 } // namespace quartile::python

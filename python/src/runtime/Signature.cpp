@@ -65,13 +65,14 @@ static llvm::StringRef asBytes(llvm::ArrayRef<T> items) {
           items.size() * sizeof(T)};
 }
 
-py::object Signature::getKey() const {
+py::object Signature::getKey(py::bytes &numbers) const {
   uint64_t count = nodes.size();
   llvm::SmallString<1024> text({asBytes<uint64_t>(count), asBytes<Node>(nodes),
                                 asBytes<int64_t>(keyWords)});
-  py::bytes numbers(text.data(), text.size());
+  if (text != llvm::StringRef(std::string_view(numbers)))
+    numbers = py::bytes(text.data(), text.size());
   if (keyObjects.empty())
-    return std::move(numbers);
+    return numbers;
   py::tuple key(1 + keyObjects.size());
   key[0] = numbers;
   for (auto [index, object] : llvm::enumerate(keyObjects))

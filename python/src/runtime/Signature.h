@@ -39,8 +39,9 @@ public:
   /// Makes the key depend on `value`, without adding an entry.
   void addToKey(py::handle value, unsigned depth = 0);
 
-  /// A hashable object, equal for equal signatures.
-  py::object getKey() const;
+  /// A hashable object, equal for equal signatures. `numbers` is the plain part
+  /// of an earlier key, which is kept, with its hash, if it is still right.
+  py::object getKey(py::bytes &numbers) const;
 
   /// The entries, as objects of `quartile._signature`.
   py::list describe() const;

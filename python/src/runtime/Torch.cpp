@@ -92,7 +92,13 @@ static bool isObserved(const py::dict &keywords) {
 }
 
 static bool isNegated(py::handle tensor) {
-  return py::bool_(callMethod<"is_neg">(tensor));
+  // Looking the method up would take as long as calling it.
+  static PyObject *method = nullptr;
+  if (!method)
+    method = attribute<"is_neg">(imported<"torch", "Tensor">()).release().ptr();
+  if (!isInstance(tensor, imported<"torch", "Tensor">()))
+    return false;
+  return checked(PyObject_CallOneArg(method, tensor.ptr())).ptr() == Py_True;
 }
 
 std::pair<bool, py::list> python::inspectCall(const py::tuple &positional,

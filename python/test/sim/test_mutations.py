@@ -34,7 +34,12 @@ CHAINED = {
         "the MMA, and through it the load warp, waits for a later fence of the staging warps",
     ),
 }
-SINGLE_ROLE = {"mbarrier.try_wait": (1, "the warp itself has released the accumulator")}
+SINGLE_ROLE = {
+    "mbarrier.try_wait": (
+        2,
+        "the warp itself has released the accumulator, and the slots in front of the loop are new",
+    )
+}
 PAIR = {
     "mbarrier.try_wait": (
         1,

@@ -156,7 +156,10 @@ def assemble(ptx: str, target: str, name: str, ptxas: Ptxas | None = None) -> Cu
         raise CompileError(f"cannot run ptxas on {name}: {error}") from error
     cubin = Cubin(done.stdout, done.stderr.decode(errors="replace"))
     if done.returncode != 0 or not cubin.image.startswith(b"\x7fELF"):
-        kind = OutOfResources if _OUT_OF_RESOURCES.search(cubin.report) else CompileError
-        raise kind(f"ptxas cannot assemble {name} for {target}:\n{cubin.report.strip()}")
+        report = cubin.report.strip()
+        if _OUT_OF_RESOURCES.search(report):
+            cause = f"{name} needs more registers or memory than it can have; use smaller tiles"
+            raise OutOfResources(f"out of resources on {target}: {cause}\n{report}")
+        raise CompileError(f"ptxas cannot assemble {name} for {target}:\n{report}")
     cache.store(key, {"image": cubin.image, "report": cubin.report.encode()})
     return cubin

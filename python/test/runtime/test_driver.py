@@ -171,3 +171,17 @@ def test_tritons_assemblers_serve_a_driver_for_cuda_12(monkeypatch, target):
     assembler = ptxas.find_for_driver(target, (12, 8))
     assert assembler.release[0] == 12
     assert ptxas.assemble(compiled.asm["ptx"], target, "sum_rows", assembler).registers > 0
+
+
+def test_what_does_not_fit_in_the_assembler_is_out_of_resources():
+    ptx = """.version 8.6
+.target sm_90a
+.address_size 64
+.visible .entry large() {
+  .shared .b8 tile[1000000];
+  st.volatile.shared.b8 [tile], 0;
+  ret;
+}
+"""
+    with pytest.raises(qt.OutOfResources, match=r"(?s)large needs more .* smaller tiles.*too much"):
+        ptxas.assemble(ptx, "sm_90a", "large", ptxas.find())

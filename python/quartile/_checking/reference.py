@@ -51,7 +51,8 @@ def decode(data: Bytes, scales: Bytes, format: str) -> Reals:
     if format == "mxfp8":
         values = _E4M3[data]
     else:
-        values = _E2M1[np.stack((data & 15, data >> 4), -1)].reshape(*data.shape[:-1], -1)
+        pairs = _E2M1[np.stack((data & 15, data >> 4), -1)]
+        values = pairs.reshape(*data.shape[:-1], 2 * data.shape[-1])
     factors = (_E4M3 if format == "nvfp4" else _E8M0)[scales]
     return np.asarray(values * np.repeat(factors, BLOCKS[format], -1))
 

@@ -157,3 +157,17 @@ def test_a_mask_that_wraps_before_it_is_widened(device, rng):
     launch(device, kernel, (1,), a, b, c, MOST - 31, MOST - 15)
     a[16:32] = 0
     np.testing.assert_array_equal(c, product(a, b))
+
+
+@qt.jit
+def short_rows(a, b, c, length):
+    m, n, k = tl.arange(0, 64)[:, None], tl.arange(0, 4)[None, :], tl.arange(0, 64)
+    y = tl.load(b + k[:, None] * 8 + n, n < length, 0.0)
+    tl.store(c + m * 4 + n, tl.dot(tl.load(a + m * 64 + k[None, :]), y))
+
+
+def test_rows_of_under_16_bytes_are_not_widened(device, rng):
+    a, b, c = small_integers(rng, (64, 64)), small_integers(rng, (64, 8)), poisoned((64, 4))
+    # The array ends with the last element that the kernel reads.
+    launch(device, short_rows, (1,), a, b.ravel()[:-4].copy(), c, 1000)
+    np.testing.assert_array_equal(c, product(a, b[:, :4]))

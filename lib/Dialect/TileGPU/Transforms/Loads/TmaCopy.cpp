@@ -116,6 +116,9 @@ llvm::Expected<TmaCopy> TmaCopy::plan(tile::ViewLoadOp load,
       return llvm::createStringError("neither axis of the tile is contiguous");
     strides.erase(inner);
     copy.granule[copy.innerAxis] = unit;
+    // TMA would round them up, and so read what the program does not.
+    if (load.isConfined() && getUsedExtent(load, copy.innerAxis) < unit)
+      return llvm::createStringError("its rows are shorter than 16 bytes");
   }
   if (!divides(unitBits / 8, view.getBase()))
     return llvm::createStringError("its address is not a multiple of 16");

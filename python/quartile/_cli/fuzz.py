@@ -111,8 +111,8 @@ def _check_many(places: list[str], options: argparse.Namespace) -> int:
     deadline = start + (options.budget or math.inf)
     seeds = itertools.takewhile(lambda _: time.monotonic() < deadline, range(first, first + count))
     tallies = {place: campaign.Tally() for place in places}
-    print(f"programs from seed {first}", flush=True)
     try:
+        print(f"programs from seed {first}", flush=True)
         verdicts = campaign.run(seeds, places, options.jobs, options.timeout, options.assemble)
         for seed, place, verdict in verdicts:
             tallies[place].add(seed, verdict)

@@ -46,6 +46,8 @@ _REMARKS = {
     "raised": "becomes a tile of a view",
     "cp.async": "pipelined with cp.async",
     "vector": "is computed by threads",
+    "in place": "sum in tensor memory",
+    "tensor factor": "is a factor in tensor memory",
 }
 
 

@@ -127,7 +127,6 @@ def two_sums(a, b, c):
     sums = [tl.zeros((128, 256), tl.float32) for _ in range(2)]
     for k in range(0, a.shape[1], 16):
         right = b.load((0, k), (256, 16)).T
-        # Rescaling keeps each sum in registers on any target.
         sums = [sums[i] * -1 + tl.dot(a.load((i * 128, k), (128, 16)), right) for i in range(2)]
     for i in tl.static_range(2):
         c.store((i * 128, 0), sums[i])
@@ -138,4 +137,6 @@ def test_accumulators_spill_with_a_remark(device, rng):
     compiled = launch(device, two_sums, (1,), AsView(a), AsView(b), AsView(c), num_ctas=1)
     expected = product(a[:, 16:], b[:, 16:].T) - product(a[:, :16], b[:, :16].T)
     np.testing.assert_array_equal(c, expected)
-    assert "accumulators spill" in str(compiled.remarks)
+    # Tensor memory holds both sums, and threads rescale one at a time.
+    has_tensor_memory = "tcgen05" in compiled.asm["ptx"]
+    assert ("accumulators spill" in str(compiled.remarks)) != has_tensor_memory

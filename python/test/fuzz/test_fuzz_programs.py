@@ -33,6 +33,12 @@ def test_a_sample_is_right_and_reaches_every_schedule(place, first):
     assert all(taken[each] >= 2 for each in wanted + ["pair"] * (place == "sm_100a")), taken
 
 
+def test_tall_attention_reaches_tensor_memory():
+    seeds = [seed for seed in range(300) if "tl.full((128,), -1000.0" in generator.write(seed).body]
+    taken = check(seeds, "sm_100a").schedules
+    assert taken["in place"] >= 4 and taken["tensor factor"] >= 4, taken
+
+
 @pytest.mark.parametrize("target", ["sm_103a", "sm_100f"])
 def test_the_other_targets(target):
     check(range(3000, 3020), target)

@@ -80,3 +80,37 @@ module attributes {tilegpu.target = "sm_90a"} {
     return
   }
 }
+
+// -----
+
+#layout = #tilegpu.layout<128x16, register = [[0, 1], [0, 2], [0, 4], [0, 8]], lane = [[2, 0], [1, 0], [4, 0], [8, 0], [16, 0]], warp = [[32, 0], [64, 0]]>
+
+module attributes {tilegpu.target = "sm_100a"} {
+  func.func @stored_rows_out_of_order(%acc: !acc) {
+    tilegpu.roles shared 8 columns 32 mailbox 0 {
+      tilegpu.role "compute" warps 4 {
+        %x = arith.constant dense<1.0> : tensor<128x16xf32, #layout>
+        // expected-error @below {{needs whole warpgroups, and a value with one row in each thread}}
+        tilegpu.store_tensor %x, %acc : tensor<128x16xf32, #layout>, !acc
+      }
+    }
+    return
+  }
+}
+
+// -----
+
+#layout = #tilegpu.layout<128x16, register = [[0, 1], [0, 2], [0, 4]], lane = [[1, 0], [2, 0], [4, 0], [8, 0], [16, 0]], warp = [[32, 0], [64, 0], [0, 8], [0, 0]]>
+
+module attributes {tilegpu.target = "sm_100a"} {
+  func.func @warps_with_the_same_part(%acc: !acc) {
+    tilegpu.roles shared 8 columns 32 mailbox 0 {
+      tilegpu.role "compute" warps 16 {
+        %x = arith.constant dense<1.0> : tensor<128x16xf32, #layout>
+        // expected-error @below {{has too few columns for 16 warps}}
+        tilegpu.store_tensor %x, %acc : tensor<128x16xf32, #layout>, !acc
+      }
+    }
+    return
+  }
+}

@@ -134,3 +134,34 @@ func.func @overlapped_slots(%a: !lhs, %b: !rhs, %started: i1, %p: !tile.ptr<i32>
   }
   return
 }
+
+// -----
+
+!a = !tilegpu.buffer<128x16xf16, #acc>
+!b = !tilegpu.buffer<16x16xf16, #halves_t>
+!one = !tilegpu.ring<!a>
+
+// Two halves share a column. No proxy lies between threads and tensor memory.
+// CHECK-LABEL: llvm.func @a_factor_in_tensor_memory
+// CHECK:       nvvm.tcgen05.st {{.*}}shape_32x32b{{.*}} : vector<8xi32>
+// CHECK-NEXT:  nvvm.tcgen05.wait <store>
+// CHECK-NOT:   nvvm.fence.proxy
+// CHECK:       nvvm.tcgen05.fence <before>
+// CHECK:       nvvm.mbarrier.arrive
+// CHECK:       nvvm.tcgen05.fence <after>
+// CHECK:       nvvm.tcgen05.mma {{.*}} : (!llvm.ptr<6>, !llvm.ptr<6>, i64,
+func.func @a_factor_in_tensor_memory(%b: !b, %acc: !acc, %started: i1) {
+  %ring = tilegpu.ring ["a"] depth 1 at [16] barriers 0 : !one
+  tilegpu.roles shared 24 columns 32 mailbox 16 {
+    tilegpu.role "compute" warps 4 {
+      %x = arith.constant dense<1.0> : tensor<128x16xf16, #rows>
+      %empty, %to = tilegpu.ring.acquire %ring by threads : !one
+      tilegpu.store_tensor %x, %to : tensor<128x16xf16, #rows>, !a
+      tilegpu.ring.commit %ring[%empty] by threads : !one
+      %full, %a = tilegpu.ring.wait %ring by mma : !one
+      tilegpu.mma %a, %b into %acc accumulate %started : !a, !b, !acc
+      tilegpu.ring.release %ring[%full] by mma : !one
+    }
+  }
+  return
+}

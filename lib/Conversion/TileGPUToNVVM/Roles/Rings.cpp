@@ -213,7 +213,8 @@ static Lowered lowerCommit(Emitter &e, RingCommitOp op,
                            const Schedule &schedule) {
   const RingInfo &ring = schedule.getRing(op);
   Value slot = operands.getSlot().front();
-  if (op.getAgent() == Agent::Threads && ring.full.reach != Reach::Cluster)
+  if (op.getAgent() == Agent::Threads && ring.full.reach != Reach::Cluster &&
+      llvm::any_of(ring.type.getBuffers(), std::mem_fn(&BufferType::isShared)))
     fenceAsyncProxy(e);
   if (op.getAgent() == Agent::Tma)
     expectBytes(e, slot, schedule.getExpectedBytes(op), ring, schedule);

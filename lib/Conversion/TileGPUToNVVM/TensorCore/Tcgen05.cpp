@@ -3,6 +3,7 @@
 #include "Families.h"
 #include "Kernel/Cluster.h"
 #include "Roles/Buffers.h"
+#include "Support/Fragment.h"
 
 #include "quartile/Layout/NamedLayouts.h"
 
@@ -54,11 +55,14 @@ static Lowered lowerMma(Emitter &e, MmaOp op, Operands<MmaOp> operands,
   int64_t rows = accType.getShape()[0], columns = accType.getShape()[1],
           depth = lhsType.getShape()[1];
   int64_t width = std::min(columns, maxMmaColumns);
-  auto lhs = SharedMatrix::getFactor(e, op, lhsType, operands.getLhs().front(),
-                                     1, tensorMemoryLanes);
+  Value lhsAddress = operands.getLhs().front();
+  std::optional<SharedMatrix> lhs;
+  if (lhsType.isShared())
+    lhs = SharedMatrix::getFactor(e, op, lhsType, lhsAddress, 1,
+                                  tensorMemoryLanes);
   auto rhs = SharedMatrix::getFactor(e, op, rhsType, operands.getRhs().front(),
                                      0, width >> op.getPair());
-  if (failed(lhs) || failed(rhs))
+  if ((lhsType.isShared() && !lhs) || failed(rhs))
     return failure();
 
   InstructionDescriptor instruction{
@@ -66,11 +70,13 @@ static Lowered lowerMma(Emitter &e, MmaOp op, Operands<MmaOp> operands,
       .columns = op.getColumns().value_or(width),
       .lhs = getMmaElement(lhsType.getElementType()),
       .rhs = getMmaElement(rhsType.getElementType()),
-      .lhsTransposed = lhs->isTransposed(),
+      .lhsTransposed = lhs && lhs->isTransposed(),
       .rhsTransposed = rhs->isTransposed()};
   auto issue = [&](int64_t m, int64_t n, int64_t k) {
     Value acc = getPointer(e, operands.getAcc().front(), accType, {m, n});
-    Value a = lhs->describe(e, {m, k}), b = rhs->describe(e, {k, n});
+    Value a = lhs ? lhs->describe(e, {m, k})
+                  : getPointer(e, lhsAddress, lhsType, {m, k});
+    Value b = rhs->describe(e, {k, n});
     Value accumulate = k == 0 ? operands.getAccumulate().front() : e.i1(true);
     if (!op.getLhsScales()) {
       NVVM::Tcgen05MMAOp::create(e, getKind(lhsType.getElementBits()),
@@ -126,42 +132,77 @@ static Lowered lowerCopyScales(Emitter &e, CopyScalesOp op,
   return {};
 }
 
-static Lowered lowerLoadTensor(Emitter &e, LoadTensorOp op,
-                               Operands<LoadTensorOp> operands,
-                               const Schedule &schedule) {
-  // Short loads let `ptxas` work on one while the next is on its way.
-  constexpr uint32_t longestLoad = 32;
+/// Calls `move` for each run of a thread's registers in `layout` that one
+/// instruction covers, with its place in the buffer and its number of words.
+static void forEachRun(Emitter &e, const LinearLayout &layout, BufferType type,
+                       Value buffer, const Schedule &schedule,
+                       function_ref<void(Value, uint32_t)> move) {
+  // Short runs let `ptxas` work on one while the next is on its way.
+  constexpr uint32_t mostWords = 32;
 
-  if (!e.role || e.role.getWarps() < warpgroupWarps ||
-      *getLayout(op.getType()) != op.getResultLayout())
-    return op.emitOpError(
-        "needs whole warpgroups, and a result with one row in each thread");
-  const LinearLayout &layout = *getLayout(op.getType());
-  BufferType type = op.getBuffer().getType();
   auto getOffset = [&](uint32_t element) {
     return getAddressOffset(type, layout.getCoordinates(element));
   };
   Value address =
-      e.add(operands.getBuffer().front(),
-            e.applyLinear(
-                schedule.getWarpId(e),
-                llvm::map_to_vector(layout.getBases(Dim::Warp), getOffset)));
+      e.add(buffer, e.applyLinear(schedule.getWarpId(e),
+                                  llvm::map_to_vector(
+                                      layout.getBases(Dim::Warp), getOffset)));
+  uint32_t perWord = 32 / type.getElementBits();
+  uint32_t run =
+      std::min(layout.getContiguity(Dim::Register, 1), mostWords * perWord);
+  for (uint32_t first = 0; first < layout.getSize(Dim::Register); first += run)
+    move(toTensorPointer(
+             e, e.add(address, getOffset(layout.apply(Dim::Register, first)))),
+         run / perWord);
+}
 
-  uint32_t run = std::min(layout.getContiguity(Dim::Register, 1), longestLoad);
+static Lowered lowerLoadTensor(Emitter &e, LoadTensorOp op,
+                               Operands<LoadTensorOp> operands,
+                               const Schedule &schedule) {
+  if (!e.role || e.role.getWarps() < warpgroupWarps ||
+      *getLayout(op.getType()) != op.getResultLayout())
+    return op.emitOpError(
+        "needs whole warpgroups, and a result with one row in each thread");
   SmallVector<Value> registers;
-  for (uint32_t first = 0; first < layout.getSize(Dim::Register);
-       first += run) {
-    Value pointer = toTensorPointer(
-        e, e.add(address, getOffset(layout.apply(Dim::Register, first))));
+  auto load = [&](Value pointer, uint32_t count) {
     Value words = NVVM::Tcgen05LdOp::create(
-        e, VectorType::get(run, e.getI32Type()), /*pack=*/false,
+        e, VectorType::get(count, e.getI32Type()), /*pack=*/false,
         NVVM::Tcgen05LdStShape::SHAPE_32X32B, pointer, Value());
-    for (uint32_t i = 0; i < run; ++i)
+    for (uint32_t i = 0; i < count; ++i)
       registers.push_back(e.bitcast(
           LLVM::ExtractElementOp::create(e, words, e.i32(i)), e.getF32Type()));
-  }
+  };
+  forEachRun(e, *getLayout(op.getType()), op.getBuffer().getType(),
+             operands.getBuffer().front(), schedule, load);
   NVVM::Tcgen05WaitOp::create(e, NVVM::Tcgen05WaitKind::LOAD);
   return registers;
+}
+
+static Lowered lowerStoreTensor(Emitter &e, StoreTensorOp op,
+                                Operands<StoreTensorOp> operands,
+                                const Schedule &schedule) {
+  Type type = op.getValue().getType();
+  const LinearLayout &layout = *getLayout(type);
+  if (!e.role || e.role.getWarps() < warpgroupWarps ||
+      layout != op.getOperandLayout(0))
+    return op.emitOpError(
+        "needs whole warpgroups, and a value with one row in each thread");
+  // One warp could overwrite what another with the same part has yet to read.
+  if (layout.getCopyMask(Dim::Warp))
+    return op.emitOpError()
+           << "has too few columns for " << e.role.getWarps() << " warps";
+  SmallVector<Value> words = Fragment(type, operands.getValue()).getWords(e);
+  ArrayRef<Value> left = words;
+  auto store = [&](Value pointer, uint32_t count) {
+    NVVM::Tcgen05StOp::create(e, /*unpack=*/false,
+                              NVVM::Tcgen05LdStShape::SHAPE_32X32B, pointer,
+                              e.vector(left.take_front(count)), Value());
+    left = left.drop_front(count);
+  };
+  forEachRun(e, layout, op.getBuffer().getType(), operands.getBuffer().front(),
+             schedule, store);
+  NVVM::Tcgen05WaitOp::create(e, NVVM::Tcgen05WaitKind::STORE);
+  return {};
 }
 
 void lowering::populateTcgen05Patterns(Patterns &patterns,
@@ -169,4 +210,5 @@ void lowering::populateTcgen05Patterns(Patterns &patterns,
   addScheduled(patterns, schedule, lowerMma);
   addScheduled(patterns, schedule, lowerCopyScales);
   addScheduled(patterns, schedule, lowerLoadTensor);
+  addScheduled(patterns, schedule, lowerStoreTensor);
 }

@@ -100,17 +100,49 @@ LogicalResult CopyAsyncOp::verify() {
   return success();
 }
 
+static bool hasRowInEachLane(BufferType buffer) {
+  return buffer.getShape()[0] >= tensorMemoryLanes &&
+         buffer.getMap() ==
+             makeTensorAccumulatorLayout(buffer.getMap().getShape());
+}
+
 LogicalResult LoadTensorOp::verify() {
   BufferType buffer = getBuffer().getType();
   if (failed(verifySameTile(*this, buffer, getType())))
     return failure();
-  if (buffer.getShape()[0] < tensorMemoryLanes ||
-      buffer.getMap() !=
-          makeTensorAccumulatorLayout(buffer.getMap().getShape()))
+  if (!hasRowInEachLane(buffer))
     return emitOpError("reads only accumulators of 128 rows or more");
   return success();
 }
 
 LinearLayout LoadTensorOp::getResultLayout() {
   return makeTensorLoadLayout(getType().getShape(), getRole(*this).getWarps());
+}
+
+LogicalResult StoreTensorOp::verify() {
+  BufferType buffer = getBuffer().getType();
+  if (failed(verifySameTile(*this, getValue().getType(), buffer)))
+    return failure();
+  if (!hasRowInEachLane(buffer) || buffer.getShape()[1] < 8)
+    return emitOpError("writes only 128 rows or more of at least 8 columns, "
+                       "with a row in each lane");
+  if (getCluster(*this).getPair())
+    return emitOpError("cannot write the tensor memory of a pair");
+  Value whole = getBuffer();
+  while (auto slice = whole.getDefiningOp<BufferSliceOp>())
+    whole = slice.getSrc();
+  auto wait = whole.getDefiningOp<RingWaitOp>();
+  auto ring = wait ? wait.getRing().getDefiningOp<RingOp>() : nullptr;
+  if (ring && !ring.getInPlace())
+    return emitOpError("can write a full slot only if its ring is 'in_place'");
+  return success();
+}
+
+LinearLayout StoreTensorOp::getOperandLayout(unsigned) {
+  return makeTensorLoadLayout(getValue().getType().getShape(),
+                              getRole(*this).getWarps());
+}
+
+LinearLayout StoreTensorOp::getResultLayout() {
+  llvm_unreachable("the op has no result");
 }

@@ -97,6 +97,14 @@ LogicalResult MmaOp::verify() {
   const LinearLayout &accMap = getAcc().getType().getMap();
   if (accMap != makeTensorAccumulatorLayout(accMap.getShape()))
     return emitOpError("needs an accumulator with a row in each lane");
+  if (BufferType type = getLhs().getType(); !type.isShared()) {
+    if (type.getMap() != makeTensorAccumulatorLayout(type.getMap().getShape()))
+      return emitOpError("needs a factor in tensor memory to have a row in "
+                         "each lane");
+    if (getPair() || getLhsScales())
+      return emitOpError("takes a factor from tensor memory only without "
+                         "'pair' and scales");
+  }
   bool isFp4 = isa<Float4E2M1FNType>(lhs.element);
   if (!getLhsScales())
     return isFp4 ? emitOpError("needs scales to multiply FP4")

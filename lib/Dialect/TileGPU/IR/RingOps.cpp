@@ -5,6 +5,19 @@
 using namespace mlir;
 using namespace quartile::tilegpu;
 
+/// Whether all that wait for `ring` are the threads of one role.
+static bool hasOneReader(RingOp ring) {
+  SmallVector<RoleOp> roles;
+  for (Operation *user : ring->getUsers()) {
+    if (auto wait = dyn_cast<RingWaitOp>(user)) {
+      if (wait.getAgent() != Agent::Threads)
+        return false;
+      roles.push_back(getRole(wait));
+    }
+  }
+  return llvm::all_equal(roles);
+}
+
 LogicalResult RingOp::verify() {
   size_t numBuffers = getType().getBuffers().size();
   if (getLabels().size() != numBuffers ||
@@ -22,6 +35,10 @@ LogicalResult RingOp::verify() {
       !llvm::all_of(buffers, isShared))
     return emitOpError("can span a cluster or reuse memory only in shared "
                        "memory");
+  if (getInPlace() && (getDepth() != 1 || llvm::any_of(buffers, isShared) ||
+                       !hasOneReader(*this)))
+    return emitOpError("can be 'in_place' only with one slot in tensor memory, "
+                       "which the threads of one role wait for");
   return success();
 }
 

@@ -54,9 +54,11 @@ quartile_library(QuartileTileGPUTransforms
   TensorCore/DrainInPieces.cpp
   TensorCore/OverlapAccumulators.cpp
   TensorCore/OverlapWgmma.cpp
+  TensorCore/Placement.cpp
   TensorCore/SelectMma.cpp
   TensorCore/Staging.cpp
   TensorCore/Tcgen05.cpp
+  TensorCore/UpdateInPlace.cpp
   TensorCore/Wgmma.cpp
 
   PCH MLIRHeaders

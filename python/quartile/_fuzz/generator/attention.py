@@ -87,11 +87,21 @@ def _load_values(draft: Draft, plan: _Plan, k: Factor, columns: Axis, keys: Axis
     return load_factor(draft, plan.values[1], columns, keys)
 
 
+def _touch_sum(draft: Draft, plan: _Plan, acc: str, total: str, p: Factor, v: Factor) -> None:
+    """What threads may do with the sum after a trip's product."""
+    lines = {
+        f"{acc} = 1.0 - {acc}": 2,
+        f"{total} += tl.max({acc}, {plan.key_axis})": 2,
+        f"{acc} = {multiply(draft, *plan.ordered(p, v), f'tl.abs({acc})')}": 1,
+    }
+    draft.add(draft.weighted(lines))
+
+
 def _write_loop(draft: Draft, plan: _Plan, frame: Frame, sequence: Axis, has_two: bool) -> str:
     rows, columns = frame.rows, frame.columns
     queries = [_load_queries(draft, plan, rows) for _ in range(1 + has_two)]
     shape = frame.shape[::-1] if plan.is_transposed else frame.shape
-    acc = draft.let("acc", f"tl.zeros({shape}, tl.float32)")
+    acc = draft.let("acc", f"tl.full({shape}, {draft.one_of(0.0, 0.0, 3.0)}, tl.float32)")
     top = draft.let("top", f"tl.full({(rows.block,)}, -1000.0, tl.float32)")
     total = draft.let("total", f"tl.zeros({(rows.block,)}, tl.float32)")
     is_online = draft.maybe(0.5)
@@ -113,8 +123,10 @@ def _write_loop(draft: Draft, plan: _Plan, frame: Frame, sequence: Axis, has_two
                     draft.add(inside)
             else:
                 draft.add(draft.weighted({inside: 3, outside: 1}))
+            if draft.maybe(0.25 if is_online else 0.6):
+                _touch_sum(draft, plan, acc, total, p, v)
     result = acc + ".T" * plan.is_transposed
-    return draft.let("result", f"{result} + {total}[:, None]" if is_online else result)
+    return draft.let("result", f"{result} + {total}[:, None]")
 
 
 def _draw_block(draft: Draft, kinds: Kinds, weights: dict[int, float]) -> int:
@@ -125,7 +137,7 @@ def _draw_block(draft: Draft, kinds: Kinds, weights: dict[int, float]) -> int:
 def write_attention(draft: Draft) -> None:
     scores = draw_kinds(draft) if draft.maybe(0.6) else ("float16", "float16")
     values = draft.weighted({scores: 6, ("float16", "float16"): 1, draw_kinds(draft): 1})
-    height = draft.weighted({16: 1, 32: 1, 64: 8, 128: 4, 256: 1.2})
+    height = draft.weighted({16: 1, 32: 1, 64: 7, 128: 9, 256: 1.5})
     depth = _draw_block(draft, scores, {16: 1, 32: 3, 64: 6, 128: 1.5 * (height <= 128)})
     step = _draw_block(draft, values, {16: 2, 32: 4, 64: 6, 128: height <= 64})
     width = draft.weighted({depth: 3, draft.one_of(16, 32, 64): 1})

@@ -1,5 +1,7 @@
 """The simulator must get right what Triton compiles, since that runs on real GPUs."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -118,6 +120,9 @@ def test_dot_through_pointers(rng, capability, rows, double_a, instruction, dtyp
     constants = {"BM": rows, "BN": 32, "BK": 64, "DOUBLE_A": double_a}
     ptx = run(kernels.dense_pointers, capability, (-(-m // rows), 2), [a, b, c, m, n, k], constants)
     assert instruction in ptx
+    # Triton then has threads write the left factor to tensor memory.
+    if capability == BLACKWELL and a.itemsize > 1:
+        assert re.search(r"tcgen05\.mma\S* +\[[^]]*\], *\[", ptx)
     expected = a.astype(np.float32) @ b.astype(np.float32).T
     np.testing.assert_array_equal(c, expected * (1 + double_a))
 

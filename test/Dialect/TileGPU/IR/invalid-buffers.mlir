@@ -94,3 +94,38 @@ func.func @copy_down_a_column(%p: tensor<128x64x!tile.ptr<f16>>, %a: !lhs) {
   tilegpu.copy_async %p into %a axis 0 width 8 : tensor<128x64x!tile.ptr<f16>>, !lhs
   return
 }
+
+// -----
+
+func.func @store_another_type(%x: tensor<128x16xf16>, %acc: !acc) {
+  // expected-error @below {{cannot change the shape or element type}}
+  tilegpu.store_tensor %x, %acc : tensor<128x16xf16>, !acc
+  return
+}
+
+// -----
+
+func.func @store_to_scales(%x: tensor<128x16xf8E4M3FN>, %to: !lhs_scales) {
+  // expected-error @below {{writes only 128 rows or more of at least 8 columns, with a row in each lane}}
+  tilegpu.store_tensor %x, %to : tensor<128x16xf8E4M3FN>, !lhs_scales
+  return
+}
+
+// -----
+
+func.func @store_in_a_pair(%x: !rows, %acc: !acc)
+    attributes {tilegpu.cluster = #tilegpu.cluster<parts = 2, pair = true>} {
+  // expected-error @below {{cannot write the tensor memory of a pair}}
+  tilegpu.store_tensor %x, %acc : !rows, !acc
+  return
+}
+
+// -----
+
+func.func @store_to_a_full_slot(%x: !rows) {
+  %ring = tilegpu.ring ["sum"] : !tilegpu.ring<!acc>
+  %slot, %acc = tilegpu.ring.wait %ring by threads : !tilegpu.ring<!acc>
+  // expected-error @below {{can write a full slot only if its ring is 'in_place'}}
+  tilegpu.store_tensor %x, %acc : !rows, !acc
+  return
+}

@@ -176,3 +176,24 @@ func.func @columns_of_two_instructions(%a: !lhs, %b: !b, %acc: !sum, %p: i1) {
   tilegpu.mma %a, %b into %acc columns 384 accumulate %p : !lhs, !b, !sum
   return
 }
+
+// -----
+
+!a = !tilegpu.buffer<128x16xf16, #scales>
+!b = !tilegpu.buffer<16x16xf16, #halves_t>
+func.func @copies_of_rows(%a: !a, %b: !b, %acc: !acc, %p: i1) {
+  // expected-error @below {{needs a factor in tensor memory to have a row in each lane}}
+  tilegpu.mma %a, %b into %acc accumulate %p : !a, !b, !acc
+  return
+}
+
+// -----
+
+!a = !tilegpu.buffer<128x16xf16, #acc>
+!b = !tilegpu.buffer<16x16xf16, #halves_t>
+func.func @scaled_from_tensor_memory(%a: !a, %b: !b, %sa: !lhs_scales, %sb: !rhs_scales, %acc: !acc,
+    %p: i1) {
+  // expected-error @below {{takes a factor from tensor memory only without 'pair' and scales}}
+  tilegpu.mma %a, %b scales(%sa, %sb : !lhs_scales, !rhs_scales) into %acc accumulate %p : !a, !b, !acc
+  return
+}

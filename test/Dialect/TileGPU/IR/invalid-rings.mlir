@@ -188,3 +188,28 @@ func.func @a_load_that_may_not_run(%map: !tilegpu.tensor_map, %i: i32, %p: i1) {
   }
   return
 }
+
+// -----
+
+func.func @two_slots_in_place() {
+  // expected-error @below {{can be 'in_place' only with one slot in tensor memory, which the threads of one role wait for}}
+  %ring = tilegpu.ring ["sum"] in_place depth 2 : !tilegpu.ring<!acc>
+  return
+}
+
+// -----
+
+func.func @shared_memory_in_place() {
+  // expected-error @below {{can be 'in_place' only}}
+  %ring = tilegpu.ring ["a"] in_place depth 1 : !tilegpu.ring<!lhs>
+  return
+}
+
+// -----
+
+func.func @the_tensor_core_waits_in_place() {
+  // expected-error @below {{can be 'in_place' only}}
+  %ring = tilegpu.ring ["sum"] in_place depth 1 : !tilegpu.ring<!acc>
+  %slot, %acc = tilegpu.ring.wait %ring by mma : !tilegpu.ring<!acc>
+  return
+}

@@ -19,6 +19,7 @@
 // CHECK: %[[X:.*]] = tilegpu.load_shared %[[HALF]] : {{.*}} -> tensor<64x64xf16>
 // CHECK: tilegpu.store_shared %[[X]], %[[HALF]] : tensor<64x64xf16>, !tilegpu.buffer
 // CHECK: tilegpu.load_tensor %[[SUM]] : {{.*}} -> tensor<128x16xf32>
+// CHECK: tilegpu.store_tensor %{{.*}}, %[[SUM]] : tensor<128x16xf32>, !tilegpu.buffer
 func.func @buffers(%x: tensor<32xf32, #up>, %i: i32) {
   %0 = tilegpu.convert_layout %x : tensor<32xf32, #up> -> tensor<32xf32, #down>
   %a = tilegpu.alloc "a" : !lhs
@@ -28,6 +29,7 @@ func.func @buffers(%x: tensor<32xf32, #up>, %i: i32) {
   %2 = tilegpu.load_shared %half : !lhs64 -> tensor<64x64xf16>
   tilegpu.store_shared %2, %half : tensor<64x64xf16>, !lhs64
   %3 = tilegpu.load_tensor %sum : !acc -> tensor<128x16xf32>
+  tilegpu.store_tensor %3, %sum : tensor<128x16xf32>, !acc
   return
 }
 

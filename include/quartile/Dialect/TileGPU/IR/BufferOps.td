@@ -173,4 +173,25 @@ def TileGPU_LoadTensorOp : TileGPU_Op<"load_tensor", [
   let hasVerifier = 1;
 }
 
+def TileGPU_StoreTensorOp : TileGPU_Op<"store_tensor", [
+    DeclareOpInterfaceMethods<TileGPU_LayoutAnchor, ["getOperandLayout"]>]> {
+  let summary = "Write an accumulator or a left factor to tensor memory";
+  let description = [{
+    Each row goes to a lane, with narrow elements packed into its columns. The
+    op waits until the thread's part is written. Threads may write a slot that
+    they have acquired, or one of an `in_place` ring that they have waited for.
+
+    ```mlir
+    tilegpu.store_tensor %p, %b
+        : tensor<128x64xf16>, !tilegpu.buffer<128x64xf16, #tmem>
+    ```
+  }];
+  let arguments = (ins 2DTensorOf<[F32, F16, BF16, F8E4M3FN, F8E5M2]>:$value,
+                       Arg<TileGPU_TensorBuffer, "", [MemWrite]>:$buffer);
+  let assemblyFormat = [{
+    $value `,` $buffer attr-dict `:` type($value) `,` qualified(type($buffer))
+  }];
+  let hasVerifier = 1;
+}
+
 #endif // QUARTILE_DIALECT_TILEGPU_IR_BUFFEROPS_TD

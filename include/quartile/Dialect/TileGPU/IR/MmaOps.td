@@ -52,7 +52,8 @@ def TileGPU_MmaOp : TileGPU_Op<"mma", [SameVariadicOperandSize]> {
   let description = [{
     Sets `acc` to `lhs` (M x K) times `rhs` (K x N), plus its old value if
     `accumulate` holds. Scales are M x blocks and N x blocks. Only a commit or
-    release `by mma` shows that the op has finished.
+    release `by mma` shows that the op has finished. Without scales or `pair`,
+    `lhs` may lie in tensor memory, with a row in each lane.
 
     With `pair`, each CTA has its own rows of `lhs` and `acc`, half the columns
     of `rhs`, and the scales of all columns. With `columns`, only that many are
@@ -64,7 +65,7 @@ def TileGPU_MmaOp : TileGPU_Op<"mma", [SameVariadicOperandSize]> {
     ```
   }];
   let arguments = (ins
-      Arg<TileGPU_SharedBuffer, "", [MemRead]>:$lhs,
+      Arg<TileGPU_BufferType, "", [MemRead]>:$lhs,
       Arg<TileGPU_SharedBuffer, "", [MemRead]>:$rhs,
       Arg<Optional<TileGPU_TensorBuffer>, "", [MemRead]>:$lhsScales,
       Arg<Optional<TileGPU_TensorBuffer>, "", [MemRead]>:$rhsScales,

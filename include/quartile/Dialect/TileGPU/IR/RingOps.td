@@ -22,6 +22,7 @@ def TileGPU_RingOp : TileGPU_Op<"ring"> {
     | --- | --- |
     | `across_cluster` | A slot is full, or empty, only once it is so in every CTA |
     | `reuses_memory` | The other rings are finished before this is filled, so it lies over them |
+    | `in_place` | The one slot keeps its contents. Its one consumer, a role's threads, may change them before the release, and the producer goes on from there |
     | `overlap` | The two slots share that many columns: the last of the first slot. A consumer releases a slot once it has read those, and reads the rest before its next wait |
 
     ```mlir
@@ -33,10 +34,12 @@ def TileGPU_RingOp : TileGPU_Op<"ring"> {
                        OptionalAttr<DenseI32ArrayAttr>:$offsets,
                        OptionalAttr<I32Attr>:$barriers,
                        DefaultValuedOptionalAttr<I32Attr, "0">:$overlap,
-                       UnitAttr:$across_cluster, UnitAttr:$reuses_memory);
+                       UnitAttr:$across_cluster, UnitAttr:$reuses_memory,
+                       UnitAttr:$in_place);
   let results = (outs Res<TileGPU_RingType, "", [MemAlloc]>:$result);
   let assemblyFormat = [{
     $labels (`across_cluster` $across_cluster^)? (`reuses_memory` $reuses_memory^)?
+    (`in_place` $in_place^)?
     (`depth` $depth^)? (`overlap` $overlap^)? (`at` $offsets^)? (`barriers` $barriers^)?
     attr-dict `:` qualified(type($result))
   }];

@@ -114,6 +114,10 @@ def SelectMmaPass : SchedulePass<"tilegpu-select-mma"> {
     place; any other gets a ring that threads fill. An accumulator in tensor
     memory gets a ring that the tensor core fills. The left factor of a `wgmma`
     may stay in registers, unless it comes from outside the dot's loop.
+
+    While tensor memory has room, a sum that threads update between a loop's
+    dots stays there, in an `in_place` ring, and a left factor that they compute
+    from a product is written there.
   }];
 }
 

@@ -77,6 +77,8 @@ static void explainRings(func::FuncOp kernel, raw_ostream &os) {
     os << formatv("  {0}, depth {1}: {2} -> {3}", listLabels(ring),
                   ring.getDepth().value_or(1), listParties<RingAcquireOp>(ring),
                   listParties<RingWaitOp>(ring));
+    if (ring.getInPlace())
+      os << "; updated in place";
     if (ring.getOverlap())
       os << "; the slots overlap by " << ring.getOverlap() << " columns";
     os << (ring.getAcrossCluster() ? " of every CTA\n" : "\n");
@@ -140,6 +142,9 @@ static std::string describe(Operation *op, int64_t &count) {
       })
       .Case([&](StoreSharedOp store) {
         return "stage " + getTile(store.getValue());
+      })
+      .Case([&](StoreTensorOp store) {
+        return "write " + getTile(store.getValue()) + " to tensor memory";
       })
       .Case([&](ConvertLayoutOp convert) {
         return "change the layout of " + getTile(convert);

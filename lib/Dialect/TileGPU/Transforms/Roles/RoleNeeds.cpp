@@ -13,6 +13,8 @@ using namespace quartile::tilegpu;
 static bool belongsTo(Operation *op, StringRef role) {
   if (auto assigned = op->getAttrOfType<StringAttr>(roleAttrName))
     return assigned == role;
+  if (isInPlaceWait(op))
+    return role == computeRoleName;
   return role == computeRoleName && !isa<RingWaitOp, RingReleaseOp>(op) &&
          runsForItsEffects(op);
 }

@@ -49,7 +49,7 @@ static void releaseEarly(RingReleaseOp release) {
       !wait.getSlot().hasOneUse())
     return;
   Operation *last = findLastRead(wait);
-  if (last != wait ||
+  if (last != wait || isInPlaceWait(wait) ||
       llvm::count_if(wait.getRing().getUsers(), llvm::IsaPred<RingWaitOp>) == 1)
     return release->moveAfter(last);
   release.erase();

@@ -77,6 +77,11 @@ RingWaitOp tilegpu::consumeSlot(OpBuilder &builder, Value ring, Agent agent) {
   return wait;
 }
 
+bool tilegpu::isInPlaceWait(Operation *op) {
+  auto wait = dyn_cast<RingWaitOp>(op);
+  return wait && wait.getRing().getDefiningOp<RingOp>().getInPlace();
+}
+
 Value tilegpu::sliceBuffer(OpBuilder &builder, Value buffer,
                            ArrayRef<int64_t> offsets, ArrayRef<int64_t> shape) {
   if (cast<BufferType>(buffer.getType()).getShape() == shape)

@@ -34,6 +34,10 @@ RingOp declareRing(mlir::Operation *user, llvm::ArrayRef<BufferType> buffers,
 /// that block.
 RingWaitOp consumeSlot(mlir::OpBuilder &builder, mlir::Value ring, Agent agent);
 
+/// Whether `op` waits for an `in_place` ring. Each fill of one has a wait of
+/// its own, which must stay even if nothing reads the slot.
+bool isInPlaceWait(mlir::Operation *op);
+
 /// The part of `buffer` of the given shape at constant `offsets`.
 mlir::Value sliceBuffer(mlir::OpBuilder &builder, mlir::Value buffer,
                         llvm::ArrayRef<int64_t> offsets,

@@ -3,10 +3,10 @@
 // The loop over pieces stands where the last write of the epilogue stood, so
 // its loads and its other writes happen later than they did.
 //
-// Expects: one sequential program, whose slots are released at ends of blocks.
+// Expects: one sequential program.
 //
 // Requires: no access that they pass may meet them, and accesses that may meet
-// keep to one piece.
+// keep to one piece. The accumulators' slots are still held at the last write.
 //
 //===----------------------------------------------------------------------===//
 
@@ -81,6 +81,16 @@ static bool canDelay(const TileCut &cut, Operation *last) {
   return true;
 }
 
+/// Whether the slot that `load` reads has been released by the time of `op`,
+/// which the load dominates.
+static bool isReleasedBefore(LoadTensorOp load, Operation *op) {
+  auto wait = load.getBuffer().getDefiningOp<RingWaitOp>();
+  return wait && llvm::any_of(wait.getSlot().getUsers(), [&](Operation *user) {
+           Operation *ancestor = user->getBlock()->findAncestorOpInBlock(*op);
+           return ancestor && user->isBeforeInBlock(ancestor);
+         });
+}
+
 static bool drain(ArrayRef<LoadTensorOp> loads) {
   int64_t columns = LoadTensorOp(loads.front()).getType().getDimSize(1);
   auto tiles = llvm::map_to_vector(
@@ -97,8 +107,9 @@ static bool drain(ArrayRef<LoadTensorOp> loads) {
   Operation *last =
       *llvm::max_element(writes, std::mem_fn(&Operation::isBeforeInBlock));
   DominanceInfo dominance;
-  if (!canDelay(cut, last) || llvm::any_of(tiles, [&](Value tile) {
-        return !dominance.dominates(tile, last);
+  if (!canDelay(cut, last) || llvm::any_of(loads, [&](LoadTensorOp load) {
+        return !dominance.dominates(load.getResult(), last) ||
+               isReleasedBefore(load, last);
       }))
     return false;
 

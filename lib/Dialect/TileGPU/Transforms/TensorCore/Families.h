@@ -16,7 +16,8 @@ namespace quartile::tilegpu {
 
 void selectWgmma(mlir::func::FuncOp kernel, Stager &stager,
                  ReplicationAnalysis &replication);
-void selectTcgen05(mlir::func::FuncOp kernel, Stager &stager);
+void selectTcgen05(mlir::func::FuncOp kernel, const Target &target,
+                   Stager &stager, ReplicationAnalysis &replication);
 
 } // namespace quartile::tilegpu
 

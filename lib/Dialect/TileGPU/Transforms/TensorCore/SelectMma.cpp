@@ -80,7 +80,8 @@ struct SelectMmaPass : tilegpu::impl::SelectMmaPassBase<SelectMmaPass> {
       selectWgmma(kernel, stager, getAnalysis<ReplicationAnalysis>());
       break;
     case MmaFamily::Tcgen05:
-      selectTcgen05(kernel, stager);
+      selectTcgen05(kernel, *target, stager,
+                    getAnalysis<ReplicationAnalysis>());
       break;
     }
     eraseDeadOps(kernel);

@@ -1,4 +1,4 @@
-//===- Staging.cpp - Factors into shared memory ---------------------------===//
+//===- Staging.cpp - Factors into buffers ---------------------------------===//
 
 #include "Staging.h"
 
@@ -122,9 +122,12 @@ Value Stager::stage(Value tile, const LinearLayout &layout) {
   if (isa<BlockArgument>(tile) && block == ring->getBlock())
     builder = getDeclarationBuilder(ring);
   auto acquire = RingAcquireOp::create(builder, loc, ring, Agent::Threads);
-  StoreSharedOp::create(builder, loc, tile,
-                        sliceBuffer(builder, acquire.getBuffers()[0], {0, 0},
-                                    tile::getShape(tile.getType())));
+  Value buffer = sliceBuffer(builder, acquire.getBuffers()[0], {0, 0},
+                             tile::getShape(tile.getType()));
+  if (cast<BufferType>(buffer.getType()).isShared())
+    StoreSharedOp::create(builder, loc, tile, buffer);
+  else
+    StoreTensorOp::create(builder, loc, tile, buffer);
   RingCommitOp::create(builder, loc, ring, acquire.getSlot(), Agent::Threads);
   return consumeSlot(builder, ring, Agent::Mma).getBuffers()[0];
 }
@@ -164,6 +167,52 @@ Value Stager::getFactor(Value factor, unsigned kAxis) {
   bool isFree = target.mma.canTranspose(bits) && shape[1 - kAxis] >= 16;
   unsigned innerAxis = isFree ? getContiguousAxis(factor, kAxis) : kAxis;
   return buffer = stage(factor, makeSwizzledLayout(shape, innerAxis, bits));
+}
+
+Value tilegpu::getWholeLhs(Value lhs) {
+  auto slice = lhs.getDefiningOp<tile::SliceOp>();
+  bool hasAllRows = slice && slice.getSrc().getType().getDimSize(0) ==
+                                 slice.getType().getDimSize(0);
+  return hasAllRows ? slice.getSrc() : lhs;
+}
+
+BufferType tilegpu::getTensorBufferType(Type type) {
+  return BufferType::get(getElementTypeOrSelf(type),
+                         makeTensorAccumulatorLayout(tile::getShape(type)));
+}
+
+Value Stager::getTensorLhs(Value lhs) {
+  Value whole = getWholeLhs(lhs);
+  Value &buffer = tensorFactors[whole];
+  if (!buffer) {
+    emitRemark(whole.getLoc())
+        << "'" << getLabel(whole) << "' is a factor in tensor memory";
+    buffer = stage(whole, getTensorBufferType(whole.getType()).getMap());
+  }
+  if (whole == lhs)
+    return buffer;
+  auto slice = lhs.getDefiningOp<tile::SliceOp>();
+  OpBuilder builder(slice);
+  return sliceBuffer(builder, buffer, slice.getOffsets(),
+                     slice.getType().getShape());
+}
+
+/// The whole atoms that hold scales of `rows` by `blocks`.
+static SmallVector<int64_t> padToAtoms(int64_t rows, int64_t blocks) {
+  return {std::max(rows, scaleAtomRows), std::max(blocks, scaleAtomColumns)};
+}
+
+int64_t Stager::countScaleColumns(Value scales, unsigned side) {
+  // Atoms in a ring are copied whole, even if the dot takes only a part.
+  Source source(scales);
+  TypedValue<BufferType> buffer = source.getRingBuffer();
+  ArrayRef<int64_t> shape = buffer ? buffer.getType().getMap().getShape()
+                                   : tile::getShape(source.value.getType());
+  unsigned rowAxis = source.getAxis(side);
+  return BufferType::get(getElementTypeOrSelf(scales),
+                         makeTensorScaleLayout(
+                             padToAtoms(shape[rowAxis], shape[1 - rowAxis])))
+      .getPitch();
 }
 
 /// Whether the MMA can read the scales of one side straight from the atoms that
@@ -206,9 +255,7 @@ Value Stager::getScales(Operation *dot, Value scales, unsigned side) {
         << "': only atoms of blocked scales with no padding along K go "
            "straight to "
            "tensor memory";
-    atoms = stage(scales,
-                  makeScaleAtomLayout({std::max(shape[0], scaleAtomRows),
-                                       std::max(shape[1], scaleAtomColumns)}));
+    atoms = stage(scales, makeScaleAtomLayout(padToAtoms(shape[0], shape[1])));
   }
 
   auto type = cast<BufferType>(atoms.getType());

@@ -1,4 +1,4 @@
-//===- Staging.h - Factors into shared memory -------------------*- C++ -*-===//
+//===- Staging.h - Factors into buffers -------------------------*- C++ -*-===//
 
 #ifndef QUARTILE_DIALECT_TILEGPU_TRANSFORMS_TENSORCORE_STAGING_H
 #define QUARTILE_DIALECT_TILEGPU_TRANSFORMS_TENSORCORE_STAGING_H
@@ -7,6 +7,12 @@
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 
 namespace quartile::tilegpu {
+
+/// The tile of which `lhs` is a slice along K, or else `lhs` itself.
+mlir::Value getWholeLhs(mlir::Value lhs);
+
+/// A buffer in tensor memory for a matrix of `type`, with a row in each lane.
+BufferType getTensorBufferType(mlir::Type type);
 
 /// Gives the tensor core buffers that hold tiles. A tile that was just read
 /// from a ring is used where it lies; any other is written to a new ring right
@@ -21,6 +27,12 @@ public:
 
   /// A buffer in shared memory that an MMA can read.
   mlir::Value getFactor(mlir::Value factor, unsigned kAxis);
+
+  /// A buffer in tensor memory with a left factor. Slices along K share one.
+  mlir::Value getTensorLhs(mlir::Value lhs);
+
+  /// The most columns of tensor memory that `getScales` takes.
+  static int64_t countScaleColumns(mlir::Value scales, unsigned side);
 
   /// A buffer in tensor memory with the scales of the given side of `dot`, as
   /// rows by blocks.
@@ -37,6 +49,7 @@ private:
   AxisAnalysis &axes;
   llvm::DenseMap<mlir::Operation *, RingWaitOp> mmaWaits;
   llvm::DenseMap<std::pair<mlir::Value, unsigned>, mlir::Value> factors;
+  llvm::DenseMap<mlir::Value, mlir::Value> tensorFactors;
   llvm::DenseMap<std::tuple<mlir::Block *, mlir::Value, unsigned>, mlir::Value>
       copies;
 };

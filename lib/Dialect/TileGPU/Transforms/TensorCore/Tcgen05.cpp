@@ -1,19 +1,20 @@
 //===- Tcgen05.cpp - Dots into tensor memory ------------------------------===//
 //
-// An accumulator in tensor memory only ever flows from the tensor core to the
-// threads. A chain of dots starts from nothing, and the threads add its initial
-// value when they read the sum. Within the chain the accumulator is replaced by
-// a flag that says whether anything has been added yet, since a loop may run
-// no trips.
+// Unless it is updated in place, an accumulator flows only from the tensor core
+// to the threads. A chain of dots starts from nothing, and the threads add its
+// initial value when they read the sum. Within the chain the accumulator is
+// replaced by a flag that says whether anything has been added yet, since a
+// loop may run no trips.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Families.h"
+#include "Placement.h"
 #include "Support/Factors.h"
 #include "Support/Rings.h"
+#include "UpdateInPlace.h"
 
 #include "quartile/Dialect/TileGPU/Analysis/AccumulatorChain.h"
-#include "quartile/Layout/NamedLayouts.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -27,11 +28,8 @@ static Value placeAccumulator(AccumulatorChain &chain) {
   auto type = cast<RankedTensorType>(init.getType());
   Operation *first = chain.init->getOwner();
   Location loc = chain.dots.front()->getLoc();
-  RingOp ring =
-      declareRing(chain.dots.front(),
-                  BufferType::get(type.getElementType(),
-                                  makeTensorAccumulatorLayout(type.getShape())),
-                  std::string("accumulator"));
+  RingOp ring = declareRing(chain.dots.front(), getTensorBufferType(type),
+                            std::string("accumulator"));
 
   OpBuilder builder(first);
   auto acquire = RingAcquireOp::create(builder, loc, ring, Agent::Mma);
@@ -54,14 +52,17 @@ static Value placeAccumulator(AccumulatorChain &chain) {
   return acquire.getBuffers()[0];
 }
 
-static void replaceDot(Operation *dot, Value accumulator, Stager &stager) {
+static void replaceDot(Operation *dot, Value accumulator, bool hasTensorLhs,
+                       Stager &stager) {
   DotOperands operands(dot);
   Value factors[2], scales[2];
   auto join = operands.factors[1]->get().getDefiningOp<JoinPairOp>();
   for (unsigned side : {0, 1}) {
-    factors[side] = stager.getFactor(
-        side == 1 && join ? join.getSrc() : operands.factors[side]->get(),
-        1 - side);
+    Value factor =
+        side == 1 && join ? join.getSrc() : operands.factors[side]->get();
+    factors[side] = side == 0 && hasTensorLhs
+                        ? stager.getTensorLhs(factor)
+                        : stager.getFactor(factor, 1 - side);
     if (operands.scales[side])
       scales[side] = stager.getScales(dot, operands.scales[side]->get(), side);
   }
@@ -74,15 +75,22 @@ static void replaceDot(Operation *dot, Value accumulator, Stager &stager) {
   dot->erase();
 }
 
-void tilegpu::selectTcgen05(func::FuncOp kernel, Stager &stager) {
+void tilegpu::selectTcgen05(func::FuncOp kernel, const Target &target,
+                            Stager &stager, ReplicationAnalysis &replication) {
+  std::vector<AccumulatorChain> chains = AccumulatorChain::findAll(kernel);
+  Placement placement = choosePlacement(kernel, chains, target, replication);
+
   DenseMap<Operation *, Value> accumulators;
-  for (AccumulatorChain &chain : AccumulatorChain::findAll(kernel)) {
+  for (const CarriedSum &sum : placement.sumsInPlace)
+    updateInPlace(sum, accumulators);
+  for (AccumulatorChain &chain : chains) {
+    if (accumulators.contains(chain.dots.front()))
+      continue;
     Value buffer = placeAccumulator(chain);
     for (Operation *dot : chain.dots)
       accumulators[dot] = buffer;
   }
-  kernel.walk([&](Operation *op) {
-    if (isDot(op))
-      replaceDot(op, accumulators.at(op), stager);
-  });
+  for (Operation *dot : findDots(kernel))
+    replaceDot(dot, accumulators.at(dot),
+               placement.dotsWithTensorLhs.contains(dot), stager);
 }

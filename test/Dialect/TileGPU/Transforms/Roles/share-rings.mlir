@@ -177,3 +177,16 @@ func.func @a_ring_that_is_declared_in_a_branch(%is: i1) {
   %1:2 = tilegpu.ring.acquire %second by tma : !one
   return
 }
+
+// Each wait answers a fill of its own, so one that reads nothing stays too.
+// CHECK-LABEL:   @every_turn_in_place_stays
+// CHECK-COUNT-2: tilegpu.ring.wait
+func.func @every_turn_in_place_stays(%x: !rows) {
+  %ring = tilegpu.ring ["sum"] in_place depth 1 : !tilegpu.ring<!acc>
+  %0:2 = tilegpu.ring.wait %ring by threads : !tilegpu.ring<!acc>
+  tilegpu.store_tensor %x, %0#1 : !rows, !acc
+  tilegpu.ring.release %ring[%0#0] by threads : !tilegpu.ring<!acc>
+  %1:2 = tilegpu.ring.wait %ring by threads : !tilegpu.ring<!acc>
+  tilegpu.ring.release %ring[%1#0] by threads : !tilegpu.ring<!acc>
+  return
+}

@@ -92,3 +92,15 @@ func.func @one_piece(%acc: !acc, %out: !out, %i: i32) {
   tile.view_store %out[%i, %i], %0 : !out, tensor<128x16xf32>
   return
 }
+
+// CHECK-LABEL: @no_read_moves_past_its_release
+// CHECK-NOT:   scf.for
+// CHECK:       return
+func.func @no_read_moves_past_its_release(%out: !out, %i: i32) {
+  %ring = tilegpu.ring ["sum"] in_place depth 1 : !tilegpu.ring<!wide>
+  %slot, %acc = tilegpu.ring.wait %ring by threads : !tilegpu.ring<!wide>
+  %0 = tilegpu.load_tensor %acc : !wide -> !sum
+  tilegpu.ring.release %ring[%slot] by threads : !tilegpu.ring<!wide>
+  tile.view_store %out[%i, %i], %0 : !out, !sum
+  return
+}

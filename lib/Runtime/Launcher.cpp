@@ -106,17 +106,14 @@ DeviceError Launcher::checkGrid(const GridSize &grid) const {
   return std::nullopt;
 }
 
-bool Launcher::isLoaded() const {
-  std::scoped_lock lock(mutex);
-  return kernel != nullptr;
-}
-
 DeviceError Launcher::load(Device &device, llvm::StringRef image) {
   std::scoped_lock lock(mutex);
   if (kernel)
     return std::nullopt;
   this->device = &device;
-  return device.load(image, manifest, kernel);
+  DeviceError error = device.load(image, manifest, kernel);
+  loaded = kernel != nullptr;
+  return error;
 }
 
 DeviceError

@@ -7,6 +7,7 @@
 
 #include "llvm/ADT/SmallVector.h"
 
+#include <atomic>
 #include <mutex>
 
 namespace quartile {
@@ -19,9 +20,13 @@ struct Arguments {
   /// No extent is negative.
   GridSize grid = {1, 1, 1};
 
-  void add(int64_t value, MemoryRange range = {}) {
+  void add(int64_t value) {
     values.push_back(value);
-    ranges.push_back(range);
+    ranges.emplace_back();
+  }
+  void add(int64_t value, const MemoryRange &range) {
+    values.push_back(value);
+    ranges.emplace_back(range);
   }
 };
 
@@ -61,7 +66,7 @@ public:
   /// Tests use it to give each cluster several programs of a small grid.
   void limitClusters(unsigned count) { mostClusters = count; }
 
-  bool isLoaded() const;
+  bool isLoaded() const { return loaded; }
   /// Does nothing if the kernel is loaded. `device` must outlive the launcher.
   [[nodiscard]] DeviceError load(Device &device, llvm::StringRef image);
 
@@ -80,7 +85,8 @@ private:
                                llvm::MutableArrayRef<EncodedTensorMap> maps);
 
   const Manifest manifest;
-  mutable std::mutex mutex;
+  std::mutex mutex;
+  std::atomic<bool> loaded = false;
   Device *device = nullptr;
   std::unique_ptr<DeviceKernel> kernel;
   std::vector<CachedMap> cachedMaps;

@@ -31,7 +31,10 @@ class Launcher:
 class Parameter:
     def __init__(self, name: str, is_constexpr: bool, specialize: bool, dtype: str, /) -> None: ...
 
-def make_dispatcher(
+def make_dispatchers(
     name: str, parameters: Sequence[Parameter], options: Sequence[str], /
-) -> Callable[..., Any]:
-    """Gives `dispatch(kernel, compile_only, grid, /, *args, **kwargs)`."""
+) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """One that launches and one that only compiles. Each takes `kernel, grid, *args, **kwargs`."""
+
+def bind_grid(kernel: Any, grid: Any, /) -> Callable[..., Any]:
+    """A method that gives `kernel._launch` with `grid` as its first argument."""

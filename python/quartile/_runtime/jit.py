@@ -9,7 +9,7 @@ import numbers
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from types import MethodType
-from typing import Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from .. import _arrays, _frontend
 from .._native import runtime
@@ -57,6 +57,8 @@ class Launchable:
 
 
 class _Variant(NamedTuple):
+    """The native dispatcher reads these fields by position."""
+
     compiled: CompiledKernel
     launcher: runtime.Launcher
     bindings: tuple[tuple[object, str, object], ...]
@@ -93,8 +95,8 @@ class JITFunction(_frontend.KernelSource, Launchable):
         self._options = [
             name for name in OPTIONS if name in _SET_BY_PARAMETERS or name not in parameters
         ]
-        self._dispatch = runtime.make_dispatcher(self.name, described, self._options)
-        self._launch = MethodType(MethodType(self._dispatch, self), False)
+        self._run, self._prepare = runtime.make_dispatchers(self.name, described, self._options)
+        self._launch = MethodType(self._run, self)
 
     def __repr__(self) -> str:
         return f"<JITFunction {self.name}>"
@@ -108,16 +110,14 @@ class JITFunction(_frontend.KernelSource, Launchable):
             f"{self.name} can be called only from a kernel; launch it as {self.name}[grid](...)"
         )
 
-    def __getitem__(self, grid: Grid) -> Callable[..., CompiledKernel]:
-        # Methods bind an argument several times faster than `partial` does, but not None.
-        if grid is None:
-            return super().__getitem__(grid)
-        return MethodType(self._launch, grid)
+    if not TYPE_CHECKING:
+        __getitem__ = runtime.bind_grid  # The inherited one, without running any Python.
 
     def _call(
         self, grid: Grid | None, compile_only: bool, /, *args: Any, **kwargs: Any
     ) -> CompiledKernel:
-        compiled: CompiledKernel = self._dispatch(self, compile_only, grid, *args, **kwargs)
+        dispatch = self._prepare if compile_only else self._run
+        compiled: CompiledKernel = dispatch(self, grid, *args, **kwargs)
         return compiled
 
     def _make_variant(

@@ -52,9 +52,9 @@ static constexpr DTypeInfo dtypes[] = {
 /// Looks among the types that an array can have.
 template <typename Predicate>
 static std::optional<DType> findDType(Predicate matches) {
-  for (auto [index, info] : llvm::enumerate(dtypes))
-    if (info.bits >= 8 && matches(info))
-      return static_cast<DType>(index);
+  for (const DTypeInfo &info : dtypes)
+    if (matches(info) && info.bits >= 8)
+      return static_cast<DType>(&info - dtypes);
   return std::nullopt;
 }
 
@@ -122,8 +122,7 @@ static DType readNumpyDType(const py::array &array) {
   return byNumber[type.num()] = *dtype;
 }
 
-static Array readNumpy(const py::array &source) {
-  Array array;
+static void readNumpy(const py::array &source, Array &array) {
   array.address = reinterpret_cast<uintptr_t>(source.data());
   array.dtype = readNumpyDType(source);
   array.readOnly = !source.writeable();
@@ -134,19 +133,17 @@ static Array readNumpy(const py::array &source) {
                         " bytes is not a whole number of elements");
     array.strides.push_back(bytes / source.itemsize());
   }
-  return array;
 }
 
-static Array readTensor(const dlpack::Tensor &tensor, py::handle object) {
-  Array array;
+static void readTensor(const dlpack::Tensor &tensor, py::handle object,
+                       Array &array) {
   array.address = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byteOffset;
 
+  unsigned lanes = tensor.typeCode == dlpack::Float4E2M1FN ? 2 : 1;
   std::optional<DType> dtype = findDType([&](const DTypeInfo &info) {
-    unsigned lanes = info.code == dlpack::Float4E2M1FN ? 2 : 1;
-    return info.code == tensor.typeCode && lanes == tensor.lanes &&
-           info.bits == tensor.bits * lanes;
+    return info.code == tensor.typeCode && info.bits == tensor.bits * lanes;
   });
-  if (!dtype)
+  if (!dtype || tensor.lanes != lanes)
     refuseDType(object);
   array.dtype = *dtype;
 
@@ -157,46 +154,46 @@ static Array readTensor(const dlpack::Tensor &tensor, py::handle object) {
                                tensor.deviceType))
     throw LaunchError("the array is neither on the host nor on a CUDA GPU");
 
-  array.shape.assign(tensor.shape, tensor.shape + tensor.rank);
+  for (int axis = 0; axis < tensor.rank; ++axis) {
+    array.shape.push_back(tensor.shape[axis]);
+    array.strides.push_back(tensor.strides ? tensor.strides[axis] : 1);
+  }
+  if (!tensor.strides)
+    for (int axis = tensor.rank - 1; axis > 0; --axis)
+      array.strides[axis - 1] = array.strides[axis] * array.shape[axis];
   if (array.address == 0 && !llvm::is_contained(array.shape, 0))
     throw LaunchError("the array has no memory");
-  if (tensor.strides) {
-    array.strides.assign(tensor.strides, tensor.strides + tensor.rank);
-    return array;
-  }
-  array.strides.assign(tensor.rank, 1);
-  for (int axis = tensor.rank - 1; axis > 0; --axis)
-    array.strides[axis - 1] = array.strides[axis] * array.shape[axis];
-  return array;
 }
 
 static const dlpack::ExchangeApi *findExchangeApi(py::handle object) {
   // The look-up is cached by the type, and raises nothing when it misses.
   PyObject *capsule = _PyType_Lookup(
       Py_TYPE(object.ptr()), interned<"__dlpack_c_exchange_api__">().ptr());
-  constexpr const char *name = "dlpack_exchange_api";
-  if (!PyCapsule_IsValid(capsule, name))
+  if (!capsule)
     return nullptr;
   const auto *api = static_cast<const dlpack::ExchangeApi *>(
-      PyCapsule_GetPointer(capsule, name));
+      PyCapsule_GetPointer(capsule, "dlpack_exchange_api"));
+  if (!api)
+    PyErr_Clear();
   while (api && api->version.major != 1)
     api = api->olderVersion;
   return api && api->borrow ? api : nullptr;
 }
 
-static Array borrow(py::handle object, const dlpack::ExchangeApi &api) {
+static void borrow(py::handle object, const dlpack::ExchangeApi &api,
+                   Array &array) {
   dlpack::Tensor tensor{.deviceType = dlpack::Cpu};
   if (api.borrow(object.ptr(), &tensor) != 0) {
     auto reason = std::string(py::str(py::error_already_set().value()));
     throw LaunchError("cannot reach the array's memory: " +
                       llvm::StringRef(reason).split('\n').first);
   }
-  Array array = readTensor(tensor, object);
+  readTensor(tensor, object, array);
   array.streamSource = {.api = &api, .device = array.device};
-  return array;
 }
 
-static Array readCapsule(py::handle object, const StreamSource *consumer) {
+static void readCapsule(py::handle object, const StreamSource *consumer,
+                        Array &array) {
   py::object wanted = py::none();
   if (consumer)
     wanted = py::make_tuple(consumer->device,
@@ -204,34 +201,38 @@ static Array readCapsule(py::handle object, const StreamSource *consumer) {
   auto [capsule, stream] =
       imported<"quartile._arrays", "export_dlpack">()(object, wanted)
           .cast<std::pair<py::capsule, uintptr_t>>();
-  Array array;
   if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned")) {
     const auto *managed = capsule.get_pointer<dlpack::VersionedTensor>();
-    array = readTensor(managed->tensor, object);
+    readTensor(managed->tensor, object, array);
     array.readOnly = managed->flags & dlpack::VersionedTensor::readOnlyFlag;
   } else if (PyCapsule_IsValid(capsule.ptr(), "dltensor")) {
-    array = readTensor(*capsule.get_pointer<dlpack::Tensor>(), object);
+    readTensor(*capsule.get_pointer<dlpack::Tensor>(), object, array);
   } else {
     throw LaunchError("__dlpack__ did not return a DLPack capsule");
   }
   array.streamSource = {.stream = std::bit_cast<void *>(stream),
                         .device = array.device};
   array.owner = std::move(capsule);
-  return array;
 }
 
 std::optional<Array> Array::read(py::handle object,
                                  const StreamSource *consumer) {
-  if (py::isinstance<py::array>(object))
-    return readNumpy(py::reinterpret_borrow<py::array>(object));
+  // It is filled in place: moving an array takes as long as reading it.
+  std::optional<Array> array;
+  if (py::isinstance<py::array>(object)) {
+    readNumpy(py::reinterpret_borrow<py::array>(object), array.emplace());
+    return array;
+  }
   if (const dlpack::ExchangeApi *api = findExchangeApi(object)) {
-    Array array = borrow(object, *api);
+    borrow(object, *api, array.emplace());
     // Borrowing orders nothing, so it serves only the library's own stream.
-    if (!consumer || consumer->api == api || consumer->device != array.device ||
-        consumer->get() == array.streamSource.get())
+    if (!consumer || consumer->api == api ||
+        consumer->device != array->device ||
+        consumer->get() == array->streamSource.get())
       return array;
+    array.reset();
   }
   if (py::hasattr(py::type::handle_of(object), interned<"__dlpack__">()))
-    return readCapsule(object, consumer);
-  return std::nullopt;
+    readCapsule(object, consumer, array.emplace());
+  return array;
 }

@@ -10,5 +10,6 @@ quartile_python_module(runtime
 
 # This code runs at every launch, whatever the build type.
 target_compile_options(python-runtime PRIVATE -O2)
+set_target_properties(python-runtime PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
 target_compile_definitions(python-runtime PRIVATE
   PYBIND11_NO_ASSERT_GIL_HELD_INCREF_DECREF)

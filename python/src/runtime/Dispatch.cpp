@@ -2,8 +2,8 @@
 //
 // Bind the arguments, specialise on them, look the variant up, follow failed
 // guards to a variant that assumes less, follow its advice to one that suits
-// the grid, and launch. Python is asked for the backend, and otherwise runs
-// only to compile and to load.
+// the grid, and launch. With arrays on a GPU, Python runs only to compile and
+// to load.
 //
 //===----------------------------------------------------------------------===//
 
@@ -15,7 +15,7 @@
 
 #include <pybind11/stl.h>
 
-#include <cstdlib>
+#include <map>
 
 using namespace quartile;
 using namespace quartile::python;
@@ -127,21 +127,31 @@ static bool areCurrent(py::handle bindings) {
   });
 }
 
+namespace {
+/// The fields of the named tuple `jit._Variant`, in order.
+enum class VariantField { Compiled, Launcher, Bindings };
+} // namespace
+
+static py::handle getField(py::handle variant, VariantField field) {
+  return getItems(variant)[llvm::to_underlying(field)];
+}
+
 static py::object lookUp(py::handle variants, py::handle key) {
   PyObject *variant = PyDict_GetItemWithError(variants.ptr(), key.ptr());
   if (!variant && PyErr_Occurred())
     throw py::error_already_set();
-  if (!variant || !areCurrent(attribute<"bindings">(variant)))
+  if (!variant || !areCurrent(getField(variant, VariantField::Bindings)))
     return {};
   return py::reinterpret_borrow<py::object>(variant);
 }
 
 Launcher &Dispatcher::Memo::getLauncher(py::handle variant) {
-  py::object object = attribute<"launcher">(variant);
-  Launcher *found =
-      object.is(launcherObject) ? launcher : &object.cast<Launcher &>();
+  py::handle object = getField(variant, VariantField::Launcher);
+  if (object.is(launcherObject))
+    return *launcher;
+  Launcher *found = &object.cast<Launcher &>();
   launcher = found;
-  launcherObject = std::move(object);
+  launcherObject = py::reinterpret_borrow<py::object>(object);
   return *found;
 }
 
@@ -152,39 +162,63 @@ static bool isSimulating() {
   return !checked(simulation).is_none();
 }
 
-static py::object selectBackend(std::optional<int> device, bool compileOnly) {
-  py::object ordinal = py::cast(device);
-  // The usual case runs no Python: this function's results are cached.
-  if (device && *device != Array::host && !isSimulating())
-    return checked(PyObject_CallOneArg(
-        imported<"quartile._runtime.backend", "_gpu">().ptr(), ordinal.ptr()));
-  PyObject *arguments[] = {ordinal.ptr(), compileOnly ? Py_True : Py_False};
-  return checked(PyObject_Vectorcall(
-      imported<"quartile._runtime.backend", "select">().ptr(), arguments,
-      std::size(arguments), /*kwnames=*/nullptr));
+namespace {
+/// A `Backend` of Python, with those of its frozen fields that a launch reads.
+struct Backend {
+  explicit Backend(const py::object &object)
+      : object(object), key(attribute<"key">(object)),
+        multiprocessors(attribute<"multiprocessors">(object).cast<unsigned>()),
+        seed(attribute<"seed">(object).cast<uint64_t>()) {}
+
+  py::object object;
+  py::object key;
+  unsigned multiprocessors;
+  uint64_t seed;
+};
+} // namespace
+
+static Backend selectBackend(std::optional<int> device, bool compileOnly) {
+  auto askPython = [&] {
+    return Backend(
+        imported<"quartile._runtime.backend", "select">()(device, compileOnly));
+  };
+  if (!device || *device == Array::host || isSimulating())
+    return askPython();
+  // A GPU keeps its backend. The map is never destroyed, as Python ends first.
+  static auto &gpus = *new std::map<int, Backend>;
+  auto known = gpus.find(*device);
+  if (known == gpus.end())
+    known = gpus.emplace(*device, askPython()).first;
+  return known->second;
 }
 
-static void launch(Launcher &launcher, py::handle backend,
+/// Null if it is not set. `os.environ` keeps its entries in this dictionary,
+/// which is quicker to search than the list that `getenv` walks.
+static py::handle findDumpFolder() {
+  static PyObject *name = PyBytes_FromString("QUARTILE_DUMP_DIR");
+  return PyDict_GetItem(imported<"posix", "environ">().ptr(), name);
+}
+
+static void launch(Launcher &launcher, const Backend &backend,
                    Specializer &specializer) {
   void *stream = nullptr;
   if (!specializer.device)
-    stream = PyLong_AsVoidPtr(backend.attr("current_stream")().ptr());
+    stream = PyLong_AsVoidPtr(backend.object.attr("current_stream")().ptr());
   else if (*specializer.device != Array::host)
     stream = specializer.streamSource.get();
   else
     specializer.pointers.openSharedStorages(specializer.arguments);
-  auto seed = attribute<"seed">(backend).cast<uint64_t>();
 
   DeviceError error;
   {
     // pybind11's own guard looks its internals up first.
     llvm::scope_exit relock(
         [state = PyEval_SaveThread()] { PyEval_RestoreThread(state); });
-    error = launcher.launch(specializer.arguments, stream, seed);
+    error = launcher.launch(specializer.arguments, stream, backend.seed);
   }
   // An interrupted simulator leaves its KeyboardInterrupt pending.
   if (error && !PyErr_Occurred())
-    py::set_error(backend.attr("error"), toText(*error));
+    py::set_error(backend.object.attr("error"), toText(*error));
   if (PyErr_Occurred())
     throw py::error_already_set();
 }
@@ -210,11 +244,11 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
   for (py::handle option : llvm::drop_begin(values, parameters.size()))
     signature.addField(option);
 
-  py::object backend = selectBackend(specializer.device, compileOnly);
-  signature.addToKey(attribute<"key">(backend));
+  Backend backend = selectBackend(specializer.device, compileOnly);
+  signature.addToKey(backend.key);
   // A variant is dumped when it is made, so a new folder needs a new variant.
-  if (const char *folder = std::getenv("QUARTILE_DUMP_DIR"))
-    signature.addToKey(py::bytes(folder));
+  if (py::handle folder = findDumpFolder())
+    signature.addToKey(folder);
 
   py::object variants = attribute<"_variants">(kernel);
   bool noTma = false;
@@ -226,9 +260,9 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
     py::object key = signature.getKey(memo.keyNumbers);
     py::object variant = lookUp(variants, key);
     if (!variant) {
-      variant = kernel.attr("_make_variant")(signature.describe(), backend,
-                                             noTma, unguarded, mayAlias,
-                                             advice.persistent, advice.splits);
+      variant = kernel.attr("_make_variant")(
+          signature.describe(), backend.object, noTma, unguarded, mayAlias,
+          advice.persistent, advice.splits);
       variants[key] = variant;
     }
 
@@ -253,8 +287,7 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
       continue;
     }
     if (hasGrid && !advice) {
-      advice = launcher.advise(
-          arguments, attribute<"multiprocessors">(backend).cast<unsigned>());
+      advice = launcher.advise(arguments, backend.multiprocessors);
       if (advice) {
         signature.addToKey(py::int_(advice.splits));
         continue;
@@ -265,12 +298,13 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
       if (DeviceError error = launcher.checkGrid(arguments.grid))
         throw LaunchError(*error);
       if (!launcher.isLoaded())
-        backend.attr("load")(attribute<"compiled">(variant),
-                             attribute<"launcher">(variant));
+        backend.object.attr("load")(getField(variant, VariantField::Compiled),
+                                    getField(variant, VariantField::Launcher));
       specializer.torchTensors.announceLaunch(launcher.getManifest().written);
       launch(launcher, backend, specializer);
     }
-    return attribute<"compiled">(variant);
+    return py::reinterpret_borrow<py::object>(
+        getField(variant, VariantField::Compiled));
   }
 }
 

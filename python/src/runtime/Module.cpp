@@ -77,14 +77,15 @@ static void bindGpus(py::module_ &module) {
   });
 }
 
-/// `dispatch(kernel, compile_only, grid, /, *args, **kwargs)`. Going around
-/// pybind11 saves building a tuple and a dictionary at every launch.
+/// `dispatch(kernel, grid, /, *args, **kwargs)`. Going around pybind11 saves
+/// building a tuple and a dictionary at every launch.
+template <bool CompileOnly>
 static PyObject *dispatch(PyObject *capsule, PyObject *const *values,
                           Py_ssize_t count, PyObject *keywords) {
-  constexpr Py_ssize_t leading = 3;
+  constexpr Py_ssize_t leading = 2;
   try {
     if (count < leading)
-      throw py::type_error("expected a kernel, compile_only and a grid");
+      throw py::type_error("expected a kernel and a grid");
     CallArguments arguments{.positional = {values + leading, values + count}};
     if (keywords) {
       arguments.keywords = getItems(keywords);
@@ -92,8 +93,7 @@ static PyObject *dispatch(PyObject *capsule, PyObject *const *values,
     }
     const auto *dispatcher =
         static_cast<const Dispatcher *>(PyCapsule_GetPointer(capsule, nullptr));
-    return dispatcher
-        ->call(values[0], values[2], values[1] == Py_True, arguments)
+    return dispatcher->call(values[0], values[1], CompileOnly, arguments)
         .release()
         .ptr();
   } catch (const LaunchError &error) {
@@ -108,19 +108,32 @@ static PyObject *dispatch(PyObject *capsule, PyObject *const *values,
   return nullptr;
 }
 
-static py::object makeDispatcher(std::string name,
-                                 std::vector<Parameter> parameters,
-                                 const std::vector<std::string> &options) {
+template <bool CompileOnly>
+static py::object bindDispatch(const py::capsule &dispatcher) {
   static PyMethodDef method = {
       "dispatch",
-      reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(dispatch)),
+      reinterpret_cast<PyCFunction>(
+          reinterpret_cast<void (*)()>(dispatch<CompileOnly>)),
       METH_FASTCALL | METH_KEYWORDS, nullptr};
+  return checked(PyCFunction_New(&method, dispatcher.ptr()));
+}
+
+static py::tuple makeDispatchers(std::string name,
+                                 std::vector<Parameter> parameters,
+                                 const std::vector<std::string> &options) {
   py::capsule capsule(
       new Dispatcher(std::move(name), std::move(parameters),
                      llvm::to_vector(llvm::map_range(options, intern))),
       [](void *dispatcher) { delete static_cast<Dispatcher *>(dispatcher); });
-  return py::reinterpret_steal<py::object>(
-      PyCFunction_New(&method, capsule.ptr()));
+  return py::make_tuple(bindDispatch</*CompileOnly=*/false>(capsule),
+                        bindDispatch</*CompileOnly=*/true>(capsule));
+}
+
+/// `kernel[grid]`, which is `kernel._launch` with the grid bound to it.
+static PyObject *bindGrid(PyObject *kernel, PyObject *grid) {
+  auto launch = py::reinterpret_steal<py::object>(
+      PyObject_GetAttr(kernel, interned<"_launch">().ptr()));
+  return launch ? PyMethod_New(launch.ptr(), grid) : nullptr;
 }
 
 static void bindLaunching(py::module_ &module) {
@@ -150,7 +163,12 @@ static void bindLaunching(py::module_ &module) {
                          parseDType(dtype)};
       }));
 
-  module.def("make_dispatcher", makeDispatcher);
+  module.def("make_dispatchers", makeDispatchers);
+
+  static PyMethodDef subscript = {"__getitem__", bindGrid, METH_O,
+                                  "__getitem__($self, grid, /)\n--\n\n"};
+  module.attr("bind_grid") =
+      checked(PyDescr_NewMethod(&PyBaseObject_Type, &subscript));
 }
 
 PYBIND11_MODULE(runtime, module) {

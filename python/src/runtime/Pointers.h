@@ -21,9 +21,7 @@ public:
   /// `leavesItsSlice` says that the kernel is meant to reach past the array.
   void add(unsigned argument, py::handle object, const Array &array,
            bool leavesItsSlice = false) {
-    pointers.push_back({py::reinterpret_borrow<py::object>(object),
-                        array.address, argument, array.getElementBytes(),
-                        array.device, leavesItsSlice});
+    pointers.emplace_back(argument, object, array, leavesItsSlice);
   }
 
   /// Whether the arguments of some pair can reach the same memory.
@@ -37,6 +35,13 @@ public:
 
 private:
   struct Pointer {
+    Pointer(unsigned argument, py::handle object, const Array &read,
+            bool leavesItsSlice)
+        : array(py::reinterpret_borrow<py::object>(object)),
+          address(read.address), argument(argument),
+          elementBytes(read.getElementBytes()), device(read.device),
+          leavesItsSlice(leavesItsSlice) {}
+
     /// Nothing if the array's library does not tell.
     const std::optional<MemoryRange> &getStorage();
 
@@ -47,7 +52,7 @@ private:
     int device;
     bool leavesItsSlice;
     bool wasAsked = false;
-    std::optional<MemoryRange> storage = std::nullopt;
+    std::optional<MemoryRange> storage;
   };
 
   MemoryRange getReach(unsigned argument, const Arguments &arguments);

@@ -10,8 +10,8 @@
 using namespace quartile;
 using namespace quartile::python;
 
-void Signature::addField(py::handle value) {
-  nodes.push_back({Kind::Field, {}, static_cast<uint32_t>(fields.size())});
+void Signature::addObject(py::handle value) {
+  nodes.push_back({Kind::Object, {}, static_cast<uint32_t>(fields.size())});
   fields.push_back(py::reinterpret_borrow<py::object>(value));
   addToKey(value);
 }
@@ -105,7 +105,10 @@ py::list Signature::describe() const {
     case Kind::Pointer:
       stack.append(classes.attr("Pointer")(type, number));
       break;
-    case Kind::Field:
+    case Kind::None:
+      stack.append(py::none());
+      break;
+    case Kind::Object:
       stack.append(fields[number]);
       break;
     case Kind::Tuple:

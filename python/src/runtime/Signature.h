@@ -27,7 +27,12 @@ public:
   /// A `Constant` argument.
   void addConstant(py::handle value);
   /// A field that holds `value` itself.
-  void addField(py::handle value);
+  void addField(py::handle value) {
+    if (value.is_none())
+      nodes.push_back({Kind::None, {}, 0});
+    else
+      addObject(value);
+  }
 
   /// Each of these replaces the last entries by one.
   void joinTuple(unsigned count) { nodes.push_back({Kind::Tuple, {}, count}); }
@@ -54,7 +59,8 @@ private:
     Scalar,
     KnownScalar,
     Pointer,
-    Field,
+    None,
+    Object,
     Constant,
     Tuple,
     Group,
@@ -69,6 +75,8 @@ private:
     DType dtype;
     uint32_t number;
   };
+
+  void addObject(py::handle value);
 
   llvm::SmallVector<Node, 128> nodes;
   llvm::SmallVector<py::object, 16> fields;

@@ -9,8 +9,9 @@ using namespace quartile::python;
 
 template <Literal Name>
 static bool askTorch() {
-  return py::bool_(
-      checked(PyObject_CallNoArgs(imported<"torch._C", Name>().ptr())));
+  py::object answer =
+      checked(PyObject_CallNoArgs(imported<"torch._C", Name>().ptr()));
+  return PyObject_IsTrue(answer.ptr()) != 0;
 }
 
 static PyObject *findDispatch(py::handle type) {

@@ -199,3 +199,18 @@ def test_every_stage_is_dumped_cached_or_not(folder, tmp_path, monkeypatch):
         stages = {"tile.mlir", "tilegpu.mlir", "nvvm.mlir", "ptx", "cubin", "manifest.json"}
         assert set(dumped) == stages
         assert dumped["ptx"].read_text() == compiled.asm["ptx"]
+
+
+def test_a_kernel_that_has_run_is_dumped_to_each_new_folder(folder, tmp_path, monkeypatch):
+    @qt.jit
+    def put(out):
+        tl.store(out, 7)
+
+    out = np.zeros(1, np.int32)
+    with qt.simulate("sm_90a"):
+        put[(1,)](out)
+        for name in ("first", "second"):
+            monkeypatch.setenv("QUARTILE_DUMP_DIR", str(tmp_path / name))
+            compiled = put[(1,)](out)
+            (dumped,) = (tmp_path / name).glob("*.ptx")
+            assert dumped.read_text() == compiled.asm["ptx"]

@@ -90,6 +90,21 @@ def test_every_array_is_asked_for_the_stream_of_the_launch(environment):
     assert asked == [[[0x700]] * 3, [[1]] * 3]  # DLPack calls the default stream 1.
 
 
+def launch_around_a_simulation():
+    driver, arrays = Driver(), scalars(MIB, 2 * MIB, 3 * MIB)
+    add[(1,)](*arrays)
+    with qt.simulate("sm_100a"):
+        with pytest.raises(qt.LaunchError, match=r"inside qt\.simulate"):
+            add[(1,)](*arrays)
+        simulated = add.warmup(*arrays)
+    real = add[(1,)](*arrays)
+    return simulated.target, real.target, len(driver.launches)
+
+
+def test_a_simulation_hides_the_gpu_only_while_it_lasts(environment):
+    assert idle_driver.call(environment, launch_around_a_simulation) == ["sm_100a", "sm_90a", 2]
+
+
 def find_aliasing(allocation_bytes):
     driver = Driver(allocationBytes=allocation_bytes)
     outs = (3 * MIB, MIB + 4096)

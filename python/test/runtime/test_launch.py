@@ -277,6 +277,7 @@ OUT = np.zeros(4, np.int32)
         (lambda: put[(1,)](torch.zeros(4, 4).to_sparse(), 1), "'out'"),
         (lambda: add[(1,)](OUT, OUT, 1, 4, BLOCK={}), "'BLOCK'.*hashable"),
         (lambda: put[1](OUT, 1), "the grid must be a tuple"),
+        (lambda: put[None](OUT, 1), "the grid must be a tuple.*None"),
         (lambda: put[(1.0,)](OUT, 1), "the grid must be a tuple"),
         (lambda: put[(-1,)](OUT, 1), "none negative"),
         (lambda: put[1, 1, 1, 1](OUT, 1), "one to three"),

@@ -19,6 +19,7 @@ quartile_precompiled_header(NVVMHeaders ${mlir_headers}
 
 add_subdirectory(Layout)
 add_subdirectory(Target)
+add_subdirectory(Cost)
 add_subdirectory(Runtime)
 add_subdirectory(Simulator)
 add_subdirectory(Analysis)

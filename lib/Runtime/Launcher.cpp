@@ -2,6 +2,8 @@
 
 #include "quartile/Runtime/Launcher.h"
 
+#include "quartile/Cost/GridRules.h"
+
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/MathExtras.h"
@@ -63,30 +65,20 @@ static uint64_t countPrograms(const GridSize &grid) {
 /// A persistent kernel counts its programs in 32 bits, and steps past the last.
 static constexpr uint64_t maxPersistentPrograms = INT32_MAX - UINT16_MAX;
 
-/// A cluster lies within one group of SMs, so large ones leave some unused.
-static unsigned countClusters(unsigned size, unsigned multiprocessors) {
-  unsigned tenths = size <= 2 ? 10 : size == 4 ? 9 : 8;
-  return multiprocessors * tenths / 10 / size;
-}
-
 Advice Launcher::advise(const Arguments &arguments,
                         unsigned multiprocessors) const {
   uint64_t programs = countPrograms(arguments.grid);
   unsigned size = manifest.getClusterSize();
   if (programs == 0 || programs > maxPersistentPrograms)
     return {};
-  if (programs > countClusters(size, multiprocessors))
+  if (cost::takesSeveralWaves(programs, size, multiprocessors))
     return {.persistent = manifest.advisesPersistence};
   bool overflowed = false;
   int64_t most = manifest.advisedSplits.evaluate(arguments.values,
                                                  arguments.grid, overflowed);
   if (overflowed)
     return {};
-  unsigned splits = 1;
-  while (int64_t{2} * splits <= most &&
-         programs <= countClusters(2 * splits * size, multiprocessors))
-    splits *= 2;
-  return {.splits = splits};
+  return {.splits = cost::countSplits(programs, size, most, multiprocessors)};
 }
 
 DeviceError Launcher::checkGrid(const GridSize &grid) const {

@@ -28,6 +28,22 @@ static constexpr MmaTraits tcgen05 = {
     .hasOneIssuer = true,
 };
 
+static constexpr Rates h100 = {
+    .gpu = "H100",
+    .multiprocessors = 132,
+    .dramBytesPerSecond = 3.35e12,
+    .f16FlopsPerSecond = 0.989e15,
+    .f16FlopsPerCycle = 4096,
+};
+
+static constexpr Rates b200 = {
+    .gpu = "B200",
+    .multiprocessors = 148,
+    .dramBytesPerSecond = 7.67e12,
+    .f16FlopsPerSecond = 2.25e15,
+    .f16FlopsPerCycle = 8192,
+};
+
 /// The chips of the family differ in nothing that the compiler uses.
 static constexpr Target getBlackwell(llvm::StringLiteral name) {
   return {
@@ -35,6 +51,10 @@ static constexpr Target getBlackwell(llvm::StringLiteral name) {
       .ptxFeature = "+ptx88",
       .mma = tcgen05,
       .hasFp4Conversions = true,
+      .hasTma = true,
+      .hasDependentLaunch = true,
+      .rates = b200,
+      .ctasPerCluster = 8,
       .tensorMemoryColumns = 512,
   };
 }
@@ -45,6 +65,10 @@ static constexpr Target targets[] = {
         .ptxFeature = "+ptx86",
         .mma = wgmma,
         .hasFp4Conversions = false,
+        .hasTma = true,
+        .hasDependentLaunch = true,
+        .rates = h100,
+        .ctasPerCluster = 8,
         .tensorMemoryColumns = 0,
     },
     getBlackwell("sm_100a"),

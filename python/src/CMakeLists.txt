@@ -17,5 +17,6 @@ function(quartile_python_module name)
 endfunction()
 
 add_subdirectory(compiler)
+add_subdirectory(cost)
 add_subdirectory(runtime)
 add_subdirectory(simulator)

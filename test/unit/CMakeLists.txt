@@ -8,6 +8,7 @@ function(quartile_unit_test name)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 
+add_subdirectory(Cost)
 add_subdirectory(Dialect)
 add_subdirectory(Layout)
 add_subdirectory(Runtime)

@@ -50,6 +50,30 @@ struct MmaTraits {
   }
 };
 
+/// The peak rates of one GPU. docs/simulator.md gives the source of each.
+struct Rates {
+  llvm::StringRef gpu;
+  unsigned multiprocessors;
+  double dramBytesPerSecond;
+  double f16FlopsPerSecond;
+
+  /// These are of one SM.
+  unsigned f16FlopsPerCycle;
+  unsigned sharedBytesPerCycle = 128;
+  /// This is why a few SMs cannot use all of DRAM's bandwidth.
+  unsigned globalBytesPerCycle = 64;
+
+  /// The clock that the rated figure implies.
+  double getCyclesPerSecond() const {
+    return f16FlopsPerSecond / (multiprocessors * f16FlopsPerCycle);
+  }
+
+  /// An MMA takes as many bits of K in a cycle, whatever its elements.
+  double getFlopsPerCycle(unsigned elementBits) const {
+    return f16FlopsPerCycle * 16.0 / elementBits;
+  }
+};
+
 /// Passes ask for these properties and never for a GPU's name.
 struct Target {
   /// The name that PTX and LLVM use, such as "sm_100a".
@@ -60,12 +84,21 @@ struct Target {
   MmaTraits mma;
   /// Whether `cvt` knows e2m1 and ue8m0.
   bool hasFp4Conversions;
+  bool hasTma;
+  /// Whether a kernel can start before the one in front of it has ended.
+  bool hasDependentLaunch;
 
+  /// Of the GPU that stands for the target.
+  Rates rates;
+
+  unsigned ctasPerCluster;
   unsigned tensorMemoryColumns;
   unsigned sharedBytes = 232448;
   unsigned registersPerCta = 65536;
   unsigned registersPerThread = 255;
   unsigned threadsPerCta = 1024;
+
+  bool hasClusters() const { return ctasPerCluster > 1; }
 
   /// The shared memory of each CTA, if `residents` of them share an SM.
   unsigned getSharedBytes(unsigned residents) const;

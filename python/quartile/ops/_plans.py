@@ -62,12 +62,14 @@ def make_plan(
     if extents is None:
         extents = [Extent(math.prod(c.shape[:-2]), *c.shape[-2:]) for c in results]
     kinds = {each.kind for each in factors}
+    has_mx_scales = not kinds.isdisjoint(("mxfp4", "mxfp8"))
     work = Work(
         extents=tuple(each for each in extents if 0 not in each),
         depth=factors[0].shape[-1],
         bits=tuple(each.bits for each in factors),
         least_columns=results[0].block,
-        has_partial_sums="float16" in kinds and not kinds.isdisjoint(("mxfp4", "mxfp8")),
+        has_mx_scales=has_mx_scales,
+        has_partial_sums=has_mx_scales and "float16" in kinds,
         allows_clusters=not is_interleaved and not any(map(_has_blocked_scales, results)),
     )
     return Plan(tuple(Result(c.shape, c.kind) for c in results), factors[0].device, work)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .._math import cdiv
+from .._native import cost
 
 
 class Extent(NamedTuple):
@@ -21,14 +22,18 @@ class Work(NamedTuple):
     bits: tuple[int, ...]
     """Of an element of `a`, then of each `b`. Every `b` has an accumulator."""
     least_columns: int = 1
+    has_mx_scales: bool = False
     has_partial_sums: bool = False
     """Whether scales apply to the sum over each block, which then has its own accumulator."""
     allows_clusters: bool = True
     """Whether the compiler can tell that CTAs which share a tile write apart."""
 
     @property
-    def accumulators(self) -> int:
-        return len(self.bits) - 1
+    def product(self) -> cost.Product:
+        """As the cost model takes it."""
+        extents = [cost.Extent(each.copies, (each.rows, each.columns)) for each in self.extents]
+        switches = self.has_mx_scales, self.has_partial_sums, self.allows_clusters
+        return cost.Product(extents, self.depth, self.bits, *switches)
 
     @property
     def height(self) -> int:
@@ -58,6 +63,11 @@ class Tile(NamedTuple):
     is_persistent: bool = False
     evictions: tuple[str, str] = ("", "")
     """The eviction policies of `a` and `b`."""
+
+    @property
+    def schedule(self) -> tuple[int, ...]:
+        """What the cost model chose."""
+        return self.rows, self.columns, self.depth, self.parts, self.splits, self.is_persistent
 
     @property
     def constants(self) -> tuple[object, ...]:

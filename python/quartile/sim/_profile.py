@@ -98,10 +98,11 @@ class Profile:
     def _estimate(
         self, work: Counters, dram_bytes: float, busy_sms: float, scale: float = 1
     ) -> _roofline.Estimate:
+        wavefront_bytes = _roofline.GPUS[self.target].shared_bytes_per_cycle
         return _roofline.estimate(
             self.target,
             dram_bytes=dram_bytes,
-            shared_bytes=work.shared_wavefronts * _roofline.SHARED_BYTES_PER_CYCLE * scale,
+            shared_bytes=work.shared_wavefronts * wavefront_bytes * scale,
             flops={kind: count * scale for kind, count in work.flops.items()},
             busy_sms=busy_sms,
         )

@@ -1,10 +1,18 @@
 """Operands of every kind, and outputs with a frame, for the library's tests."""
 
+import itertools
+
 import ml_dtypes
 import numpy as np
 from reference import BLOCK, random_scaled
 
 HALVES = {"float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
+KINDS = [*BLOCK, *HALVES]
+PAIRS = [
+    (a, b)
+    for a, b in itertools.product(KINDS, KINDS)
+    if (a in BLOCK) != (b in BLOCK) or a == b or {a, b} == {"mxfp4", "mxfp8"}
+]
 LEAST_NORMAL_HALF = 2.0**-14
 
 

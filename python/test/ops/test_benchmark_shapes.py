@@ -159,6 +159,7 @@ def test_a_sample_is_right_and_the_code_is_tight(rng, tmp_path_factory, kind, sh
         return
     assert "transform" not in schedule
     columns = int(re.search(r"tcgen05.mma \d+x(\d+)", schedule)[1])
+    columns = 1 << columns.bit_length() - 1  # Triton's tiles are powers of two.
     assert instructions_per_mma(loop) <= triton_instructions_per_mma(columns, folder)
     if shape[0] == 128:
         assert profile.busy_sms >= 110

@@ -1,24 +1,14 @@
 """Seeded random problems: any shapes, formats, layouts and strides give the right product."""
 
-import itertools
-
 import numpy as np
 import pytest
 import reference
 from conftest import TARGETS
-from ops_support import HALVES, Framed, assert_product
+from ops_support import HALVES, PAIRS, Framed, assert_product
 from reference import BLOCK
 
 import quartile as qt
-from quartile.ops import _dense, _kernels, _plans, _tiles
-from quartile.ops._work import Extent, Work
 
-KINDS = [*BLOCK, *HALVES]
-PAIRS = [
-    (a, b)
-    for a, b in itertools.product(KINDS, KINDS)
-    if (a in BLOCK) != (b in BLOCK) or a == b or {a, b} == {"mxfp4", "mxfp8"}
-]
 ROUNDING = {np.float32: 0, np.float16: 2.0**-11, HALVES["bfloat16"]: 2.0**-8}
 
 
@@ -145,48 +135,3 @@ def test_moe_gemm(device, seed):
     cuts = np.cumsum(counts)[:-1]
     for found, *values in zip(np.split(c.read(), cuts), np.split(x, cuts), y, strict=True):
         assert_product(found, *values, ROUNDING[problem.dtype])
-
-
-def test_tiles_fill_the_gpu_before_they_grow():
-    def tiles(rows, columns):
-        tile = _tiles.choose(Work((Extent(1, rows, columns),), 4096, (4, 4)), "sm_90a", 132)
-        return tile.rows * tile.columns // tile.parts, tile.copies * tile.parts * tile.splits
-
-    assert tiles(8192, 8192)[0] == 128 * 256
-    for rows, columns in [(16, 7168), (128, 4096), (7168, 128), (1000, 1000)]:
-        assert 66 < tiles(rows, columns)[1] <= 132
-
-
-def test_every_kind_of_work_has_a_tile(target):
-    sides = (1, 40, 128, 1000, 33000)
-    for rows, columns, a, b, weights, block in itertools.product(
-        sides, sides, (4, 8, 16), (4, 8, 16), (1, 2), (1, 32)
-    ):
-        work = Work((Extent(1, rows, columns),), 2880, (a, *[b] * weights), block)
-        assert _tiles.candidates(work, target, 132)
-        if (a == 16) != (b == 16):
-            assert _tiles.candidates(work._replace(has_partial_sums=True), target, 132)
-
-
-def unwritten(kind, layout, *shape):
-    if kind in HALVES:
-        return np.empty(shape, HALVES[kind])
-    return qt.empty_scaled(shape, kind, like=np.empty(0), scale_layout=layout, global_scale=1.0)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("layout", ["blocked", "natural"])
-@pytest.mark.parametrize("weights", [1, 2], ids=["gemm", "dual"])
-@pytest.mark.parametrize("kinds", PAIRS, ids="-".join)
-def test_the_largest_tiles_fit(target, kinds, weights, layout):
-    """Problems that are too large to simulate are only compiled."""
-    for M, N in [(8200, 8200), (100, 33000), (33000, 16), (1, 33000)]:
-        a, b = unwritten(kinds[0], layout, M, 2880), unwritten(kinds[1], layout, N, 2880)
-        c = np.empty((M, N), np.float16)
-        if weights == 1:
-            kernel, plan, inputs = _kernels.gemm, _dense._plan_gemm, (a, b, None)
-        else:
-            kernel, plan, inputs = _kernels.dual_gemm_silu, _dense._plan_dual, (a, b, b)
-        tile = plan(*inputs, c, None).choose_tile()
-        arguments = map(_plans.argument, (*inputs, c))
-        assert kernel.warmup(*arguments, *tile.constants, **tile.options).asm["cubin"]

@@ -62,5 +62,5 @@ quartile_library(QuartileTileGPUTransforms
   TensorCore/Wgmma.cpp
 
   PCH MLIRHeaders
-  LINK QuartileTileGPUAnalysis MLIRPass MLIRTransformUtils)
+  LINK QuartileCost QuartileTileGPUAnalysis MLIRPass MLIRTransformUtils)
 target_include_directories(QuartileTileGPUTransforms PRIVATE .)

@@ -12,6 +12,7 @@
 #include "Support/Preconditions.h"
 #include "Support/Rewriting.h"
 
+#include "quartile/Cost/DotRules.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Analysis/AccumulatorChain.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
@@ -195,28 +196,14 @@ static bool isBetterTransposed(const AccumulatorChain &chain,
                                const Target &target) {
   ArrayRef<int64_t> shape = tile::getShape(chain.result.getType());
   DotOperands operands(chain.dots.front());
-  auto getArea = [&](unsigned rows, unsigned columns) {
-    int64_t width =
-        target.mma.skipsColumns
-            ? getUsedExtent(operands.factors[columns]->get(), columns)
-            : shape[columns];
-    return std::max<int64_t>(shape[rows], target.mma.leastRows) *
-           std::max<int64_t>(width, target.mma.leastColumns);
-  };
-  int64_t saved = getArea(0, 1) - getArea(1, 0);
-  if (saved != 0 || !target.mma.takesLhsFromRegisters)
-    return saved > 0;
-
-  // The left factor is decoded in the compute warps and skips shared memory, so
-  // it should be the one with more to decode. Dots that share a factor share
-  // that work.
-  auto getDecodedRows = [&](unsigned side) -> int64_t {
+  auto getSide = [&](unsigned side) -> cost::DotSide {
     Value factor = operands.factors[side]->get();
-    if (!operands.scales[side] && !isDecoded(factor))
-      return 0;
-    return shape[side] / llvm::count_if(factor.getUsers(), isDot);
+    return {.extent = shape[side],
+            .used = getUsedExtent(factor, side),
+            .isDecoded = operands.scales[side] || isDecoded(factor),
+            .sharers = llvm::count_if(factor.getUsers(), isDot)};
   };
-  return getDecodedRows(1) > getDecodedRows(0);
+  return cost::isBetterTransposed(target.mma, getSide(0), getSide(1));
 }
 
 namespace {
@@ -244,8 +231,8 @@ struct ShapeDotsPass : tilegpu::impl::ShapeDotsPassBase<ShapeDotsPass> {
     for (auto [chain, isTransposed] : llvm::zip(chains, transposes)) {
       if (isTransposed)
         transposeChain(chain);
-      int64_t rows = target->mma.leastRows;
-      int64_t columns = target->mma.leastColumns << cluster.getPair();
+      auto [rows, columns] =
+          cost::getLeastSides(target->mma, cluster.getPair());
       for (Operation *dot : chain.dots)
         if (failed(checkRoomToPad(dot, rows, columns)))
           return signalPassFailure();

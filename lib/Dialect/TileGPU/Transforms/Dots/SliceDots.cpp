@@ -13,6 +13,7 @@
 #include "Support/Preconditions.h"
 #include "Support/Rewriting.h"
 
+#include "quartile/Cost/DotRules.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Analysis/Exchange.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
@@ -59,15 +60,14 @@ static int64_t getStagedBytes(const DotGroup &group) {
   return bytes;
 }
 
-/// A right factor that is not decoded could be read where TMA put it, so it
-/// must be small for threads to copy it: all the more if memory is short.
 static bool isWorthPermuting(const DotGroup &group, int64_t room) {
-  int64_t ratio = getStagedBytes(group) * sliceDepth <= room ? 2 : 4;
+  bool hasRoom = getStagedBytes(group) * sliceDepth <= room;
   return llvm::all_of(group, [&](tile::DotOp dot) {
     ArrayRef<int64_t> shape = dot.getType().getShape();
     return isDecoded(dot.getLhs()) &&
            tile::getElementBitWidth(dot.getLhs().getType()) == 16 &&
-           (isDecoded(dot.getRhs()) || ratio * shape[1] <= shape[0]);
+           (isDecoded(dot.getRhs()) ||
+            cost::isWorthCopying({shape[0], shape[1]}, hasRoom));
   });
 }
 
@@ -86,7 +86,7 @@ static bool loadsByThreads(Block *block, AxisAnalysis &axes) {
 
 /// How much of K the threads read, and stage, at once.
 static int64_t chooseSpan(const DotGroup &group, int64_t room) {
-  constexpr int64_t longest = 256, mostHeldElements = int64_t{32} * 1024;
+  constexpr int64_t mostHeldElements = int64_t{32} * 1024;
   constexpr int64_t crowdingSums = int64_t{256} * 128;
   int64_t rows = 0, sums = 0;
   for (tile::DotOp dot : group) {
@@ -97,7 +97,7 @@ static int64_t chooseSpan(const DotGroup &group, int64_t room) {
   // longer blocks, for which it would save only waits.
   if (sums >= crowdingSums && !llvm::all_of(group, canInterleave))
     return sliceDepth;
-  int64_t span = std::min(getDepth(group.front()), longest);
+  int64_t span = std::min(getDepth(group.front()), cost::longestSpan);
   while (span > sliceDepth && (rows * span > mostHeldElements ||
                                getStagedBytes(group) * span > room))
     span /= 2;

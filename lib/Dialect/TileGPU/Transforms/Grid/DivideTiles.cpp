@@ -11,12 +11,11 @@
 #include "Cutting/Sharing.h"
 #include "Support/Preconditions.h"
 
+#include "quartile/Cost/DotRules.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Analysis/AccumulatorChain.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
-#include "quartile/Layout/NamedLayouts.h"
-#include "quartile/Target/Descriptors.h"
 
 namespace quartile::tilegpu {
 #define GEN_PASS_DEF_DIVIDETILESPASS
@@ -27,15 +26,13 @@ using namespace mlir;
 using namespace quartile;
 using namespace quartile::tilegpu;
 
-/// Accumulators of this many elements fill an SM's registers or tensor memory.
-static constexpr int64_t wholeSmElements = 256 * 256;
-
 static bool fillsAnSm(func::FuncOp kernel) {
   DenseMap<Operation *, int64_t> elements;
   for (AccumulatorChain &chain : AccumulatorChain::findAll(kernel))
     elements[chain.init->getOwner()] +=
         llvm::product_of(tile::getShape(chain.result.getType()));
-  return llvm::is_contained(llvm::make_second_range(elements), wholeSmElements);
+  return llvm::is_contained(llvm::make_second_range(elements),
+                            cost::wholeSmSums);
 }
 
 static bool canPair(func::FuncOp kernel, ArrayRef<Operation *> dots,
@@ -49,11 +46,10 @@ static bool canPair(func::FuncOp kernel, ArrayRef<Operation *> dots,
           .wasInterrupted();
   auto fits = [&](Operation *dot) {
     ArrayRef<int64_t> shape = getCutShape(dot);
-    return shape[axis] >= 2 * int64_t{tensorMemoryLanes} &&
-           shape[1 - axis] > 1 && shape[1 - axis] <= maxMmaColumns;
+    return cost::canPair(target.mma, {shape[0], shape[1]}, axis);
   };
   bool swaps = axis == 1;
-  return target.mma.hasPairs && !isPadded &&
+  return !isPadded &&
          tile::getSwitch(kernel, tile::kSwapOperandsAttr) != !swaps &&
          !kernel->hasAttr(tile::kNoTMAAttr) && llvm::all_of(dots, fits);
 }
@@ -95,12 +91,13 @@ struct DivideTilesPass : tilegpu::impl::DivideTilesPassBase<DivideTilesPass> {
       return;
 
     SmallVector<Operation *> dots = findDots(kernel);
-    std::string obstacle = "it has no dot";
-    if (!dots.empty()) {
+    std::string obstacle =
+        dots.empty() ? "it has no dot" : "the target has no clusters";
+    if (!dots.empty() && target->hasClusters()) {
       ArrayRef<int64_t> shape = getCutShape(dots.front());
-      unsigned best = shape[1] > shape[0];
-      if (shape[0] == shape[1])
-        best = tile::getSwitch(kernel, tile::kSwapOperandsAttr) == true;
+      unsigned best = cost::chooseDividedAxis(
+          {shape[0], shape[1]},
+          tile::getSwitch(kernel, tile::kSwapOperandsAttr) == true);
       obstacle = divide(dots, best, *target);
       if (obstacle.empty() || divide(dots, 1 - best, *target).empty())
         return;

@@ -36,8 +36,13 @@ struct OverlapLaunchesPass
     : tilegpu::impl::OverlapLaunchesPassBase<OverlapLaunchesPass> {
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
-    if (!kernel->hasAttr(tile::kDependentLaunchAttr) && multiplies(kernel) &&
-        !sharesSms(kernel))
+    const Target *target = getTarget(kernel);
+    if (!target)
+      return signalPassFailure();
+    if (!target->hasDependentLaunch)
+      kernel->removeAttr(tile::kDependentLaunchAttr);
+    else if (!kernel->hasAttr(tile::kDependentLaunchAttr) &&
+             multiplies(kernel) && !sharesSms(kernel))
       kernel->setAttr(tile::kDependentLaunchAttr,
                       BoolAttr::get(&getContext(), true));
   }

@@ -12,6 +12,7 @@
 #include "Support/Preconditions.h"
 #include "Support/Rings.h"
 
+#include "quartile/Cost/GridRules.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Analysis/AccumulatorChain.h"
 #include "quartile/Dialect/TileGPU/Analysis/Aliasing.h"
@@ -29,11 +30,6 @@ namespace quartile::tilegpu {
 using namespace mlir;
 using namespace quartile;
 using namespace quartile::tilegpu;
-
-/// A split is worth its exchange if it has this much of K, and the exchange
-/// fits where the operands were if the accumulators have this many elements.
-static constexpr int64_t leastAdvisedDepth = 1024;
-static constexpr int64_t mostAdvisedElements = 128 * 256;
 
 static bool isAddend(OpOperand &use) {
   Operation *user = use.getOwner();
@@ -184,16 +180,17 @@ struct SplitKPass : tilegpu::impl::SplitKPassBase<SplitKPass> {
     plan.cut.finish(kernel);
   }
 
-  void advise(scf::ForOp loop, ArrayRef<Operation *> dots) {
+  void advise(scf::ForOp loop, ArrayRef<Operation *> dots,
+              const Target &target) {
     func::FuncOp kernel = getOperation();
     ArrayRef<int64_t> shape = getCutShape(dots.front());
-    int64_t most = ClusterAttr::maxSize / getCluster(kernel).getParts();
+    int64_t most = target.ctasPerCluster / getCluster(kernel).getParts();
     auto isKnown = [](Value bound) { return getHostExpr(bound).has_value(); };
     // A dot with one row leaves room for many CTAs on an SM.
     if (loop->getParentOp() != kernel || llvm::is_contained(shape, 1) ||
         kernel->hasAttr(tile::kNoTMAAttr) ||
         tile::getSwitch(kernel, tile::kPersistentAttr) == true ||
-        llvm::product_of(shape) * loop.getNumResults() > mostAdvisedElements ||
+        llvm::product_of(shape) * loop.getNumResults() > cost::mostSplitSums ||
         !loop.getStep().getType().isInteger(32) ||
         !llvm::all_of(loop->getOperands().take_front(3), isKnown) ||
         !plan(loop, most).obstacle.empty())
@@ -205,14 +202,16 @@ struct SplitKPass : tilegpu::impl::SplitKPassBase<SplitKPass> {
     ImplicitLocOpBuilder b(loop.getLoc(), loop);
     Value count = b.createOrFold<arith::DivSIOp>(
         countTripsOnHost(b, loop),
-        createIndex(b, loop, llvm::divideCeilSigned(leastAdvisedDepth, depth)));
+        createIndex(b, loop,
+                    llvm::divideCeilSigned(cost::leastSplitDepth, depth)));
     AdviseSplitsOp::create(
         b, b.createOrFold<arith::MinSIOp>(count, createIndex(b, loop, most)));
   }
 
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
-    if (failed(checkSequential(kernel)))
+    const Target *target = getTarget(kernel);
+    if (!target || failed(checkSequential(kernel)))
       return signalPassFailure();
     auto requested = kernel->getAttrOfType<IntegerAttr>(tile::kSplitKAttr);
     int64_t splits = requested ? requested.getInt() : 0;
@@ -231,8 +230,10 @@ struct SplitKPass : tilegpu::impl::SplitKPassBase<SplitKPass> {
         dots.empty() ? nullptr : dots.front()->getParentOfType<scf::ForOp>();
     std::string obstacle(dots.empty() ? "it has no dot"
                                       : findLoopObstacle(loop, dots));
+    if (!target->hasClusters())
+      obstacle = "the target has no clusters";
     if (obstacle.empty() && !requested)
-      return advise(loop, dots);
+      return advise(loop, dots, *target);
     if (obstacle.empty()) {
       Plan shares = plan(loop, splits);
       if (shares.obstacle.empty())

@@ -86,6 +86,8 @@ llvm::Expected<TmaCopy> TmaCopy::plan(tile::ViewLoadOp load,
   if (load->getParentOfType<func::FuncOp>()->hasAttr(tile::kNoTMAAttr))
     return llvm::createStringError(
         "an argument is empty or has a shape that TMA cannot address");
+  if (const Target *target = getTarget(load); !target || !target->hasTma)
+    return llvm::createStringError("the target has no TMA");
   if (load.getType().getRank() != 2)
     return llvm::createStringError("it is not a matrix");
   TmaCopy copy(load);

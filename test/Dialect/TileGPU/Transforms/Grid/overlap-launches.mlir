@@ -1,4 +1,4 @@
-// RUN: quartile-opt %s --tilegpu-overlap-launches | FileCheck %s
+// RUN: quartile-opt %s --tilegpu-set-target=target=sm_90a --tilegpu-overlap-launches | FileCheck %s
 
 !f = tensor<64x64xf16>
 !sum = tensor<64x64xf32>

@@ -1,4 +1,4 @@
-// RUN: quartile-opt %s --tilegpu-split-k --split-input-file --verify-diagnostics | FileCheck %s
+// RUN: quartile-opt %s --tilegpu-set-target=target=sm_100a --tilegpu-split-k --split-input-file --verify-diagnostics | FileCheck %s
 
 !out = !tile.view<2 x f32>
 !f = tensor<64x64xf16>

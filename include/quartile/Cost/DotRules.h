@@ -1,0 +1,57 @@
+//===- DotRules.h - How a dot is laid on the tensor cores -------*- C++ -*-===//
+//
+// The passes apply these decisions, and the estimate foresees a schedule by
+// asking for the same ones.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QUARTILE_COST_DOTRULES_H
+#define QUARTILE_COST_DOTRULES_H
+
+#include "quartile/Target/Target.h"
+
+#include <array>
+
+namespace quartile::cost {
+
+/// The rows and the columns of a product.
+using Sides = std::array<int64_t, 2>;
+
+/// This many sums fill an SM's registers or tensor memory.
+inline constexpr int64_t wholeSmSums = int64_t{256} * 256;
+
+/// The most of K that threads read, and stage, at one time.
+inline constexpr int64_t longestSpan = 256;
+
+/// The axis along which two CTAs divide a product.
+unsigned chooseDividedAxis(Sides sides, bool prefersColumns = false);
+
+/// Whether the CTAs that divide `axis` can run one MMA together. That axis
+/// then gives the MMA's rows.
+bool canPair(const MmaTraits &mma, Sides sides, unsigned axis);
+
+/// One side of a dot, and the factor that spans it.
+struct DotSide {
+  int64_t extent;
+  /// How much of the extent is more than padding.
+  int64_t used;
+  /// Whether threads compute the factor from narrower elements.
+  bool isDecoded;
+  /// How many dots share the factor.
+  int64_t sharers;
+};
+
+/// Whether the columns of a dot should be the rows of its MMAs.
+bool isBetterTransposed(const MmaTraits &mma, DotSide rows, DotSide columns);
+
+/// The rows and columns to which an MMA's are padded.
+Sides getLeastSides(const MmaTraits &mma, bool isPair);
+
+/// Whether threads should copy a right factor that needs no decoding, so that
+/// the left one can be decoded with K permuted. It could be read where TMA put
+/// it, so it must be small: all the more if shared memory is short.
+bool isWorthCopying(Sides sides, bool hasRoom);
+
+} // namespace quartile::cost
+
+#endif // QUARTILE_COST_DOTRULES_H

@@ -1,0 +1,104 @@
+//===- Estimate.h - How long a tiled product takes --------------*- C++ -*-===//
+//
+// Predictions, never measurements. The constants are fitted to an H100, by the
+// method in docs/performance.md, and are assumed for other GPUs.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QUARTILE_COST_ESTIMATE_H
+#define QUARTILE_COST_ESTIMATE_H
+
+#include "quartile/Cost/DotRules.h"
+
+#include <vector>
+
+namespace quartile::cost {
+
+/// `copies` results of the same size.
+struct Extent {
+  int64_t copies;
+  Sides sides;
+};
+
+/// Products `a @ b.T` that one launch computes. Each `b` has an accumulator.
+struct Product {
+  std::vector<Extent> extents;
+  int64_t depth;
+  /// Of an element of `a`, then of each `b`. Fewer than 16 come with scales.
+  std::vector<unsigned> bits;
+  /// Whether those are one for 32 elements, and not one for 16.
+  bool hasMxScales = false;
+  /// Whether they apply to the sum over each block, which then has an
+  /// accumulator of its own.
+  bool hasPartialSums = false;
+  /// Whether the compiler can tell that CTAs which share a tile write apart.
+  bool allowsClusters = true;
+};
+
+/// A program's tile, and the options that it is launched with.
+struct Schedule {
+  Sides sides;
+  int64_t depth;
+  unsigned parts = 1;
+  unsigned splits = 1;
+  bool isPersistent = false;
+};
+
+/// What the published rates do not say. Cycles are those of one SM.
+struct Constants {
+  /// Cycles of the threads for an element that an MMA takes from registers, and
+  /// more for one with MX scales or in its stored order.
+  double registerCycles;
+  double mxRegisterCycles;
+  double unpermutedCycles;
+  /// The factor on those if no second warpgroup fills the waits.
+  double loneSlowdown;
+  /// Cycles to write an element to shared memory for the MMA.
+  double copyCycles;
+  double stagingCycles;
+  double mxStagingCycles;
+  /// Cycles to add a partial sum, and to wait for a block's.
+  double partialSumCycles;
+  double partialWaitCycles;
+  /// Cycles that decoding threads lose at each step of the K loop.
+  double stepCycles;
+
+  double dramSlowdown;
+  /// The part of the larger operand that DRAM gives again, each time that its
+  /// readers double.
+  double dramRereads;
+  double l2OverDram;
+  double fetchBytesPerCycle;
+  /// Cycles for TMA to fill 128 bytes of a 16-bit row that the array lacks.
+  double missingRowCycles;
+  /// CTAs that share loads wait for each other.
+  double multicastSlowdown;
+
+  /// Times that overlap combine as a norm with these exponents: 1 would add
+  /// them, and a large one would take the longest.
+  double threadOverlap;
+  double unitOverlap;
+
+  double launchMicroseconds;
+  double relaunchMicroseconds;
+  double clusterMicroseconds;
+  double storeBytesPerCycle;
+  double exchangeBytesPerCycle;
+
+  static const Constants &getFitted();
+};
+
+/// The time of one launch on `multiprocessors` SMs of `target`.
+double estimateMicroseconds(const Target &target, unsigned multiprocessors,
+                            const Product &product, const Schedule &schedule,
+                            const Constants &constants);
+
+/// The schedules that suit tiles of these sides, the fastest first.
+std::vector<Schedule> rankSchedules(const Target &target,
+                                    unsigned multiprocessors,
+                                    const Product &product,
+                                    llvm::ArrayRef<Sides> tiles);
+
+} // namespace quartile::cost
+
+#endif // QUARTILE_COST_ESTIMATE_H

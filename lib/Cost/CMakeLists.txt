@@ -1,0 +1,9 @@
+quartile_library(QuartileCost
+  Constants.cpp
+  DotRules.cpp
+  Estimate.cpp
+  Ranking.cpp
+  Roofline.cpp
+  Share.cpp
+
+  LINK QuartileTarget)

@@ -1,0 +1,210 @@
+//===- Estimate.cpp - How long a tiled product takes ----------------------===//
+//
+// In the K loop the tensor cores, the decoding threads, each SM's loads, L2 and
+// DRAM work at once, and hide each other in part. Launches, stores and the
+// exchange of split sums come on top.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Share.h"
+
+#include "quartile/Cost/GridRules.h"
+#include "quartile/Cost/Roofline.h"
+
+#include "llvm/Support/MathExtras.h"
+
+#include <cmath>
+
+using namespace quartile;
+using namespace quartile::cost;
+
+/// Results are taken to have 16 bits, and sums have 32.
+static constexpr double resultBytes = 2, sumBytes = 4;
+
+static double overlap(double exponent, std::initializer_list<double> times) {
+  double sum = 0;
+  for (double time : times)
+    sum += std::pow(time, exponent);
+  return std::pow(sum, 1 / exponent);
+}
+
+namespace {
+/// Bytes of a whole launch.
+struct Traffic {
+  double dram = 0;
+  double l2 = 0;
+};
+
+class Estimator {
+public:
+  Estimator(const Target &target, unsigned multiprocessors,
+            const Product &product, const Schedule &schedule,
+            const Constants &constants)
+      : target(target), product(product), schedule(schedule),
+        constants(constants),
+        share(target, product, schedule.sides, schedule.parts),
+        size(schedule.parts * schedule.splits),
+        tiles(countTiles(product, schedule.sides)),
+        waves(std::ceil(tiles /
+                        std::max(countClusters(size, multiprocessors), 1u))) {}
+
+  double getLoopMicroseconds() const;
+  double getFixedMicroseconds() const;
+
+private:
+  double toMicroseconds(double cycles) const {
+    return 1e6 * cycles / target.rates.getCyclesPerSecond();
+  }
+
+  /// These are of one CTA, for an element of K.
+  double countThreadCycles() const;
+  double countFetchCycles() const;
+
+  double countMissingRows(unsigned axis) const;
+  Traffic countTraffic() const;
+
+  const Target &target;
+  const Product &product;
+  const Schedule &schedule;
+  const Constants &constants;
+  Share share;
+  /// Of a cluster.
+  unsigned size;
+  double tiles;
+  double waves;
+};
+} // namespace
+
+double Estimator::countThreadCycles() const {
+  if (!share.isDecoded())
+    return 0;
+  const FactorShare &lhs = share.lhs;
+  int64_t copied = share.countCopiedRows(), staged = share.countStagedRows();
+  double cycles = 0;
+  if (target.mma.takesLhsFromRegisters) {
+    double decoding = (product.hasMxScales ? constants.mxRegisterCycles : 0) +
+                      (copied + staged ? 0 : constants.unpermutedCycles);
+    cycles = lhs.held * (share.accumulators * constants.registerCycles +
+                         lhs.decoded * decoding);
+    if (lhs.held == target.mma.leastRows)
+      cycles *= constants.loneSlowdown;
+  }
+  if (product.hasPartialSums) {
+    // Small CTAs of several waves share an SM, and hide each other's waits.
+    constexpr double rowsOnAnSm = 256;
+    double room = rowsOnAnSm / (lhs.held * share.accumulators);
+    double residents = size > 1 ? 1 : std::clamp(room, 1.0, waves);
+    cycles += (share.countSums() * constants.partialSumCycles +
+               constants.partialWaitCycles / residents) /
+              mxBlock;
+  }
+  return cycles + copied * constants.copyCycles +
+         staged * (product.hasMxScales ? constants.mxStagingCycles
+                                       : constants.stagingCycles) +
+         constants.stepCycles / schedule.depth;
+}
+
+/// The rows that the slowest CTA lacks, on average: it has the tile at the edge
+/// in some of its waves.
+double Estimator::countMissingRows(unsigned axis) const {
+  int64_t side = schedule.sides[axis];
+  double missing = 0;
+  for (const Extent &extent : product.extents) {
+    int64_t rows = extent.sides[axis], lacking = (side - rows % side) % side;
+    missing += lacking / std::min<double>(waves, llvm::divideCeil(rows, side));
+  }
+  return missing / (product.extents.size() * schedule.parts);
+}
+
+double Estimator::countFetchCycles() const {
+  constexpr double widestBoxBytes = 128;
+  double cycles = 0;
+  for (const FactorShare &factor : {share.lhs, share.rhs}) {
+    cycles += factor.fetched * factor.rowBytes / constants.fetchBytesPerCycle;
+    // No timing of a scaled factor shows this cost.
+    if (!factor.isScaled)
+      cycles += countMissingRows(factor.axis) * factor.rowBytes /
+                widestBoxBytes * constants.missingRowCycles;
+  }
+  return cycles;
+}
+
+Traffic Estimator::countTraffic() const {
+  Traffic traffic;
+  for (const Extent &extent : product.extents) {
+    double copies = extent.copies;
+    auto getBytes = [&](const FactorShare &factor) {
+      return copies * extent.sides[factor.axis] * factor.rowBytes *
+             product.depth;
+    };
+    auto countReaders = [&](const FactorShare &factor) -> double {
+      unsigned across = 1 - factor.axis;
+      return llvm::divideCeil(extent.sides[across], schedule.sides[across]);
+    };
+    for (const FactorShare &factor : {share.lhs, share.rhs}) {
+      traffic.dram += getBytes(factor);
+      traffic.l2 += getBytes(factor) * countReaders(factor);
+    }
+    const FactorShare &larger =
+        getBytes(share.lhs) > getBytes(share.rhs) ? share.lhs : share.rhs;
+    traffic.dram += copies * extent.sides[0] * extent.sides[1] * resultBytes +
+                    getBytes(larger) * std::log2(countReaders(larger)) *
+                        constants.dramRereads;
+  }
+  return traffic;
+}
+
+double Estimator::getLoopMicroseconds() const {
+  // The launch takes as long as if every CTA had the most steps.
+  double steps = llvm::divideCeil(
+      llvm::divideCeil(product.depth, schedule.depth), schedule.splits);
+  double depth = steps * schedule.depth, ctas = tiles * size;
+  // A taller tile takes several MMAs, and each reads the right factor.
+  int64_t mmas = share.lhs.held / target.mma.leastRows;
+  int64_t readRows =
+      mmas * share.rhs.held * share.rhs.count +
+      (share.isLhsInRegisters ? 0 : share.lhs.held * share.lhs.count);
+
+  const Rates &rates = target.rates;
+  Traffic traffic = countTraffic();
+  Roofline peak(rates, {.dramBytes = traffic.dram,
+                        .sharedBytes = ctas * depth * readRows * share.bits / 8,
+                        .tensorCycles = ctas * depth * 2 * share.countSums() /
+                                        rates.getFlopsPerCycle(share.bits),
+                        .busySms = ctas / waves});
+  // Threads that take part in the MMAs run more slowly beside them.
+  double computing = overlap(
+      target.mma.hasOneIssuer ? constants.unitOverlap : constants.threadOverlap,
+      {1e6 * std::max(peak.tensorCores, peak.sharedMemory),
+       toMicroseconds(waves * depth * countThreadCycles())});
+  double time = overlap(
+      constants.unitOverlap,
+      {computing, toMicroseconds(waves * depth * countFetchCycles()),
+       1e6 * traffic.l2 / (constants.l2OverDram * rates.dramBytesPerSecond),
+       1e6 * peak.dram * constants.dramSlowdown});
+  bool multicasts = schedule.parts > 1 && !share.isPair;
+  return time * (multicasts ? constants.multicastSlowdown : 1);
+}
+
+double Estimator::getFixedMicroseconds() const {
+  double own = share.lhs.own * share.rhs.own, splits = schedule.splits;
+  double stored = own / splits * resultBytes;
+  double exchanged = own * share.accumulators * sumBytes * (1 - 1 / splits);
+  double relaunches = schedule.isPersistent ? 0 : waves - 1;
+  return constants.launchMicroseconds +
+         relaunches * constants.relaunchMicroseconds +
+         (size > 1 ? constants.clusterMicroseconds : 0) +
+         waves * toMicroseconds(stored / constants.storeBytesPerCycle +
+                                exchanged / constants.exchangeBytesPerCycle);
+}
+
+double cost::estimateMicroseconds(const Target &target,
+                                  unsigned multiprocessors,
+                                  const Product &product,
+                                  const Schedule &schedule,
+                                  const Constants &constants) {
+  if (countTiles(product, schedule.sides) == 0)
+    return 0;
+  Estimator estimator(target, multiprocessors, product, schedule, constants);
+  return estimator.getLoopMicroseconds() + estimator.getFixedMicroseconds();
+}

@@ -1,0 +1,128 @@
+//===- Ranking.cpp - The schedules that suit a product --------------------===//
+
+#include "Share.h"
+
+#include "quartile/Cost/GridRules.h"
+#include "quartile/Target/Descriptors.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SmallVector.h"
+#include "llvm/Support/MathExtras.h"
+
+#include <map>
+
+using namespace quartile;
+using namespace quartile::cost;
+
+/// The blocks in a row of an atom of scales, and its rows.
+static constexpr int64_t atomBlocks = 4, atomRows = 128;
+
+static bool fitsAccumulators(const Product &product, const Share &share,
+                             const Target &target) {
+  if (!product.hasPartialSums)
+    return share.countSums() < wholeSmSums;
+  // Threads hold the sums of a step's blocks, each for all columns of the MMA.
+  constexpr int64_t mostColumnsInRegisters = 32;
+  return share.countSums() * atomBlocks < wholeSmSums &&
+         (target.tensorMemoryColumns > 0 ||
+          share.rhs.multiplied <= mostColumnsInRegisters);
+}
+
+/// Whether the MMA is padded with rows that another program computes again. A
+/// larger tile then does more in the same time.
+static bool isPaddedNeedlessly(const Product &product, const Share &share) {
+  auto isPadded = [&](const FactorShare &factor) {
+    return factor.own < factor.multiplied &&
+           factor.own < getLongestExtent(product, factor.axis);
+  };
+  return isPadded(share.lhs) || isPadded(share.rhs);
+}
+
+/// Whether an MMA's rows may start inside an atom, which TMA cannot serve.
+static bool splitsAtoms(const Product &product, const Share &share) {
+  return share.bits < 16 && share.lhs.own < atomRows &&
+         std::max(getLongestExtent(product, 0), getLongestExtent(product, 1)) >=
+             atomRows;
+}
+
+/// The depths that leave room for a pipeline, and never take part of an atom.
+static llvm::SmallVector<int64_t>
+listDepths(const Product &product, const Share &share, const Target &target) {
+  // Beside the stages lie two slots for what threads decode.
+  auto fits = [&](int64_t stages, int64_t depth, int64_t spareBytes = 0) {
+    constexpr int64_t mostSlotBytes = int64_t{32} * 1024;
+    int64_t rows = share.countStagedRows() + share.countCopiedRows();
+    int64_t slot = std::min(
+        rows * std::min(depth, longestSpan) * share.bits / 8, mostSlotBytes);
+    double rowBytes = share.lhs.held * share.lhs.rowBytes +
+                      share.rhs.held * share.rhs.rowBytes;
+    return stages * depth * rowBytes + std::max(2 * slot, spareBytes) <=
+           target.sharedBytes;
+  };
+  // The estimate takes loads to run ahead, which needs three stages even if the
+  // epilogue takes its scratch memory. A fourth is worth shorter steps.
+  constexpr int64_t ampleStages = 4, leastStages = 3,
+                    scratchBytes = int64_t{16} * 1024;
+  int64_t usual = *llvm::min_element(product.bits) < 16 ? 256 : 128;
+  if (product.hasPartialSums || !fits(ampleStages, usual)) {
+    int64_t shallow = product.hasPartialSums ? atomBlocks * mxBlock : usual / 2;
+    if (!fits(leastStages, shallow, scratchBytes))
+      return {};
+    return {shallow};
+  }
+  // Only threads that decode between their MMAs gain from fewer steps.
+  if (share.isLhsInRegisters && fits(ampleStages, 2 * usual))
+    return {usual, 2 * usual};
+  return {usual};
+}
+
+static void addSchedules(std::vector<Schedule> &schedules, const Target &target,
+                         unsigned multiprocessors, const Product &product,
+                         Sides sides, unsigned parts) {
+  Share share(target, product, sides, parts);
+  bool isNarrowed = !llvm::all_of(sides, llvm::isPowerOf2_64);
+  if ((isNarrowed && (!target.mma.skipsColumns || share.isDecoded())) ||
+      !fitsAccumulators(product, share, target) ||
+      isPaddedNeedlessly(product, share) || splitsAtoms(product, share))
+    return;
+
+  uint64_t tiles = countTiles(product, sides);
+  // `ptxas` keeps the sizes of all groups in registers. Those are to spare only
+  // if the sums are elsewhere, and the epilogue has the rows of one MMA.
+  bool hasSpareRegisters =
+      target.tensorMemoryColumns > 0 && share.lhs.held == target.mma.leastRows;
+  bool persists = takesSeveralWaves(tiles, parts, multiprocessors) &&
+                  (product.extents.size() == 1 || hasSpareRegisters);
+  bool maySplit = product.allowsClusters && share.countSums() <= mostSplitSums;
+  int64_t room = maySplit ? target.ctasPerCluster / parts : 1;
+  for (int64_t depth : listDepths(product, share, target)) {
+    // The estimate says whether a split repays its exchange.
+    unsigned most = countSplits(
+        tiles, parts, std::min(room, product.depth / depth), multiprocessors);
+    for (unsigned splits = 1; splits <= most; splits *= 2)
+      schedules.push_back({sides, depth, parts, splits, persists});
+  }
+}
+
+std::vector<Schedule> cost::rankSchedules(const Target &target,
+                                          unsigned multiprocessors,
+                                          const Product &product,
+                                          llvm::ArrayRef<Sides> tiles) {
+  std::vector<Schedule> schedules;
+  for (Sides sides : tiles) {
+    addSchedules(schedules, target, multiprocessors, product, sides, 1);
+    // Shorter sides leave halves that are too small to repay a cluster.
+    if (product.allowsClusters && target.hasClusters() &&
+        sides[chooseDividedAxis(sides)] == maxMmaColumns)
+      addSchedules(schedules, target, multiprocessors, product, sides, 2);
+  }
+
+  // Equal times keep the order of `tiles`.
+  std::multimap<double, Schedule> timed;
+  for (const Schedule &schedule : schedules)
+    timed.emplace(estimateMicroseconds(target, multiprocessors, product,
+                                       schedule, Constants::getFitted()),
+                  schedule);
+  llvm::copy(llvm::make_second_range(timed), schedules.begin());
+  return schedules;
+}

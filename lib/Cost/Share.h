@@ -1,0 +1,67 @@
+//===- Share.h - One CTA's part of a tile -----------------------*- C++ -*-===//
+
+#ifndef QUARTILE_COST_SHARE_H
+#define QUARTILE_COST_SHARE_H
+
+#include "quartile/Cost/Estimate.h"
+
+namespace quartile::cost {
+
+/// The factors that span one side of a CTA's MMAs: `a`, or every `b`.
+struct FactorShare {
+  /// Of the product.
+  unsigned axis;
+  int64_t count = 0;
+  /// How many of them the tensor cores cannot read as they are stored.
+  int64_t decoded = 0;
+  bool isScaled = false;
+  /// Of one row of each, for an element of K. Scales are included.
+  double rowBytes = 0;
+
+  /// The rows whose results are kept.
+  int64_t own = 0;
+  /// The rows that the MMA multiplies, padding included.
+  int64_t multiplied = 0;
+  /// The rows in this CTA's shared memory.
+  int64_t held = 0;
+  /// The rows that it fetches. Of those that two CTAs need, each fetches half.
+  double fetched = 0;
+};
+
+/// What the passes will make of a tile, by the rules of DotRules.h.
+struct Share {
+  Share(const Target &target, const Product &product, Sides sides,
+        unsigned parts);
+
+  /// As the MMA takes them, which may be transposed.
+  FactorShare lhs;
+  FactorShare rhs;
+  /// Of the MMA's elements.
+  unsigned bits;
+  int64_t accumulators;
+  bool isPair;
+  bool isLhsInRegisters;
+
+  int64_t countSums() const {
+    return lhs.multiplied * rhs.multiplied * accumulators;
+  }
+  bool isDecoded() const { return lhs.decoded + rhs.decoded > 0; }
+
+  /// The rows that threads decode into shared memory.
+  int64_t countStagedRows() const;
+  /// The rows that they only copy there, to permute K.
+  int64_t countCopiedRows() const;
+};
+
+/// How many tiles of these sides cover the product.
+uint64_t countTiles(const Product &product, Sides sides);
+
+/// The most rows, or columns, that a result has.
+int64_t getLongestExtent(const Product &product, unsigned axis);
+
+/// The elements that share an MX scale.
+inline constexpr int64_t mxBlock = 32;
+
+} // namespace quartile::cost
+
+#endif // QUARTILE_COST_SHARE_H

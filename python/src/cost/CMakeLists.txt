@@ -1,0 +1,1 @@
+quartile_python_module(cost Module.cpp LINK QuartileCost)

@@ -1,0 +1,5 @@
+quartile_unit_test(CostTests
+  RankingTest.cpp
+  RulesTest.cpp
+
+  LINK QuartileCost)

@@ -1,0 +1,49 @@
+//===- RulesTest.cpp - The decisions that passes and estimate share -------===//
+
+#include "quartile/Cost/DotRules.h"
+#include "quartile/Cost/GridRules.h"
+
+#include <gtest/gtest.h>
+
+using namespace quartile;
+using namespace quartile::cost;
+
+static const MmaTraits &getMma(llvm::StringRef name) {
+  return Target::lookup(name)->mma;
+}
+
+TEST(DotRules, DivideTheLongerSide) {
+  EXPECT_EQ(chooseDividedAxis({256, 128}, /*prefersColumns=*/true), 0u);
+  EXPECT_EQ(chooseDividedAxis({128, 256}), 1u);
+  EXPECT_EQ(chooseDividedAxis({128, 128}), 0u);
+  EXPECT_EQ(chooseDividedAxis({128, 128}, /*prefersColumns=*/true), 1u);
+}
+
+TEST(DotRules, PairOnlyHalvesThatFillAnMma) {
+  EXPECT_TRUE(canPair(getMma("sm_100a"), {256, 64}, 0));
+  EXPECT_FALSE(canPair(getMma("sm_100a"), {256, 64}, 1));
+  EXPECT_FALSE(canPair(getMma("sm_100a"), {512, 512}, 0));
+  EXPECT_FALSE(canPair(getMma("sm_90a"), {256, 64}, 0));
+}
+
+TEST(DotRules, TransposeToPadLessAndThenToStageLess) {
+  auto plain = [](int64_t extent) { return DotSide{extent, extent, false, 1}; };
+  DotSide decoded = {128, 128, true, 1}, shared = {128, 128, true, 2};
+  const MmaTraits &hopper = getMma("sm_90a"), &blackwell = getMma("sm_100a");
+  EXPECT_TRUE(isBetterTransposed(hopper, plain(16), plain(64)));
+  EXPECT_FALSE(isBetterTransposed(hopper, plain(64), plain(128)));
+  EXPECT_TRUE(isBetterTransposed(blackwell, plain(64), plain(128)));
+  EXPECT_TRUE(isBetterTransposed(hopper, plain(128), decoded));
+  EXPECT_TRUE(isBetterTransposed(hopper, shared, decoded));
+  EXPECT_FALSE(isBetterTransposed(blackwell, shared, decoded));
+}
+
+TEST(GridRules, SplitWhileAllProgramsRunAtOnce) {
+  EXPECT_EQ(countSplits(13, 1, 8, 132), 8u);
+  EXPECT_EQ(countSplits(14, 1, 8, 132), 4u);
+  EXPECT_EQ(countSplits(14, 2, 4, 132), 2u);
+  EXPECT_EQ(countSplits(1, 1, 3, 132), 2u);
+  EXPECT_EQ(countSplits(67, 1, 8, 132), 1u);
+  EXPECT_EQ(countSplits(1, 1, 8, 1), 1u);
+  EXPECT_EQ(countSplits(0, 1, INT64_MAX, 132), 1u);
+}

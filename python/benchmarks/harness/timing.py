@@ -21,7 +21,7 @@ L2_FILLS = 40
 """Enough that the scales alone, a ninth of the bytes, do not stay in the cache."""
 L2_FILLS_IF_COMPUTE_BOUND = 5
 COMPUTE_BOUND_FLOPS = 4e10
-WARM_REPLAYS, SEARCH_REPLAYS, REPLAYS = 2, 5, 15
+WARM_REPLAYS, SURVEY_REPLAYS, SEARCH_REPLAYS, REPLAYS = 2, 3, 5, 15
 LEAST_CALLS_PER_GRAPH = 12
 REST_SECONDS, REST_SECONDS_IF_COMPUTE_BOUND = 0.1, 0.3
 
@@ -48,10 +48,10 @@ def _clone(value: Any) -> Any:
 class Bench:
     """Measures the candidates of one row. Those with the same inputs share their copies."""
 
-    def __init__(self, row: Row) -> None:
+    def __init__(self, row: Row, fills: int = L2_FILLS) -> None:
         self._problem = row.name
         is_hot = row.flops >= COMPUTE_BOUND_FLOPS
-        self._fills = L2_FILLS_IF_COMPUTE_BOUND if is_hot else L2_FILLS
+        self._fills = L2_FILLS_IF_COMPUTE_BOUND if is_hot else fills
         self._rest = REST_SECONDS_IF_COMPUTE_BOUND if is_hot else REST_SECONDS
         self._copies: dict[int, list[Sequence[Any]]] = {}
 
@@ -92,6 +92,22 @@ class Bench:
         result.error, result.config = candidate.check.verify(), candidate.configs[index]
         result.microseconds = taken
         return result
+
+    def survey(self, candidate: Candidate) -> list[float | None]:
+        """A brief timing of each configuration, in microseconds. None if it does not fit."""
+        calls, times = self._rotation(candidate.inputs), []
+        for config in candidate.configs:
+            trial = _try(candidate, config)
+            if "fault" in trial:
+                raise RuntimeError(f"{self._problem}, {config}: {trial['fault']}")
+            if "error" not in trial:
+                times.append(None)
+                continue
+            taken = _median(_capture(candidate, config, calls), SURVEY_REPLAYS)
+            times.append(taken / len(calls))
+            # A card that works without rest lowers its clock.
+            time.sleep((WARM_REPLAYS + SURVEY_REPLAYS) * taken * 1e-6)
+        return times
 
     def _rotation(self, inputs: Sequence[Any]) -> list[Sequence[Any]]:
         """The inputs of each call of a graph. The first has the originals."""

@@ -37,6 +37,21 @@ def nvfp4(setting: Setting, *shape: int, scales: range = USUAL_SCALES) -> qt.Sca
     )
 
 
+def matrix(setting: Setting, format: str, *shape: int) -> torch.Tensor | qt.ScaledTensor:
+    """In any format or 16-bit dtype, with values so small that no product overflows float16."""
+    *leading, depth = shape
+    if format == "nvfp4":
+        return blocked(setting, nvfp4(setting, *shape, scales=SMALL_SCALES))
+    if format in ("float16", "bfloat16"):
+        values = normal(setting, *shape, dtype=getattr(torch, format))
+        return values.div_(4) if setting.has_data else values
+    data = random_bytes(setting, *leading, depth // 2 if format == "mxfp4" else depth)
+    if format == "mxfp8" and setting.has_data:
+        data &= 0xBF  # No NaN, and less than 2.
+    scales = random_bytes(setting, *leading, depth // 32, among=range(121, 125))
+    return blocked(setting, qt.ScaledTensor(data, scales, format))
+
+
 def part(tensor: qt.ScaledTensor, start: int, count: int) -> qt.ScaledTensor:
     """Some rows of a matrix with natural scales, in place."""
     rows = slice(start, start + count)

@@ -1,0 +1,119 @@
+"""The tiles that the cost model picks, held against what the compiler makes of them."""
+
+import itertools
+import json
+import re
+
+import numpy as np
+import pytest
+from ops_support import HALVES, PAIRS
+
+import fit_cost
+import quartile as qt
+from problems import layers, shapes
+from quartile._native import cost
+from quartile.ops import _dense, _kernels, _plans, _tiles
+from quartile.ops._work import Extent, Tile, Work
+
+
+def test_tiles_fill_the_gpu_before_they_grow():
+    def tiles(rows, columns):
+        tile = _tiles.choose(Work((Extent(1, rows, columns),), 4096, (4, 4)), "sm_90a", 132)
+        return tile.rows * tile.columns // tile.parts, tile.copies * tile.parts * tile.splits
+
+    assert tiles(8192, 8192)[0] == 128 * 256
+    for rows, columns in [(16, 7168), (128, 4096), (7168, 128), (1000, 1000)]:
+        assert 66 < tiles(rows, columns)[1] <= 132
+
+
+def test_every_kind_of_work_has_a_tile(target):
+    sides = (1, 40, 128, 1000, 33000)
+    for rows, columns, a, b, weights, block in itertools.product(
+        sides, sides, (4, 8, 16), (4, 8, 16), (1, 2), (1, 32)
+    ):
+        work = Work((Extent(1, rows, columns),), 2880, (a, *[b] * weights), block)
+        assert _tiles.candidates(work, target, 132)
+        assert _tiles.candidates(work._replace(allows_clusters=False), target, 1)
+        if (a == 16) != (b == 16):
+            assert _tiles.candidates(work._replace(has_partial_sums=True), target, 132)
+
+
+def unwritten(kind, layout, *shape):
+    if kind in HALVES:
+        return np.empty(shape, HALVES[kind])
+    return qt.empty_scaled(shape, kind, like=np.empty(0), scale_layout=layout, global_scale=1.0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", ["blocked", "natural"])
+@pytest.mark.parametrize("weights", [1, 2], ids=["gemm", "dual"])
+@pytest.mark.parametrize("kinds", PAIRS, ids="-".join)
+def test_the_largest_tiles_fit(target, kinds, weights, layout):
+    """Problems that are too large to simulate are only compiled."""
+    for M, N in [(8200, 8200), (100, 33000), (33000, 16), (1, 33000)]:
+        a, b = unwritten(kinds[0], layout, M, 2880), unwritten(kinds[1], layout, N, 2880)
+        c = np.empty((M, N), np.float16)
+        if weights == 1:
+            kernel, plan, inputs = _kernels.gemm, _dense._plan_gemm, (a, b, None)
+        else:
+            kernel, plan, inputs = _kernels.dual_gemm_silu, _dense._plan_dual, (a, b, b)
+        tile = plan(*inputs, c, None).choose_tile()
+        arguments = map(_plans.argument, (*inputs, c))
+        assert kernel.warmup(*arguments, *tile.constants, **tile.options).asm["cubin"]
+
+
+def compile_gemm(kinds, M, N, K, tile=None):
+    """The tile, by default the library's, and the kernel with it."""
+    a, b = unwritten(kinds[0], "blocked", M, K), unwritten(kinds[1], "blocked", N, K)
+    arrays = a, b, None, np.empty((M, N), np.float16)
+    tile = tile or _dense._plan_gemm(*arrays, None).choose_tile()
+    arguments = map(_plans.argument, arrays)
+    return tile, _kernels.gemm.warmup(*arguments, *tile.constants, **tile.options)
+
+
+def loads_rows_of_other_tiles(kinds, M, N, K, tile=None):
+    tile, kernel = compile_gemm(kinds, M, N, K, tile)
+    # Blocked scales have maps of three axes, and the address of `a` is the first argument.
+    maps = [each for each in json.loads(kernel.manifest)["tensor_maps"] if len(each["box"]) == 2]
+    rows, columns = (each["box"][1] for each in sorted(maps, key=lambda each: each["address"]))
+    return tile.rows < min(rows, M) or tile.columns < min(columns, N)
+
+
+@pytest.mark.parametrize(
+    "kinds", [("float16", "nvfp4"), ("float16", "float16"), ("nvfp4", "nvfp4")], ids="-".join
+)
+def test_no_pick_is_padded_with_the_rows_of_other_tiles(target, kinds):
+    for shape in (8, 8192, 8192), (32, 2560, 4096), (6144, 16, 2048), (192, 320, 1024):
+        assert not loads_rows_of_other_tiles(kinds, *shape)
+
+
+def test_a_narrow_tile_would_be(target):
+    assert loads_rows_of_other_tiles(("float16", "nvfp4"), 16, 8192, 8192, Tile(16, 32, 256, 256))
+
+
+def test_every_candidate_fills_the_rows_of_an_mma(target):
+    least = 64 if target == "sm_90a" else 128
+    sides = (2, 20, 64, 100, 5000)
+    for rows, columns, bits in itertools.product(sides, sides, [(4, 4), (16, 4), (16, 16, 16)]):
+        for tile in _tiles.candidates(Work((Extent(1, rows, columns),), 4096, bits), target, 132):
+            is_full = max(tile.rows, tile.columns) // tile.parts >= least
+            assert is_full or tile.rows >= rows or tile.columns >= columns
+
+
+def test_the_manual_gives_the_error_of_the_built_constants():
+    page = (fit_cost.RECORDED.parents[3] / "docs" / "performance.md").read_text(encoding="utf-8")
+    for name, products in fit_cost.load(fit_cost.RECORDED).items():
+        rms, regrets = fit_cost.judge(products, cost.Constants())
+        figures = [f"{each:.1%}" for each in (rms, regrets.mean(), regrets.max())]
+        [row] = re.findall(rf"(?im)^\| {name} \|.*", page)
+        assert re.findall(r"[\d.]+%", row) == figures
+
+
+def test_the_model_is_fitted_and_judged_on_shapes_of_their_own():
+    fitted, held_out = (
+        {weight[1:3] for weights in models.values() for weight in weights}
+        for models in (layers.FITTED, layers.HELD_OUT)
+    )
+    benchmark = {each[1:] for each in [*shapes.GEMM, *shapes.DUAL, *shapes.GROUPED]}
+    benchmark |= {(4096, 4096), (8192, 8192), (1024, 7168)}
+    assert not fitted & held_out and not benchmark & (fitted | held_out)

@@ -42,6 +42,7 @@ void quartile::buildTileToTileGPUPipeline(OpPassManager &pipeline,
   kernel.addPass(tilegpu::createDrainInPiecesPass());
   kernel.addPass(tilegpu::createOverlapAccumulatorsPass());
 
+  kernel.addPass(tilegpu::createStageStoresPass());
   kernel.addPass(tilegpu::createAssignRolesPass());
   kernel.addPass(tilegpu::createShareRingsPass());
   kernel.addPass(tilegpu::createSplitRolesPass());

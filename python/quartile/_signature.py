@@ -80,7 +80,14 @@ class Constant:
 
 Argument = Scalar | Pointer | View | Descriptor | Scaled | Group | Constant
 
-SWITCHES = ("persistent", "dependent_launch", "eviction_hints", "swap_operands", "vector_dots")
+SWITCHES = (
+    "persistent",
+    "dependent_launch",
+    "eviction_hints",
+    "swap_operands",
+    "vector_dots",
+    "async_stores",
+)
 """The options that are True, False, or None for the compiler's choice."""
 
 
@@ -98,6 +105,7 @@ class Options:
     eviction_hints: bool | None = None
     swap_operands: bool | None = None
     vector_dots: bool | None = None
+    async_stores: bool | None = None
     no_tma: bool = False
     unguarded: bool = False
     may_alias: bool = False

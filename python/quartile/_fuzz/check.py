@@ -46,6 +46,7 @@ _REMARKS = {
     "raised": "becomes a tile of a view",
     "cp.async": "pipelined with cp.async",
     "vector": "is computed by threads",
+    "TMA store": "is stored by TMA",
     "in place": "sum in tensor memory",
     "tensor factor": "is a factor in tensor memory",
 }

@@ -44,6 +44,7 @@ class Config:
     eviction_hints: bool | None = None
     swap_operands: bool | None = None
     vector_dots: bool | None = None
+    async_stores: bool | None = None
 
     def __post_init__(self) -> None:
         if self.maxnreg is not None:

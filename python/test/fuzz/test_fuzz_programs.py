@@ -29,7 +29,16 @@ def check(seeds, place, jobs=1, assemble=False):
 @pytest.mark.parametrize("place", PLACES)
 def test_a_sample_is_right_and_reaches_every_schedule(place, first):
     taken = check(range(first, first + 100), place).schedules
-    wanted = ["multicast", "split", "persistent", "TMA", "raised", "cp.async", "chained"]
+    wanted = [
+        "multicast",
+        "split",
+        "persistent",
+        "TMA",
+        "raised",
+        "cp.async",
+        "chained",
+        "TMA store",
+    ]
     assert all(taken[each] >= 2 for each in wanted + ["pair"] * (place == "sm_100a")), taken
 
 

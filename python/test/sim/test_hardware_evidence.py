@@ -67,6 +67,7 @@ VARIANTS += [
     (NVFP4, NVFP4, 96, (128, 128, True), {}),
     (NVFP4, NVFP4, 512, (128, 64, False), {"warp_specialize": False}),
     (NVFP4, NVFP4, 512, (128, 192, False), {"persistent": True}),
+    (NVFP4, NVFP4, 512, (128, 64, False), {"async_stores": True}),
     (NVFP4, NVFP4, 512, (128, 128, True), {"num_ctas": 2, "split_k": 2, "eviction_hints": False}),
     (NVFP4, NVFP4, 512, (256, 128, False), {"num_ctas": 2, "eviction_hints": False}),
 ]

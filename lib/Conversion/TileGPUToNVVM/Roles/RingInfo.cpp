@@ -78,7 +78,7 @@ FailureOr<RingInfo> RingInfo::get(RingOp ring, RolesOp roles,
           "uses a ring, but is not a ring op within a role");
     if (isa<RingAcquireOp, RingWaitOp>(user) &&
         llvm::all_of(user->getResult(0).getUsers(),
-                     llvm::IsaPred<TmaLoadOp, RingPositionOp>))
+                     llvm::IsaPred<TmaLoadOp, TmaStoreOp, RingPositionOp>))
       return user->emitOpError("never hands its slot on");
     if (auto wait = dyn_cast<RingWaitOp>(user))
       consumers.insert({getRole(wait), wait.getAgent()});
@@ -105,6 +105,12 @@ FailureOr<RingInfo> RingInfo::get(RingOp ring, RolesOp roles,
   if (ring.getAcrossCluster() &&
       (info.producer != Agent::Threads || llvm::any_of(consumers, isMma)))
     return ring.emitOpError("spans the cluster, so only threads may use it");
+
+  if (ring.isReadByTma() &&
+      (info.producer != Agent::Threads || ring.getAcrossCluster() ||
+       ring.getReusesMemory() || info.holdsTensorMemory()))
+    return ring.emitOpError("is read by TMA, so it needs shared memory of its "
+                            "own, which threads of its CTA fill");
 
   if (ring.getAcrossCluster())
     info.full.reach = info.empty.reach = Reach::Cluster;

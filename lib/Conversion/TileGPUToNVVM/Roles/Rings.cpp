@@ -148,6 +148,12 @@ void lowering::awaitLastRelease(Emitter &e, RingAcquireOp acquire,
   });
 }
 
+void lowering::awaitStores(Emitter &e, bool onlyReads) {
+  NVVM::CpAsyncBulkCommitGroupOp::create(e);
+  NVVM::CpAsyncBulkWaitGroupOp::create(e, /*group=*/0,
+                                       onlyReads ? e.getUnitAttr() : nullptr);
+}
+
 /// Each lane that has a CTA to tell arrives on that one's barrier.
 static void arriveFromWarp(Emitter &e, Value barrier, Reach reach,
                            Ordering ordering) {
@@ -181,6 +187,13 @@ static void arrive(Emitter &e, Value slot, bool isFull, Agent agent,
       NVVM::Tcgen05CommitOp::create(
           e, e.toSharedPointer(barrier),
           reach == Reach::Own ? Value() : getPartsMask(e), getCtaGroup(e));
+    });
+  if (agent == Agent::Tma)
+    return schedule.inIssuingThread(e, agent, [&] {
+      awaitStores(e, /*onlyReads=*/true);
+      NVVM::MBarrierArriveOp::create(e, Type(), e.toSharedPointer(barrier),
+                                     Value(), NVVM::MemScopeKind::CTA,
+                                     /*relaxed=*/false);
     });
   if (agent == Agent::Copy) {
     NVVM::CpAsyncMBarrierArriveOp::create(e, e.toSharedPointer(barrier),
@@ -247,12 +260,15 @@ static Lowered lowerPosition(Emitter &e, RingPositionOp op,
                 llvm::Log2_32(slotBarrierBytes));
 }
 
+static SmallVector<Value> innermostFirst(ArrayRef<ValueRange> coordinates) {
+  return llvm::map_to_vector(llvm::reverse(coordinates),
+                             [](ValueRange each) { return each.front(); });
+}
+
 static Lowered lowerTmaLoad(Emitter &e, TmaLoadOp op,
                             Operands<TmaLoadOp> operands,
                             const Schedule &schedule) {
-  SmallVector<Value> coordinates;
-  for (ValueRange coordinate : llvm::reverse(operands.getCoordinates()))
-    coordinates.push_back(coordinate.front());
+  SmallVector<Value> coordinates = innermostFirst(operands.getCoordinates());
   Value buffer = operands.getBuffer().front();
   Value barrier = operands.getSlot().front();
   NVVM::CTAGroupKindAttr group;
@@ -269,6 +285,29 @@ static Lowered lowerTmaLoad(Emitter &e, TmaLoadOp op,
         op.getMulticast() ? getPartsMask(e) : Value(),
         op.getPolicy() ? operands.getPolicy().front() : Value(),
         NVVM::TMALoadMode::TILE, isLocal, group, /*predicate=*/Value());
+  });
+  return {};
+}
+
+static Lowered lowerTmaStore(Emitter &e, TmaStoreOp op,
+                             Operands<TmaStoreOp> operands,
+                             const Schedule &schedule) {
+  SmallVector<Value> coordinates = innermostFirst(operands.getCoordinates());
+  schedule.inIssuingThread(e, Agent::Tma, [&] {
+    if (op.getOrdered())
+      awaitStores(e, /*onlyReads=*/false);
+    // Unlike a load, a store faults at a negative coordinate.
+    Value isValid;
+    for (Value coordinate : coordinates)
+      isValid =
+          e.both(isValid, e.compare(LLVM::ICmpPredicate::sge, coordinate, 0));
+    e.when(isValid, [&] {
+      NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
+          e, operands.getMap().front(),
+          e.toSharedPointer(operands.getBuffer().front()), coordinates,
+          /*l2CacheHint=*/Value(), NVVM::TMAStoreMode::TILE,
+          /*predicate=*/Value());
+    });
   });
   return {};
 }
@@ -290,4 +329,5 @@ void lowering::populateRingPatterns(Patterns &patterns,
   addScheduled(patterns, schedule, lowerRelease);
   addScheduled(patterns, schedule, lowerPosition);
   addScheduled(patterns, schedule, lowerTmaLoad);
+  addScheduled(patterns, schedule, lowerTmaStore);
 }

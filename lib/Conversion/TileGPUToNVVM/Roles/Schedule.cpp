@@ -85,7 +85,7 @@ static bool contains(RoleOp role) {
 static bool onlyIssues(RoleOp role) {
   bool issues = false, hasTiles = false;
   role.walk([&](Operation *op) {
-    issues |= isa<TmaLoadOp, MmaOp>(op);
+    issues |= isa<TmaLoadOp, TmaStoreOp, MmaOp>(op);
     hasTiles |= llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>);
   });
   return role.getWarps() == 1 && issues && !hasTiles;
@@ -116,6 +116,17 @@ void Schedule::drainReleases(RoleOp role) {
   }
 }
 
+/// Keeps the kernel from ending before what TMA stores for it is written.
+void Schedule::drainStores(RoleOp role) {
+  role.walk([&](TmaStoreOp store) {
+    OpBuilder builder = OpBuilder::atBlockEnd(role.getBody());
+    Emitter e(builder, store, target);
+    inIssuingThread(e, Agent::Tma,
+                    [&] { awaitStores(e, /*onlyReads=*/false); });
+    return WalkResult::interrupt();
+  });
+}
+
 std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
                                            const Target &target) {
   if (failed(checkRegisters(roles, target)))
@@ -140,7 +151,7 @@ std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
       return op->emitOpError("needs tensor memory, but the kernel has none");
     if (auto role = dyn_cast<RoleOp>(op); role && onlyIssues(role)) {
       schedule->issuers.insert(role);
-      if (!contains<TmaLoadOp>(role))
+      if (!contains<TmaLoadOp, TmaStoreOp>(role))
         schedule->multipliers.insert(role);
     }
     return success();
@@ -152,6 +163,7 @@ std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
   for (RoleOp role : roles.getOps<RoleOp>()) {
     drainCopies(role);
     schedule->drainReleases(role);
+    schedule->drainStores(role);
   }
   return schedule;
 }

@@ -58,6 +58,7 @@ private:
 
   mlir::LogicalResult gatherRing(Emitter &e, tilegpu::RingOp ring);
   void drainReleases(tilegpu::RoleOp role);
+  void drainStores(tilegpu::RoleOp role);
   void setUp(Emitter &e);
   void initializeBarriers(Emitter &e);
   /// Comes after lowering, when the maps have become pointers.
@@ -93,6 +94,10 @@ inline bool isInTensorMemory(mlir::Type type) {
 /// Has the producer that `acquire` belongs to wait until its last slot is free.
 void awaitLastRelease(Emitter &e, tilegpu::RingAcquireOp acquire,
                       const Schedule &schedule);
+
+/// Has a thread wait until TMA has written, or only read, all that the thread
+/// has told it to store.
+void awaitStores(Emitter &e, bool onlyReads);
 
 void populateRingPatterns(Patterns &patterns, const Schedule &schedule);
 void populateBufferPatterns(Patterns &patterns, const Schedule &schedule);

@@ -64,7 +64,8 @@ void Schedule::prefetchTensorMaps() {
     return isa<LLVM::LLVMPointerType>(map.getType()) &&
            llvm::any_of(
                map.getUsers(),
-               llvm::IsaPred<NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp>);
+               llvm::IsaPred<NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp,
+                             NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp>);
   });
   if (maps.empty())
     return;

@@ -75,7 +75,7 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
     return verifyPositive(op, attribute);
   if (llvm::is_contained({kPersistentAttr, kDependentLaunchAttr,
                           kEvictionHintsAttr, kSwapOperandsAttr,
-                          kVectorDotsAttr},
+                          kVectorDotsAttr, kAsyncStoresAttr},
                          name))
     return isa<BoolAttr>(attribute.getValue())
                ? success()

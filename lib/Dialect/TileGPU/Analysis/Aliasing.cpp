@@ -20,20 +20,21 @@ static bool isAddress(Value value) {
 
 Value tilegpu::getAddress(Operation *op) {
   if (isa<tile::LoadOp, tile::StoreOp, tile::AtomicRMWOp, tile::AtomicCASOp,
-          tile::ViewLoadOp, tile::ViewStoreOp, TmaLoadOp, CopyAsyncOp>(op))
+          tile::ViewLoadOp, tile::ViewStoreOp, TmaLoadOp, TmaStoreOp,
+          CopyAsyncOp>(op))
     return op->getOperand(0);
   return {};
 }
 
 bool tilegpu::writesGlobalMemory(Operation *op) {
   auto effects = dyn_cast<MemoryEffectOpInterface>(op);
-  if (!effects || !isa<tile::TileDialect>(op->getDialect()))
+  if (!effects)
     return false;
   SmallVector<MemoryEffects::EffectInstance> instances;
   effects.getEffects(instances);
   return llvm::any_of(instances, [](const MemoryEffects::EffectInstance &each) {
     return isa<MemoryEffects::Write>(each.getEffect()) &&
-           !isa<tile::Host>(each.getResource());
+           isa<tile::GlobalMemory>(each.getResource());
   });
 }
 

@@ -2,6 +2,8 @@
 
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 
+#include "quartile/Dialect/Tile/IR/Tile.h"
+
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Interfaces/FoldInterfaces.h"
 

@@ -42,6 +42,13 @@ LogicalResult RingOp::verify() {
   return success();
 }
 
+bool RingOp::isReadByTma() {
+  return llvm::any_of((*this)->getUsers(), [](Operation *user) {
+    auto wait = dyn_cast<RingWaitOp>(user);
+    return wait && wait.getAgent() == Agent::Tma;
+  });
+}
+
 /// `CloseOp` is what hands on the slots that `op` opens.
 template <typename CloseOp, typename OpT>
 static LogicalResult verifySlot(OpT op) {
@@ -70,8 +77,7 @@ LogicalResult RingAcquireOp::verify() {
 }
 
 LogicalResult RingWaitOp::verify() {
-  if (getAgent() == Agent::Tma || getAgent() == Agent::Copy)
-    return emitOpError() << "cannot be by " << stringifyEnum(getAgent())
-                         << ", which only fills rings";
+  if (getAgent() == Agent::Copy)
+    return emitOpError("cannot be by copy, which only fills rings");
   return verifySlot<RingReleaseOp>(*this);
 }

@@ -49,6 +49,25 @@ LogicalResult TmaPrefetchOp::verify() {
   return verifyCoordinates(*this, getMap(), getCoordinates().size());
 }
 
+template <typename CopyOp>
+static LogicalResult verifyBox(CopyOp op, StringRef direction) {
+  Value operand = op.getMap();
+  if (failed(verifyCoordinates(op, operand, op.getCoordinates().size())))
+    return failure();
+  auto map = operand.getDefiningOp<TensorMapOp>();
+  if (!map)
+    return success();
+  BufferType buffer = op.getBuffer().getType();
+  int64_t boxBytes =
+      llvm::product_of(map.getBox(), int64_t{map.getElementBytes()});
+  int64_t bytes =
+      llvm::product_of(buffer.getShape()) * buffer.getElementBits() / 8;
+  if (boxBytes != bytes)
+    return op.emitOpError() << "copies a box of " << boxBytes << " bytes "
+                            << direction << " a buffer of " << bytes;
+  return success();
+}
+
 LogicalResult TmaLoadOp::verify() {
   auto acquire = getSlot().getDefiningOp<RingAcquireOp>();
   if (!acquire || acquire.getAgent() != Agent::Tma)
@@ -57,18 +76,20 @@ LogicalResult TmaLoadOp::verify() {
     return emitOpError("must be in the block that acquires its slot");
   if (getMulticast() && getCluster(*this).getParts() != 2)
     return emitOpError("can multicast only in a cluster of two parts");
-  if (failed(verifyCoordinates(*this, getMap(), getCoordinates().size())))
-    return failure();
-  auto map = getMap().getDefiningOp<TensorMapOp>();
-  if (!map)
-    return success();
-  BufferType buffer = getBuffer().getType();
-  int64_t boxBytes =
-      llvm::product_of(map.getBox(), int64_t{map.getElementBytes()});
-  int64_t bytes =
-      llvm::product_of(buffer.getShape()) * buffer.getElementBits() / 8;
-  if (boxBytes != bytes)
-    return emitOpError() << "copies a box of " << boxBytes
-                         << " bytes into a buffer of " << bytes;
-  return success();
+  return verifyBox(*this, "into");
+}
+
+LogicalResult TmaStoreOp::verify() {
+  auto wait = getSlot().getDefiningOp<RingWaitOp>();
+  if (!wait || wait.getAgent() != Agent::Tma)
+    return emitOpError("needs a slot that was waited for by tma");
+  auto isReleased = [&](Operation *user) {
+    return isa<RingReleaseOp>(user) && user->getBlock() == wait->getBlock() &&
+           user->isBeforeInBlock(*this);
+  };
+  if (wait->getBlock() != (*this)->getBlock() ||
+      llvm::any_of(getSlot().getUsers(), isReleased))
+    return emitOpError("must be in the block that waits for its slot, before "
+                       "the release");
+  return verifyBox(*this, "from");
 }

@@ -46,8 +46,11 @@ quartile_library(QuartileTileGPUTransforms
   Roles/SplitRoles.cpp
   Roles/VerifyRings.cpp
   SetTarget.cpp
+  Stores/StageStores.cpp
+  Stores/TmaStore.cpp
   Support/Factors.cpp
   Support/LiveRange.cpp
+  Support/MappedView.cpp
   Support/Preconditions.cpp
   Support/Rewriting.cpp
   Support/Rings.cpp
@@ -62,5 +65,6 @@ quartile_library(QuartileTileGPUTransforms
   TensorCore/Wgmma.cpp
 
   PCH MLIRHeaders
-  LINK QuartileCost QuartileTileGPUAnalysis MLIRPass MLIRTransformUtils)
+  LINK QuartileCost QuartileTileGPUAnalysis MLIRDialectUtils MLIRPass
+       MLIRTransformUtils)
 target_include_directories(QuartileTileGPUTransforms PRIVATE .)

@@ -17,6 +17,7 @@ _OPTIONS = {
     "dependent_launch": (0.05, (False,)),
     "eviction_hints": (0.03, (False,)),
     "vector_dots": (0.04, (False,)),
+    "async_stores": (0.4, (True, True, True, False)),
 }
 """How often each is given, and its values."""
 

@@ -34,10 +34,10 @@ func.func @other_buffers() {
 
 // -----
 
-func.func @tma_consumes() {
+func.func @a_copy_consumes() {
   %ring = tilegpu.ring ["a"] : !tilegpu.ring<!lhs>
-  // expected-error @below {{cannot be by tma, which only fills rings}}
-  %slot, %a = tilegpu.ring.wait %ring by tma : !tilegpu.ring<!lhs>
+  // expected-error @below {{cannot be by copy, which only fills rings}}
+  %slot, %a = tilegpu.ring.wait %ring by copy : !tilegpu.ring<!lhs>
   return
 }
 

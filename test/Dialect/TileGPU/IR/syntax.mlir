@@ -156,3 +156,15 @@ func.func @shared_and_overlapped(%map: !tilegpu.tensor_map, %i: i32, %policy: i6
   %1 = tilegpu.buffer.advance %scales by %i : !lhs_scales
   return
 }
+
+// CHECK-LABEL: @stores
+// CHECK: %[[SLOT:.*]], %[[FROM:.*]] = tilegpu.ring.wait %{{.*}} by tma :
+// CHECK: tilegpu.tma_store %arg0[%arg1, %arg1] from %[[FROM]] of %[[SLOT]] : !tilegpu.buffer
+// CHECK: tilegpu.tma_store %arg0[%arg1] from %[[FROM]] of %[[SLOT]] ordered : !tilegpu.buffer
+func.func @stores(%map: !tilegpu.tensor_map, %i: i32) {
+  %ring = tilegpu.ring ["c"] : !tilegpu.ring<!lhs>
+  %slot, %c = tilegpu.ring.wait %ring by tma : !tilegpu.ring<!lhs>
+  tilegpu.tma_store %map[%i, %i] from %c of %slot : !lhs
+  tilegpu.tma_store %map[%i] from %c of %slot ordered : !lhs
+  return
+}

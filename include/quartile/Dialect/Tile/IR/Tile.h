@@ -38,6 +38,7 @@ constexpr llvm::StringLiteral kDependentLaunchAttr = "tile.dependent_launch";
 constexpr llvm::StringLiteral kEvictionHintsAttr = "tile.eviction_hints";
 constexpr llvm::StringLiteral kSwapOperandsAttr = "tile.swap_operands";
 constexpr llvm::StringLiteral kVectorDotsAttr = "tile.vector_dots";
+constexpr llvm::StringLiteral kAsyncStoresAttr = "tile.async_stores";
 constexpr llvm::StringLiteral kNoWarpSpecializeAttr = "tile.no_warp_specialize";
 constexpr llvm::StringLiteral kNoTMAAttr = "tile.no_tma";
 constexpr llvm::StringLiteral kUnguardedAttr = "tile.unguarded";

@@ -43,6 +43,10 @@ def TileGPU_RingOp : TileGPU_Op<"ring"> {
     (`depth` $depth^)? (`overlap` $overlap^)? (`at` $offsets^)? (`barriers` $barriers^)?
     attr-dict `:` qualified(type($result))
   }];
+  let extraClassDeclaration = [{
+    /// Whether the ring holds tiles on their way to global memory.
+    bool isReadByTma();
+  }];
   let hasVerifier = 1;
 }
 

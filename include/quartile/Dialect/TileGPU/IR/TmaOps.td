@@ -57,4 +57,34 @@ def TileGPU_TmaLoadOp : TileGPU_Op<"tma_load", [AttrSizedOperandSegments]> {
   let hasVerifier = 1;
 }
 
+def TileGPU_GlobalMemory : Resource<"::quartile::tile::GlobalMemory">;
+
+def TileGPU_TmaStoreOp : TileGPU_Op<"tma_store"> {
+  let summary = "Start copying one box from a slot to an array";
+  let description = [{
+    A box that starts at a negative coordinate is dropped whole. Of any other,
+    what lies outside the array is dropped, but a row ends only at a multiple of
+    16 bytes.
+
+    The slot's release waits until the box has been read, and the end of the
+    role until it has been written. Boxes arrive in any order, except that one
+    with `ordered` starts after all earlier ones of its role have arrived.
+
+    ```mlir
+    tilegpu.tma_store %map[%row, %column] from %c of %slot
+        : !tilegpu.buffer<128x64xf16, #shared>
+    ```
+  }];
+  let arguments = (ins
+      Arg<TileGPU_TensorMapType, "", [MemWrite<TileGPU_GlobalMemory>]>:$map,
+      Variadic<I32>:$coordinates,
+      Arg<TileGPU_SharedBuffer, "", [MemRead]>:$buffer,
+      TileGPU_SlotType:$slot, UnitAttr:$ordered);
+  let assemblyFormat = [{
+    $map `[` $coordinates `]` `from` $buffer `of` $slot (`ordered` $ordered^)?
+    attr-dict `:` qualified(type($buffer))
+  }];
+  let hasVerifier = 1;
+}
+
 #endif // QUARTILE_DIALECT_TILEGPU_IR_TMAOPS_TD

@@ -146,12 +146,22 @@ def OverlapAccumulatorsPass : SchedulePass<"tilegpu-overlap-accumulators"> {
   }];
 }
 
+def StageStoresPass : SchedulePass<"tilegpu-stage-stores"> {
+  let summary = "Pass the tiles that are stored to views through rings to TMA";
+  let description = [{
+    Threads write a tile to a ring, a piece at a time, and go on while TMA
+    stores it. Applies where `tile.async_stores` or the compiler's rule asks for
+    it, the result is the same and shared memory has room. A remark says which
+    stores use TMA, and why one that was asked to does not.
+  }];
+}
+
 def AssignRolesPass : SchedulePass<"tilegpu-assign-roles"> {
   let summary = "Decide which warps fill each ring";
   let description = [{
-    Marks ops with `tilegpu.role`: "load" drives TMA, "mma" drives the tensor
-    core and "transform" computes factors. Other ops with side effects belong to
-    "compute"; ops without go wherever they are needed. The kernel's
+    Marks ops with `tilegpu.role`: "load" and "store" drive TMA, "mma" drives
+    the tensor core and "transform" computes factors. Other ops with side effects
+    belong to "compute"; ops without go wherever they are needed. The kernel's
     `tilegpu.warps` gives the size of each role.
   }];
 }

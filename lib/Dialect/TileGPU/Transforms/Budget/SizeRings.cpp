@@ -78,6 +78,10 @@ static Depths getDepths(RingOp ring, unsigned least, unsigned numStages) {
   }
   if (uses <= 1)
     return {ring};
+  // With room for the pieces of one tile, threads need not wait for TMA.
+  if (ring.isReadByTma())
+    return {ring, least, least, 2,
+            uses < deepest ? uses : std::max(2u, fillsInATrip)};
   // Threads that stage a factor for their own `wgmma` never get further ahead.
   if (producer == Agent::Threads &&
       llvm::all_equal(llvm::map_range(ring->getUsers(), getRole)))

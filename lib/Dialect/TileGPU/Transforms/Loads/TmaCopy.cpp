@@ -7,60 +7,14 @@
 #include "Support/Rings.h"
 
 #include "quartile/Analysis/ControlFlow.h"
-#include "quartile/Dialect/TileGPU/Analysis/HostValues.h"
 #include "quartile/Layout/NamedLayouts.h"
 #include "quartile/Target/Descriptors.h"
-
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/IR/IRMapping.h"
-#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace quartile;
 using namespace quartile::tilegpu;
 
-static constexpr unsigned maxMapRank = 5;
-static constexpr int64_t maxBoxExtent = 256;
-static constexpr int64_t unitBits = 128;
 static constexpr int64_t sectorBits = 256;
-/// Slabs must start on a whole swizzle pattern, which has this many rows.
-static constexpr int64_t patternRows = 8;
-/// An atom is described as words, as a box cannot be 512 elements wide.
-static constexpr int64_t atomWords = scaleAtomRows * scaleAtomColumns / 4;
-/// Each alternative's map takes 128 of the 32764 bytes of a kernel's
-/// parameters.
-static constexpr unsigned maxAlternatives = 32;
-
-/// The first of a view's operands that the launcher cannot compute, or null.
-static Value findUnknown(ArrayRef<Value> operands) {
-  auto unknown = llvm::find_if_not(
-      operands, [](Value value) { return getHostExpr(value).has_value(); });
-  return unknown == operands.end() ? nullptr : *unknown;
-}
-
-/// What `operands` are if `condition` has the value `holds`.
-static SmallVector<Value> assume(ArrayRef<Value> operands, Value condition,
-                                 bool holds) {
-  return llvm::map_to_vector(operands, [&](Value value) -> Value {
-    auto select = value.getDefiningOp<arith::SelectOp>();
-    if (!select || select.getCondition() != condition)
-      return value;
-    return holds ? select.getTrueValue() : select.getFalseValue();
-  });
-}
-
-/// Whether a view with these operands is known at launch, or is picked at run
-/// time from views that are, as the entry of a list is. `count` counts those.
-static bool isKnownAtLaunch(ArrayRef<Value> operands, unsigned &count) {
-  Value unknown = findUnknown(operands);
-  if (!unknown)
-    return ++count <= maxAlternatives;
-  auto select = unknown.getDefiningOp<arith::SelectOp>();
-  return select &&
-         isKnownAtLaunch(assume(operands, select.getCondition(), true),
-                         count) &&
-         isKnownAtLaunch(assume(operands, select.getCondition(), false), count);
-}
 
 /// Whether only MMAs read `scales`, as those of a right factor, and leave out
 /// at least half an atom's rows.
@@ -83,60 +37,31 @@ static bool hasSpareRows(tile::ViewLoadOp scales) {
 
 llvm::Expected<TmaCopy> TmaCopy::plan(tile::ViewLoadOp load,
                                       AxisAnalysis &axes) {
-  if (load->getParentOfType<func::FuncOp>()->hasAttr(tile::kNoTMAAttr))
-    return llvm::createStringError(
-        "an argument is empty or has a shape that TMA cannot address");
-  if (const Target *target = getTarget(load); !target || !target->hasTma)
-    return llvm::createStringError("the target has no TMA");
-  if (load.getType().getRank() != 2)
-    return llvm::createStringError("it is not a matrix");
-  TmaCopy copy(load);
-  auto view = copy.view = load.getView().getDefiningOp<tile::MakeViewOp>();
-  unsigned alternatives = 0;
-  if (!view || !isKnownAtLaunch(copy.getOperands(), alternatives))
-    return llvm::createStringError(
-        alternatives > maxAlternatives
-            ? "it is picked from too many views"
-            : "its address, shape or strides are not known at launch");
-  unsigned rank = view.getShape().size();
-  if (rank + copy.isBlocked() > maxMapRank)
-    return llvm::createStringError("it has too many axes");
-
+  llvm::Expected<MappedView> view = MappedView::get(load, load.getType(), axes);
+  if (!view)
+    return view.takeError();
+  TmaCopy copy(load, *view);
+  unsigned rank = view->getShape().size();
   Type element = load.getType().getElementType();
   unsigned bits = tile::getElementBitWidth(element);
-  int64_t unit = unitBits / bits;
   auto divides = [&](int64_t factor, Value value) {
     return axes.getDivisibility(value) % factor == 0;
   };
-  SmallVector<Value> strides = view.getStrides();
   if (copy.isBlocked()) {
     copy.granule = {scaleAtomRows, scaleAtomColumns};
   } else {
-    copy.innerAxis = matchPattern(strides.back(), m_One()) ? 1 : 0;
-    Value *inner = &strides[rank - 2 + copy.innerAxis];
-    if (!matchPattern(*inner, m_One()))
-      return llvm::createStringError("neither axis of the tile is contiguous");
-    strides.erase(inner);
-    copy.granule[copy.innerAxis] = unit;
+    int64_t unit = copy.granule[copy.innerAxis] = tmaUnitBits / bits;
     // TMA would round them up, and so read what the program does not.
     if (load.isConfined() && getUsedExtent(load, copy.innerAxis) < unit)
       return llvm::createStringError("its rows are shorter than 16 bytes");
   }
-  if (!divides(unitBits / 8, view.getBase()))
-    return llvm::createStringError("its address is not a multiple of 16");
-  if (!llvm::all_of(strides,
-                    [&](Value stride) { return divides(unit, stride); }))
-    return llvm::createStringError("a stride is not a multiple of 16 bytes");
-  if (bits < 8 &&
-      !divides(8 / bits, view.getShape()[rank - 2 + copy.innerAxis]))
-    return llvm::createStringError("its rows may end inside a byte");
 
   SmallVector<int64_t> shape(load.getType().getShape());
   copy.needsMask.assign(rank, !load.getFillBits().isZero());
   // The padding in a last atom is inside the map, and may hold anything.
   for (unsigned axis : {0, 1})
     if (copy.isBlocked() &&
-        !divides(copy.granule[axis], view.getShape()[rank - 2 + axis]))
+        !divides(copy.granule[axis], view->getShape()[rank - 2 + axis]))
       copy.needsMask[rank - 2 + axis] = true;
   if (load->hasAttr(rowsMaskedLaterAttrName))
     copy.needsMask[rank - 2] = false;
@@ -202,16 +127,6 @@ SmallVector<int64_t> TmaCopy::getFilledShape() {
   return shape;
 }
 
-SmallVector<int64_t> TmaCopy::getBoxShape() {
-  SmallVector<int64_t> box = getFilledShape();
-  if (isBlocked())
-    return box;
-  unsigned bits = bufferType.getElementBits();
-  box[innerAxis] = getSwizzleWidth(box[innerAxis], bits) * 8 / bits;
-  box[1 - innerAxis] = std::gcd(box[1 - innerAxis], maxBoxExtent);
-  return box;
-}
-
 /// The operand of `.L2::cache_hint` for `load`, or null.
 static Value getPolicy(OpBuilder &builder, tile::ViewLoadOp load,
                        bool hasShortRows) {
@@ -229,98 +144,10 @@ static Value getPolicy(OpBuilder &builder, tile::ViewLoadOp load,
                                       static_cast<int64_t>(policy), 64);
 }
 
-SmallVector<Value> TmaCopy::toMapAxes(OpBuilder &builder, ValueRange values,
-                                      bool roundUp) {
-  Location loc = load.getLoc();
-  auto divide = [&](Value value, int64_t divisor) {
-    // The host has no shifts, and an offset may be negative.
-    if (!roundUp)
-      return builder.createOrFold<arith::ShRSIOp>(
-          loc, value, createI32(builder, loc, llvm::Log2_64(divisor)));
-    value = builder.createOrFold<arith::AddIOp>(
-        loc, value, createI32(builder, loc, divisor - 1));
-    return builder.createOrFold<arith::DivSIOp>(
-        loc, value, createI32(builder, loc, divisor));
-  };
-  SmallVector<Value> result = values.drop_back(2);
-  values = values.take_back(2);
-  if (isBlocked()) {
-    result.push_back(divide(values[0], scaleAtomRows));
-    result.push_back(divide(values[1], scaleAtomColumns));
-    result.push_back(createI32(builder, loc, roundUp ? atomWords : 0));
-    return result;
-  }
-  result.push_back(values[1 - innerAxis]);
-  result.push_back(
-      divide(values[innerAxis], std::max(1u, 8 / bufferType.getElementBits())));
-  return result;
-}
-
-/// Computes `value` again at the builder's position, from the arguments.
-static Value recompute(OpBuilder &builder, Value value, IRMapping &copies) {
-  Operation *op = value.getDefiningOp();
-  if (op && !copies.contains(value)) {
-    for (Value operand : op->getOperands())
-      recompute(builder, operand, copies);
-    builder.clone(*op, copies);
-  }
-  return copies.lookupOrDefault(value);
-}
-
-Value TmaCopy::declareMap(ArrayRef<Value> operands) {
-  OpBuilder builder = getDeclarationBuilder(load);
-  Location loc = load.getLoc();
-  IRMapping copies;
-  auto hoist = [&](Value value) { return recompute(builder, value, copies); };
-  unsigned bits = bufferType.getElementBits();
-  unsigned rank = view.getShape().size();
-
-  SmallVector<Value> strides;
-  for (auto [axis, stride] : llvm::enumerate(operands.take_back(rank))) {
-    if (!isBlocked() && axis == rank - 2 + innerAxis)
-      continue;
-    Value factor = arith::ConstantIntOp::create(
-        builder, loc, bits < 8 ? 8 / bits : bits / 8, 64);
-    strides.push_back(
-        bits < 8
-            ? builder.createOrFold<arith::DivSIOp>(loc, hoist(stride), factor)
-            : builder.createOrFold<arith::MulIOp>(loc, hoist(stride), factor));
-  }
-  SmallVector<Value> extents =
-      toMapAxes(builder, llvm::map_to_vector(operands.slice(1, rank), hoist),
-                /*roundUp=*/true);
-
-  SmallVector<int64_t> shape = getBoxShape();
-  SmallVector<int32_t> box(rank - 2, 1);
-  unsigned elementBytes = 4, swizzle = 0;
-  if (isBlocked()) {
-    llvm::append_values(box, shape[0] / scaleAtomRows,
-                        shape[1] / scaleAtomColumns, atomWords);
-  } else {
-    unsigned width = getSwizzleWidth(shape[innerAxis], bits);
-    elementBytes = llvm::divideCeil(bits, 8);
-    swizzle = width > unitBits / 8 ? width : 0;
-    llvm::append_values(box, shape[1 - innerAxis], width / elementBytes);
-  }
-  return TensorMapOp::create(builder, loc, hoist(operands.front()), extents,
-                             strides, box, elementBytes, swizzle);
-}
-
-Value TmaCopy::pickMap(OpBuilder &builder, ArrayRef<Value> operands) {
-  Value unknown = findUnknown(operands);
-  if (!unknown)
-    return declareMap(operands);
-  Value condition = unknown.getDefiningOp<arith::SelectOp>().getCondition();
-  Value ifTrue = pickMap(builder, assume(operands, condition, true));
-  Value ifFalse = pickMap(builder, assume(operands, condition, false));
-  return arith::SelectOp::create(builder, load.getLoc(), condition, ifTrue,
-                                 ifFalse);
-}
-
 void TmaCopy::fill(OpBuilder &builder, Value buffer, Value slot) {
   Location loc = load.getLoc();
-  Value map = pickMap(builder, getOperands());
-  SmallVector<int64_t> shape = getFilledShape(), box = getBoxShape();
+  SmallVector<int64_t> shape = getFilledShape(), box = view.getBoxShape(shape);
+  Value map = view.createMap(builder, box);
   int64_t rowBits = shape[innerAxis] * bufferType.getElementBits();
   Value policy =
       getPolicy(builder, load, !isBlocked() && rowBits <= sectorBits);
@@ -345,8 +172,7 @@ void TmaCopy::fill(OpBuilder &builder, Value buffer, Value slot) {
       SmallVector<Value> place = {getPlace(0, row), getPlace(1, column)};
       SmallVector<Value> start = load.getOffsets().drop_back(2);
       start.append({getStart(0, place[0]), getStart(1, place[1])});
-      SmallVector<Value> coordinates =
-          toMapAxes(builder, start, /*roundUp=*/false);
+      SmallVector<Value> coordinates = view.getCoordinates(builder, start);
       TmaLoadOp::create(
           builder, loc, map, coordinates,
           builder.createOrFold<BufferSliceOp>(loc, buffer, place, box), slot,

@@ -3,11 +3,9 @@
 #ifndef QUARTILE_DIALECT_TILEGPU_TRANSFORMS_LOADS_TMACOPY_H
 #define QUARTILE_DIALECT_TILEGPU_TRANSFORMS_LOADS_TMACOPY_H
 
-#include "quartile/Dialect/Tile/IR/Tile.h"
-#include "quartile/Dialect/TileGPU/Analysis/AxisAnalysis.h"
-#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
+#include "Support/MappedView.h"
 
-#include "llvm/Support/Error.h"
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 
 namespace quartile::tilegpu {
 
@@ -35,9 +33,10 @@ public:
                    llvm::ArrayRef<int64_t> shape);
 
 private:
-  explicit TmaCopy(tile::ViewLoadOp load) : load(load) {}
+  TmaCopy(tile::ViewLoadOp load, MappedView view)
+      : load(load), view(view), innerAxis(view.getInnerAxis()) {}
 
-  bool isBlocked() { return view.getType().getBlocked(); }
+  bool isBlocked() { return view.isBlocked(); }
   mlir::Value getOffset(unsigned axis) {
     return load.getOffsets().take_back(2)[axis];
   }
@@ -49,24 +48,11 @@ private:
   void planMulticast();
   /// The part of the buffer that this CTA's instructions fill, from its start.
   llvm::SmallVector<int64_t> getFilledShape();
-  /// The part of the buffer that one instruction fills.
-  llvm::SmallVector<int64_t> getBoxShape();
-  /// The view's base, extents and strides.
-  llvm::SmallVector<mlir::Value> getOperands() { return view->getOperands(); }
-  mlir::Value declareMap(llvm::ArrayRef<mlir::Value> operands);
-  /// Declares a map for each view that `operands` may describe, and selects
-  /// among the maps as they do.
-  mlir::Value pickMap(mlir::OpBuilder &builder,
-                      llvm::ArrayRef<mlir::Value> operands);
-  /// Puts per-axis `values` of the view in the order and units of the map.
-  /// `roundUp` is for extents, which must cover a last, partial atom.
-  llvm::SmallVector<mlir::Value>
-  toMapAxes(mlir::OpBuilder &builder, mlir::ValueRange values, bool roundUp);
 
   tile::ViewLoadOp load;
-  tile::MakeViewOp view;
+  MappedView view;
   BufferType bufferType;
-  unsigned innerAxis = 1;
+  unsigned innerAxis;
   std::array<int64_t, 2> granule = {1, 1};
   /// Whether the scales may start half-way into their first atom, which the
   /// padding at their end makes room for.

@@ -117,6 +117,10 @@ static std::string describe(Operation *op, int64_t &count) {
                        load.getReceivedBytes() >> load.getMulticast(),
                        load.getMulticast() ? ", multicast" : "");
       })
+      .Case([](TmaStoreOp store) {
+        return "TMA store of " +
+               tile::formatShape(store.getBuffer().getType().getShape());
+      })
       .Case([&](CopyScalesOp copy) {
         count = llvm::product_of(copy.getDst().getType().getShape()) /
                 (scaleAtomRows * scaleAtomColumns);
@@ -158,9 +162,9 @@ static SmallVector<scf::ForOp> findMainLoops(RoleOp role) {
   SetVector<scf::ForOp> loops;
   role.walk([&](Operation *op) {
     auto acquire = dyn_cast<RingAcquireOp>(op);
-    bool fillsFactors =
-        acquire && acquire.getAgent() != Agent::Mma &&
-        !acquire.getRing().getDefiningOp<RingOp>().getAcrossCluster();
+    auto ring = acquire ? acquire.getRing().getDefiningOp<RingOp>() : nullptr;
+    bool fillsFactors = ring && acquire.getAgent() != Agent::Mma &&
+                        !ring.getAcrossCluster() && !ring.isReadByTma();
     if (auto loop = op->getParentOfType<scf::ForOp>();
         loop && (fillsFactors || isa<MmaOp, WgmmaOp, BlockDotOp>(op)))
       loops.insert(loop);

@@ -11,6 +11,7 @@
 #include "Budget/Accumulators.h"
 #include "Support/Rings.h"
 
+#include "quartile/Analysis/Dependencies.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Analysis/Replication.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
@@ -59,6 +60,22 @@ static SmallVector<Operation *> getProducers(RingAcquireOp acquire) {
   return ops.takeVector();
 }
 
+/// All stores by TMA, as they keep order only within one role. None if a role
+/// would have to compute tiles to find out where they go.
+static SmallVector<Operation *> getStoresOfScalarPlaces(func::FuncOp kernel) {
+  SmallVector<Operation *> stores;
+  Dependencies needs(kernel);
+  kernel.walk([&](TmaStoreOp store) { needs.add(stores.emplace_back(store)); });
+  auto isNeededTile = [&](Value value) {
+    return isa<TensorType>(value.getType()) && needs.contains(value);
+  };
+  kernel.walk([&](Operation *op) {
+    if (llvm::any_of(op->getResults(), isNeededTile))
+      stores.clear();
+  });
+  return stores;
+}
+
 namespace {
 struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
   /// Moves `ops` out of the compute role, if all of them can go.
@@ -86,7 +103,8 @@ struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
     if (!kernel->hasAttr(tile::kNoWarpSpecializeAttr)) {
       kernel.walk([&](CopyScalesOp copy) { tensorCoreOps.push_back(copy); });
       kernel.walk([&](RingAcquireOp acquire) {
-        if (acquire.getRing().getDefiningOp<RingOp>().getAcrossCluster())
+        auto ring = acquire.getRing().getDefiningOp<RingOp>();
+        if (ring.getAcrossCluster() || ring.isReadByTma())
           return;
         switch (acquire.getAgent()) {
         case Agent::Threads:
@@ -100,6 +118,9 @@ struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
       });
     }
     assign(tensorCoreOps, "mma", 1);
+    // Beside a loader, one more warp takes no registers from the other roles.
+    if (warps.get("load"))
+      assign(getStoresOfScalarPlaces(kernel), "store", 1);
     kernel->setAttr(warpsAttrName, warps.getDictionary(&getContext()));
   }
 

@@ -85,3 +85,26 @@ func.func @dots_need_a_warpgroup(%acc: !acc) attributes {tile.num_warps = 1 : i3
   %0 = tilegpu.load_tensor %acc : !acc -> tensor<128x16xf32>
   return
 }
+
+// CHECK-LABEL: @stores_get_a_warp_beside_the_loader
+// CHECK:       tilegpu.store_shared %{{[a-z_0-9]*}}, %{{[a-z_0-9]*}} :
+// CHECK:       tilegpu.tma_store {{.*}} {tilegpu.role = "store"}
+func.func @stores_get_a_warp_beside_the_loader(%map: !tilegpu.tensor_map, %i: i32, %x: !a) {
+  %in = tilegpu.ring ["a"] : !one
+  %out = tilegpu.ring ["c"] : !one
+  %slot, %a = tilegpu.ring.acquire %in by tma : !one
+  %empty, %to = tilegpu.ring.acquire %out by threads : !one
+  tilegpu.store_shared %x, %to : !a, !lhs
+  %full, %from = tilegpu.ring.wait %out by tma : !one
+  tilegpu.tma_store %map[%i, %i] from %from of %full : !lhs
+  return
+}
+
+// CHECK-LABEL: @stores_alone_get_no_role
+// CHECK-NOT:   "store"
+func.func @stores_alone_get_no_role(%map: !tilegpu.tensor_map, %i: i32) {
+  %out = tilegpu.ring ["c"] : !one
+  %full, %from = tilegpu.ring.wait %out by tma : !one
+  tilegpu.tma_store %map[%i, %i] from %from of %full : !lhs
+  return
+}

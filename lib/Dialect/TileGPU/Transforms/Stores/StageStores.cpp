@@ -1,0 +1,186 @@
+//===- StageStores.cpp - View stores through rings to TMA -----------------===//
+//
+// Threads that store a tile wait for the memory system. With a ring in between
+// they only write shared memory, and go on to their next tile.
+//
+// Expects: one sequential program, with all its other rings.
+//
+// Requires: nothing in the kernel can tell when TMA writes. So only other
+// stores by TMA may touch the same memory, and the kernel synchronises with
+// nobody.
+//
+// Ensures: stores that may overlap keep their order, if one role issues them.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Cutting/Sharing.h"
+#include "Support/Preconditions.h"
+#include "Support/Rewriting.h"
+#include "Support/Rings.h"
+#include "TmaStore.h"
+
+#include "quartile/Dialect/TileGPU/Analysis/Aliasing.h"
+#include "quartile/Dialect/TileGPU/Analysis/Exchange.h"
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
+
+namespace quartile::tilegpu {
+#define GEN_PASS_DEF_STAGESTORESPASS
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h.inc"
+} // namespace quartile::tilegpu
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tilegpu;
+
+/// Warps that hold their accumulators in registers leave the tensor core idle
+/// while they store, and in a persistent kernel they have a next tile to start.
+/// But smaller tiles wait for their loads, and threads that compute factors
+/// need the registers and the shared memory more.
+static bool isWorthIt(func::FuncOp kernel) {
+  constexpr int64_t leastElements = int64_t{128} * 128;
+  bool hasWgmma = false;
+  WalkResult walk = kernel.walk([&](Operation *op) {
+    if (auto acquire = dyn_cast<RingAcquireOp>(op))
+      return WalkResult(success(acquire.getAgent() == Agent::Tma));
+    auto wgmma = dyn_cast<WgmmaOp>(op);
+    if (!wgmma)
+      return WalkResult::advance();
+    hasWgmma = true;
+    return WalkResult(
+        success(isa<BufferType>(wgmma.getLhs().getType()) &&
+                wgmma.getType().getNumElements() >= leastElements));
+  });
+  return hasWgmma && !walk.wasInterrupted() && isPersistent(kernel) &&
+         !kernel->hasAttr(tile::kNoWarpSpecializeAttr);
+}
+
+/// Why no store of the kernel can go to TMA, or nothing.
+static StringRef findObstacle(func::FuncOp kernel,
+                              ArrayRef<Operation *> accesses) {
+  if (llvm::any_of(kernel.getOps<RingOp>(),
+                   [](RingOp ring) { return ring.getReusesMemory(); }))
+    return "the sums of split K lie over the kernel's rings";
+  auto synchronizes = [](Operation *op) {
+    return writesGlobalMemory(op) && !isa<tile::StoreOp, tile::ViewStoreOp>(op);
+  };
+  if (llvm::any_of(accesses, synchronizes))
+    return "the kernel has an atomic, a barrier, a volatile load or assembly "
+           "with side effects";
+  return {};
+}
+
+/// Whether the stores leave room for all else, however the kernel is laid out
+/// later, and for two slots in each ring that is filled in a loop.
+static bool hasRoom(func::FuncOp kernel, ArrayRef<TmaStore> stores,
+                    const Target &target) {
+  constexpr uint64_t rolesWithScratch = 4;
+  uint64_t least = 0, secondSlots = 0;
+  auto getBytes = [](BufferType type) -> uint64_t {
+    return type.isShared() ? type.getPitch() : 0;
+  };
+  for (AllocOp alloc : kernel.getOps<AllocOp>())
+    least += getBytes(alloc.getType());
+  for (RingOp ring : kernel.getOps<RingOp>()) {
+    uint64_t slot =
+        llvm::sum_of(llvm::map_range(ring.getType().getBuffers(), getBytes),
+                     uint64_t{slotBarrierBytes});
+    least += slot * ring.getDepth().value_or(1);
+    if (!ring.getDepth() && llvm::any_of(ring->getUsers(), [](Operation *op) {
+          return op->getParentOfType<LoopLikeOpInterface>() != nullptr;
+        }))
+      secondSlots += slot;
+  }
+  for (const TmaStore &store : stores)
+    least += getBytes(store.getPieceType()) + slotBarrierBytes;
+  uint64_t scratch = rolesWithScratch * maxScratchBytes + barrierBytes;
+  return least + std::max(secondSlots, scratch) <= target.sharedBytes;
+}
+
+/// Whether an earlier store of the program may write what `store` does.
+static bool mayOverwrite(Operation *store, ArrayRef<TmaStore> stores) {
+  for (Operation *op = store; op; op = op->getParentOp())
+    if (isa<LoopLikeOpInterface>(op) && !op->hasAttr(independentAttrName))
+      return true;
+  return llvm::any_of(stores, [&](const TmaStore &plan) {
+    Operation *other = plan.getStore();
+    return other != store && mayAlias(other, store) && mayPrecede(other, store);
+  });
+}
+
+namespace {
+struct StageStoresPass : tilegpu::impl::StageStoresPassBase<StageStoresPass> {
+  void leaveToThreads(tile::ViewStoreOp store, StringRef reason) {
+    if (tile::getSwitch(getOperation(), tile::kAsyncStoresAttr))
+      emitRemark(store.getLoc())
+          << "'" << getLabel(store.getView())
+          << "' is stored by threads, not by TMA: " << reason;
+  }
+
+  /// Drops the stores that threads' accesses may meet. Each makes another such
+  /// access.
+  void dropShared(SmallVectorImpl<TmaStore> &stores,
+                  SmallVector<Operation *> byThreads) {
+    while (!byThreads.empty()) {
+      Operation *access = byThreads.pop_back_val();
+      llvm::erase_if(stores, [&](const TmaStore &plan) {
+        if (!mayAlias(access, plan.getStore()))
+          return false;
+        leaveToThreads(plan.getStore(),
+                       "the kernel may read or write the same memory");
+        byThreads.push_back(plan.getStore());
+        return true;
+      });
+    }
+  }
+
+  SmallVector<TmaStore, 2> plan(const Target &target) {
+    SmallVector<Operation *> accesses = findAccesses(getOperation()), others;
+    StringRef obstacle = findObstacle(getOperation(), accesses);
+    SmallVector<TmaStore, 2> stores;
+    for (Operation *op : accesses) {
+      if (auto store = dyn_cast<tile::ViewStoreOp>(op)) {
+        llvm::Expected<TmaStore> planned =
+            obstacle.empty()
+                ? TmaStore::plan(store, getAnalysis<AxisAnalysis>())
+                : llvm::createStringError(obstacle);
+        if (planned) {
+          stores.push_back(std::move(*planned));
+          continue;
+        }
+        leaveToThreads(store, toString(planned.takeError()));
+      }
+      others.push_back(op);
+    }
+    dropShared(stores, std::move(others));
+    if (hasRoom(getOperation(), stores, target))
+      return stores;
+    for (const TmaStore &each : stores)
+      leaveToThreads(each.getStore(), "shared memory is short");
+    return {};
+  }
+
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    const Target *target = getTarget(kernel);
+    if (!target || failed(checkSequential(kernel)))
+      return signalPassFailure();
+    if (!tile::getSwitch(kernel, tile::kAsyncStoresAttr)
+             .value_or(isWorthIt(kernel)))
+      return markAllAnalysesPreserved();
+    SmallVector<TmaStore, 2> stores = plan(*target);
+    auto areOrdered = llvm::map_to_vector(stores, [&](const TmaStore &each) {
+      return mayOverwrite(each.getStore(), stores);
+    });
+    for (auto [each, isOrdered] : llvm::zip(stores, areOrdered)) {
+      tile::ViewStoreOp store = each.getStore();
+      emitRemark(store.getLoc())
+          << "'" << getLabel(store.getView()) << "' is stored by TMA";
+      each.apply(isOrdered);
+    }
+    eraseDeadOps(kernel);
+  }
+};
+} // namespace

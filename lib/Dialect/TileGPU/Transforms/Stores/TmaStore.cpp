@@ -1,0 +1,130 @@
+//===- TmaStore.cpp - A view store as TMA copies --------------------------===//
+//
+// Threads drop each element that lies outside the view. TMA drops a box that
+// starts in front of the view whole, and writes the last 16 bytes of a row
+// whole.
+//
+// Requires: offsets are multiples of the box, so that no box lies across the
+// start of the view, and rows are multiples of 16 bytes.
+//
+//===----------------------------------------------------------------------===//
+
+#include "TmaStore.h"
+
+#include "Support/Rewriting.h"
+#include "Support/Rings.h"
+
+#include "quartile/Analysis/ControlFlow.h"
+#include "quartile/Layout/NamedLayouts.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tilegpu;
+
+/// Two slots of this size fit beside the factors of most kernels.
+static constexpr int64_t pieceBytes = 16384;
+
+/// The axis of `tile` along which the columns of an accumulator run, if it is
+/// computed from one. Each thread has its share of any run of those columns.
+static std::optional<unsigned> findAccumulatorColumns(Value tile) {
+  SetVector<std::pair<Value, unsigned>> sources;
+  sources.insert({tile, 1});
+  for (size_t i = 0; i < sources.size(); ++i) {
+    auto [value, axis] = sources[i];
+    Operation *op = value.getDefiningOp();
+    if (isa_and_present<WgmmaWaitOp, LoadTensorOp>(op))
+      return axis;
+    if (auto trans = dyn_cast_if_present<tile::TransOp>(op)) {
+      sources.insert({trans.getSrc(), trans.getOrder()[axis]});
+    } else if (getDefiningBranch(value)) {
+      for (OpOperand *incoming : getIncomingOperands(value))
+        sources.insert({incoming->get(), axis});
+    } else if (op && op->hasTrait<OpTrait::Elementwise>()) {
+      for (Value operand : op->getOperands())
+        sources.insert({operand, axis});
+    }
+  }
+  return std::nullopt;
+}
+
+llvm::Expected<TmaStore> TmaStore::plan(tile::ViewStoreOp store,
+                                        AxisAnalysis &axes) {
+  RankedTensorType type = store.getValue().getType();
+  llvm::Expected<MappedView> view = MappedView::get(store, type, axes);
+  if (!view)
+    return view.takeError();
+  if (view->isBlocked())
+    return llvm::createStringError("it holds blocked scales");
+  // The loads' maps may already fill the kernel's parameters.
+  if (view->isPicked())
+    return llvm::createStringError("its view is picked at run time");
+  unsigned inner = view->getInnerAxis(), outer = 1 - inner;
+  unsigned bits = tile::getElementBitWidth(type);
+  if (bits < 8 && (bits != 4 || inner != 1))
+    return llvm::createStringError("its elements do not fill bytes");
+  int64_t unit = tmaUnitBits / bits;
+  if (type.getDimSize(inner) < unit || type.getDimSize(outer) < patternRows)
+    return llvm::createStringError("it has fewer than 8 rows of 16 bytes");
+  if (axes.getDivisibility(view->getShape().take_back(2)[inner]) % unit)
+    return llvm::createStringError(
+        "the rows of its view are not known to be multiples of 16 bytes");
+
+  SmallVector<int64_t> piece(type.getShape()), least = view->getBoxShape(piece);
+  least[outer] = patternRows;
+  unsigned cut = findAccumulatorColumns(store.getValue()).value_or(outer);
+  while (piece[cut] > least[cut] &&
+         llvm::product_of(piece) * bits / 8 > pieceBytes)
+    piece[cut] /= 2;
+
+  TmaStore plan(store, *view);
+  plan.pieceType = BufferType::get(type.getElementType(),
+                                   makeSwizzledLayout(piece, inner, bits));
+  plan.box = view->getBoxShape(piece);
+  for (auto [axis, offset] : llvm::enumerate(store.getOffsets().take_back(2))) {
+    plan.box[axis] = std::gcd(plan.box[axis], axes.getDivisibility(offset));
+    if (plan.box[axis] < least[axis])
+      return llvm::createStringError("its offset along axis " + Twine(axis) +
+                                     " is not known to be a multiple of " +
+                                     Twine(least[axis]));
+  }
+  return plan;
+}
+
+void TmaStore::drain(OpBuilder &builder, RingOp ring, Value map,
+                     ArrayRef<int64_t> corner, bool isOrdered) {
+  Location loc = store.getLoc();
+  auto wait = RingWaitOp::create(builder, loc, ring, Agent::Tma);
+  for (SmallVector<int64_t> place :
+       StaticTileOffsetRange(pieceType.getShape(), box)) {
+    SmallVector<Value> start = store.getOffsets();
+    for (auto [axis, offset] :
+         llvm::enumerate(MutableArrayRef(start).take_back(2)))
+      offset = builder.createOrFold<arith::AddIOp>(
+          loc, offset, createI32(builder, loc, corner[axis] + place[axis]));
+    SmallVector<Value> coordinates = view.getCoordinates(builder, start);
+    TmaStoreOp::create(builder, loc, map, coordinates,
+                       sliceBuffer(builder, wait.getBuffers()[0], place, box),
+                       wait.getSlot(), std::exchange(isOrdered, false));
+  }
+  RingReleaseOp::create(builder, loc, ring, wait.getSlot(), Agent::Tma);
+}
+
+void TmaStore::apply(bool isOrdered) {
+  Location loc = store.getLoc();
+  RingOp ring = declareRing(store, pieceType, getLabel(store.getView()));
+  OpBuilder builder(store);
+  Value map = view.createMap(builder, box);
+  ArrayRef<int64_t> shape = pieceType.getShape();
+  for (SmallVector<int64_t> corner :
+       StaticTileOffsetRange(store.getValue().getType().getShape(), shape)) {
+    Value piece = builder.createOrFold<tile::SliceOp>(loc, store.getValue(),
+                                                      corner, shape);
+    auto acquire = RingAcquireOp::create(builder, loc, ring, Agent::Threads);
+    StoreSharedOp::create(builder, loc, piece, acquire.getBuffers()[0]);
+    RingCommitOp::create(builder, loc, ring, acquire.getSlot(), Agent::Threads);
+    drain(builder, ring, map, corner, std::exchange(isOrdered, false));
+  }
+  store.erase();
+}

@@ -31,7 +31,8 @@ void Dependencies::visit(Value value) {
 }
 
 void Dependencies::visit(Operation *op) {
-  if (!root->isProperAncestor(op) || !ops.insert(op).second)
+  if (!root->isProperAncestor(op) || (isGiven && isGiven(op)) ||
+      !ops.insert(op).second)
     return;
   visit(op->getParentOp());
   if (isa<RegionBranchOpInterface>(op)) {

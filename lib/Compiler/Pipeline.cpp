@@ -11,8 +11,8 @@
 using namespace mlir;
 using namespace quartile;
 
-void quartile::buildTileToTileGPUPipeline(OpPassManager &pipeline,
-                                          StringRef target) {
+/// Ends with one sequential program, in which ops have their roles.
+static void buildTileToPlanPipeline(OpPassManager &pipeline, StringRef target) {
   pipeline.addPass(tilegpu::createSetTargetPass({target.str()}));
   OpPassManager &kernel = pipeline.nest<func::FuncOp>();
   tile::buildOptimizationPipeline(kernel);
@@ -44,6 +44,11 @@ void quartile::buildTileToTileGPUPipeline(OpPassManager &pipeline,
 
   kernel.addPass(tilegpu::createStageStoresPass());
   kernel.addPass(tilegpu::createAssignRolesPass());
+}
+
+static void buildPlanToTileGPUPipeline(OpPassManager &pipeline) {
+  OpPassManager &kernel = pipeline.nest<func::FuncOp>();
+  kernel.addPass(tilegpu::createConnectRolesPass());
   kernel.addPass(tilegpu::createShareRingsPass());
   kernel.addPass(tilegpu::createSplitRolesPass());
 
@@ -57,17 +62,28 @@ void quartile::buildTileToTileGPUPipeline(OpPassManager &pipeline,
 
   kernel.addPass(tilegpu::createSizeRingsPass());
   kernel.addPass(tilegpu::createOverlapWgmmaPass());
+  kernel.addPass(tilegpu::createSinkStoresPass());
+  kernel.addPass(tilegpu::createSkewProductsPass());
+  kernel.addPass(tilegpu::createFillAheadPass());
   kernel.addPass(tilegpu::createAllocatePass());
 
   kernel.addPass(tilegpu::createOverlapLaunchesPass());
   kernel.addPass(tilegpu::createWarmCachePass());
-  kernel.addPass(tilegpu::createInsertBarriersPass());
   pipeline.addPass(tilegpu::createWriteManifestPass());
+}
+
+void quartile::buildTileToTileGPUPipeline(OpPassManager &pipeline,
+                                          StringRef target) {
+  buildTileToPlanPipeline(pipeline, target);
+  buildPlanToTileGPUPipeline(pipeline);
 }
 
 void quartile::buildTileGPUToNVVMPipeline(OpPassManager &pipeline) {
   pipeline.addPass(tilegpu::createVerifyRingsPass());
-  pipeline.addNestedPass<func::FuncOp>(tilegpu::createFillAheadPass());
+  OpPassManager &kernel = pipeline.nest<func::FuncOp>();
+  kernel.addPass(tilegpu::createVerifyStagesPass());
+  kernel.addPass(tilegpu::createExpandStagesPass());
+  kernel.addPass(tilegpu::createInsertBarriersPass());
   pipeline.addPass(createConvertTileGPUToNVVMPass());
 }
 
@@ -90,6 +106,14 @@ void quartile::registerPassesAndPipelines() {
       [](OpPassManager &pipeline, const TargetOptions &options) {
         buildTileToTileGPUPipeline(pipeline, options.target);
       });
+  PassPipelineRegistration<TargetOptions>(
+      "tile-to-plan", "Schedule a tile program as far as a role for each op",
+      [](OpPassManager &pipeline, const TargetOptions &options) {
+        buildTileToPlanPipeline(pipeline, options.target);
+      });
+  PassPipelineRegistration<>("plan-to-tilegpu",
+                             "Split a plan into its roles, and budget them",
+                             buildPlanToTileGPUPipeline);
   PassPipelineRegistration<>("tilegpu-to-nvvm", "Lower a scheduled program",
                              buildTileGPUToNVVMPipeline);
   PassPipelineRegistration<TargetOptions>(

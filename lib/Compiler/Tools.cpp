@@ -6,6 +6,8 @@
 #include "SourceText.h"
 #include "Translation.h"
 
+#include "quartile/Dialect/Tile/Transforms/Passes.h"
+
 #include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-lsp-server/MlirLspServerMain.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
@@ -49,7 +51,8 @@ static void printLocationsAfterPipelines(SmallVectorImpl<char *> &arguments) {
     });
   };
   static std::string option = "--mlir-print-debuginfo";
-  if ((hasOption("tile-to-") || hasOption("tilegpu-to-")) &&
+  if ((hasOption("tile-to-") || hasOption("plan-to-") ||
+       hasOption("tilegpu-to-")) &&
       !hasOption("mlir-print-debuginfo"))
     arguments.insert(arguments.begin() + 1, option.data());
 }
@@ -92,6 +95,7 @@ int quartile::runOptTool(int argc, char **argv) {
     return asMainReturnCode(MlirOptMain(argc, argv, input, output, registry));
   config.setPassPipelineSetupFn([given = config](PassManager &pipeline) {
     addInputChecks(pipeline);
+    pipeline.addPass(tile::createUpgradePass());
     return given.setupPassPipeline(pipeline);
   });
   llvm::InitLLVM stackTraces(argc, argv);

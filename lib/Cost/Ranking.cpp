@@ -50,10 +50,10 @@ static llvm::SmallVector<int64_t>
 listDepths(const Product &product, const Share &share, const Target &target) {
   // Beside the stages lie two slots for what threads decode.
   auto fits = [&](int64_t stages, int64_t depth, int64_t spareBytes = 0) {
-    constexpr int64_t mostSlotBytes = int64_t{32} * 1024;
     int64_t rows = share.countStagedRows() + share.countCopiedRows();
-    int64_t slot = std::min(
-        rows * std::min(depth, longestSpan) * share.bits / 8, mostSlotBytes);
+    int64_t slot =
+        std::min(rows * std::min(depth, longestSpan) * share.bits / 8,
+                 mostStagingSlotBytes);
     double rowBytes = share.lhs.held * share.lhs.rowBytes +
                       share.rhs.held * share.rhs.rowBytes;
     return stages * depth * rowBytes + std::max(2 * slot, spareBytes) <=
@@ -61,12 +61,11 @@ listDepths(const Product &product, const Share &share, const Target &target) {
   };
   // The estimate takes loads to run ahead, which needs three stages even if the
   // epilogue takes its scratch memory. A fourth is worth shorter steps.
-  constexpr int64_t ampleStages = 4, leastStages = 3,
-                    scratchBytes = int64_t{16} * 1024;
+  constexpr int64_t ampleStages = leastSlots + 1;
   int64_t usual = *llvm::min_element(product.bits) < 16 ? 256 : 128;
   if (product.hasPartialSums || !fits(ampleStages, usual)) {
     int64_t shallow = product.hasPartialSums ? atomBlocks * mxBlock : usual / 2;
-    if (!fits(leastStages, shallow, scratchBytes))
+    if (!fits(leastSlots, shallow, maxScratchBytes))
       return {};
     return {shallow};
   }

@@ -16,7 +16,11 @@ bool runsForItsEffects(mlir::Operation *op);
 /// Of what a loop or branch passes on, only the values that are needed count.
 class Dependencies {
 public:
-  explicit Dependencies(mlir::Operation *root) : root(root) {}
+  /// The results of ops that satisfy `isGiven` are taken as they are.
+  explicit Dependencies(
+      mlir::Operation *root,
+      llvm::function_ref<bool(mlir::Operation *)> isGiven = {})
+      : root(root), isGiven(isGiven) {}
 
   void add(mlir::Operation *op);
 
@@ -28,6 +32,7 @@ private:
   void visit(mlir::Value value);
 
   mlir::Operation *root;
+  llvm::function_ref<bool(mlir::Operation *)> isGiven;
   llvm::DenseSet<mlir::Operation *> ops;
   llvm::DenseSet<mlir::Value> values;
   llvm::SmallVector<mlir::Value> worklist;

@@ -23,6 +23,12 @@ inline constexpr int64_t wholeSmSums = int64_t{256} * 256;
 /// The most of K that threads read, and stage, at one time.
 inline constexpr int64_t longestSpan = 256;
 
+/// The most that one slot holds of the factors that threads stage.
+inline constexpr int64_t mostStagingSlotBytes = int64_t{32} * 1024;
+
+/// Loads need this many slots to run ahead of their use.
+inline constexpr int64_t leastSlots = 3;
+
 /// The axis along which two CTAs divide a product.
 unsigned chooseDividedAxis(Sides sides, bool prefersColumns = false);
 

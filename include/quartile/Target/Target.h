@@ -10,6 +10,9 @@
 
 namespace quartile {
 
+/// The most shared memory through which the warps of one role exchange values.
+inline constexpr uint32_t maxScratchBytes = 16384;
+
 /// How a GPU's tensor cores are driven.
 enum class MmaFamily : uint8_t {
   /// By a warpgroup, into its registers.

@@ -45,7 +45,7 @@ def to_offsets(offsets: Any) -> list[tensor]:
 def eviction_hint(policy: str) -> dict[str, str]:
     """The attributes of a load from a view."""
     name = choose("eviction_policy", policy, EVICTION_POLICIES)
-    return {"tile.evict": f"#tile.evict<{name}>"} if policy else {}
+    return {"evict": f"#tile.evict<{name}>"} if policy else {}
 
 
 def clip_rows(start: Any, count: Any, rows: tensor) -> tuple[tensor, tensor]:

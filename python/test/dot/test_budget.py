@@ -49,6 +49,29 @@ def test_more_scales_than_tensor_memory_holds(device, rng):
 
 
 @qt.jit
+def loops_over_different_tiles(a, b, c, SHAPES: tl.constexpr):
+    row = tl.program_id(0) * 128
+    for i in tl.static_range(len(SHAPES)):
+        N: tl.constexpr = SHAPES[i][0]
+        K: tl.constexpr = SHAPES[i][1]
+        acc = tl.zeros((128, N), tl.float32)
+        for k in range(0, a.shape[1], K):
+            acc = tl.dot(a.load((row, k), (128, K)), b.load((0, k), (N, K)).T, acc)
+        c.store((i, row, 0), acc)
+
+
+@pytest.mark.parametrize("options", [{}, {"warp_specialize": False}, {"persistent": True}], ids=str)
+def test_loops_over_different_tiles_lie_over_each_other(device, rng, options):
+    shapes = (128, 128), (64, 256), (32, 256), (64, 128), (128, 128), (16, 64)
+    a, b = integers(rng, 256, 768), integers(rng, 128, 768)
+    c = poisoned((len(shapes), 256, 128))
+    arguments = AsView(a), AsView(b), AsView(c), shapes
+    launch(device, loops_over_different_tiles, (2,), *arguments, **options)
+    for result, (columns, _) in zip(c, shapes, strict=True):
+        np.testing.assert_array_equal(result[:, :columns], product(a, b[:columns].T))
+
+
+@qt.jit
 def chained(x, w, c, TRIPS: tl.constexpr):
     tile, weights = x.load((0, 0), (64, 64)), w.load((0, 0), (64, 64))
     for _ in tl.static_range(TRIPS):

@@ -123,3 +123,91 @@ def test_the_weights_of_attention_are_flushed(device, rng):
     weights = np.exp2(product(q, k.T) / 8)
     np.testing.assert_allclose(c, product(weights, v) / weights.sum(1)[:, None], atol=5e-3)
     assert "ex2.approx.ftz" in compiled.asm["ptx"]
+
+
+@qt.jit
+def wide_attention(q, k, v, c, end):
+    acc, x = tl.zeros((128, 128), tl.float32), q.load((0, 0), (128, 128))
+    total = tl.full((128,), 1.0, tl.float32)
+    for n in range(0, end, 128):
+        weights = tl.exp2(tl.dot(x, k.load((n, 0), (128, 128)).T) / 64)
+        acc = tl.dot(weights.to(tl.float16), v.load((n, 0), (128, 128)), acc * 0.5)
+        total = total * 0.5 + tl.sum(weights, 1)
+    c.store((0, 0), acc / total[:, None])
+
+
+@pytest.mark.parametrize("end", [-5, 0, 2, 256, 897])
+def test_attention_with_a_whole_sm_is_skewed(device, rng, end):
+    q, k, v = (integers(rng, rows, 128) for rows in (128, 1024, 1024))
+    c = poisoned((128, 128))
+    compiled = launch(device, wide_attention, (1,), *map(AsView, (q, k, v, c)), end, num_warps=8)
+    acc, total = np.zeros((128, 128)), np.ones(128)
+    for n in range(0, end, 128):
+        weights = np.exp2(product(q, k[n : n + 128].T) / 64)
+        acc, total = acc / 2 + product(weights, v[n : n + 128]), total / 2 + weights.sum(1)
+    np.testing.assert_allclose(c, acc / total[:, None], atol=5e-3)
+    if compiled.target == "sm_90a":
+        assert "of f16, 1 trip ahead" in compiled.explain()
+
+
+@qt.jit
+def recurrence(w, history, latest, trips):
+    state, weights = tl.zeros((64, 64), tl.float32) + 1, w.load((0, 0), (64, 64))
+    for t in range(trips):
+        rounded = state.to(tl.float16)
+        history.store((t * 64, 0), rounded)
+        latest.store((0, 0), -rounded)
+        latest.store((0, 0), rounded + 1)
+        state = tl.dot(weights, rounded) - 1
+
+
+def test_stores_between_products_keep_their_order(device, rng):
+    w = np.eye(64, dtype=np.float16)[rng.permutation(64)] * rng.choice([-1, 1], 64).astype("f2")
+    history, latest = poisoned((5 * 64, 64), np.float16), poisoned((64, 64), np.float16)
+    launch(device, recurrence, (1,), *map(AsView, (w, history, latest)), 5)
+    states = [np.ones((64, 64))]
+    for _ in range(4):
+        states.append(product(w, states[-1]) - 1)
+    np.testing.assert_array_equal(history, np.concatenate(states))
+    np.testing.assert_array_equal(latest, states[-1] + 1)
+
+
+@qt.jit
+def counts_while_it_attends(q, k, v, c, counts, end):
+    acc, x = tl.zeros((128, 64), tl.float32), q.load((0, 0), (128, 64))
+    line = tl.arange(0, 256)
+    for n in range(0, end, 128):
+        scores = tl.dot(x, k.load((n, 0), (128, 64)).T)
+        weights = scores - tl.max(scores, 0)[None, :]
+        acc = tl.dot(weights.to(tl.float16), v.load((n, 0), (128, 64)), acc * 0.5)
+        tl.store(counts + line, tl.load(counts + (255 - line)) + 1)
+    c.store((0, 0), acc)
+
+
+@pytest.mark.parametrize("trips", [2, 3])
+def test_the_last_trip_of_a_skewed_loop_keeps_its_barriers(device, rng, trips):
+    arrays = [integers(rng, rows, 64) for rows in (128, 384, 384)] + [poisoned((128, 64))]
+    counts = np.arange(256, dtype=np.float32)
+    expected = counts[:: (-1) ** trips] + trips
+    arguments = *map(AsView, arrays), counts, 128 * trips
+    launch(device, counts_while_it_attends, (1,), *arguments, num_warps=8)
+    np.testing.assert_array_equal(counts, expected)
+
+
+@qt.jit
+def takes_a_ticket(a, b, c, counter, tickets):
+    acc, m = tl.zeros((128, 128), tl.float32), tl.program_id(0) * 128
+    for k in range(0, a.shape[1], 64):
+        acc = tl.dot(a.load((m, k), (128, 64)), b.load((0, k), (128, 64)).T, acc)
+    c.store((m, 0), acc)
+    tl.store(tickets + tl.program_id(0), tl.atomic_add(counter, 1))
+
+
+@pytest.mark.parametrize("roles", [True, False], ids=["roles", "no roles"])
+def test_an_atomic_does_not_hold_up_the_next_program(device, rng, roles):
+    a, b, c = integers(rng, 384, 256), integers(rng, 128, 256), poisoned((384, 128))
+    tickets = poisoned(3, np.int32)
+    arguments = *map(AsView, (a, b, c)), np.zeros(1, np.int32), tickets
+    launch(device, takes_a_ticket, (3,), *arguments, persistent=True, warp_specialize=roles)
+    np.testing.assert_array_equal(c, product(a, b.T))
+    assert sorted(tickets) == [0, 1, 2]

@@ -46,19 +46,24 @@ class Code:
         return range(int(first[1]), int(first[1]) + count)
 
     def origins(self, index, register):
-        """Going back from a `wgmma`: the `wgmma`s that read `register`, or None for a write."""
-        found, seen, waiting = set(), set(), list(self.before[index])
+        """Going back from a `wgmma`: the writes of `register`, and the `wgmma`s that read it."""
+        writes, readers, seen, waiting = set(), set(), set(), list(self.before[index])
         while waiting:
             if (at := waiting.pop()) in seen:
                 continue
             seen.add(at)
             if register in self.written_registers(at):
-                found.add(None)
+                writes.add(at)
             elif register in self.matrix_registers(at):
-                found.add(at)
+                readers.add(at)
             else:
                 waiting += self.before[at]
-        return found
+        return writes, readers
+
+    def is_stale(self, index, register):
+        writes, readers = self.origins(index, register)
+        # A `wgmma` in a branch may have read the same fresh operand just before.
+        return bool(writes) and any(self.origins(at, register) != (writes, set()) for at in readers)
 
 
 def stale_operands(sass):
@@ -70,10 +75,7 @@ def stale_operands(sass):
     return [
         " ".join(code.instructions[index][1:])
         for index in range(len(code.instructions))
-        if any(
-            None in (origins := code.origins(index, register)) and len(origins) > 1
-            for register in code.matrix_registers(index)
-        )
+        if any(code.is_stale(index, register) for register in code.matrix_registers(index))
     ]
 
 

@@ -142,6 +142,23 @@ def test_decoding_fp4_still_takes_high_halves_for_free(rng, tmp_path):
     assert "cvt.u16.u32 codes" not in ptx
 
 
+@pytest.mark.parametrize("persistent", [False, True])
+def test_a_left_factor_that_a_skewed_loop_carries(tmp_path, persistent):
+    @qt.jit
+    def kernel(q, k, v, c):
+        acc, x = tl.zeros((128, 128), tl.float32), q.load((tl.program_id(0) * 128, 0), (128, 128))
+        for n in range(0, k.shape[0], 64):
+            weights = tl.exp2(tl.dot(x, k.load((n, 0), (64, 128)).T)).to(tl.float16)
+            acc = tl.dot(weights, v.load((n, 0), (64, 128)), acc * 0.5)
+        c.store((tl.program_id(0) * 128, 0), acc)
+
+    views = [qt.view(np.zeros((256, 128), np.float16)) for _ in range(4)]
+    with qt.simulate("sm_90a"):
+        compiled = kernel.warmup(*views, num_warps=8, persistent=persistent)
+    assert any("run a trip ahead" in remark for remark in compiled.remarks)
+    assert not stale_operands(disassemble(compiled, tmp_path))
+
+
 def check_programs(target, seeds, folder):
     memory, checked = open_place(target), 0
     for seed in seeds:

@@ -41,7 +41,7 @@ static bool hasDots(Operation *root) {
 
 static bool mayOverflow(scf::ForOp loop) {
   // The compiler's own loops are short.
-  if (loop->hasAttr(tilegpu::independentAttrName) || loop.getUnsignedCmp() ||
+  if (tilegpu::getTrips(loop) || loop.getUnsignedCmp() ||
       !loop.getStep().getType().isInteger())
     return false;
   APInt step, end;

@@ -35,8 +35,9 @@ static bool fits(const RingInfo &ring, RolesOp roles, const Target &target) {
   auto getEnd = [&](uint32_t offset, uint64_t pitch) {
     return offset + pitch * ring.depth;
   };
-  for (auto [type, offset] : llvm::zip(ring.type.getBuffers(), ring.offsets))
-    if (getEnd(offset, type.getPitch()) - ring.overlap >
+  for (auto [type, offset, pitch] :
+       llvm::zip(ring.type.getBuffers(), ring.offsets, ring.pitches))
+    if (getEnd(offset, pitch) - pitch + type.getPitch() >
         (type.isShared() ? bytes : roles.getTensorColumns().value_or(0)))
       return false;
   return getEnd(ring.barriers, slotBarrierBytes) <= bytes;
@@ -62,10 +63,14 @@ FailureOr<RingInfo> RingInfo::get(RingOp ring, RolesOp roles,
                                   const Target &target) {
   if (!ring.getDepth() || !ring.getOffsets() || !ring.getBarriers())
     return ring.emitOpError("has not been sized and allocated");
-  RingInfo info = {ring.getType(), ring.getDepth().value_or(0),
-                   ring.getOverlap(),
-                   SmallVector<int32_t>(ring.getOffsetsAttr().asArrayRef()),
-                   ring.getBarriers().value_or(0)};
+  RingInfo info = {
+      ring.getType(),
+      ring.getDepth().value_or(0),
+      ring.getOverlap(),
+      llvm::map_to_vector(llvm::seq(ring.getLabels().size()),
+                          [&](size_t index) { return ring.getPitch(index); }),
+      SmallVector<int32_t>(ring.getOffsetsAttr().asArrayRef()),
+      ring.getBarriers().value_or(0)};
   if (!fits(info, roles, target))
     return ring.emitOpError("does not fit in the kernel's memory");
 

@@ -39,6 +39,7 @@ struct RingInfo {
   tilegpu::RingType type;
   unsigned depth = 0;
   unsigned overlap = 0;
+  llvm::SmallVector<uint32_t> pitches;
   llvm::SmallVector<int32_t> offsets;
   unsigned barriers = 0;
   tilegpu::Agent producer = tilegpu::Agent::Threads;

@@ -120,12 +120,12 @@ static Lowered lowerOpen(Emitter &e, Op op, Operands<Op>,
   LLVM::StoreOp::create(e, nextParity, cursor.parity);
 
   Lowered lowered(slot);
-  for (auto [type, offset] : llvm::zip(ring.type.getBuffers(), ring.offsets)) {
+  for (auto [type, offset, pitch] :
+       llvm::zip(ring.type.getBuffers(), ring.offsets, ring.pitches)) {
     Value first = type.isShared()
                       ? e.getSharedAddress(offset)
                       : e.add(schedule.getTensorMemoryBase(), offset);
-    lowered.results.push_back(
-        {e.add(first, e.mul(index, type.getPitch() - ring.overlap))});
+    lowered.results.push_back({e.add(first, e.mul(index, pitch))});
   }
   return lowered;
 }

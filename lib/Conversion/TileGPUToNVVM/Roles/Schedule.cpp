@@ -85,7 +85,7 @@ static bool contains(RoleOp role) {
 static bool onlyIssues(RoleOp role) {
   bool issues = false, hasTiles = false;
   role.walk([&](Operation *op) {
-    issues |= isa<TmaLoadOp, TmaStoreOp, MmaOp>(op);
+    issues |= isa<TmaLoadOp, TmaStoreOp, IssuedOpInterface>(op);
     hasTiles |= llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>);
   });
   return role.getWarps() == 1 && issues && !hasTiles;

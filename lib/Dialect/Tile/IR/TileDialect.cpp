@@ -3,6 +3,7 @@
 #include "quartile/Dialect/Tile/IR/Tile.h"
 
 #include "mlir/IR/DialectImplementation.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -49,7 +50,8 @@ static LogicalResult verifyPositive(Operation *op, NamedAttribute attribute) {
                          << attribute.getValue();
 }
 
-static LogicalResult verifyUsed(Operation *load, Attribute attribute) {
+LogicalResult quartile::tile::verifyUsedShape(Operation *load,
+                                              Attribute attribute) {
   auto used = dyn_cast<DenseI64ArrayAttr>(attribute);
   auto isWithin = [](int64_t part, int64_t whole) {
     return part > 0 && part <= whole;
@@ -58,7 +60,7 @@ static LogicalResult verifyUsed(Operation *load, Attribute attribute) {
       llvm::equal(used.asArrayRef(), getShape(load->getResult(0).getType()),
                   isWithin))
     return success();
-  return load->emitError() << kUsedAttr << " must be a shape within the tile's";
+  return load->emitError() << "the used shape must lie within the tile's";
 }
 
 std::optional<bool> quartile::tile::getSwitch(Operation *kernel,
@@ -70,6 +72,9 @@ std::optional<bool> quartile::tile::getSwitch(Operation *kernel,
 LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
                                                     NamedAttribute attribute) {
   StringRef name = attribute.getName();
+  if (!isa<FunctionOpInterface, ViewLoadOp, LoadScaledOp>(op) &&
+      name != kNumStagesAttr)
+    return op->emitError() << name << " cannot stand on this op";
   if (llvm::is_contained(
           {kNumWarpsAttr, kNumStagesAttr, kNumCTAsAttr, kSplitKAttr}, name))
     return verifyPositive(op, attribute);
@@ -80,17 +85,20 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
     return isa<BoolAttr>(attribute.getValue())
                ? success()
                : op->emitError() << name << " must be true or false";
-  if (isa<ViewLoadOp, LoadScaledOp>(op) && name == kEvictAttr)
+  if (isa<ViewLoadOp, LoadScaledOp>(op) && name == kOldEvictAttr)
     return isa<EvictionPolicyAttr>(attribute.getValue())
                ? success()
                : op->emitError() << name << " must be an eviction policy";
-  if (isa<ViewLoadOp, LoadScaledOp>(op) && name == kUsedAttr)
-    return verifyUsed(op, attribute.getValue());
+  if (isa<ViewLoadOp, LoadScaledOp>(op) && name == kOldUsedAttr)
+    return verifyUsedShape(op, attribute.getValue());
   if (llvm::is_contained(
           {kNoWarpSpecializeAttr, kNoTMAAttr, kUnguardedAttr, kMayAliasAttr},
           name))
-    return success();
-  if (isa<ViewLoadOp>(op) && name == kUnmaskedAttr) {
+    return isa<UnitAttr, BoolAttr>(attribute.getValue())
+               ? success()
+               : op->emitError()
+                     << name << " is a flag, and takes no such value";
+  if (isa<ViewLoadOp>(op) && name == kOldConfinedAttr) {
     auto flags = dyn_cast<DenseBoolArrayAttr>(attribute.getValue());
     // The op itself is verified after its attributes.
     if (flags && flags.size() + 1 == op->getNumOperands())

@@ -43,7 +43,7 @@ void ViewLoadOp::build(OpBuilder &builder, OperationState &state, Value view,
                        TypedAttr fill, bool confined) {
   Type element = cast<ViewType>(view.getType()).getElementType();
   build(builder, state, withShape(element, shape), view, offsets, fill,
-        confined);
+        confined, /*unfilled_rows=*/false, /*used=*/nullptr, /*evict=*/nullptr);
 }
 
 APInt ViewLoadOp::getFillBits() {
@@ -55,6 +55,8 @@ APInt ViewLoadOp::getFillBits() {
 }
 
 LogicalResult ViewLoadOp::verify() {
+  if (getUsed() && failed(verifyUsedShape(*this, getUsedAttr())))
+    return failure();
   TypedAttr fill = getFillAttr();
   if (fill && (!isa<FloatAttr, IntegerAttr>(fill) ||
                fill.getType() != getType().getElementType()))
@@ -69,6 +71,8 @@ LogicalResult ViewStoreOp::verify() {
 }
 
 LogicalResult LoadScaledOp::verify() {
+  if (getUsed() && failed(verifyUsedShape(*this, getUsedAttr())))
+    return failure();
   RankedTensorType values = getValueTile().getType();
   RankedTensorType scales = getScaleTile().getType();
   if (failed(

@@ -17,5 +17,6 @@ quartile_library(QuartileTileTransforms
   RaiseViewBases.cpp
   SinkScales.cpp
   UnsignRemainders.cpp
+  Upgrade.cpp
   PCH MLIRHeaders
   LINK QuartileAnalysis QuartileTileIR MLIRPass MLIRTransforms)

@@ -164,7 +164,7 @@ static void expand(LoadScaledOp load) {
 
   ImplicitLocOpBuilder b(load.getLoc(), load);
   SmallVector<Value> offsets(load.getOffsets());
-  Value values =
+  auto values =
       ViewLoadOp::create(b, load.getValues(), offsets, valueType.getShape());
   offsets.back() = b.createOrFold<arith::DivSIOp>(
       offsets.back(), arith::ConstantIntOp::create(b, block, 32));
@@ -176,12 +176,11 @@ static void expand(LoadScaledOp load) {
   // Reports name a buffer after its load.
   if (auto name = dyn_cast<NameLoc>(load.getScales().getLoc()))
     b.setLoc(NameLoc::get(name.getName(), load.getLoc()));
-  Value scales = ViewLoadOp::create(b, load.getScales(), offsets,
-                                    scaleType.getShape(), fill);
-  values.getDefiningOp()->setDiscardableAttrs(
-      load->getDiscardableAttrDictionary());
-  if (Attribute policy = load->getAttr(kEvictAttr))
-    scales.getDefiningOp()->setAttr(kEvictAttr, policy);
+  auto scales = ViewLoadOp::create(b, load.getScales(), offsets,
+                                   scaleType.getShape(), fill);
+  values.setUsedAttr(load.getUsedAttr());
+  values.setEvictAttr(load.getEvictAttr());
+  scales.setEvictAttr(load.getEvictAttr());
   load->replaceAllUsesWith(ValueRange{values, scales});
   load.erase();
 }

@@ -44,9 +44,8 @@ struct Access {
                                 PtrToIntOp::create(b, b.getI64Type(), base));
     Value view = MakeViewOp::create(b, base, extents, strides, blocked);
     auto folded = ViewLoadOp::create(b, view, offsets, getShape(type),
-                                     load.getFillAttr(), load.isConfined());
-    if (Attribute policy = load->getAttr(kEvictAttr))
-      folded->setAttr(kEvictAttr, policy);
+                                     load.getFillAttr(), load.getConfined());
+    folded.setEvictAttr(load.getEvictAttr());
     rewriter.replaceOp(user, folded);
     return folded;
   }

@@ -67,7 +67,7 @@ static void hoist(LoopLikeOpInterface loop) {
       [&](Value value, Region *) { return loop.isDefinedOutsideOfLoop(value); },
       [&](Operation *op, Region *) {
         auto load = dyn_cast<ViewLoadOp>(op);
-        return isPure(op) || (loadsMayMove && load && !load.isConfined() &&
+        return isPure(op) || (loadsMayMove && load && !load.getConfined() &&
                               (counted || isAlwaysValid(load.getView())));
       },
       [&](Operation *op, Region *) {

@@ -132,9 +132,9 @@ static void confine(Operation *op, ArrayRef<int64_t> shape) {
             cast<DenseElementsAttr>(constant.getValue())
                 .resizeSplat(cast<ShapedType>(constant.getType())));
       })
-      .Case<ViewLoadOp, LoadScaledOp>([&](auto) {
-        if (!op->hasAttr(kUsedAttr))
-          op->setAttr(kUsedAttr, b.getDenseI64ArrayAttr(shape));
+      .Case<ViewLoadOp, LoadScaledOp>([&](auto load) {
+        if (!load.getUsed())
+          load.setUsed(shape);
       })
       .Case([&](ViewStoreOp store) { narrowView(b, store, shape); })
       .Case<LoadOp, StoreOp, AtomicRMWOp>([&](auto access) {

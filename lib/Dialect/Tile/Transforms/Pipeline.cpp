@@ -19,6 +19,7 @@ static void addCleanUp(OpPassManager &pipeline) {
 }
 
 void buildOptimizationPipeline(OpPassManager &pipeline) {
+  pipeline.addPass(createUpgradePass());
   pipeline.addPass(createPadExtentsPass());
   addCleanUp(pipeline);
   pipeline.addPass(createExpandScaledLoadsPass());

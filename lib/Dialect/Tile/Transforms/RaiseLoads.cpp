@@ -333,7 +333,7 @@ void Raiser::rewrite() {
   Value tile =
       ViewLoadOp::create(b, view, offsets, shape, fill, /*confined=*/true);
   if (load.getEvict() != EvictionPolicy::Normal)
-    tile.getDefiningOp()->setAttr(kEvictAttr, load.getEvictAttr());
+    tile.getDefiningOp<ViewLoadOp>().setEvictAttr(load.getEvictAttr());
   if (transposes)
     tile = TransOp::create(b, tile, ArrayRef<int32_t>{1, 0});
   load.replaceAllUsesWith(

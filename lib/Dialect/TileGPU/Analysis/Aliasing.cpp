@@ -122,9 +122,10 @@ bool tilegpu::mayPrecede(Operation *first, Operation *second) {
   Operation *common = first->getParentOp();
   while (!common->isAncestor(second))
     common = common->getParentOp();
-  if (isa<LoopLikeOpInterface>(common) ||
-      common->getParentOfType<LoopLikeOpInterface>())
-    return true;
+  // The programs of a persistent kernel have no order among themselves.
+  for (Operation *op = common; op; op = op->getParentOp())
+    if (isa<LoopLikeOpInterface>(op) && getTrips(op) != Trips::Programs)
+      return true;
   for (Operation *op = first; op != common; op = op->getParentOp())
     if (Operation *other = op->getBlock()->findAncestorOpInBlock(*second))
       return op != other && op->isBeforeInBlock(other);

@@ -27,8 +27,8 @@ ReplicationAnalysis::ReplicationAnalysis(Operation *kernel) {
       writes.push_back(op);
     else if (getAddress(op))
       loads.push_back(op);
-    if (synchronizes(op) || isa<tile::DotOp, tile::DotScaledOp, WgmmaOp,
-                                LoadTensorOp, LoadRemoteOp>(op))
+    if (isa<tile::DotOp, tile::DotScaledOp, RegisterProductOpInterface,
+            LoadTensorOp, LoadRemoteOp>(op))
       bind(op);
   });
 
@@ -36,8 +36,11 @@ ReplicationAnalysis::ReplicationAnalysis(Operation *kernel) {
     auto changes = [&](Operation *write) { return mayAlias(write, load); };
     auto orders = [&](Operation *op) { return mayPrecede(op, load); };
     if (llvm::any_of(writes, changes) || llvm::any_of(synchronizations, orders))
-      bind(load);
+      ordered.insert(load);
   }
+  ordered.insert_range(synchronizations);
+  for (Operation *op : ordered)
+    bind(op);
 
   while (!worklist.empty()) {
     for (OpOperand &use : worklist.pop_back_val().getUses()) {

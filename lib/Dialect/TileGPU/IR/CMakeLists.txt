@@ -5,6 +5,7 @@ quartile_library(QuartileTileGPUIR
   ClusterOps.cpp
   Dialect.cpp
   MmaOps.cpp
+  PlanOps.cpp
   RingOps.cpp
   RoleOps.cpp
   TmaOps.cpp
@@ -12,5 +13,5 @@ quartile_library(QuartileTileGPUIR
 
   PCH MLIRHeaders
   LINK QuartileLayout QuartileTarget QuartileTileIR
-       MLIRFuncDialect MLIRInferTypeOpInterface
+       MLIRFuncDialect MLIRInferTypeOpInterface MLIRSCFDialect
        MLIRSideEffectInterfaces)

@@ -27,15 +27,6 @@ ClusterAttr tilegpu::getCluster(Operation *op) {
                           /*pair=*/false, /*swapped=*/false);
 }
 
-LogicalResult TileGPUDialect::verifyOperationAttribute(Operation *op,
-                                                       NamedAttribute named) {
-  if (named.getName() != clusterAttrName ||
-      (isa<FunctionOpInterface>(op) && isa<ClusterAttr>(named.getValue())))
-    return success();
-  return op->emitError() << clusterAttrName
-                         << " must be a cluster, and stand on a kernel";
-}
-
 LogicalResult JoinPairOp::verify() {
   ArrayRef<int64_t> half = getSrc().getType().getShape();
   if (!getCluster(*this).getPair() ||

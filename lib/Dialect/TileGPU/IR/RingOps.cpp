@@ -39,6 +39,12 @@ LogicalResult RingOp::verify() {
                        !hasOneReader(*this)))
     return emitOpError("can be 'in_place' only with one slot in tensor memory, "
                        "which the threads of one role wait for");
+  int32_t last = 0;
+  for (int32_t start : getOverlays())
+    if (start <= std::exchange(last, start) || start >= std::ssize(buffers) ||
+        getReusesMemory() || !llvm::all_of(buffers, isShared))
+      return emitOpError("needs its own shared memory for overlays, and rising "
+                         "positions among its buffers");
   return success();
 }
 
@@ -47,6 +53,26 @@ bool RingOp::isReadByTma() {
     auto wait = dyn_cast<RingWaitOp>(user);
     return wait && wait.getAgent() == Agent::Tma;
   });
+}
+
+uint32_t RingOp::getOffsetInSlot(size_t index) {
+  if (index == 0 ||
+      llvm::is_contained(getOverlays(), static_cast<int32_t>(index)))
+    return 0;
+  ArrayRef<BufferType> buffers = getType().getBuffers();
+  return llvm::alignTo(getOffsetInSlot(index - 1) +
+                           buffers[index - 1].getPitch(),
+                       std::min(buffers[index].getPitch(), patternBytes));
+}
+
+uint32_t RingOp::getPitch(size_t index) {
+  ArrayRef<BufferType> buffers = getType().getBuffers();
+  if (getOverlays().empty())
+    return buffers[index].getPitch() - getOverlap();
+  uint32_t end = 0;
+  for (auto [each, buffer] : llvm::enumerate(buffers))
+    end = std::max(end, getOffsetInSlot(each) + buffer.getPitch());
+  return llvm::alignTo(end, patternBytes);
 }
 
 /// `CloseOp` is what hands on the slots that `op` opens.

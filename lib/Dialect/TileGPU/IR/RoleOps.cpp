@@ -60,10 +60,18 @@ LogicalResult RolesOp::verifyRegions() {
   return success();
 }
 
+LogicalResult RoleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                               StringAttr, unsigned warps) {
+  if (!llvm::isPowerOf2_32(warps) || warps > maxWarps)
+    return emitError() << "needs a power of two of warps up to " << maxWarps
+                       << ", not " << warps;
+  return success();
+}
+
 LogicalResult RoleOp::verify() {
-  if (!llvm::isPowerOf2_32(getWarps()) || getWarps() > maxWarps)
-    return emitOpError() << "needs a power of two of warps up to " << maxWarps
-                         << ", not " << getWarps();
+  if (failed(RoleAttr::verify([&] { return emitOpError(); }, getNameAttr(),
+                              getWarps())))
+    return failure();
   if (std::optional<uint32_t> count = getRegisters())
     if (*count < 24 || *count > 256 || *count % 8)
       return emitOpError() << "needs 24 to 256 registers in steps of 8, not "

@@ -1,6 +1,7 @@
 quartile_library(QuartileTileGPUTransforms
   Budget/Accumulators.cpp
   Budget/Allocate.cpp
+  Budget/Forecast.cpp
   Budget/MergeScales.cpp
   Budget/Registers.cpp
   Budget/Residents.cpp
@@ -27,10 +28,7 @@ quartile_library(QuartileTileGPUTransforms
   Layouts/LayoutRules.cpp
   Loads/CopyAsync.cpp
   Loads/ExpandViews.cpp
-  Loads/FillAhead.cpp
   Loads/HintEvictions.cpp
-  Loads/LoadAhead.cpp
-  Loads/Lookahead.cpp
   Loads/PrefetchLoads.cpp
   Loads/StageScales.cpp
   Loads/TmaCopy.cpp
@@ -38,6 +36,7 @@ quartile_library(QuartileTileGPUTransforms
   Reports/Explain.cpp
   Reports/WriteManifest.cpp
   Roles/AssignRoles.cpp
+  Roles/ConnectRoles.cpp
   Roles/InsertBarriers.cpp
   Roles/MergeRings.cpp
   Roles/RoleNeeds.cpp
@@ -46,6 +45,14 @@ quartile_library(QuartileTileGPUTransforms
   Roles/SplitRoles.cpp
   Roles/VerifyRings.cpp
   SetTarget.cpp
+  Stages/ExpandStages.cpp
+  Stages/FillAhead.cpp
+  Stages/LoadAhead.cpp
+  Stages/Lookahead.cpp
+  Stages/Progress.cpp
+  Stages/SkewProducts.cpp
+  Stages/VerifyStages.cpp
+  Stores/SinkStores.cpp
   Stores/StageStores.cpp
   Stores/TmaStore.cpp
   Support/Factors.cpp

@@ -127,15 +127,15 @@ func.func @unmasked_axes(%view: !tile.view<2 x f16>, %i: i32) {
 // -----
 
 func.func @more_used_than_loaded(%v: !tile.view<1 x f32>, %i: i32) {
-  // expected-error @below {{tile.used must be a shape within the tile's}}
-  %0 = tile.view_load %v[%i] {tile.used = array<i64: 96>} : !tile.view<1 x f32> -> tensor<64xf32>
+  // expected-error @below {{the used shape must lie within the tile's}}
+  %0 = tile.view_load %v[%i] used [96] : !tile.view<1 x f32> -> tensor<64xf32>
   return
 }
 
 // -----
 
 func.func @used_of_another_rank(%v: !tile.view<1 x f32>, %i: i32) {
-  // expected-error @below {{tile.used must be a shape within the tile's}}
+  // expected-error @below {{the used shape must lie within the tile's}}
   %0 = tile.view_load %v[%i] {tile.used = array<i64: 48, 1>} : !tile.view<1 x f32> -> tensor<64xf32>
   return
 }

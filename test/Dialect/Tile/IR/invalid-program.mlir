@@ -78,3 +78,18 @@ func.func private @a_number_for_a_switch() attributes {tile.persistent = 1 : i32
 
 // expected-error @below {{tile.split_k must be a positive}}
 func.func private @no_splits() attributes {tile.split_k = 0 : i32}
+
+// -----
+
+// expected-error @below {{tile.no_tma is a flag, and takes no such value}}
+func.func @a_flag_with_a_number() attributes {tile.no_tma = 0} {
+  return
+}
+
+// -----
+
+func.func @an_option_of_no_kernel() {
+  // expected-error @below {{tile.persistent cannot stand on this op}}
+  %0 = tile.program_id 0 {tile.persistent = true}
+  return
+}

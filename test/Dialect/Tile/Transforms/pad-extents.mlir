@@ -5,7 +5,7 @@
 
 // The store's view ends with row 48 of the tile.
 // CHECK-LABEL: @views
-// CHECK:       tile.view_load {{.*}} {tile.used = array<i64: 48, 16>} {{.*}} -> tensor<64x16xf32>
+// CHECK:       tile.view_load {{.*}} used [48, 16] {{.*}} -> tensor<64x16xf32>
 // CHECK:       scf.for {{.*}} -> (tensor<64x16xf32>)
 // CHECK:       %[[LATEST:.*]] = arith.subi %arg1, %c48
 // CHECK:       %[[START:.*]] = arith.minsi %[[LATEST]], %arg2

@@ -10,6 +10,7 @@ def Tile_MixedFactor : Tile_MatrixOf<[AnyFloat], "floats">;
 def Tile_FactorScales : Tile_MatrixOf<Tile_ScaleFloats, "e4m3 or e8m0 scales">;
 def Tile_Accumulator : Tile_MatrixOf<[F32], "f32">;
 defvar Tile_Precision = DefaultValuedAttr<Tile_DotPrecisionAttr, "DotPrecision::TF32">;
+defvar Tile_Count = DefaultValuedOptionalAttr<ConfinedAttr<I32Attr, [IntNonNegative]>, "0">;
 
 def Tile_ApplyScaleOp : Tile_Op<"apply_scale", [Pure]> {
   let summary = "Multiply each block of values by its scale";
@@ -64,6 +65,8 @@ def Tile_DotOp : Tile_ProductOp<"dot"> {
     `max_imprecise` is 0, no more than that many products are summed so, and
     `acc` is added in f32.
 
+    Unless `used_columns` is 0, the columns beyond it may be anything.
+
         %d = tile.dot %a, %b, %c
            : tensor<64x32xf16>, tensor<32x128xf16> -> tensor<64x128xf32>
   }];
@@ -71,11 +74,10 @@ def Tile_DotOp : Tile_ProductOp<"dot"> {
                        Arg<Tile_Factor, "K x N">:$rhs,
                        Arg<Tile_Accumulator, "M x N">:$acc,
                        Tile_Precision:$precision,
-                       DefaultValuedOptionalAttr<ConfinedAttr<I32Attr, [IntNonNegative]>,
-                                                 "0">:$max_imprecise);
+                       Tile_Count:$max_imprecise, Tile_Count:$used_columns);
   let assemblyFormat = [{
     $lhs `,` $rhs `,` $acc (`precision` `` $precision^)?
-    (`max_imprecise` $max_imprecise^)? attr-dict
+    (`max_imprecise` $max_imprecise^)? (`used_columns` $used_columns^)? attr-dict
     `:` type($lhs) `,` type($rhs) `->` type($result)
   }];
 }
@@ -96,9 +98,11 @@ def Tile_DotScaledOp : Tile_ProductOp<"dot_scaled"> {
                        Arg<Tile_FactorScales, "M x K/block">:$lhs_scales,
                        Arg<Tile_NarrowFactor, "K x N">:$rhs,
                        Arg<Tile_FactorScales, "K/block x N">:$rhs_scales,
-                       Arg<Tile_Accumulator, "M x N">:$acc);
+                       Arg<Tile_Accumulator, "M x N">:$acc,
+                       Tile_Count:$used_columns);
   let assemblyFormat = [{
-    $lhs `scale` $lhs_scales `,` $rhs `scale` $rhs_scales `,` $acc attr-dict
+    $lhs `scale` $lhs_scales `,` $rhs `scale` $rhs_scales `,` $acc
+    (`used_columns` $used_columns^)? attr-dict
     `:` type($lhs) `scale` type($lhs_scales) `,` type($rhs) `scale` type($rhs_scales)
     `->` type($result)
   }];

@@ -44,10 +44,10 @@ constexpr llvm::StringLiteral kNoTMAAttr = "tile.no_tma";
 constexpr llvm::StringLiteral kUnguardedAttr = "tile.unguarded";
 constexpr llvm::StringLiteral kMayAliasAttr = "tile.may_alias";
 
-/// Attributes of a load from a view.
-constexpr llvm::StringLiteral kEvictAttr = "tile.evict";
-constexpr llvm::StringLiteral kUsedAttr = "tile.used";
-constexpr llvm::StringLiteral kUnmaskedAttr = "tile.unmasked";
+/// Older spellings of a load's properties, which `tile-upgrade` replaces.
+constexpr llvm::StringLiteral kOldEvictAttr = "tile.evict";
+constexpr llvm::StringLiteral kOldUsedAttr = "tile.used";
+constexpr llvm::StringLiteral kOldConfinedAttr = "tile.unmasked";
 
 constexpr int64_t kMaxTileElements = 1 << 20;
 
@@ -96,6 +96,10 @@ mlir::Type getMaskType(mlir::Type type);
 
 /// A pointer to the elements of `view`.
 mlir::Type getBasePointerType(mlir::Type view);
+
+/// Checks that `used` is the shape of a corner of what `load` gives.
+mlir::LogicalResult verifyUsedShape(mlir::Operation *load,
+                                    mlir::Attribute used);
 
 bool isSameIgnoringEncoding(mlir::Type lhs, mlir::Type rhs);
 

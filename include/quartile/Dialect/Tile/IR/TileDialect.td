@@ -33,9 +33,6 @@ def Tile_Dialect : Dialect {
     | `tile.no_tma` | function | No guard on extents or strides may be assumed |
     | `tile.unguarded` | function | No guard on signs may be assumed either |
     | `tile.may_alias` | function | Distinct arguments may overlap |
-    | `tile.evict` | load from a view | How long caches should keep the tile |
-    | `tile.used` | load from a view | The shape of the corner that matters; the rest may be anything |
-    | `tile.unmasked` | load from a view | An older spelling of `confined` |
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
   let hasConstantMaterializer = 1;

@@ -35,7 +35,11 @@ def Tile_ViewLoadOp : Tile_Op<"view_load"> {
     negative positions too, are not read: they are `fill`, or all zero bits.
 
     The view of a `confined` load may reach past its array. Such a load must not
-    run where the program would not run it, nor read outside its `tile.used`.
+    run where the program would not run it, nor read outside its `used`.
+
+    `used` is the shape of the corner that matters; the rest of the tile may be
+    anything. With `unfilled_rows`, so may rows outside the view. `evict` says
+    how long caches should keep the tile.
 
         %x = tile.view_load %a[%m, %k] : !tile.view<2 x f16> -> tensor<128x64xf16>
         %s = tile.view_load %scales[%m, %j] fill (1.0 : f8E4M3FN)
@@ -44,7 +48,9 @@ def Tile_ViewLoadOp : Tile_Op<"view_load"> {
   let arguments = (ins Arg<Tile_ViewType, "", Tile_ReadsGlobal>:$view,
                        Variadic<I32>:$offsets,
                        OptionalAttr<TypedAttrInterface>:$fill,
-                       UnitAttr:$confined);
+                       UnitAttr:$confined, UnitAttr:$unfilled_rows,
+                       OptionalAttr<DenseI64ArrayAttr>:$used,
+                       OptionalAttr<Tile_EvictionPolicyAttr>:$evict);
   let results = (outs Tile_Tile:$result);
   let builders = [
     OpBuilder<(ins "::mlir::Value":$view, "::mlir::ValueRange":$offsets,
@@ -54,15 +60,13 @@ def Tile_ViewLoadOp : Tile_Op<"view_load"> {
   ];
   let assemblyFormat = [{
     $view `[` $offsets `]` (`fill` ` ` `(` $fill^ `)`)?
-    (`confined` $confined^)? attr-dict `:` qualified(type($view)) `->` type($result)
+    (`confined` $confined^)? (`unfilled_rows` $unfilled_rows^)?
+    (`used` $used^)? (`evict` `` $evict^)?
+    attr-dict `:` qualified(type($view)) `->` type($result)
   }];
   let extraClassDeclaration = [{
     /// The bits of an element that lies outside the view.
     ::llvm::APInt getFillBits();
-    /// Whether the load has `confined`, or its older spelling.
-    bool isConfined() {
-      return getConfined() || (*this)->hasAttr(kUnmaskedAttr);
-    }
   }];
   let hasVerifier = 1;
 }
@@ -88,6 +92,7 @@ def Tile_LoadScaledOp : Tile_Op<"load_scaled"> {
   let description = [{
     Blocks lie along the last axis. Offsets count values, and the last one must
     be a multiple of the block. Outside the extents values are 0 and scales 1.
+    `used` and `evict` are as for `tile.view_load`.
 
         %v, %s = tile.load_scaled %values, %scales[%m, %k]
                : !tile.view<2 x f4E2M1FN>, !tile.view<2 x f8E4M3FN, blocked>
@@ -95,10 +100,12 @@ def Tile_LoadScaledOp : Tile_Op<"load_scaled"> {
   }];
   let arguments = (ins Arg<Tile_ViewType, "", Tile_ReadsGlobal>:$values,
                        Arg<Tile_ViewType, "", Tile_ReadsGlobal>:$scales,
-                       Variadic<I32>:$offsets);
+                       Variadic<I32>:$offsets,
+                       OptionalAttr<DenseI64ArrayAttr>:$used,
+                       OptionalAttr<Tile_EvictionPolicyAttr>:$evict);
   let results = (outs Tile_Tile:$value_tile, Tile_Tile:$scale_tile);
   let assemblyFormat = [{
-    $values `,` $scales `[` $offsets `]` attr-dict
+    $values `,` $scales `[` $offsets `]` (`used` $used^)? (`evict` `` $evict^)? attr-dict
     `:` qualified(type($values)) `,` qualified(type($scales))
     `->` type($value_tile) `,` type($scale_tile)
   }];

@@ -7,11 +7,20 @@ include "mlir/Pass/PassBase.td"
 
 class Tile_Pass<string name> : Pass<"tile-" # name, "::mlir::func::FuncOp">;
 
+def UpgradePass : Pass<"tile-upgrade"> {
+  let summary = "Replace the spellings of earlier releases";
+  let description = [{
+    On a load from a view, `tile.evict`, `tile.used` and `tile.unmasked` become
+    `evict`, `used` and `confined`. A kernel's flag that is set to false goes.
+    `quartile-opt` runs this before any other pass, and so does every compile.
+  }];
+}
+
 def PadExtentsPass : Tile_Pass<"pad-extents"> {
   let summary = "Round the extents of tiles up to powers of two";
   let description = [{
     The padding holds anything and is never written, so nothing may be summed
-    along a padded axis. Loads from views record their old shape as `tile.used`,
+    along a padded axis. Loads from views record their old shape as `used`,
     by which later passes leave the padding out.
   }];
 }

@@ -14,12 +14,11 @@
 #define QUARTILE_DIALECT_TILEGPU_ANALYSIS_EXCHANGE_H
 
 #include "quartile/Layout/LinearLayout.h"
+#include "quartile/Target/Target.h"
 
 #include "mlir/IR/Operation.h"
 
 namespace quartile::tilegpu {
-
-inline constexpr uint32_t maxScratchBytes = 16384;
 
 /// The bytes of its role's scratch memory that `op` needs, given its layouts.
 uint32_t getScratchBytes(mlir::Operation *op);

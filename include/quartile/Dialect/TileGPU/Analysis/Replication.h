@@ -24,12 +24,16 @@ public:
   /// Whether only the compute role can run `op`.
   bool isBound(mlir::Operation *op) const { return ops.contains(op); }
 
+  /// Whether `op` must keep its place among the accesses to global memory.
+  bool isOrdered(mlir::Operation *op) const { return ordered.contains(op); }
+
 private:
   void bind(mlir::Operation *op);
   void bind(mlir::Value value);
 
   llvm::DenseSet<mlir::Value> values;
   llvm::DenseSet<mlir::Operation *> ops;
+  llvm::DenseSet<mlir::Operation *> ordered;
   llvm::SmallVector<mlir::Value> worklist;
 };
 

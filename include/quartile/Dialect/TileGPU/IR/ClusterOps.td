@@ -112,4 +112,16 @@ def TileGPU_AdviseSplitsOp : TileGPU_Op<"advise_splits"> {
   let assemblyFormat = "$count attr-dict";
 }
 
+def TileGPU_AdvisePersistenceOp : TileGPU_Op<"advise_persistence"> {
+  let summary = "Tell the launcher that a grid of several waves should be persistent";
+  let description = [{
+    The launcher then asks for a variant with `tile.persistent`.
+
+    ```mlir
+    tilegpu.advise_persistence
+    ```
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
 #endif // QUARTILE_DIALECT_TILEGPU_IR_CLUSTEROPS_TD

@@ -28,7 +28,7 @@ def TileGPU_BlockDotOp : TileGPU_Op<"block_dot", [
   }];
 }
 
-def TileGPU_CopyScalesOp : TileGPU_Op<"copy_scales"> {
+def TileGPU_CopyScalesOp : TileGPU_Op<"copy_scales", [TileGPU_Issued]> {
   let summary = "Start copying atoms of scales to tensor memory";
   let description = [{
     The tensor core runs copies and MMAs in order, so neither waits for the
@@ -47,7 +47,8 @@ def TileGPU_CopyScalesOp : TileGPU_Op<"copy_scales"> {
   let hasVerifier = 1;
 }
 
-def TileGPU_MmaOp : TileGPU_Op<"mma", [SameVariadicOperandSize]> {
+def TileGPU_MmaOp : TileGPU_Op<"mma", [
+    SameVariadicOperandSize, TileGPU_Issued, TileGPU_Product]> {
   let summary = "Start multiplying two buffers into tensor memory";
   let description = [{
     Sets `acc` to `lhs` (M x K) times `rhs` (K x N), plus its old value if
@@ -82,7 +83,7 @@ def TileGPU_MmaOp : TileGPU_Op<"mma", [SameVariadicOperandSize]> {
 }
 
 def TileGPU_WgmmaOp : TileGPU_Op<"wgmma", [
-    AllTypesMatch<["acc", "result"]>,
+    AllTypesMatch<["acc", "result"]>, TileGPU_Product, TileGPU_RegisterProduct,
     DeclareOpInterfaceMethods<TileGPU_LayoutAnchor, ["getOperandLayout"]>]> {
   let summary = "Start multiplying two tiles into registers";
   let description = [{
@@ -106,7 +107,7 @@ def TileGPU_WgmmaOp : TileGPU_Op<"wgmma", [
 }
 
 def TileGPU_WgmmaWaitOp : TileGPU_Op<"wgmma_wait", [
-    AllTypesMatch<["acc", "result"]>,
+    AllTypesMatch<["acc", "result"]>, TileGPU_ProductWait,
     DeclareOpInterfaceMethods<TileGPU_LayoutAnchor, ["getOperandLayout"]>]> {
   let summary = "Wait for all but the last `pending` wgmma ops";
   let description = [{

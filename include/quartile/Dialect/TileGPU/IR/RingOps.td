@@ -23,6 +23,7 @@ def TileGPU_RingOp : TileGPU_Op<"ring"> {
     | `across_cluster` | A slot is full, or empty, only once it is so in every CTA |
     | `reuses_memory` | The other rings are finished before this is filled, so it lies over them |
     | `in_place` | The one slot keeps its contents. Its one consumer, a role's threads, may change them before the release, and the producer goes on from there |
+    | `overlays` | The buffers at these positions start at the slot's beginning again. They divide the buffers into groups, and each fill uses one group |
     | `overlap` | The two slots share that many columns: the last of the first slot. A consumer releases a slot once it has read those, and reads the rest before its next wait |
 
     ```mlir
@@ -35,17 +36,22 @@ def TileGPU_RingOp : TileGPU_Op<"ring"> {
                        OptionalAttr<I32Attr>:$barriers,
                        DefaultValuedOptionalAttr<I32Attr, "0">:$overlap,
                        UnitAttr:$across_cluster, UnitAttr:$reuses_memory,
-                       UnitAttr:$in_place);
+                       UnitAttr:$in_place,
+                       DefaultValuedOptionalAttr<DenseI32ArrayAttr, "{}">:$overlays);
   let results = (outs Res<TileGPU_RingType, "", [MemAlloc]>:$result);
   let assemblyFormat = [{
     $labels (`across_cluster` $across_cluster^)? (`reuses_memory` $reuses_memory^)?
-    (`in_place` $in_place^)?
+    (`in_place` $in_place^)? (`overlays` $overlays^)?
     (`depth` $depth^)? (`overlap` $overlap^)? (`at` $offsets^)? (`barriers` $barriers^)?
     attr-dict `:` qualified(type($result))
   }];
   let extraClassDeclaration = [{
     /// Whether the ring holds tiles on their way to global memory.
     bool isReadByTma();
+    /// How far apart the slots of the buffer at `index` lie.
+    uint32_t getPitch(size_t index);
+    /// With overlays: where in its slot the buffer at `index` starts.
+    uint32_t getOffsetInSlot(size_t index);
   }];
   let hasVerifier = 1;
 }

@@ -12,7 +12,7 @@ def TileGPU_RolesOp : TileGPU_Op<"roles", [
   let summary = "Run several roles side by side";
   let description = [{
     Divides the CTA's warps among the roles, in order. Roles meet only through
-    rings. A kernel has one such op, just before its return; what precedes it
+    rings. The first is the main role. A kernel has one such op, just before its return; what precedes it
     declares rings, buffers and tensor maps, or is a scalar.
 
     `shared` is the bytes of shared memory that the kernel needs, and `columns`

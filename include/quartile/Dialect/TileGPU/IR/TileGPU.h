@@ -8,6 +8,7 @@
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/BuiltinTypes.h"
@@ -31,19 +32,17 @@
 
 namespace quartile::tilegpu {
 
-/// Module attributes: the target's name, and the launch manifest as JSON.
+/// The dialect's description says what these attributes mean.
 inline constexpr llvm::StringLiteral targetAttrName = "tilegpu.target";
 inline constexpr llvm::StringLiteral manifestAttrName = "tilegpu.manifest";
-
-/// Kernel attributes: its `ClusterAttr`, and the advice that a grid of several
-/// waves would run faster with `tile.persistent`.
 inline constexpr llvm::StringLiteral clusterAttrName = "tilegpu.cluster";
-inline constexpr llvm::StringLiteral advisePersistentAttrName =
-    "tilegpu.advise_persistent";
+inline constexpr llvm::StringLiteral rolesAttrName = "tilegpu.roles";
+inline constexpr llvm::StringLiteral roleAttrName = "tilegpu.role";
+inline constexpr llvm::StringLiteral stageAttrName = "tilegpu.stage";
+inline constexpr llvm::StringLiteral tripsAttrName = "tilegpu.trips";
 
-/// On a loop: its trips need not see each other's accesses to global memory.
-inline constexpr llvm::StringLiteral independentAttrName =
-    "tilegpu.independent";
+/// The widest swizzle pattern repeats after this many bytes.
+inline constexpr uint32_t patternBytes = 1024;
 
 /// Each slot of a ring has two mbarriers: "full", then "empty".
 inline constexpr unsigned barrierBytes = 8;
@@ -65,6 +64,15 @@ ClusterAttr getCluster(mlir::Operation *op);
 inline RoleOp getRole(mlir::Operation *op) {
   return op->getParentOfType<RoleOp>();
 }
+
+/// The roles that `kernel` is yet to be split into. The first is its main role.
+llvm::SmallVector<RoleAttr> getPlannedRoles(mlir::func::FuncOp kernel);
+
+/// The stage that `op` names, or null if it runs in its own trip.
+StageOp getStage(mlir::Operation *op);
+
+/// What the trips of `loop` stand for, if the compiler made it.
+std::optional<Trips> getTrips(mlir::Operation *loop);
 
 /// The layout of a tensor type, or null if it has none.
 const LinearLayout *getLayout(mlir::Type type);

@@ -16,6 +16,15 @@ def TileGPU_Dialect : Dialect {
     Adds to `tile` every decision about how a program runs: where each element
     lives, which warps run which ops, and how data passes between them. The
     ops of `tile`, `arith`, `math` and `scf` stay, with layouts on their types.
+
+    | Attribute | On | Meaning |
+    | --- | --- | --- |
+    | `tilegpu.target`, `tilegpu.manifest` | module | The GPU's name; the launch manifest, as JSON |
+    | `tilegpu.cluster` | kernel | The CTAs that run one program |
+    | `tilegpu.roles` | kernel | The roles that it is yet to be split into. The first is its main role |
+    | `tilegpu.role` | op | The name of the one role that runs it |
+    | `tilegpu.stage` | op | The name of the `tilegpu.stage` at which it runs |
+    | `tilegpu.trips` | loop | What the trips of a loop that the compiler made stand for |
   }];
   let hasOperationAttrVerify = 1;
   let useDefaultAttributePrinterParser = 1;
@@ -77,6 +86,34 @@ def TileGPU_ClusterAttr : AttrDef<TileGPU_Dialect, "Cluster"> {
     static constexpr unsigned maxSize = 8;
     unsigned getSize() const { return getParts() * getSplits(); }
   }];
+}
+
+def TileGPU_RoleAttr : AttrDef<TileGPU_Dialect, "Role"> {
+  let mnemonic = "role";
+  let summary = "An entry of a kernel's `tilegpu.roles`";
+  let description = [{
+    ```mlir
+    #tilegpu.role<"load" warps 1>
+    ```
+  }];
+  let parameters = (ins "::mlir::StringAttr":$name, "unsigned":$warps);
+  let assemblyFormat = "`<` $name `warps` $warps `>`";
+  let genVerifyDecl = 1;
+}
+
+def TileGPU_Trips : I32Enum<"Trips", "what the trips of a loop stand for", [
+    I32EnumCase<"Programs", 0, "programs">,
+    I32EnumCase<"Pieces", 1, "pieces">]> {
+  let cppNamespace = "::quartile::tilegpu";
+}
+
+def TileGPU_TripsAttr : EnumAttr<TileGPU_Dialect, TileGPU_Trips, "trips"> {
+  let description = [{
+    A loop's `tilegpu.trips`: the programs of a persistent kernel, or the pieces
+    of an epilogue. Such trips need not see each other's accesses to global
+    memory, and their counter cannot overflow.
+  }];
+  let assemblyFormat = "`<` $value `>`";
 }
 
 def TileGPU_ClusterAxis : I32Enum<"ClusterAxis", "a way to divide a program", [
@@ -172,6 +209,45 @@ def TileGPU_LayoutAnchor : OpInterface<"LayoutAnchorOpInterface"> {
     InterfaceMethod<"The layout of the op's one result.",
       "::quartile::LinearLayout", "getResultLayout">
   ];
+}
+
+class TileGPU_Interface<string name> : OpInterface<name # "OpInterface"> {
+  let cppNamespace = "::quartile::tilegpu";
+}
+
+def TileGPU_Product : TileGPU_Interface<"Product"> {
+  let description = [{
+    An op that multiplies on a tensor core of any family.
+  }];
+}
+
+def TileGPU_RegisterProduct : TileGPU_Interface<"RegisterProduct"> {
+  let description = [{
+    A product that adds to sums in registers. Its one result is unfinished, and
+    its operands are busy, until a wait covers it.
+  }];
+  let methods = [
+    InterfaceMethod<"The left factor: a buffer or a tile.", "::mlir::Value", "getLhs">,
+    InterfaceMethod<"The sums that it adds to.", "::mlir::OpOperand &", "getAccMutable">
+  ];
+}
+
+def TileGPU_ProductWait : TileGPU_Interface<"ProductWait"> {
+  let description = [{
+    Waits for products into registers. Its one result is its operand.
+  }];
+  let methods = [
+    InterfaceMethod<"The sums that pass through.", "::mlir::Value", "getAcc">,
+    InterfaceMethod<"How many of the latest products may run on.", "uint32_t", "getPending">,
+    InterfaceMethod<"Sets that number.", "void", "setPending", (ins "uint32_t":$count)>
+  ];
+}
+
+def TileGPU_Issued : TileGPU_Interface<"Issued"> {
+  let description = [{
+    An op that one thread hands to the tensor core, which runs that thread's ops
+    in order.
+  }];
 }
 
 #endif // QUARTILE_DIALECT_TILEGPU_IR_TILEGPUBASE_TD

@@ -84,8 +84,8 @@ def SliceDotsPass : SchedulePass<"tilegpu-slice-dots"> {
 def NarrowDotsPass : SchedulePass<"tilegpu-narrow-dots"> {
   let summary = "Leave the padded columns out of MMAs into tensor memory";
   let description = [{
-    A dot whose right factor comes from a load with `tile.used` gets the number
-    of columns that matter, as `tilegpu.columns`.
+    A dot whose right factor comes from a load with a `used` shape gets the
+    number of columns that matter, as `used_columns`.
   }];
 }
 
@@ -126,7 +126,7 @@ def HintEvictionsPass : SchedulePass<"tilegpu-hint-evictions"> {
   let description = [{
     Runs on view loads' TMA copies. A tile is read once if the grid has one
     program along every axis that its position ignores, which is tested at run
-    time. A load's own `tile.evict` takes precedence.
+    time. A load's own `evict` takes precedence.
   }];
 }
 
@@ -159,10 +159,19 @@ def StageStoresPass : SchedulePass<"tilegpu-stage-stores"> {
 def AssignRolesPass : SchedulePass<"tilegpu-assign-roles"> {
   let summary = "Decide which warps fill each ring";
   let description = [{
-    Marks ops with `tilegpu.role`: "load" and "store" drive TMA, "mma" drives
-    the tensor core and "transform" computes factors. Other ops with side effects
-    belong to "compute"; ops without go wherever they are needed. The kernel's
-    `tilegpu.warps` gives the size of each role.
+    Lists the kernel's `tilegpu.roles`, and marks ops with `tilegpu.role`: "load"
+    and "store" drive TMA, "mma" drives the tensor core and "transform" computes
+    factors. Other ops with side effects belong to the main role, "compute"; ops
+    without go wherever they are needed.
+  }];
+}
+
+def ConnectRolesPass : SchedulePass<"tilegpu-connect-roles"> {
+  let summary = "Pass tiles from the role that makes them to those that need them";
+  let description = [{
+    Where a role needs a result of another role's op, the tile goes through a new
+    ring. A plan is refused if that cannot be done, or if two roles would race
+    in global memory.
   }];
 }
 
@@ -172,7 +181,8 @@ def ShareRingsPass : SchedulePass<"tilegpu-share-rings"> {
     Each release moves up to the last read of its slot. Rings of one type whose
     live ranges do not meet are then merged, if they have the same producer and
     the same consumers. So the slices of a dot, the trips of an unrolled loop
-    and loops in a row each take one ring.
+    and loops in a row each take one ring. If shared memory is short, rings of
+    different types are merged too, and their buffers lie over each other.
   }];
 }
 
@@ -207,7 +217,25 @@ def LoadAheadPass : SchedulePass<"tilegpu-load-ahead"> {
   let description = [{
     Applies in loops where the threads wait for a product on each trip, as far
     as they have registers to spare. A tile is also prefetched into L2 two trips
-    before its use.
+    before its use. The pass only puts these ops in stages.
+  }];
+}
+
+def SkewProductsPass : SchedulePass<"tilegpu-skew-products"> {
+  let summary = "Work on the next trip's product while this trip's second runs";
+  let description = [{
+    Applies to a loop such as attention's, in which threads turn one `wgmma` into
+    the left factor of another, if the CTA has its SM to itself and registers and
+    slots to spare. The pass only puts the first product and that work in stages.
+  }];
+}
+
+def SinkStoresPass : SchedulePass<"tilegpu-sink-stores"> {
+  let summary = "Store to global memory while the next wgmma runs";
+  let description = [{
+    Applies in loops where the threads wait for a product on each trip. A store,
+    and the change of layout that only it needs, move between the next `wgmma`
+    and its wait.
   }];
 }
 
@@ -215,15 +243,14 @@ def FillAheadPass : SchedulePass<"tilegpu-fill-ahead"> {
   let summary = "Keep TMA some trips ahead in a role that reads its own ring";
   let description = [{
     This pipelines a kernel that has no roles. The distance is one trip less
-    than the ring holds. Fills then no longer match their waits one to one, so
-    the pass runs after `tilegpu-verify-rings`.
+    than the ring holds. The pass only puts the fills in stages.
   }];
 }
 
 def SizeRingsPass : SchedulePass<"tilegpu-size-rings"> {
   let summary = "Choose the depth of each ring";
   let description = [{
-    Rings start at the least depth that cannot deadlock, and deepen in turn
+    Rings start with one slot, and deepen in turn
     while memory lasts and more slots can help. A depth already set stays. If
     tensor memory is short even then, scales that take turns share a buffer.
   }];
@@ -244,7 +271,28 @@ def VerifyRingsPass : Pass<"tilegpu-verify-rings", "::mlir::ModuleOp"> {
   let description = [{
     Every ring that is filled has a consumer. Each consumer waits in
     the same loops, and as many times, as the producer fills. Every slot is
-    handed on exactly once. This runs in front of the lowering in every compile.
+    handed on exactly once, and no role needs more slots at a time than the ring
+    has. This runs in front of the lowering in every compile.
+  }];
+}
+
+def VerifyStagesPass : SchedulePass<"tilegpu-verify-stages"> {
+  let summary = "Check that stages change no result, and cannot deadlock";
+  let description = [{
+    An op that runs ahead must find its operands ready and its memory as it would
+    in its own trip. The ring ops of all roles are then played through, with the
+    depths as they are. This runs in front of the lowering in every compile.
+  }];
+}
+
+def ExpandStagesPass : SchedulePass<"tilegpu-expand-stages"> {
+  let summary = "Rewrite loops so that their stages run ahead";
+  let description = [{
+    The stages of the first trips go in front of the loop, which carries their
+    results. For a trip that the loop does not make, loads are masked off and
+    fills are skipped. If other results are carried, the last trip is peeled.
+    Fills and waits then no longer match in the text, so `tilegpu-verify-rings`
+    must come first.
   }];
 }
 

@@ -24,9 +24,9 @@ tilegpu::getAccumulatorRegisters(ArrayRef<RankedTensorType> accumulators,
 /// The values that can take over the registers of the sum in `use`.
 static SmallVector<Value> getHeirs(OpOperand &use) {
   Operation *op = use.getOwner();
-  auto wgmma = dyn_cast<WgmmaOp>(op);
-  if (isa<WgmmaWaitOp, ConvertLayoutOp>(op) ||
-      (wgmma && &use == &wgmma.getAccMutable()) ||
+  auto product = dyn_cast<RegisterProductOpInterface>(op);
+  if (isa<ProductWaitOpInterface, ConvertLayoutOp>(op) ||
+      (product && &use == &product.getAccMutable()) ||
       (op->hasTrait<OpTrait::Elementwise>() && op->getNumResults() == 1 &&
        op->getResult(0).getType() == use.get().getType()))
     return {op->getResult(0)};
@@ -54,7 +54,8 @@ SmallVector<RankedTensorType> tilegpu::getLiveAccumulators(Operation *root) {
   DenseSet<Value> claimed;
   SmallVector<std::pair<RankedTensorType, LiveRange>> sums;
   root->walk([&](Operation *op) {
-    if (!isa<WgmmaOp, LoadTensorOp>(op) || claimed.contains(op->getResult(0)))
+    if (!isa<RegisterProductOpInterface, LoadTensorOp>(op) ||
+        claimed.contains(op->getResult(0)))
       return;
     Value sum = op->getResult(0);
     sums.emplace_back(cast<RankedTensorType>(sum.getType()),
@@ -73,11 +74,21 @@ SmallVector<RankedTensorType> tilegpu::getLiveAccumulators(Operation *root) {
   return most;
 }
 
+SmallVector<RoleOp> tilegpu::findComputeRoles(RolesOp roles) {
+  auto holdsNoSum = [](Operation *op) {
+    return WalkResult(
+        failure(isa<RegisterProductOpInterface, LoadTensorOp>(op)));
+  };
+  return llvm::filter_to_vector(roles.getOps<RoleOp>(), [&](RoleOp role) {
+    return !role->getPrevNode() || role.walk(holdsNoSum).wasInterrupted();
+  });
+}
+
 /// Whether threads compute with `sum`, on this trip or the next.
 static bool isWorkedOn(Value sum, bool isNextTrip = false) {
   return llvm::any_of(sum.getUses(), [&](OpOperand &use) {
     if (!use.getOwner()->hasTrait<OpTrait::IsTerminator>())
-      return !isa<WgmmaOp>(use.getOwner());
+      return !isa<RegisterProductOpInterface>(use.getOwner());
     return !isNextTrip && llvm::any_of(getOutgoingValues(use), [](Value next) {
       return isa<BlockArgument>(next) && isWorkedOn(next, true);
     });
@@ -85,6 +96,8 @@ static bool isWorkedOn(Value sum, bool isNextTrip = false) {
 }
 
 bool tilegpu::waitsForProducts(Block *block) {
-  return llvm::any_of(block->getOps<WgmmaWaitOp>(),
-                      [](WgmmaWaitOp wait) { return isWorkedOn(wait); });
+  return llvm::any_of(block->getOps<ProductWaitOpInterface>(),
+                      [](ProductWaitOpInterface wait) {
+                        return isWorkedOn(wait->getResult(0));
+                      });
 }

@@ -3,8 +3,7 @@
 #ifndef QUARTILE_DIALECT_TILEGPU_TRANSFORMS_BUDGET_ACCUMULATORS_H
 #define QUARTILE_DIALECT_TILEGPU_TRANSFORMS_BUDGET_ACCUMULATORS_H
 
-#include "mlir/IR/BuiltinTypes.h"
-#include "mlir/IR/Operation.h"
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 
 namespace quartile::tilegpu {
 
@@ -17,6 +16,9 @@ getLiveAccumulators(mlir::Operation *root);
 int64_t
 getAccumulatorRegisters(llvm::ArrayRef<mlir::RankedTensorType> accumulators,
                         unsigned numWarps);
+
+/// The main role, and any other that holds accumulators.
+llvm::SmallVector<RoleOp> findComputeRoles(RolesOp roles);
 
 /// Whether threads wait in `block` for a `wgmma` in order to work on its
 /// result. The tensor core then idles, unless other warps have work for it.

@@ -34,6 +34,17 @@ static bool canSpill(const Memory &registers, uint64_t available) {
          });
 }
 
+static Memory listRegisters(RoleOp compute) {
+  Memory registers;
+  for (RankedTensorType type : getLiveAccumulators(compute))
+    registers.reservations.push_back(
+        {"accumulator (" + tile::formatShape(type.getShape()) + "xf32)",
+         uint64_t(getAccumulatorRegisters(type, compute.getWarps()))});
+  registers.reservations.push_back(
+      {"addresses and operands, at least", leastWorkingRegisters});
+  return registers;
+}
+
 static void place(const Memory &memory) {
   uint32_t offset = 0;
   for (const Reservation &reservation : memory.reservations) {
@@ -48,11 +59,11 @@ struct Report {
   void add(StringRef resource, const Memory &memory, uint64_t limit,
            StringRef unit, bool mayExceed = false) {
     if (memory.getSize() > limit && !mayExceed)
-      exceeded.push_back(resource);
+      exceeded.insert(resource);
     table += memory.tabulate(resource, limit, unit);
   }
 
-  SmallVector<StringRef> exceeded;
+  SetVector<StringRef> exceeded;
   std::string table;
 };
 
@@ -64,25 +75,20 @@ struct AllocatePass : tilegpu::impl::AllocatePassBase<AllocatePass> {
     if (!target || !roles)
       return signalPassFailure();
 
-    RoleOp compute = *roles.getOps<RoleOp>().begin();
-    SmallVector<RankedTensorType> accumulators = getLiveAccumulators(compute);
     RegisterShares shares(roles, roles.getResidents(), *target);
     shares.apply(roles);
     unsigned available = shares.compute;
-    Memory registers;
-    for (RankedTensorType type : accumulators)
-      registers.reservations.push_back(
-          {"accumulator (" + tile::formatShape(type.getShape()) + "xf32)",
-           uint64_t(getAccumulatorRegisters(type, compute.getWarps()))});
-    registers.reservations.push_back(
-        {"addresses and operands, at least", leastWorkingRegisters});
-
-    MemoryNeeds needs(roles);
+    uint64_t mostRegisters = 0;
     Report report;
-    report.add(
-        "registers", registers, available,
-        llvm::formatv("for each thread of {0} warps", compute.getWarps()).str(),
-        canSpill(registers, available));
+    for (RoleOp role : findComputeRoles(roles)) {
+      Memory registers = listRegisters(role);
+      mostRegisters = std::max(mostRegisters, registers.getSize());
+      report.add(
+          "registers", registers, available,
+          llvm::formatv("for each thread of {0} warps", role.getWarps()).str(),
+          canSpill(registers, available));
+    }
+    MemoryNeeds needs(kernel);
     report.add("shared memory", needs.shared, target->sharedBytes, "bytes");
     report.add("tensor memory", needs.tensor, target->tensorMemoryColumns,
                "columns");
@@ -94,11 +100,10 @@ struct AllocatePass : tilegpu::impl::AllocatePassBase<AllocatePass> {
       return signalPassFailure();
     }
 
-    if (registers.getSize() > available)
+    if (mostRegisters > available)
       emitRemark(kernel.getLoc())
           << "accumulators spill to local memory, which is slow: each thread "
-          << "needs " << registers.getSize() << " registers and has "
-          << available;
+          << "needs " << mostRegisters << " registers and has " << available;
 
     place(needs.shared);
     place(needs.tensor);

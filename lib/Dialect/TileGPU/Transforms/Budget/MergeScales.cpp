@@ -22,7 +22,7 @@ static std::optional<LiveRange> getRange(CopyScalesOp copy,
   while (!worklist.empty()) {
     Operation *user = worklist.pop_back_val();
     if (user->getBlock() != copy->getBlock() || user->isBeforeInBlock(copy) ||
-        !isa<CopyScalesOp, BufferSliceOp, BufferAdvanceOp, MmaOp>(user))
+        !isa<IssuedOpInterface, BufferSliceOp, BufferAdvanceOp>(user))
       return std::nullopt;
     range.include(positions.getRange(user));
     llvm::append_range(worklist, user->getUsers());
@@ -37,7 +37,7 @@ void tilegpu::mergeScales(func::FuncOp kernel) {
     LiveRange range;
   };
   Positions positions(kernel);
-  SmallVector<Buffer> buffers, kept;
+  SmallVector<Buffer> buffers;
   kernel.walk([&](CopyScalesOp copy) {
     auto alloc = copy.getDst().getDefiningOp<AllocOp>();
     if (!alloc || alloc->getParentOp() != kernel)
@@ -45,17 +45,14 @@ void tilegpu::mergeScales(func::FuncOp kernel) {
     if (auto range = getRange(copy, positions))
       buffers.push_back({alloc, getRole(copy), *range});
   });
-  for (Buffer &next : buffers) {
-    auto *earlier = llvm::find_if(kept, [&](Buffer &each) {
-      return each.range.endsBefore(next.range) && each.role == next.role &&
-             each.alloc.getType() == next.alloc.getType();
-    });
-    if (earlier == kept.end()) {
-      kept.push_back(next);
-      continue;
-    }
-    earlier->range.include(next.range);
-    next.alloc.replaceAllUsesWith(earlier->alloc.getResult());
-    next.alloc.erase();
-  }
+  mergeInTurns<Buffer>(
+      buffers,
+      [](Buffer &lhs, Buffer &rhs) {
+        return lhs.role == rhs.role &&
+               lhs.alloc.getType() == rhs.alloc.getType();
+      },
+      [](Buffer &kept, Buffer &merged) {
+        merged.alloc.replaceAllUsesWith(kept.alloc.getResult());
+        merged.alloc.erase();
+      });
 }

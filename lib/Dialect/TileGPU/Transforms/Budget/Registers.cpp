@@ -5,6 +5,7 @@
 #include "Accumulators.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/Analysis/Exchange.h"
 #include "quartile/Layout/NamedLayouts.h"
 
 using namespace mlir;
@@ -18,20 +19,53 @@ static constexpr unsigned leastIssuerRegisters = 24;
 static constexpr unsigned leastHelperRegisters = 40;
 static constexpr unsigned ampleHelperRegisters = 112;
 
+int64_t tilegpu::countRegisters(Value result) {
+  int64_t elements = getThreadLayout(result.getType(), result.getDefiningOp())
+                         .getSize(Dim::Register);
+  return llvm::divideCeilSigned(
+      elements * tile::getElementBitWidth(result.getType()), 32);
+}
+
+bool tilegpu::fitsBesideAProduct(int64_t sums, const Target &target) {
+  return 2 * sums < target.registersPerCta;
+}
+
+unsigned tilegpu::chooseComputeWarps(func::FuncOp kernel) {
+  constexpr int64_t mostAccumulatorRegisters = 192;
+
+  auto requested = kernel->getAttrOfType<IntegerAttr>(tile::kNumWarpsAttr);
+  SmallVector<RankedTensorType> accumulators = getLiveAccumulators(kernel);
+  if (accumulators.empty())
+    return requested ? requested.getInt() : warpgroupWarps;
+
+  // Two warpgroups let one work while the other waits.
+  bool isTall = accumulators.front().getDimSize(0) >= 128;
+  unsigned warps = requested ? requested.getInt() : warpgroupWarps << isTall;
+  warps = std::clamp(warps, warpgroupWarps, mostComputeWarps);
+  while (warps < mostComputeWarps &&
+         getAccumulatorRegisters(accumulators, warps) >
+             mostAccumulatorRegisters)
+    warps *= 2;
+  if (requested && warps != requested.getInt())
+    emitRemark(kernel.getLoc()) << "the dots run on " << warps << " warps, as "
+                                << requested.getInt() << " do not suit them";
+  return warps;
+}
+
 static int64_t getWorkingRegisters(RoleOp compute) {
   int64_t working = ampleWorkingRegisters;
   // One wgmma reads its left factor while the next one's is computed. Without
   // room for both, `ptxas` waits after every instruction.
-  compute.walk([&](WgmmaOp wgmma) {
-    if (const LinearLayout *layout = getLayout(wgmma.getLhs().getType())) {
+  compute.walk([&](RegisterProductOpInterface product) {
+    if (const LinearLayout *layout = getLayout(product.getLhs().getType())) {
       int64_t words = layout->getSize(Dim::Register) *
-                      tile::getElementBitWidth(wgmma.getLhs().getType()) / 32;
+                      tile::getElementBitWidth(product.getLhs().getType()) / 32;
       working = std::max(working, 2 * words + leastWorkingRegisters);
     }
   });
   // `ptxas` hoists an address for each element out of a loop over pieces.
   compute.walk([&](LoadTensorOp load) {
-    if (load->getParentOp()->hasAttr(independentAttrName))
+    if (getTrips(load->getParentOp()))
       working = std::max(
           working,
           ampleWorkingRegisters +
@@ -40,25 +74,44 @@ static int64_t getWorkingRegisters(RoleOp compute) {
   return working;
 }
 
-static int64_t getAmpleRegisters(RoleOp compute) {
-  return getAccumulatorRegisters(getLiveAccumulators(compute),
-                                 compute.getWarps()) +
-         getWorkingRegisters(compute);
+/// What a trip needs beside its accumulators: a factor and a few rows, and far
+/// more if it also has addresses and copies of tiles.
+static int64_t getWorkingRegisters(scf::ForOp loop) {
+  WalkResult movesTiles = loop.walk([](Operation *op) {
+    return WalkResult(
+        failure(isa<tile::LoadOp, tile::StoreOp, tile::AtomicRMWOp>(op) ||
+                (isa<ConvertLayoutOp>(op) && getScratchBytes(op))));
+  });
+  return movesTiles.wasInterrupted() ? 96 : 40;
+}
+
+RegisterNeeds::RegisterNeeds(RoleOp compute) {
+  int64_t sums =
+      getAccumulatorRegisters(getLiveAccumulators(compute), compute.getWarps());
+  ample = sums + getWorkingRegisters(compute);
+  compute.walk([&](scf::ForOp loop) {
+    if (waitsForProducts(loop.getBody()))
+      alternating = std::max(alternating, sums + getWorkingRegisters(loop));
+  });
 }
 
 RegisterShares::RegisterShares(RolesOp roles, unsigned residents,
                                const Target &target) {
-  RoleOp first = *roles.getOps<RoleOp>().begin();
   unsigned allGroups = llvm::divideCeil(roles.getNumWarps(), warpgroupWarps);
   unsigned even = target.getRegistersPerThread(allGroups * warpgroupWarps *
                                                warpSize * residents);
   compute = helper = issuer = even;
-  unsigned computeGroups = first.getWarps() / warpgroupWarps;
-  if (computeGroups == 0)
-    return;
-  unsigned helperGroups = 0;
+  unsigned computeGroups = 0, helperGroups = 0;
+  int64_t ample = 0;
   for (RoleOp role : roles.getOps<RoleOp>())
-    helperGroups += role == first ? 0 : role.getWarps() / warpgroupWarps;
+    helperGroups += role.getWarps() / warpgroupWarps;
+  for (RoleOp role : findComputeRoles(roles)) {
+    if (role.getWarps() < warpgroupWarps)
+      return;
+    computeGroups += role.getWarps() / warpgroupWarps;
+    ample = std::max(ample, RegisterNeeds(role).ample);
+  }
+  helperGroups -= computeGroups;
   unsigned issuerGroups = allGroups - computeGroups - helperGroups;
   unsigned pool = even * allGroups;
   unsigned leastIssuer = helperGroups || residents > 1 ? leastIssuerRegisters
@@ -68,7 +121,6 @@ RegisterShares::RegisterShares(RolesOp roles, unsigned residents,
                              leastHelperRegisters * helperGroups) /
                                 computeGroups,
                             target.registersPerThread);
-  int64_t ample = getAmpleRegisters(first);
   int64_t spare = int64_t{pool} - leastHelperRegisters * issuerGroups -
                   ampleHelperRegisters * helperGroups;
   if (helperGroups)
@@ -91,13 +143,15 @@ RegisterShares::RegisterShares(RolesOp roles, unsigned residents,
 void RegisterShares::apply(RolesOp roles) const {
   if (isEven)
     return;
+  SmallVector<RoleOp> computing = findComputeRoles(roles);
   for (RoleOp role : roles.getOps<RoleOp>())
-    role.setRegisters(!role->getPrevNode()               ? compute
-                      : role.getWarps() < warpgroupWarps ? issuer
-                                                         : helper);
+    role.setRegisters(llvm::is_contained(computing, role) ? compute
+                      : role.getWarps() < warpgroupWarps  ? issuer
+                                                          : helper);
 }
 
-int64_t tilegpu::countSpareRegisters(RoleOp compute, const Target &target) {
+int64_t tilegpu::countSpareRegisters(RoleOp compute, const Target &target,
+                                     int64_t RegisterNeeds::*need) {
   return RegisterShares(compute.getParentOp(), 1, target).compute -
-         getAmpleRegisters(compute);
+         RegisterNeeds(compute).*need;
 }

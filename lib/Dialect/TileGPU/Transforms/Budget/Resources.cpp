@@ -49,7 +49,24 @@ static void setOffset(RingOp ring, size_t index, uint32_t offset) {
   ring.setOffsets(offsets);
 }
 
+static void reserveOverlays(MemoryNeeds &needs, RingOp ring) {
+  uint64_t slots = ring.getDepth().value_or(1);
+  needs.shared.reservations.push_back(
+      {llvm::formatv(
+           "{0}, in turns, {1} slot{2}",
+           llvm::join(ring.getLabels().getAsValueRange<StringAttr>(), "; "),
+           slots, slots == 1 ? "" : "s"),
+       ring.getPitch(0) * slots, patternBytes,
+       [=](uint32_t offset) mutable {
+         for (size_t index : llvm::seq(ring.getLabels().size()))
+           setOffset(ring, index, offset + ring.getOffsetInSlot(index));
+       },
+       /*rank=*/0});
+}
+
 static void reserve(MemoryNeeds &needs, RingOp ring) {
+  if (!ring.getOverlays().empty())
+    return reserveOverlays(needs, ring);
   for (auto [index, label, type] :
        llvm::enumerate(ring.getLabels().getAsValueRange<StringAttr>(),
                        ring.getType().getBuffers())) {
@@ -75,7 +92,6 @@ static void reserveOverOthers(MemoryNeeds &needs, RingOp ring) {
         uint64_t{type.getPitch()} * ring.getDepth().value_or(1), patternBytes);
   }
   uint64_t overhang = bytes - std::min(bytes, reused);
-  needs.overhang += overhang;
   needs.shared.reservations.push_back(
       {llvm::formatv("{0}, beyond the {1} bytes that they reuse",
                      cast<StringAttr>(ring.getLabels()[0]).getValue(),
@@ -88,30 +104,40 @@ static void reserveOverOthers(MemoryNeeds &needs, RingOp ring) {
        /*rank=*/1});
 }
 
-MemoryNeeds::MemoryNeeds(RolesOp roles) {
+MemoryNeeds::MemoryNeeds(func::FuncOp kernel) {
+  kernel.walk([&](Operation *op) {
+    if (isa<RingOp, AllocOp>(op))
+      declarations.push_back(op);
+  });
+  kernel.walk([&](RoleOp role) {
+    roles = role.getParentOp();
+    uint32_t bytes = 0;
+    role.walk(
+        [&](Operation *op) { bytes = std::max(bytes, getScratchBytes(op)); });
+    if (bytes)
+      scratch.push_back(
+          {("scratch of the " + role.getName() + " warps").str(),
+           llvm::alignTo(bytes, patternBytes), patternBytes,
+           [=](uint32_t offset) mutable { role.setScratch(offset); }});
+  });
+  update();
+}
+
+void MemoryNeeds::update() {
+  shared = tensor = Memory();
   SmallVector<RingOp> rings;
-  roles->getParentOp()->walk([&](Operation *op) {
+  for (Operation *op : declarations) {
     if (auto ring = dyn_cast<RingOp>(op))
       if (!rings.emplace_back(ring).getReusesMemory())
         reserve(*this, ring);
     if (auto alloc = dyn_cast<AllocOp>(op))
       reserve(*this, alloc.getLabel(), alloc.getType(), 1,
               [=](uint32_t offset) mutable { alloc.setOffset(offset); });
-  });
+  }
   for (RingOp ring : rings)
     if (ring.getReusesMemory())
       reserveOverOthers(*this, ring);
-
-  for (RoleOp role : roles.getOps<RoleOp>()) {
-    uint32_t bytes = 0;
-    role.walk(
-        [&](Operation *op) { bytes = std::max(bytes, getScratchBytes(op)); });
-    if (bytes)
-      shared.reservations.push_back(
-          {("scratch of the " + role.getName() + " warps").str(),
-           llvm::alignTo(bytes, patternBytes), patternBytes,
-           [=](uint32_t offset) mutable { role.setScratch(offset); }});
-  }
+  shared.reservations.append(scratch);
 
   auto getBarrierBytes = [](RingOp ring) {
     return uint64_t{slotBarrierBytes} * ring.getDepth().value_or(1);
@@ -120,15 +146,15 @@ MemoryNeeds::MemoryNeeds(RolesOp roles) {
   uint64_t bytes = llvm::sum_of(llvm::map_range(rings, getBarrierBytes)) +
                    (needsMailbox ? barrierBytes : 0);
   if (bytes)
-    shared.reservations.push_back(
-        {"barriers", bytes, barrierBytes, [=](uint32_t offset) mutable {
-           for (RingOp ring : rings) {
-             ring.setBarriers(offset);
-             offset += getBarrierBytes(ring);
-           }
-           if (needsMailbox)
-             roles.setMailbox(offset);
-         }});
+    shared.reservations.push_back({"barriers", bytes, barrierBytes,
+                                   [=, roles = roles](uint32_t offset) mutable {
+                                     for (RingOp ring : rings) {
+                                       ring.setBarriers(offset);
+                                       offset += getBarrierBytes(ring);
+                                     }
+                                     if (needsMailbox)
+                                       roles.setMailbox(offset);
+                                   }});
 
   for (Memory *memory : {&shared, &tensor})
     llvm::sort(memory->reservations,

@@ -9,9 +9,6 @@
 
 namespace quartile::tilegpu {
 
-/// The widest swizzle pattern repeats after this many bytes.
-inline constexpr uint32_t patternBytes = 1024;
-
 /// A piece of shared or tensor memory that the kernel needs throughout.
 struct Reservation {
   std::string description;
@@ -35,14 +32,22 @@ struct Memory {
                        llvm::StringRef unit) const;
 };
 
-struct MemoryNeeds {
-  explicit MemoryNeeds(RolesOp roles);
+/// All the shared and tensor memory of a kernel. A ring with no depth counts as
+/// one slot, and scratch memory counts once the kernel has roles.
+class MemoryNeeds {
+public:
+  explicit MemoryNeeds(mlir::func::FuncOp kernel);
+
+  /// Counts again, with the depths that the rings have now.
+  void update();
 
   Memory shared;
   Memory tensor;
-  /// The bytes by which rings that reuse memory exceed what they lie over.
-  /// Other rings can grow into those for free.
-  uint64_t overhang = 0;
+
+private:
+  llvm::SmallVector<mlir::Operation *> declarations;
+  llvm::SmallVector<Reservation> scratch;
+  RolesOp roles;
 };
 
 } // namespace quartile::tilegpu

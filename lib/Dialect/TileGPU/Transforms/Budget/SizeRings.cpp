@@ -29,8 +29,6 @@ namespace {
 /// The depths that suit one ring.
 struct Depths {
   RingOp ring;
-  /// Fewer could deadlock.
-  unsigned least = 1;
   /// With this many, the producer is a slot ahead of a whole trip.
   unsigned enough = 1;
   /// As many as the user asks for, or as let both sides work at once.
@@ -54,15 +52,7 @@ static unsigned getUsefulDepth(Agent agent) {
   llvm_unreachable("unknown agent");
 }
 
-/// Whether a wgmma holds its slot while it waits for the next.
-static bool overlapsWgmma(func::FuncOp kernel) {
-  auto isPlain = [](WgmmaWaitOp wait) {
-    return WalkResult(success(wait.getPending() == 0));
-  };
-  return kernel.walk(isPlain).wasInterrupted();
-}
-
-static Depths getDepths(RingOp ring, unsigned least, unsigned numStages) {
+static Depths getDepths(RingOp ring, unsigned numStages) {
   unsigned uses = 0, fillsInATrip = 1;
   DenseMap<Operation *, unsigned> fills;
   Agent producer = Agent::Threads;
@@ -80,29 +70,26 @@ static Depths getDepths(RingOp ring, unsigned least, unsigned numStages) {
     return {ring};
   // With room for the pieces of one tile, threads need not wait for TMA.
   if (ring.isReadByTma())
-    return {ring, least, least, 2,
-            uses < deepest ? uses : std::max(2u, fillsInATrip)};
+    return {ring, 1, 2, uses < deepest ? uses : std::max(2u, fillsInATrip)};
   // Threads that stage a factor for their own `wgmma` never get further ahead.
   if (producer == Agent::Threads &&
       llvm::all_equal(llvm::map_range(ring->getUsers(), getRole)))
-    return {ring, least, least, 2, 2};
+    return {ring, 1, 2, 2};
   bool isStage = producer == Agent::Tma || producer == Agent::Copy;
   unsigned wanted =
       std::min(uses, std::max(2u, isStage ? numStages * fillsInATrip : 0));
-  return {ring, least, isStage ? std::min(uses, fillsInATrip + 1) : least,
-          wanted, std::min(uses, std::max(wanted, getUsefulDepth(producer)))};
+  return {ring, isStage ? std::min(uses, fillsInATrip + 1) : 1, wanted,
+          std::min(uses, std::max(wanted, getUsefulDepth(producer)))};
 }
 
 /// The shared memory that the kernel takes if each ring has just enough slots.
-static uint64_t getEnoughBytes(RolesOp roles, ArrayRef<Depths> rings) {
-  uint64_t bytes = MemoryNeeds(roles).shared.getSize();
-  for (Depths each : rings) {
-    uint64_t slotBytes = slotBarrierBytes;
-    for (BufferType buffer : each.ring.getType().getBuffers())
-      slotBytes += buffer.isShared() ? buffer.getPitch() : 0;
-    bytes += slotBytes * (each.enough - each.least);
-  }
-  return bytes;
+static uint64_t getEnoughBytes(MemoryNeeds needs, ArrayRef<Depths> rings) {
+  for (Depths each : rings)
+    each.ring.setDepth(each.enough);
+  needs.update();
+  for (Depths each : rings)
+    each.ring.setDepth(1);
+  return needs.shared.getSize();
 }
 
 namespace {
@@ -121,52 +108,40 @@ struct SizeRingsPass : tilegpu::impl::SizeRingsPassBase<SizeRingsPass> {
             numStages, stages.getValue().getLimitedValue(deepest));
     });
 
-    unsigned least = overlapsWgmma(kernel) ? 2 : 1;
     SmallVector<Depths> rings;
     for (RingOp ring : kernel.getOps<RingOp>()) {
       if (ring.getDepth())
         continue;
-      rings.push_back(getDepths(ring, least, numStages));
-      ring.setDepth(rings.back().least);
+      rings.push_back(getDepths(ring, numStages));
+      ring.setDepth(1);
     }
 
-    if (MemoryNeeds(roles).tensor.getSize() > target->tensorMemoryColumns)
+    if (MemoryNeeds(kernel).tensor.getSize() > target->tensorMemoryColumns)
       mergeScales(kernel);
 
+    MemoryNeeds needs(kernel);
     unsigned residents =
-        chooseResidents(roles, getEnoughBytes(roles, rings), *target);
+        chooseResidents(roles, getEnoughBytes(needs, rings), *target);
     if (residents > 1) {
       roles.setResidents(residents);
       // Residents hide each other's start and end, as persistence would.
-      kernel->removeAttr(advisePersistentAttrName);
+      kernel.walk([](AdvisePersistenceOp advice) { advice.erase(); });
     }
 
-    MemoryNeeds needs(roles);
-    uint64_t bytes = needs.shared.getSize(), columns = needs.tensor.getSize();
-    auto deepen = [&](RingOp ring) {
-      uint64_t moreBytes = bytes + slotBarrierBytes, moreColumns = columns;
-      uint64_t overhang = needs.overhang;
-      for (BufferType buffer : ring.getType().getBuffers()) {
-        uint64_t size = buffer.getPitch();
-        uint64_t free = buffer.isShared() && size >= patternBytes
-                            ? std::min(size, overhang)
-                            : 0;
-        overhang -= free;
-        (buffer.isShared() ? moreBytes : moreColumns) += size - free;
-      }
-      if (moreBytes > target->getSharedBytes(roles.getResidents()) ||
-          moreColumns > target->tensorMemoryColumns)
-        return;
-      std::tie(bytes, columns) = std::pair(moreBytes, moreColumns);
-      needs.overhang = overhang;
-      ring.setDepth(ring.getDepth().value_or(0) + 1);
+    auto deepen = [&](RingOp ring, unsigned depth) {
+      ring.setDepth(depth + 1);
+      needs.update();
+      if (needs.shared.getSize() >
+              target->getSharedBytes(roles.getResidents()) ||
+          needs.tensor.getSize() > target->tensorMemoryColumns)
+        ring.setDepth(depth);
     };
     for (unsigned Depths::*limit :
          {&Depths::enough, &Depths::wanted, &Depths::most})
       for (unsigned depth = 1; depth < deepest; ++depth)
         for (Depths &each : rings)
           if (each.ring.getDepth() == depth && depth < each.*limit)
-            deepen(each.ring);
+            deepen(each.ring, depth);
   }
 };
 } // namespace

@@ -61,7 +61,7 @@ static bool keepsAxis(Operation *op, unsigned axis) {
       .Case([](InlineAsmOp assembly) { return assembly.getPack() == 1; })
       .Case([](LoadOp load) { return !load.getIsVolatile(); })
       .Case([&](ViewLoadOp load) {
-        return !load.isConfined() ||
+        return !load.getConfined() ||
                getUsedExtent(load, axis) == getCutShape(op)[axis];
       })
       .Case<ArangeOp, SplatOp, BroadcastOp, SplitOp, PackOp, UnpackOp, HintOp,
@@ -155,12 +155,11 @@ Operation *tilegpu::copyForPart(OpBuilder &builder, Operation *op,
       })
       .Case([&](ViewLoadOp load) {
         moveView(load.getOffsetsMutable());
-        auto used = load->getAttrOfType<DenseI64ArrayAttr>(kUsedAttr);
-        if (!used)
+        if (!load.getUsed())
           return;
-        SmallVector<int64_t> extents(used.asArrayRef());
+        SmallVector<int64_t> extents(load.getUsedAttr().asArrayRef());
         extents[part.axis] = shape[part.axis];
-        load->setAttr(kUsedAttr, builder.getDenseI64ArrayAttr(extents));
+        load.setUsed(ArrayRef(extents));
       })
       .Case([&](ViewStoreOp store) { moveView(store.getOffsetsMutable()); })
       .Case([&](StoreSharedOp store) {

@@ -43,11 +43,10 @@ static std::optional<int64_t> countFp4Blocks(Operation *dot) {
 /// Sets the policy of the load that `rows` come from, unless it has one.
 static void suggestPolicy(Value rows, tile::EvictionPolicy policy) {
   auto load = rows.getDefiningOp<tile::ViewLoadOp>();
-  if (load && !load->hasAttr(tile::kEvictAttr) &&
+  if (load && !load.getEvict() &&
       tile::getSwitch(load->getParentOfType<func::FuncOp>(),
                       tile::kEvictionHintsAttr) != false)
-    load->setAttr(tile::kEvictAttr,
-                  tile::EvictionPolicyAttr::get(load.getContext(), policy));
+    load.setEvict(policy);
 }
 
 static void expandDot(Operation *dot, unsigned matrixSide) {

@@ -139,7 +139,7 @@ struct MaskProductsPass
         tile::ViewLoadOp load = findLoad(scales->get(), deferral.side);
         if (!isOnlyUsedBy(load, covered))
           continue;
-        load->setAttr(rowsMaskedLaterAttrName, UnitAttr::get(&getContext()));
+        load.setUnfilledRows(true);
         isNeeded = true;
       }
       if (isNeeded)

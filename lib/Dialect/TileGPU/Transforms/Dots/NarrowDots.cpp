@@ -8,6 +8,8 @@
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 #include "quartile/Target/Descriptors.h"
 
+#include "llvm/ADT/TypeSwitch.h"
+
 namespace quartile::tilegpu {
 #define GEN_PASS_DEF_NARROWDOTSPASS
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h.inc"
@@ -32,7 +34,8 @@ struct NarrowDotsPass : tilegpu::impl::NarrowDotsPassBase<NarrowDotsPass> {
       int64_t used =
           llvm::alignTo(getUsedExtent(rhs, 1), target->mma.leastColumns);
       if (used < all && all <= maxMmaColumns)
-        dot->setAttr(columnsAttrName, Builder(dot).getI32IntegerAttr(used));
+        TypeSwitch<Operation *>(dot).Case<tile::DotOp, tile::DotScaledOp>(
+            [&](auto product) { product.setUsedColumns(used); });
     }
   }
 };

@@ -51,7 +51,7 @@ static Value repeat(OpBuilder &builder, Value matrix, Window window) {
 /// of the widest swizzle. A pair would cut that part in two.
 static bool canGrow(tile::ViewLoadOp load, unsigned axis) {
   constexpr int64_t widestSwizzleBits = 1024;
-  if (!load.isConfined())
+  if (!load.getConfined())
     return true;
   auto view = load.getView().getDefiningOp<tile::MakeViewOp>();
   RankedTensorType type = load.getType();
@@ -71,10 +71,9 @@ static void padWithAnything(OpBuilder &builder, OpOperand &operand,
         auto load = source.getDefiningOp<tile::ViewLoadOp>();
         if (!load || !canGrow(load, part.axis))
           return repeat(builder, source, part);
-        Operation *copy = OpBuilder(load).clone(*load);
-        if (load.isConfined() && !load->hasAttr(tile::kUsedAttr))
-          copy->setAttr(tile::kUsedAttr, builder.getDenseI64ArrayAttr(
-                                             load.getType().getShape()));
+        auto copy = cast<tile::ViewLoadOp>(OpBuilder(load).clone(*load));
+        if (load.getConfined() && !load.getUsed())
+          copy.setUsed(load.getType().getShape());
         Value larger = copy->getResult(0);
         larger.setType(
             tile::withShape(source.getType(), part.getShape(source)));

@@ -7,6 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Budget/Forecast.h"
 #include "Loads/TmaCopy.h"
 #include "SpanCutter.h"
 #include "Support/Factors.h"
@@ -15,7 +16,6 @@
 
 #include "quartile/Cost/DotRules.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
-#include "quartile/Dialect/TileGPU/Analysis/Exchange.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 
@@ -104,22 +104,6 @@ static int64_t chooseSpan(const DotGroup &group, int64_t room) {
   return span;
 }
 
-/// The bytes that a slot of each group's staged factors may take, beside a
-/// pipeline of all that the kernel loads.
-static int64_t getStagingRoom(func::FuncOp kernel, const Target &target,
-                              int64_t groups) {
-  constexpr int64_t slots = 3, ample = int64_t{32} * 1024;
-  int64_t room = (target.sharedBytes - maxScratchBytes) / slots;
-  kernel.walk([&](Operation *op) {
-    if (!isa<tile::LoadOp, tile::ViewLoadOp>(op))
-      return;
-    Type type = op->getResult(0).getType();
-    room -= llvm::product_of(tile::getShape(type)) *
-            tile::getElementBitWidth(type) / 8;
-  });
-  return std::min(ample, room / groups);
-}
-
 static void slice(DotGroup &group, const Target &target, int64_t room,
                   bool allowsSpans) {
   OpBuilder builder(group.back());
@@ -167,7 +151,8 @@ struct SliceDotsPass : tilegpu::impl::SliceDotsPassBase<SliceDotsPass> {
     });
     if (groups.empty())
       return;
-    int64_t room = getStagingRoom(getOperation(), *target, std::ssize(groups));
+    int64_t room =
+        forecastStagingRoom(getOperation(), *target, std::ssize(groups));
     DenseMap<Block *, bool> allowsSpans;
     for (DotGroup &group : groups)
       if (Block *block = group.front()->getBlock();

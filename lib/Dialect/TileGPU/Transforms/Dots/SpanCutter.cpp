@@ -2,6 +2,8 @@
 
 #include "SpanCutter.h"
 
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
+
 #include "Support/Factors.h"
 
 using namespace mlir;
@@ -74,10 +76,10 @@ Value SpanCutter::cutRight(Value factor, int64_t offset) {
   if (!whole) {
     Value rows = transposeMatrix(builder, getSpan(factor, 0));
     whole = dealToLanes(builder, interleave(rows, 1));
+    if (span > sliceDepth)
+      whole = SpanOp::create(builder, whole.getLoc(), whole);
   }
   Value part = takeWindow(builder, whole, {1, offset, sliceDepth});
-  if (part != whole)
-    part.getDefiningOp()->setAttr(stagedWholeAttrName, builder.getUnitAttr());
   return transposeMatrix(builder, part);
 }
 

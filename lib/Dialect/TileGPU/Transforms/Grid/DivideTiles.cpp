@@ -38,12 +38,11 @@ static bool fillsAnSm(func::FuncOp kernel) {
 static bool canPair(func::FuncOp kernel, ArrayRef<Operation *> dots,
                     unsigned axis, const Target &target) {
   // Halves of a padded tile would not be halves of what it holds.
-  bool isPadded =
-      kernel
-          .walk([](tile::ViewLoadOp load) {
-            return WalkResult(failure(load->hasAttr(tile::kUsedAttr)));
-          })
-          .wasInterrupted();
+  bool isPadded = kernel
+                      .walk([](tile::ViewLoadOp load) {
+                        return WalkResult(failure(load.getUsed().has_value()));
+                      })
+                      .wasInterrupted();
   auto fits = [&](Operation *dot) {
     ArrayRef<int64_t> shape = getCutShape(dot);
     return cost::canPair(target.mma, {shape[0], shape[1]}, axis);

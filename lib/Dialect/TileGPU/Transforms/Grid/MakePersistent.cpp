@@ -60,7 +60,7 @@ static void makePersistent(func::FuncOp kernel) {
       b, arith::MulIOp::create(b, grid[0], grid[1]), grid[2]);
   Value first = ClusterIdOp::create(b), step = NumClustersOp::create(b);
   auto loop = scf::ForOp::create(b, first, count, step);
-  loop->setAttr(independentAttrName, b.getUnitAttr());
+  loop->setAttr(tripsAttrName, b.getAttr<TripsAttr>(Trips::Programs));
 
   b.setInsertionPoint(loop.getBody()->getTerminator());
   std::array<Value, 3> position = locate(b, loop.getInductionVar(), grid);
@@ -107,7 +107,8 @@ struct MakePersistentPass
       emitRemark(kernel.getLoc(), "each CTA runs one program after another");
       makePersistent(kernel);
     } else if (!isWanted && isWorthIt(kernel)) {
-      kernel->setAttr(advisePersistentAttrName, UnitAttr::get(&getContext()));
+      OpBuilder builder(kernel.front().getTerminator());
+      AdvisePersistenceOp::create(builder, kernel.getLoc());
     }
   }
 };

@@ -19,7 +19,7 @@ using namespace quartile::tilegpu;
 static bool multiplies(func::FuncOp kernel) {
   WalkResult walk = kernel.walk([](Operation *op) {
     return WalkResult(
-        failure(isDot(op) || isa<MmaOp, WgmmaOp, BlockDotOp>(op)));
+        failure(isDot(op) || isa<ProductOpInterface, BlockDotOp>(op)));
   });
   return walk.wasInterrupted();
 }

@@ -16,6 +16,7 @@
 #include "Support/Rings.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/Analysis/Aliasing.h"
 #include "quartile/Dialect/TileGPU/Analysis/GlobalAccess.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 
@@ -68,18 +69,13 @@ struct Copy {
 
 std::optional<Copy> Copy::match(RingAcquireOp acquire,
                                 const AxisAnalysis &axes) {
-  // A load in the compute role may have to stay ahead of a store.
-  RoleOp role = getRole(acquire);
-  if (!role || role.getName() == computeRoleName)
-    return std::nullopt;
   StoreSharedOp store = getOnlyFill(acquire);
   auto commit =
       store ? dyn_cast<RingCommitOp>(*acquire.getSlot().user_begin()) : nullptr;
   if (!commit || !getLayout(store.getValue().getType()))
     return std::nullopt;
   auto trans = store.getValue().getDefiningOp<tile::TransOp>();
-  auto load =
-      (trans ? trans.getSrc() : store.getValue()).getDefiningOp<tile::LoadOp>();
+  auto load = dyn_cast_if_present<tile::LoadOp>(findStoredLoad(store));
   if (!load || !load->hasOneUse() || !fillsWithZeroBits(load) ||
       tile::getShape(load.getType()).size() != 2)
     return std::nullopt;
@@ -110,6 +106,14 @@ void Copy::makeAsync() {
   emitRemark(load.getLoc(), "this load is pipelined with cp.async");
 }
 
+/// A load in any other role may have to stay ahead of a store.
+static bool onlyFeedsOthers(RoleOp role) {
+  auto isQuiet = [](Operation *op) {
+    return WalkResult(failure(writesGlobalMemory(op)));
+  };
+  return role && role->getPrevNode() && !role.walk(isQuiet).wasInterrupted();
+}
+
 /// A ring has one producer, so all of its fills change or none does.
 static void copyAsync(RingOp ring, const AxisAnalysis &axes) {
   SmallVector<Copy, 2> copies;
@@ -117,6 +121,8 @@ static void copyAsync(RingOp ring, const AxisAnalysis &axes) {
     auto acquire = dyn_cast<RingAcquireOp>(user);
     if (!acquire)
       continue;
+    if (!onlyFeedsOthers(getRole(acquire)))
+      return;
     std::optional<Copy> copy = Copy::match(acquire, axes);
     if (!copy)
       return;

@@ -195,8 +195,7 @@ Value Addressing::times(Value index, Value stride) {
 
 static void expandLoad(ImplicitLocOpBuilder &builder, ViewLoadOp op,
                        Addressing &addressing) {
-  if (auto used = op->getAttrOfType<DenseI64ArrayAttr>(kUsedAttr);
-      used && op.isConfined()) {
+  if (DenseI64ArrayAttr used = op.getUsedAttr(); used && op.getConfined()) {
     SmallVector<int64_t> corner(used.asArrayRef());
     corner.back() /= isFP4(op.getType()) ? 2 : 1;
     addressing.confine(corner);
@@ -209,10 +208,9 @@ static void expandLoad(ImplicitLocOpBuilder &builder, ViewLoadOp op,
         builder, isFP4(op.getType())
                      ? DenseElementsAttr::get(type, APInt::getSplat(8, fill))
                      : DenseElementsAttr::get(type, Attribute(*op.getFill())));
-  auto evict = op->getAttrOfType<EvictionPolicyAttr>(kEvictAttr);
-  Value tile = LoadOp::create(
-      builder, addressing.pointers, addressing.mask, other, CacheModifier::None,
-      evict ? evict.getValue() : EvictionPolicy::Normal);
+  Value tile = LoadOp::create(builder, addressing.pointers, addressing.mask,
+                              other, CacheModifier::None,
+                              op.getEvict().value_or(EvictionPolicy::Normal));
   if (isFP4(op.getType()))
     tile = UnpackOp::create(builder, tile);
   op.replaceAllUsesWith(tile);

@@ -21,11 +21,9 @@ static constexpr int64_t sectorBits = 256;
 static bool hasSpareRows(tile::ViewLoadOp scales) {
   auto isNarrow = [&](OpOperand &use) {
     auto dot = dyn_cast<tile::DotScaledOp>(use.getOwner());
-    auto columns =
-        dot ? dot->getAttrOfType<IntegerAttr>(columnsAttrName) : nullptr;
+    int64_t columns = dot ? dot.getUsedColumns() : 0;
     return columns && &use == &dot.getRhsScalesMutable() &&
-           columns.getInt() + scaleAtomRows / 2 <=
-               scales.getType().getDimSize(0);
+           columns + scaleAtomRows / 2 <= scales.getType().getDimSize(0);
   };
   return scales.getType().getDimSize(1) >= scaleAtomColumns &&
          llvm::all_of(scales->getUsers(), [&](Operation *user) {
@@ -52,7 +50,7 @@ llvm::Expected<TmaCopy> TmaCopy::plan(tile::ViewLoadOp load,
   } else {
     int64_t unit = copy.granule[copy.innerAxis] = tmaUnitBits / bits;
     // TMA would round them up, and so read what the program does not.
-    if (load.isConfined() && getUsedExtent(load, copy.innerAxis) < unit)
+    if (load.getConfined() && getUsedExtent(load, copy.innerAxis) < unit)
       return llvm::createStringError("its rows are shorter than 16 bytes");
   }
 
@@ -63,7 +61,7 @@ llvm::Expected<TmaCopy> TmaCopy::plan(tile::ViewLoadOp load,
     if (copy.isBlocked() &&
         !divides(copy.granule[axis], view->getShape()[rank - 2 + axis]))
       copy.needsMask[rank - 2 + axis] = true;
-  if (load->hasAttr(rowsMaskedLaterAttrName))
+  if (load.getUnfilledRows())
     copy.needsMask[rank - 2] = false;
   copy.isAdvanced = copy.isBlocked() && shape[0] >= scaleAtomRows &&
                     !divides(scaleAtomRows, copy.getOffset(0)) &&
@@ -103,7 +101,7 @@ void TmaCopy::planMulticast() {
       llvm::any_of(findSources(load->getOperands()), isPart))
     return;
   ArrayRef<int64_t> shape = bufferType.getShape();
-  if (load.isConfined() && shape != ArrayRef(getFilledShape()))
+  if (load.getConfined() && shape != ArrayRef(getFilledShape()))
     return;
   // Each half must be one piece of memory, and start on a whole pattern.
   unsigned outerAxis = 1 - innerAxis;
@@ -118,10 +116,10 @@ SmallVector<int64_t> TmaCopy::getFilledShape() {
   unsigned outerAxis = 1 - innerAxis;
   if (multicastAxis)
     shape[*multicastAxis] /= 2;
-  else if (load.isConfined())
+  else if (load.getConfined())
     for (unsigned axis : {0, 1})
       shape[axis] = std::max(getUsedExtent(load, axis), granule[axis]);
-  else if (!isBlocked() && load->hasAttr(tile::kUsedAttr))
+  else if (!isBlocked() && load.getUsed())
     shape[outerAxis] =
         llvm::alignTo(getUsedExtent(load, outerAxis), patternRows);
   return shape;
@@ -130,7 +128,7 @@ SmallVector<int64_t> TmaCopy::getFilledShape() {
 /// The operand of `.L2::cache_hint` for `load`, or null.
 static Value getPolicy(OpBuilder &builder, tile::ViewLoadOp load,
                        bool hasShortRows) {
-  auto evict = load->getAttrOfType<tile::EvictionPolicyAttr>(tile::kEvictAttr);
+  tile::EvictionPolicyAttr evict = load.getEvictAttr();
   if (!evict)
     return {};
   // A short row shares its line with the next steps, which must still find it.

@@ -74,9 +74,11 @@ static void explainRings(func::FuncOp kernel, raw_ostream &os) {
   if (!kernel.getOps<RingOp>().empty())
     os << "rings\n";
   for (RingOp ring : kernel.getOps<RingOp>()) {
-    os << formatv("  {0}, depth {1}: {2} -> {3}", listLabels(ring),
-                  ring.getDepth().value_or(1), listParties<RingAcquireOp>(ring),
-                  listParties<RingWaitOp>(ring));
+    bool isShared = ring.getType().getBuffers().front().isShared();
+    os << formatv(
+        "  {0}, depth {1} in {2} memory: {3} -> {4}", listLabels(ring),
+        ring.getDepth().value_or(1), isShared ? "shared" : "tensor",
+        listParties<RingAcquireOp>(ring), listParties<RingWaitOp>(ring));
     if (ring.getInPlace())
       os << "; updated in place";
     if (ring.getOverlap())
@@ -138,6 +140,10 @@ static std::string describe(Operation *op, int64_t &count) {
                tile::formatShape(copy.getBuffer().getType().getShape());
       })
       .Case([&](tile::LoadOp load) { return "load " + getTile(load); })
+      .Case([](PrefetchOp prefetch) {
+        return "prefetch " +
+               tile::formatShape(prefetch.getPtr().getType().getShape());
+      })
       .Case([&](tile::ApplyScaleOp decode) {
         return "decode to " + getTile(decode);
       })
@@ -157,6 +163,14 @@ static std::string describe(Operation *op, int64_t &count) {
       .Default(std::string());
 }
 
+static std::string describeStage(Operation *op) {
+  StageOp stage = getStage(op);
+  if (!stage)
+    return "";
+  return formatv(", {0} trip{1} ahead", stage.getAhead(),
+                 stage.getAhead() == 1 ? "" : "s");
+}
+
 /// The innermost loops that move or multiply factors.
 static SmallVector<scf::ForOp> findMainLoops(RoleOp role) {
   SetVector<scf::ForOp> loops;
@@ -166,7 +180,7 @@ static SmallVector<scf::ForOp> findMainLoops(RoleOp role) {
     bool fillsFactors = ring && acquire.getAgent() != Agent::Mma &&
                         !ring.getAcrossCluster() && !ring.isReadByTma();
     if (auto loop = op->getParentOfType<scf::ForOp>();
-        loop && (fillsFactors || isa<MmaOp, WgmmaOp, BlockDotOp>(op)))
+        loop && (fillsFactors || isa<ProductOpInterface, BlockDotOp>(op)))
       loops.insert(loop);
   });
   return loops.takeVector();
@@ -181,7 +195,7 @@ static void explainSteps(RolesOp roles, raw_ostream &os) {
       loop.walk([&](Operation *op) {
         int64_t count = 1;
         if (std::string step = describe(op, count); !step.empty())
-          steps[step] += count;
+          steps[step + describeStage(op)] += count;
       });
       os << std::exchange(heading, "") << "  " << role.getName() << "\n";
       for (auto &[step, count] : steps)
@@ -199,7 +213,7 @@ LogicalResult tilegpu::explain(ModuleOp module, raw_ostream &os) {
   explainLaunch(kernel, roles, os);
   explainRoles(roles, *target, os);
   explainRings(kernel, os);
-  MemoryNeeds needs(roles);
+  MemoryNeeds needs(kernel);
   os << "memory"
      << needs.shared.tabulate("shared memory", target->sharedBytes, "bytes");
   if (target->tensorMemoryColumns)

@@ -129,18 +129,16 @@ static FailureOr<Manifest> describe(func::FuncOp kernel) {
   RolesOp roles = getRoles(kernel);
   if (!target || !roles)
     return failure();
-  Manifest manifest{
-      .entry = kernel.getName().str(),
-      .target = target->name.str(),
-      .threads = roles.getNumThreads(),
-      .cluster = {getCluster(kernel).getSize(), 1, 1},
-      .isPersistent = isPersistent(kernel),
-      .isDependentLaunch =
-          tile::getSwitch(kernel, tile::kDependentLaunchAttr) == true,
-      .sharedBytes = roles.getSharedBytes().value_or(0),
-      .disjoint = findDisjointPairs(kernel),
-      .advisesPersistence =
-          kernel->removeAttr(advisePersistentAttrName) != nullptr};
+  Manifest manifest{.entry = kernel.getName().str(),
+                    .target = target->name.str(),
+                    .threads = roles.getNumThreads(),
+                    .cluster = {getCluster(kernel).getSize(), 1, 1},
+                    .isPersistent = isPersistent(kernel),
+                    .isDependentLaunch =
+                        tile::getSwitch(kernel, tile::kDependentLaunchAttr) ==
+                        true,
+                    .sharedBytes = roles.getSharedBytes().value_or(0),
+                    .disjoint = findDisjointPairs(kernel)};
   llvm::append_range(manifest.written,
                      findAccessed(kernel, /*onlyWritten=*/true));
   for (auto [number, type] : llvm::enumerate(kernel.getArgumentTypes())) {
@@ -154,6 +152,10 @@ static FailureOr<Manifest> describe(func::FuncOp kernel) {
     manifest.divisibility.push_back(divisibility ? divisibility.getInt() : 1);
   }
 
+  kernel.walk([&](AdvisePersistenceOp advice) {
+    manifest.advisesPersistence = true;
+    advice.erase();
+  });
   std::vector<HostExpr> advice;
   WalkResult result = kernel.walk([&](Operation *op) -> WalkResult {
     if (auto map = dyn_cast<TensorMapOp>(op))

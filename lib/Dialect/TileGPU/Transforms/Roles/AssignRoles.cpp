@@ -8,7 +8,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Budget/Accumulators.h"
+#include "Budget/Registers.h"
 #include "Support/Rings.h"
 
 #include "quartile/Analysis/Dependencies.h"
@@ -28,28 +28,6 @@ namespace quartile::tilegpu {
 using namespace mlir;
 using namespace quartile;
 using namespace quartile::tilegpu;
-
-static unsigned chooseComputeWarps(func::FuncOp kernel) {
-  constexpr unsigned mostWarps = 16;
-  constexpr int64_t mostAccumulatorRegisters = 192;
-
-  auto requested = kernel->getAttrOfType<IntegerAttr>(tile::kNumWarpsAttr);
-  SmallVector<RankedTensorType> accumulators = getLiveAccumulators(kernel);
-  if (accumulators.empty())
-    return requested ? requested.getInt() : warpgroupWarps;
-
-  // Two warpgroups let one work while the other waits.
-  bool isTall = accumulators.front().getDimSize(0) >= 128;
-  unsigned warps = requested ? requested.getInt() : warpgroupWarps << isTall;
-  warps = std::clamp(warps, warpgroupWarps, mostWarps);
-  while (warps < mostWarps && getAccumulatorRegisters(accumulators, warps) >
-                                  mostAccumulatorRegisters)
-    warps *= 2;
-  if (requested && warps != requested.getInt())
-    emitRemark(kernel.getLoc()) << "the dots run on " << warps << " warps, as "
-                                << requested.getInt() << " do not suit them";
-  return warps;
-}
 
 /// `acquire` and the ops that fill and commit its slot.
 static SmallVector<Operation *> getProducers(RingAcquireOp acquire) {
@@ -86,7 +64,8 @@ struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
         }))
       return;
     Builder builder(&getContext());
-    warps.set(role, builder.getI32IntegerAttr(numWarps));
+    helpers.insert(
+        builder.getAttr<RoleAttr>(builder.getStringAttr(role), numWarps));
     for (Operation *op : ops)
       if (!isPure(op))
         op->setAttr(roleAttrName, builder.getStringAttr(role));
@@ -94,9 +73,7 @@ struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
 
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
-    warps.clear();
-    warps.set(computeRoleName,
-              Builder(kernel).getI32IntegerAttr(chooseComputeWarps(kernel)));
+    helpers.clear();
 
     // The tensor core keeps order only among the ops of one thread.
     SmallVector<Operation *> tensorCoreOps;
@@ -119,11 +96,27 @@ struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
     }
     assign(tensorCoreOps, "mma", 1);
     // Beside a loader, one more warp takes no registers from the other roles.
-    if (warps.get("load"))
+    if (llvm::any_of(helpers,
+                     [](RoleAttr role) { return role.getName() == "load"; }))
       assign(getStoresOfScalarPlaces(kernel), "store", 1);
-    kernel->setAttr(warpsAttrName, warps.getDictionary(&getContext()));
+
+    // Large roles go first, which keeps their warpgroups aligned.
+    SmallVector<RoleAttr> sorted = helpers.takeVector();
+    llvm::sort(sorted, [](RoleAttr lhs, RoleAttr rhs) {
+      return std::pair(rhs.getWarps(), lhs.getName().getValue()) <
+             std::pair(lhs.getWarps(), rhs.getName().getValue());
+    });
+    unsigned warps = chooseComputeWarps(kernel);
+    Builder builder(kernel);
+    SmallVector<Attribute> roles = {RoleAttr::getChecked(
+        [&] { return kernel.emitError("the compute role "); }, &getContext(),
+        builder.getStringAttr("compute"), warps)};
+    if (!roles.front())
+      return signalPassFailure();
+    llvm::append_range(roles, sorted);
+    kernel->setAttr(rolesAttrName, builder.getArrayAttr(roles));
   }
 
-  NamedAttrList warps;
+  SetVector<RoleAttr> helpers;
 };
 } // namespace

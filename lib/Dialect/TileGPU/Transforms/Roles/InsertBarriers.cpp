@@ -5,7 +5,7 @@
 // each role, and puts a barrier before one that conflicts with any of them. A
 // loop's body is visited again until a trip adds nothing.
 //
-// Expects: tiles have layouts.
+// Expects: tiles have layouts, and no stage is left to move an op.
 // Ensures: a barrier separates two accesses if one of them writes, they may
 // meet, and different threads may perform them. An atomic that releases or
 // acquires does so for all threads of the role.
@@ -157,7 +157,7 @@ void BarrierInserter::visitLoop(Operation *loop, Pending &pending) {
       visit(region, trip);
       merge(exits, trip);
     }
-    if (loop->hasAttr(independentAttrName))
+    if (getTrips(loop))
       trip.remove_if([&](const auto &entry) {
         return isGlobalAccess(entry.first) && loop->isAncestor(entry.first);
       });

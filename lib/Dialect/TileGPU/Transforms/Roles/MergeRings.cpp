@@ -10,10 +10,13 @@
 
 #include "MergeRings.h"
 
+#include "Budget/Forecast.h"
 #include "Support/LiveRange.h"
 #include "Support/Rings.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
+
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace quartile;
@@ -22,7 +25,6 @@ using namespace quartile::tilegpu;
 namespace {
 /// What two rings must have in common to be merged.
 struct Kind {
-  Type type;
   Agent producer;
   Attribute role;
   /// Multicast changes which CTAs a release must reach.
@@ -38,15 +40,14 @@ struct Candidate {
   RingOp ring;
   Kind kind;
   LiveRange range;
+  /// The parts of that range in which the ring is in use.
+  SmallVector<LiveRange> turns;
 };
 } // namespace
 
 static bool storesALoad(Operation *op) {
   auto store = dyn_cast<StoreSharedOp>(op);
-  Operation *source = store ? store.getValue().getDefiningOp() : nullptr;
-  if (auto trans = dyn_cast_if_present<tile::TransOp>(source))
-    source = trans.getSrc().getDefiningOp();
-  return isa_and_present<tile::LoadOp, tile::ViewLoadOp>(source);
+  return store && findStoredLoad(store);
 }
 
 /// Nothing unless the ring is plain, and empty outside its range: all its uses
@@ -56,7 +57,8 @@ static std::optional<Candidate> getCandidate(RingAcquireOp acquire,
                                              const Positions &positions) {
   auto ring = acquire.getRing().getDefiningOp<RingOp>();
   if (!ring || !isa<func::FuncOp>(ring->getParentOp()) || ring.getDepth() ||
-      ring.getAcrossCluster() || ring.getReusesMemory())
+      ring.getAcrossCluster() || ring.getReusesMemory() ||
+      !ring.getOverlays().empty())
     return std::nullopt;
   LiveRange range;
   for (Operation *user : ring->getUsers()) {
@@ -69,12 +71,13 @@ static std::optional<Candidate> getCandidate(RingAcquireOp acquire,
     auto load = dyn_cast<TmaLoadOp>(op);
     return load && load.getMulticast();
   };
-  return Candidate{
-      ring,
-      {ring.getType(), acquire.getAgent(), acquire->getAttr(roleAttrName),
-       llvm::any_of(acquire->getUsers(), isMulticast),
-       llvm::any_of(acquire->getUsers(), storesALoad), consumers.lookup(ring)},
-      range};
+  return Candidate{ring,
+                   {acquire.getAgent(), acquire->getAttr(roleAttrName),
+                    llvm::any_of(acquire->getUsers(), isMulticast),
+                    llvm::any_of(acquire->getUsers(), storesALoad),
+                    consumers.lookup(ring)},
+                   range,
+                   {range}};
 }
 
 /// Reports then name both tiles, or the first and "others".
@@ -94,24 +97,96 @@ static void joinLabels(RingOp kept, RingOp merged) {
   kept.setLabelsAttr(ArrayAttr::get(kept.getContext(), labels));
 }
 
-void tilegpu::mergeRings(func::FuncOp kernel, const Consumers &consumers) {
+/// Makes the users of `ring` use `both`, in which its buffers start at `first`.
+static void moveInto(RingOp both, RingOp ring, size_t first) {
+  for (Operation *user : llvm::make_early_inc_range(ring->getUsers())) {
+    TypeSwitch<Operation *>(user).Case<RingAcquireOp, RingWaitOp>(
+        [&](auto open) {
+          OpBuilder builder(open);
+          auto wider = decltype(open)::create(builder, open.getLoc(), both,
+                                              open.getAgent());
+          wider->setDiscardableAttrs(open->getDiscardableAttrDictionary());
+          open.getSlot().replaceAllUsesWith(wider.getSlot());
+          open.getBuffers().replaceAllUsesWith(
+              wider.getBuffers().slice(first, open.getBuffers().size()));
+          open.erase();
+        });
+  }
+  ring.replaceAllUsesWith(both.getResult());
+  ring.erase();
+}
+
+/// Replaces two rings by one whose slots hold the buffers of either.
+static RingOp overlay(RingOp lhs, RingOp rhs) {
+  SmallVector<BufferType> buffers;
+  SmallVector<std::string> labels;
+  SmallVector<int32_t> starts;
+  for (RingOp ring : {lhs, rhs}) {
+    auto first = static_cast<int32_t>(buffers.size());
+    starts.push_back(first);
+    for (int32_t start : ring.getOverlays())
+      starts.push_back(first + start);
+    llvm::append_range(buffers, ring.getType().getBuffers());
+    for (StringRef label : ring.getLabels().getAsValueRange<StringAttr>())
+      labels.push_back(label.str());
+  }
+  RingOp both = declareRing(lhs, buffers, labels);
+  both.setOverlays(ArrayRef(starts).drop_front());
+  moveInto(both, rhs, lhs.getLabels().size());
+  moveInto(both, lhs, 0);
+  return both;
+}
+
+static bool canOverlay(Candidate &lhs, Candidate &rhs, bool withinLoops) {
+  auto isShared = [](BufferType type) { return type.isShared(); };
+  auto getBlock = [](RingOp ring) { return ring->user_begin()->getBlock(); };
+  if (!lhs.ring || !rhs.ring || lhs.kind != rhs.kind ||
+      lhs.kind.passesLoadsOn ||
+      !llvm::all_of(lhs.ring.getType().getBuffers(), isShared) ||
+      !llvm::all_of(rhs.ring.getType().getBuffers(), isShared) ||
+      (!withinLoops && getBlock(lhs.ring) == getBlock(rhs.ring)))
+    return false;
+  return llvm::all_of(lhs.turns, [&](LiveRange own) {
+    return llvm::all_of(rhs.turns, [&](LiveRange other) {
+      return own.endsBefore(other) || other.endsBefore(own);
+    });
+  });
+}
+
+static void overlayAll(MutableArrayRef<Candidate> rings, bool withinLoops) {
+  for (auto [index, kept] : llvm::enumerate(rings)) {
+    for (Candidate &next : rings.drop_front(index + 1)) {
+      if (!canOverlay(kept, next, withinLoops))
+        continue;
+      kept.ring = overlay(kept.ring, std::exchange(next.ring, nullptr));
+      kept.turns.append(next.turns);
+    }
+  }
+}
+
+void tilegpu::mergeRings(func::FuncOp kernel, const Consumers &consumers,
+                         const Target &target) {
   Positions positions(kernel);
-  std::vector<Candidate> candidates, kept;
+  std::vector<Candidate> candidates;
   kernel.walk([&](RingAcquireOp acquire) {
     if (auto candidate = getCandidate(acquire, consumers, positions))
       candidates.push_back(std::move(*candidate));
   });
-  for (Candidate &next : candidates) {
-    auto earlier = llvm::find_if(kept, [&](const Candidate &each) {
-      return each.range.endsBefore(next.range) && each.kind == next.kind;
-    });
-    if (earlier == kept.end()) {
-      kept.push_back(next);
-      continue;
-    }
-    earlier->range.include(next.range);
-    joinLabels(earlier->ring, next.ring);
-    next.ring.replaceAllUsesWith(earlier->ring.getResult());
-    next.ring.erase();
-  }
+  mergeInTurns<Candidate>(
+      candidates,
+      [](Candidate &lhs, Candidate &rhs) {
+        return lhs.ring.getType() == rhs.ring.getType() && lhs.kind == rhs.kind;
+      },
+      [](Candidate &kept, Candidate &merged) {
+        joinLabels(kept.ring, merged.ring);
+        merged.ring.replaceAllUsesWith(kept.ring.getResult());
+        kept.turns.append(merged.turns);
+        std::exchange(merged.ring, nullptr).erase();
+      });
+
+  // Overlays make each slot as large as the largest, so they are a step down.
+  if (!hasRoomForSlots(kernel, target, 2))
+    overlayAll(candidates, /*withinLoops=*/false);
+  if (!hasRoomForSlots(kernel, target, 1))
+    overlayAll(candidates, /*withinLoops=*/true);
 }

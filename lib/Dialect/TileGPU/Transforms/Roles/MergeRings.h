@@ -15,7 +15,8 @@ using Consumers =
 
 /// Replaces rings whose live ranges do not meet by one, whose slots they use in
 /// turn. `kernel` is one sequential program.
-void mergeRings(mlir::func::FuncOp kernel, const Consumers &consumers);
+void mergeRings(mlir::func::FuncOp kernel, const Consumers &consumers,
+                const Target &target);
 
 } // namespace quartile::tilegpu
 

@@ -2,6 +2,7 @@
 
 #include "RoleNeeds.h"
 
+#include "Support/Preconditions.h"
 #include "Support/Rings.h"
 
 #include "mlir/IR/Iterators.h"
@@ -10,19 +11,29 @@ using namespace mlir;
 using namespace quartile;
 using namespace quartile::tilegpu;
 
-static bool belongsTo(Operation *op, StringRef role) {
+StringAttr tilegpu::getOwner(Operation *op, StringAttr main) {
   if (auto assigned = op->getAttrOfType<StringAttr>(roleAttrName))
-    return assigned == role;
-  if (isInPlaceWait(op))
-    return role == computeRoleName;
-  return role == computeRoleName && !isa<RingWaitOp, RingReleaseOp>(op) &&
-         runsForItsEffects(op);
+    return assigned;
+  if (isa<RingWaitOp, RingReleaseOp>(op))
+    return isInPlaceWait(op) ? main : nullptr;
+  return runsForItsEffects(op) ? main : nullptr;
 }
 
-Dependencies tilegpu::findNeeds(Operation *root, StringRef role) {
+SmallVector<RoleAttr> tilegpu::requirePlannedRoles(func::FuncOp kernel) {
+  if (failed(checkSequential(kernel)))
+    return {};
+  SmallVector<RoleAttr> roles = getPlannedRoles(kernel);
+  if (roles.empty())
+    kernel.emitError() << "the kernel needs '" << rolesAttrName
+                       << "'; run --tilegpu-assign-roles first";
+  return roles;
+}
+
+Dependencies tilegpu::findNeeds(Operation *root, StringAttr role,
+                                StringAttr main) {
   Dependencies needs(root);
   root->getRegion(0).walk([&](Operation *op) {
-    if (belongsTo(op, role))
+    if (getOwner(op, main) == role)
       needs.add(op);
   });
   // Backwards, since a release under a condition may need an earlier wait.

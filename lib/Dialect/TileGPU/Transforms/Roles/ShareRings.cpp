@@ -8,7 +8,6 @@
 
 #include "MergeRings.h"
 #include "RoleNeeds.h"
-#include "Support/Preconditions.h"
 #include "Support/Rings.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
@@ -29,16 +28,10 @@ using namespace quartile::tilegpu;
 /// the wait itself.
 static Operation *findLastRead(RingWaitOp wait) {
   Operation *last = wait;
-  SmallVector<Value> worklist = wait.getBuffers();
-  while (!worklist.empty()) {
-    for (Operation *user : worklist.pop_back_val().getUsers()) {
-      // A wgmma reads until the wait that takes its result.
-      if (isa<BufferSliceOp, BufferAdvanceOp, BufferTransOp, WgmmaOp>(user))
-        worklist.push_back(user->getResult(0));
-      Operation *ancestor = wait->getBlock()->findAncestorOpInBlock(*user);
-      if (last->isBeforeInBlock(ancestor))
-        last = ancestor;
-    }
+  for (Operation *access : findBufferAccesses(wait.getBuffers())) {
+    Operation *ancestor = wait->getBlock()->findAncestorOpInBlock(*access);
+    if (last->isBeforeInBlock(ancestor))
+      last = ancestor;
   }
   return last;
 }
@@ -56,32 +49,27 @@ static void releaseEarly(RingReleaseOp release) {
   wait.erase();
 }
 
-static Consumers findConsumers(func::FuncOp kernel) {
-  std::set<StringRef> roles = {computeRoleName};
-  kernel.walk([&](Operation *op) {
-    if (auto role = op->getAttrOfType<StringAttr>(roleAttrName))
-      roles.insert(role);
-  });
+static Consumers findConsumers(func::FuncOp kernel, ArrayRef<RoleAttr> roles) {
   Consumers consumers;
-  for (StringRef role : roles) {
-    Dependencies needs = findNeeds(kernel, role);
+  for (RoleAttr role : roles) {
+    Dependencies needs = findNeeds(kernel, role.getName(), roles[0].getName());
     kernel.walk([&](RingWaitOp wait) {
       if (needs.contains(wait))
-        consumers[wait.getRing()].emplace(role, wait.getAgent());
+        consumers[wait.getRing()].emplace(role.getName(), wait.getAgent());
     });
   }
   return consumers;
 }
 
-/// Has the compute role wait for rings that nobody reads. The kernel could
+/// Has the main role wait for rings that nobody reads. The kernel could
 /// otherwise end while TMA or the tensor core is still filling them.
-static bool awaitUnreadRings(func::FuncOp kernel, Consumers consumers) {
+static bool awaitUnreadRings(func::FuncOp kernel, Consumers consumers,
+                             RoleAttr main) {
   bool changed = false;
   kernel.walk([&](RingWaitOp wait) {
     if (!consumers.try_emplace(wait.getRing()).second)
       return;
-    wait->setAttr(roleAttrName,
-                  StringAttr::get(kernel.getContext(), computeRoleName));
+    wait->setAttr(roleAttrName, main.getName());
     changed = true;
   });
   return changed;
@@ -90,17 +78,19 @@ static bool awaitUnreadRings(func::FuncOp kernel, Consumers consumers) {
 namespace {
 struct ShareRingsPass : tilegpu::impl::ShareRingsPassBase<ShareRingsPass> {
   void runOnOperation() override {
-    if (failed(checkSequential(getOperation())))
+    SmallVector<RoleAttr> roles = requirePlannedRoles(getOperation());
+    const Target *target = roles.empty() ? nullptr : getTarget(getOperation());
+    if (!target)
       return signalPassFailure();
     SmallVector<RingReleaseOp> releases;
     getOperation().walk(
         [&](RingReleaseOp release) { releases.push_back(release); });
     llvm::for_each(releases, releaseEarly);
 
-    Consumers consumers = findConsumers(getOperation());
-    if (awaitUnreadRings(getOperation(), consumers))
-      consumers = findConsumers(getOperation());
-    mergeRings(getOperation(), consumers);
+    Consumers consumers = findConsumers(getOperation(), roles);
+    if (awaitUnreadRings(getOperation(), consumers, roles.front()))
+      consumers = findConsumers(getOperation(), roles);
+    mergeRings(getOperation(), consumers, *target);
   }
 };
 } // namespace

@@ -9,7 +9,6 @@
 
 #include "RoleNeeds.h"
 #include "Support/Factors.h"
-#include "Support/Preconditions.h"
 #include "Support/Rings.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
@@ -32,8 +31,8 @@ using namespace quartile::tilegpu;
 
 /// Erases what the role does not need. Loops and branches are left passing on
 /// poison in place of such values.
-static void prune(RoleOp role) {
-  Dependencies needs = findNeeds(role, role.getName());
+static void prune(RoleOp role, StringAttr main) {
+  Dependencies needs = findNeeds(role, role.getNameAttr(), main);
   SmallVector<Operation *> ops;
   role.getBody()->walk<WalkOrder::PreOrder>(
       [&](Operation *op) { ops.push_back(op); });
@@ -58,48 +57,16 @@ struct SplitRolesPass : tilegpu::impl::SplitRolesPassBase<SplitRolesPass> {
     registry.insert<ub::UBDialect>();
   }
 
-  FailureOr<SmallVector<std::pair<StringRef, unsigned>>> getRoleSizes() {
-    auto warps = getOperation()->getAttrOfType<DictionaryAttr>(warpsAttrName);
-    auto isCount = [](NamedAttribute role) {
-      return isa<IntegerAttr>(role.getValue());
-    };
-    if (!warps || !warps.contains(computeRoleName) ||
-        !llvm::all_of(warps, isCount))
-      return getOperation().emitError() << "the kernel needs '" << warpsAttrName
-                                        << "' with the warps of each role";
-    WalkResult result = getOperation().walk([&](Operation *op) -> WalkResult {
-      auto role = op->getAttrOfType<StringAttr>(roleAttrName);
-      if (role && !warps.contains(role))
-        return op->emitError() << "role " << role << " has no warps";
-      return WalkResult::advance();
-    });
-    if (result.wasInterrupted())
-      return failure();
-
-    // Large roles go first, which keeps their warpgroups aligned.
-    SmallVector<std::pair<StringRef, unsigned>> sizes;
-    for (NamedAttribute role : warps)
-      sizes.emplace_back(
-          role.getName(),
-          cast<IntegerAttr>(role.getValue()).getValue().getLimitedValue());
-    llvm::sort(sizes, [](auto lhs, auto rhs) {
-      return std::tie(rhs.second, lhs.first) < std::tie(lhs.second, rhs.first);
-    });
-    return sizes;
-  }
-
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
-    if (failed(checkSequential(kernel)))
+    SmallVector<RoleAttr> planned = requirePlannedRoles(kernel);
+    if (planned.empty())
       return signalPassFailure();
     if (kernel.getNumResults() != 0) {
       kernel.emitError("a kernel cannot return values from its roles");
       return signalPassFailure();
     }
-    auto sizes = getRoleSizes();
-    if (failed(sizes))
-      return signalPassFailure();
-    kernel->removeAttr(warpsAttrName);
+    kernel->removeAttr(rolesAttrName);
 
     Block &entry = kernel.front();
     SmallVector<Operation *> program = getProgram(entry);
@@ -108,15 +75,16 @@ struct SplitRolesPass : tilegpu::impl::SplitRolesPassBase<SplitRolesPass> {
     auto roles =
         RolesOp::create(builder, kernel.getLoc(), TypeRange(), ValueRange());
     Block *body = builder.createBlock(&roles.getRegion());
-    for (auto [name, warps] : *sizes) {
+    for (RoleAttr plan : planned) {
       builder.setInsertionPointToEnd(body);
-      auto role = RoleOp::create(builder, kernel.getLoc(), name, warps,
+      auto role = RoleOp::create(builder, kernel.getLoc(),
+                                 plan.getName().getValue(), plan.getWarps(),
                                  /*registers=*/nullptr, /*scratch=*/nullptr);
       builder.createBlock(&role.getRegion());
       IRMapping copies;
       for (Operation *op : program)
         builder.clone(*op, copies);
-      prune(role);
+      prune(role, planned.front().getName());
     }
     for (Operation *op : llvm::reverse(program))
       op->erase();

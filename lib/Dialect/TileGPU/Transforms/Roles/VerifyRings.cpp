@@ -9,6 +9,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Support/LiveRange.h"
+
 #include "quartile/Analysis/ControlFlow.h"
 #include "quartile/Dialect/TileGPU/Analysis/HostValues.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
@@ -103,13 +105,40 @@ static LogicalResult verifyConsumer(RingOp ring, const Sites &fills,
          << "this wait by " << consumer << " has no fill of its ring";
 }
 
-static LogicalResult verifyRing(RingOp ring) {
+/// A role cannot open a slot while it holds all that the ring has.
+static LogicalResult verifyDepth(RingOp ring, Operation *open,
+                                 const Positions &positions) {
+  llvm::SmallDenseMap<Agent, unsigned> held;
+  for (Operation *user : ring->getUsers()) {
+    auto release = dyn_cast<RingReleaseOp>(user);
+    if (!release || getRole(release) != getRole(open))
+      continue;
+    // A carried slot is held from the start of its loop.
+    Operation *source = release.getSlot().getDefiningOp();
+    unsigned since = source ? positions.getRange(source).last
+                            : positions.getRange(release.getSlot()).first;
+    unsigned now = positions.getRange(open).first;
+    if (since < now && now < positions.getRange(user).first)
+      ++held[release.getAgent()];
+  }
+  auto wait = dyn_cast<RingWaitOp>(open);
+  for (auto [agent, count] : held)
+    if (ring.getDepth() && count >= ring.getDepth() &&
+        (!wait || wait.getAgent() == agent))
+      return refuse(open, ring) << "this role already holds all slots of the "
+                                   "ring, so that needs a depth of "
+                                << count + 1;
+  return success();
+}
+
+static LogicalResult verifyRing(RingOp ring, const Positions &positions) {
   Sites fills;
   llvm::MapVector<std::pair<Operation *, Agent>, Sites> consumers;
   for (Operation *user : ring->getUsers()) {
     if (!isa<RingAcquireOp, RingWaitOp>(user) || !getRole(user))
       continue;
-    if (failed(verifyHandedOn(user->getResult(0), user, ring)))
+    if (failed(verifyHandedOn(user->getResult(0), user, ring)) ||
+        failed(verifyDepth(ring, user, positions)))
       return failure();
     if (auto wait = dyn_cast<RingWaitOp>(user))
       consumers[{getRole(wait), wait.getAgent()}].emplace_back(wait);
@@ -127,8 +156,9 @@ static LogicalResult verifyRing(RingOp ring) {
 namespace {
 struct VerifyRingsPass : tilegpu::impl::VerifyRingsPassBase<VerifyRingsPass> {
   void runOnOperation() override {
+    Positions positions(getOperation());
     WalkResult walk = getOperation().walk(
-        [](RingOp ring) -> WalkResult { return verifyRing(ring); });
+        [&](RingOp ring) -> WalkResult { return verifyRing(ring, positions); });
     if (walk.wasInterrupted())
       return signalPassFailure();
     markAllAnalysesPreserved();

@@ -13,6 +13,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Budget/Forecast.h"
 #include "Cutting/Sharing.h"
 #include "Support/Preconditions.h"
 #include "Support/Rewriting.h"
@@ -20,7 +21,6 @@
 #include "TmaStore.h"
 
 #include "quartile/Dialect/TileGPU/Analysis/Aliasing.h"
-#include "quartile/Dialect/TileGPU/Analysis/Exchange.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -35,25 +35,25 @@ using namespace mlir;
 using namespace quartile;
 using namespace quartile::tilegpu;
 
-/// Warps that hold their accumulators in registers leave the tensor core idle
-/// while they store, and in a persistent kernel they have a next tile to start.
-/// But smaller tiles wait for their loads, and threads that compute factors
-/// need the registers and the shared memory more.
+/// Stores by TMA pay where the warps that store also multiply, and have a next
+/// program to start. They do not for small tiles, which wait for their loads,
+/// nor where threads compute factors and need the room.
 static bool isWorthIt(func::FuncOp kernel) {
   constexpr int64_t leastElements = int64_t{128} * 128;
-  bool hasWgmma = false;
+  bool hasProduct = false;
   WalkResult walk = kernel.walk([&](Operation *op) {
     if (auto acquire = dyn_cast<RingAcquireOp>(op))
       return WalkResult(success(acquire.getAgent() == Agent::Tma));
-    auto wgmma = dyn_cast<WgmmaOp>(op);
-    if (!wgmma)
+    auto product = dyn_cast<RegisterProductOpInterface>(op);
+    if (!product)
       return WalkResult::advance();
-    hasWgmma = true;
+    hasProduct = true;
     return WalkResult(
-        success(isa<BufferType>(wgmma.getLhs().getType()) &&
-                wgmma.getType().getNumElements() >= leastElements));
+        success(isa<BufferType>(product.getLhs().getType()) &&
+                llvm::product_of(tile::getShape(op->getResult(0).getType())) >=
+                    leastElements));
   });
-  return hasWgmma && !walk.wasInterrupted() && isPersistent(kernel) &&
+  return hasProduct && !walk.wasInterrupted() && isPersistent(kernel) &&
          !kernel->hasAttr(tile::kNoWarpSpecializeAttr);
 }
 
@@ -72,37 +72,10 @@ static StringRef findObstacle(func::FuncOp kernel,
   return {};
 }
 
-/// Whether the stores leave room for all else, however the kernel is laid out
-/// later, and for two slots in each ring that is filled in a loop.
-static bool hasRoom(func::FuncOp kernel, ArrayRef<TmaStore> stores,
-                    const Target &target) {
-  constexpr uint64_t rolesWithScratch = 4;
-  uint64_t least = 0, secondSlots = 0;
-  auto getBytes = [](BufferType type) -> uint64_t {
-    return type.isShared() ? type.getPitch() : 0;
-  };
-  for (AllocOp alloc : kernel.getOps<AllocOp>())
-    least += getBytes(alloc.getType());
-  for (RingOp ring : kernel.getOps<RingOp>()) {
-    uint64_t slot =
-        llvm::sum_of(llvm::map_range(ring.getType().getBuffers(), getBytes),
-                     uint64_t{slotBarrierBytes});
-    least += slot * ring.getDepth().value_or(1);
-    if (!ring.getDepth() && llvm::any_of(ring->getUsers(), [](Operation *op) {
-          return op->getParentOfType<LoopLikeOpInterface>() != nullptr;
-        }))
-      secondSlots += slot;
-  }
-  for (const TmaStore &store : stores)
-    least += getBytes(store.getPieceType()) + slotBarrierBytes;
-  uint64_t scratch = rolesWithScratch * maxScratchBytes + barrierBytes;
-  return least + std::max(secondSlots, scratch) <= target.sharedBytes;
-}
-
 /// Whether an earlier store of the program may write what `store` does.
 static bool mayOverwrite(Operation *store, ArrayRef<TmaStore> stores) {
   for (Operation *op = store; op; op = op->getParentOp())
-    if (isa<LoopLikeOpInterface>(op) && !op->hasAttr(independentAttrName))
+    if (isa<LoopLikeOpInterface>(op) && !getTrips(op))
       return true;
   return llvm::any_of(stores, [&](const TmaStore &plan) {
     Operation *other = plan.getStore();
@@ -119,8 +92,8 @@ struct StageStoresPass : tilegpu::impl::StageStoresPassBase<StageStoresPass> {
           << "' is stored by threads, not by TMA: " << reason;
   }
 
-  /// Drops the stores that threads' accesses may meet. Each makes another such
-  /// access.
+  /// Drops the stores that threads' accesses may meet. Threads make a dropped
+  /// store, so it may cause others to be dropped.
   void dropShared(SmallVectorImpl<TmaStore> &stores,
                   SmallVector<Operation *> byThreads) {
     while (!byThreads.empty()) {
@@ -155,7 +128,9 @@ struct StageStoresPass : tilegpu::impl::StageStoresPassBase<StageStoresPass> {
       others.push_back(op);
     }
     dropShared(stores, std::move(others));
-    if (hasRoom(getOperation(), stores, target))
+    if (hasRoomForRings(
+            getOperation(), target,
+            llvm::map_to_vector(stores, std::mem_fn(&TmaStore::getPieceType))))
       return stores;
     for (const TmaStore &each : stores)
       leaveToThreads(each.getStore(), "shared memory is short");

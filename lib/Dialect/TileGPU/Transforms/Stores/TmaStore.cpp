@@ -34,7 +34,7 @@ static std::optional<unsigned> findAccumulatorColumns(Value tile) {
   for (size_t i = 0; i < sources.size(); ++i) {
     auto [value, axis] = sources[i];
     Operation *op = value.getDefiningOp();
-    if (isa_and_present<WgmmaWaitOp, LoadTensorOp>(op))
+    if (isa_and_present<ProductWaitOpInterface, LoadTensorOp>(op))
       return axis;
     if (auto trans = dyn_cast_if_present<tile::TransOp>(op)) {
       sources.insert({trans.getSrc(), trans.getOrder()[axis]});

@@ -72,8 +72,8 @@ bool tilegpu::loadsScales(Operation *load) {
 int64_t tilegpu::getUsedExtent(Value factor, unsigned axis) {
   int64_t extent = tile::getShape(factor.getType())[axis];
   while (Operation *op = factor.getDefiningOp()) {
-    if (auto used = op->getAttrOfType<DenseI64ArrayAttr>(tile::kUsedAttr))
-      return used[axis];
+    if (auto load = dyn_cast<tile::ViewLoadOp>(op); load && load.getUsed())
+      return load.getUsedAttr()[axis];
     if (auto trans = dyn_cast<tile::TransOp>(op))
       axis = trans.getOrder()[axis];
     else if (!isa<tile::ApplyScaleOp, tile::SliceOp, arith::ExtFOp,
@@ -84,6 +84,13 @@ int64_t tilegpu::getUsedExtent(Value factor, unsigned axis) {
       break;
   }
   return extent;
+}
+
+IntegerAttr tilegpu::getUsedColumns(Operation *dot) {
+  auto scaled = dyn_cast<tile::DotScaledOp>(dot);
+  int32_t columns = scaled ? scaled.getUsedColumns()
+                           : cast<tile::DotOp>(dot).getUsedColumns();
+  return columns ? Builder(dot).getI32IntegerAttr(columns) : nullptr;
 }
 
 SmallVector<int64_t> Window::getShape(Value matrix) const {

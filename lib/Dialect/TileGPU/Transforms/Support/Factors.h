@@ -28,16 +28,8 @@ bool loadsScales(mlir::Operation *load);
 /// How much of `factor` along `axis` is known to be more than padding.
 int64_t getUsedExtent(mlir::Value factor, unsigned axis);
 
-/// On a dot: how many of its columns matter.
-inline constexpr llvm::StringLiteral columnsAttrName = "tilegpu.columns";
-
-/// On a load of scales: rows outside the view may hold anything.
-inline constexpr llvm::StringLiteral rowsMaskedLaterAttrName =
-    "tilegpu.rows_masked_later";
-
-/// On a slice of a factor: one slot is to hold all of its source.
-inline constexpr llvm::StringLiteral stagedWholeAttrName =
-    "tilegpu.staged_whole";
+/// How many columns of `dot` matter, or null if all do.
+mlir::IntegerAttr getUsedColumns(mlir::Operation *dot);
 
 /// A run of `extent` indices along one axis of a matrix.
 struct Window {

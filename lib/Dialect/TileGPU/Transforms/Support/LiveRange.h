@@ -39,6 +39,26 @@ private:
   llvm::DenseMap<mlir::Operation *, LiveRange> ranges;
 };
 
+/// Goes through `items`, which have a `range` and are in its order. Each is
+/// merged into the first earlier one that has ended and that it `matches`.
+template <typename Item>
+void mergeInTurns(llvm::MutableArrayRef<Item> items,
+                  llvm::function_ref<bool(Item &, Item &)> matches,
+                  llvm::function_ref<void(Item &kept, Item &merged)> merge) {
+  llvm::SmallVector<Item *> kept;
+  for (Item &next : items) {
+    auto *earlier = llvm::find_if(kept, [&](Item *each) {
+      return each->range.endsBefore(next.range) && matches(*each, next);
+    });
+    if (earlier == kept.end()) {
+      kept.push_back(&next);
+      continue;
+    }
+    (*earlier)->range.include(next.range);
+    merge(**earlier, next);
+  }
+}
+
 } // namespace quartile::tilegpu
 
 #endif // QUARTILE_DIALECT_TILEGPU_TRANSFORMS_SUPPORT_LIVERANGE_H

@@ -17,7 +17,7 @@ SmallVector<Operation *> tilegpu::getProgram(Block &entry) {
   SmallVector<Operation *> program;
   for (Operation &op : llvm::reverse(entry.without_terminator())) {
     if (!needed.contains(&op) &&
-        !isa<RingOp, AllocOp, TensorMapOp, AdviseSplitsOp,
+        !isa<RingOp, AllocOp, TensorMapOp, AdviseSplitsOp, AdvisePersistenceOp,
              tile::RequireNonNegativeOp>(op)) {
       program.push_back(&op);
       continue;
@@ -80,6 +80,29 @@ RingWaitOp tilegpu::consumeSlot(OpBuilder &builder, Value ring, Agent agent) {
 bool tilegpu::isInPlaceWait(Operation *op) {
   auto wait = dyn_cast<RingWaitOp>(op);
   return wait && wait.getRing().getDefiningOp<RingOp>().getInPlace();
+}
+
+SmallVector<Operation *> tilegpu::findBufferAccesses(ValueRange buffers) {
+  SmallVector<Operation *> accesses;
+  SmallVector<Value> worklist = buffers;
+  while (!worklist.empty()) {
+    for (Operation *user : worklist.pop_back_val().getUsers()) {
+      bool isPart = isa<BufferSliceOp, BufferAdvanceOp, BufferTransOp>(user);
+      if (!isPart)
+        accesses.push_back(user);
+      if (isPart || isa<RegisterProductOpInterface>(user))
+        worklist.push_back(user->getResult(0));
+    }
+  }
+  return accesses;
+}
+
+Operation *tilegpu::findStoredLoad(StoreSharedOp store) {
+  Operation *source = store.getValue().getDefiningOp();
+  if (auto trans = dyn_cast_if_present<tile::TransOp>(source))
+    source = trans.getSrc().getDefiningOp();
+  return isa_and_present<tile::LoadOp, tile::ViewLoadOp>(source) ? source
+                                                                 : nullptr;
 }
 
 Value tilegpu::sliceBuffer(OpBuilder &builder, Value buffer,

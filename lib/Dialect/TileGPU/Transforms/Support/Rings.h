@@ -7,12 +7,6 @@
 
 namespace quartile::tilegpu {
 
-/// The attribute that assigns an op to a role, and the kernel's attribute that
-/// gives each role's number of warps.
-inline constexpr llvm::StringLiteral roleAttrName = "tilegpu.role";
-inline constexpr llvm::StringLiteral warpsAttrName = "tilegpu.warps";
-inline constexpr llvm::StringLiteral computeRoleName = "compute";
-
 /// A builder for declarations, which go at the top of the kernel around `op`,
 /// behind those already there.
 mlir::OpBuilder getDeclarationBuilder(mlir::Operation *op);
@@ -37,6 +31,15 @@ RingWaitOp consumeSlot(mlir::OpBuilder &builder, mlir::Value ring, Agent agent);
 /// Whether `op` waits for an `in_place` ring. Each fill of one has a wait of
 /// its own, which must stay even if nothing reads the slot.
 bool isInPlaceWait(mlir::Operation *op);
+
+/// The ops that read or write `buffers` or parts of them. A `wgmma` reads until
+/// the op that takes its result, so that counts too.
+llvm::SmallVector<mlir::Operation *>
+findBufferAccesses(mlir::ValueRange buffers);
+
+/// The load of global memory whose tile `store` writes as it is or transposed,
+/// or null.
+mlir::Operation *findStoredLoad(StoreSharedOp store);
 
 /// The part of `buffer` of the given shape at constant `offsets`.
 mlir::Value sliceBuffer(mlir::OpBuilder &builder, mlir::Value buffer,

@@ -122,7 +122,7 @@ static bool drain(ArrayRef<LoadTensorOp> loads) {
       createI32(builder, loc, llvm::divideCeilSigned(used, pieceColumns));
   auto loop = scf::ForOp::create(builder, loc, zero, pieces,
                                  createI32(builder, loc, 1));
-  loop->setAttr(independentAttrName, builder.getUnitAttr());
+  loop->setAttr(tripsAttrName, builder.getAttr<TripsAttr>(Trips::Pieces));
   builder.setInsertionPointToStart(loop.getBody());
   Value start = arith::MulIOp::create(builder, loc, loop.getInductionVar(),
                                       createI32(builder, loc, pieceColumns));

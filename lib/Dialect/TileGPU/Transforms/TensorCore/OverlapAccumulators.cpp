@@ -11,6 +11,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Budget/Resources.h"
 #include "Support/Preconditions.h"
 #include "Support/Rewriting.h"
 
@@ -75,22 +76,9 @@ static std::optional<Drain> matchDrain(scf::ForOp loop) {
     drain.pieceColumns = load.getType().getDimSize(1);
     drain.lastRead = load;
   }
-  if (drain.waits.empty() || !loop->hasAttr(independentAttrName))
+  if (drain.waits.empty() || getTrips(loop) != Trips::Pieces)
     return std::nullopt;
   return drain;
-}
-
-/// The columns of tensor memory that the kernel takes with the depths so far.
-static int64_t countColumns(func::FuncOp kernel) {
-  int64_t columns = 0;
-  for (RingOp ring : kernel.getOps<RingOp>())
-    for (BufferType type : ring.getType().getBuffers())
-      if (!type.isShared())
-        columns += int64_t{type.getPitch()} * ring.getDepth().value_or(1) -
-                   ring.getOverlap();
-  for (AllocOp alloc : kernel.getOps<AllocOp>())
-    columns += alloc.getType().isShared() ? 0 : alloc.getType().getPitch();
-  return columns;
 }
 
 static void overlap(Drain &drain) {
@@ -145,7 +133,9 @@ struct OverlapAccumulatorsPass
         drains.push_back(std::move(*drain));
     });
     for (Drain &drain : drains) {
-      int64_t excess = countColumns(kernel) - target->tensorMemoryColumns;
+      int64_t excess =
+          static_cast<int64_t>(MemoryNeeds(kernel).tensor.getSize()) -
+          target->tensorMemoryColumns;
       for (RingWaitOp wait : drain.waits)
         excess += wait.getRing().getType().getBuffers()[0].getPitch();
       if (excess > 0 && excess <= drain.pieceColumns * std::ssize(drain.waits))

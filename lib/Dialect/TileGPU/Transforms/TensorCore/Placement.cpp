@@ -14,6 +14,7 @@
 
 #include "Placement.h"
 
+#include "Budget/Registers.h"
 #include "Staging.h"
 
 #include "quartile/Analysis/ControlFlow.h"
@@ -34,8 +35,8 @@ static int64_t countColumns(Value matrix) {
 /// Whether each warp has its own part of `matrix` to write, however many warps
 /// the kernel gets.
 static bool isWideEnough(Value matrix) {
-  constexpr unsigned mostWarps = 16;
-  return !makeTensorLoadLayout(tile::getShape(matrix.getType()), mostWarps)
+  return !makeTensorLoadLayout(tile::getShape(matrix.getType()),
+                               mostComputeWarps)
               .getCopyMask(Dim::Warp);
 }
 
@@ -104,7 +105,7 @@ findSums(func::FuncOp kernel, FreeChains &chains, const Target &target,
       if (!trip || !isWideEnough(carried))
         continue;
       int64_t elements = cast<ShapedType>(carried.getType()).getNumElements();
-      if (2 * elements < target.registersPerCta &&
+      if (fitsBesideAProduct(elements, target) &&
           !takesTurns(loop, replication))
         continue;
       for (AccumulatorChain *chain : trip->chains)

@@ -141,6 +141,8 @@ static bool isSmallSliceOfK(tile::SliceOp slice, unsigned kAxis) {
 }
 
 Value Stager::getFactor(Value factor, unsigned kAxis) {
+  if (auto span = factor.getDefiningOp<SpanOp>())
+    factor = span.getSrc();
   Value &buffer = factors[{factor, kAxis}];
   if (buffer)
     return buffer;
@@ -151,7 +153,7 @@ Value Stager::getFactor(Value factor, unsigned kAxis) {
   }
   Source source(factor);
   if (auto slice = source.value.getDefiningOp<tile::SliceOp>();
-      slice && (slice->hasAttr(stagedWholeAttrName) ||
+      slice && (slice.getSrc().getDefiningOp<SpanOp>() ||
                 isSmallSliceOfK(slice, source.getAxis(kAxis)))) {
     Value whole = getFactor(slice.getSrc(), source.getAxis(kAxis));
     OpBuilder builder(slice);

@@ -70,7 +70,7 @@ static void replaceDot(Operation *dot, Value accumulator, bool hasTensorLhs,
   Location loc = dot->getLoc();
   MmaOp::create(builder, loc, factors[0], factors[1], scales[0], scales[1],
                 accumulator, operands.acc->get(), /*pair=*/join != nullptr,
-                dot->getAttrOfType<IntegerAttr>(columnsAttrName));
+                getUsedColumns(dot));
   dot->replaceAllUsesWith(arith::ConstantIntOp::create(builder, loc, 1, 1));
   dot->erase();
 }

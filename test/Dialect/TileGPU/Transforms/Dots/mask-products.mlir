@@ -13,7 +13,7 @@
 
 // CHECK-LABEL: @ragged_rows
 // CHECK:       %[[SUM:.*]] = scf.for
-// CHECK:       tile.view_load {{.*}} {tilegpu.rows_masked_later} : !tile.view<2 x f8E4M3FN, blocked>
+// CHECK:       tile.view_load {{.*}} unfilled_rows : !tile.view<2 x f8E4M3FN, blocked>
 // CHECK:       arith.cmpi ult
 // CHECK:       %[[MASKED:.*]] = arith.select %{{.*}}, %[[SUM]], %arg8
 // CHECK:       return %[[MASKED]]

@@ -103,7 +103,7 @@ func.func @a_shared_factor_goes_right(%v: tensor<128x128xf4E2M1FN>, %s: tensor<1
 
 // Only what the program reads of a confined load is used.
 // CHECK-LABEL: @a_confined_load_grows
-// CHECK:       tile.view_load {{.*}} confined {tile.used = array<i64: 16, 64>} {{.*}} -> tensor<{{64|128}}x64xf16>
+// CHECK:       tile.view_load {{.*}} confined used [16, 64] {{.*}} -> tensor<{{64|128}}x64xf16>
 func.func @a_confined_load_grows(%base: !tile.ptr<f16>, %i: i32, %pitch: i64,
     %b: tensor<64x16xf16>, %c: tensor<16x16xf32>) -> tensor<16x16xf32> {
   %one = arith.constant 1 : i64
@@ -118,7 +118,7 @@ func.func @a_confined_load_grows(%base: !tile.ptr<f16>, %i: i32, %pitch: i64,
 // CHECK:       tile.broadcast
 func.func @an_unmasked_load_is_repeated(%view: !tile.view<2 x f16>, %i: i32,
     %b: tensor<64x16xf16>, %c: tensor<16x16xf32>) -> tensor<16x16xf32> {
-  %a = tile.view_load %view[%i, %i] {tile.unmasked = array<i1: true, false>} : !tile.view<2 x f16> -> !lhs
+  %a = tile.view_load %view[%i, %i] confined : !tile.view<2 x f16> -> !lhs
   %0 = tile.dot %a, %b, %c : !lhs, tensor<64x16xf16> -> tensor<16x16xf32>
   return %0 : tensor<16x16xf32>
 }

@@ -54,7 +54,8 @@ func.func @dependent_dots_are_sliced_apart(%v: !values, %s: !scales, %b: !factor
 // WGMMA:         tile.trans %{{.*}} [0, 2, 4, 1, 3]
 // WGMMA:         tile.reshape {{.*}} -> tensor<128x4x2x16xf16>
 // WGMMA:         tile.trans %{{.*}} [0, 2, 4, 1, 3]
-// WGMMA-COUNT-2: tile.slice {{.*}} {tilegpu.staged_whole}
+// WGMMA:         %[[SPAN:.*]] = tilegpu.span
+// WGMMA-COUNT-2: tile.slice %[[SPAN]]
 // TCGEN05-NOT:   [0, 2, 4, 1, 3]
 func.func @both_factors_are_permuted_alike(%v: !values, %s: !scales, %c: !sum) -> !sum {
   %a = tile.apply_scale %v, %s : !values, !scales -> !factor
@@ -66,7 +67,7 @@ func.func @both_factors_are_permuted_alike(%v: !values, %s: !scales, %c: !sum) -
 // Two lanes share a block of 32, so their runs stay together.
 // CHECK-LABEL: @long_blocks_are_not_interleaved
 // CHECK-NOT:   [0, 2, 1, 3]
-// WGMMA:       {tilegpu.staged_whole}
+// WGMMA:       tilegpu.span
 // CHECK-NOT:   [0, 2, 1, 3]
 func.func @long_blocks_are_not_interleaved(%v: !values, %s: tensor<128x4xf8E8M0FNU>, %c: !sum) -> !sum {
   %a = tile.apply_scale %v, %s : !values, tensor<128x4xf8E8M0FNU> -> tensor<128x128xbf16>
@@ -76,7 +77,7 @@ func.func @long_blocks_are_not_interleaved(%v: !values, %s: tensor<128x4xf8E8M0F
 }
 
 // CHECK-LABEL: @large_loads_leave_no_room_for_a_span
-// CHECK-NOT:   tilegpu.staged_whole
+// CHECK-NOT:   tilegpu.span
 func.func @large_loads_leave_no_room_for_a_span(%v: !values, %s: !scales, %c: !sum,
     %p: tensor<16384x!tile.ptr<f32>>) -> (!sum, tensor<16384xf32>) {
   %other = tile.load %p : tensor<16384x!tile.ptr<f32>>
@@ -87,7 +88,7 @@ func.func @large_loads_leave_no_room_for_a_span(%v: !values, %s: !scales, %c: !s
 }
 
 // CHECK-LABEL: @loads_by_threads_leave_no_registers_for_a_span
-// CHECK-NOT:   tilegpu.staged_whole
+// CHECK-NOT:   tilegpu.span
 func.func @loads_by_threads_leave_no_registers_for_a_span(%v: !values, %s: !scales, %c: !sum,
     %p: tensor<2x2x!tile.ptr<f32>>) -> (!sum, tensor<2x2xf32>) {
   %other = tile.load %p : tensor<2x2x!tile.ptr<f32>>
@@ -99,7 +100,7 @@ func.func @loads_by_threads_leave_no_registers_for_a_span(%v: !values, %s: !scal
 
 // CHECK-LABEL: @a_small_plain_factor_is_permuted_whole
 // WGMMA:       [0, 2, 4, 1, 3] : tensor<32x4x4x2x2xf16>
-// WGMMA:       %[[WHOLE:.*]] = tile.reshape {{.*}} -> tensor<16x128xf16>
+// WGMMA:       %[[WHOLE:.*]] = tilegpu.span {{.*}} : tensor<16x128xf16>
 // WGMMA:       tile.slice %[[WHOLE]] [0, 0]
 // WGMMA:       tile.slice %[[WHOLE]] [0, 64]
 // TCGEN05-NOT: tile.reshape

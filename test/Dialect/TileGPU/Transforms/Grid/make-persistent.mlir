@@ -18,7 +18,7 @@
 // CHECK:         %[[ROW:.*]] = arith.addi %[[BAND]], %[[WITHIN]]
 // CHECK-NOT:     tile.program_id
 // CHECK:         tilegpu.tma_load %{{.*}}[%[[ROW]], %[[Y]]]
-// CHECK:       } {tilegpu.independent}
+// CHECK:       } {tilegpu.trips = #tilegpu.trips<programs>}
 // expected-remark @below {{each CTA runs one program after another}}
 func.func @declarations_stay_outside(%p: !tile.ptr<f16>, %n: i32, %pitch: i64) attributes {tile.persistent = true} {
   %x = tile.program_id 0
@@ -32,8 +32,8 @@ func.func @declarations_stay_outside(%p: !tile.ptr<f16>, %n: i32, %pitch: i64) a
 }
 
 // CHECK-LABEL: @advice
-// CHECK-SAME:  tilegpu.advise_persistent
 // CHECK-NOT:   tilegpu.num_clusters
+// CHECK:       tilegpu.advise_persistence
 func.func @advice(%map: !tilegpu.tensor_map, %n: i32) {
   %ring = tilegpu.ring ["a"] : !one
   scf.for %k = %n to %n step %n : i32 {
@@ -44,7 +44,7 @@ func.func @advice(%map: !tilegpu.tensor_map, %n: i32) {
 }
 
 // CHECK-LABEL: @turned_off
-// CHECK-NOT:   {{advise_persistent|num_clusters}}
+// CHECK-NOT:   {{advise_persistence|num_clusters}}
 func.func @turned_off(%map: !tilegpu.tensor_map, %n: i32) attributes {tile.persistent = false} {
   %ring = tilegpu.ring ["a"] : !one
   scf.for %k = %n to %n step %n : i32 {

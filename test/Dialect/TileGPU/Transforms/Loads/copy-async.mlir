@@ -15,6 +15,7 @@
 func.func @passed_through(%any: !pointers, %inside: i1) {
   %ring = tilegpu.ring ["a"] : !ring
   tilegpu.roles {
+    tilegpu.role "compute" warps 1 {}
     tilegpu.role "transform" warps 1 {
       %p = tile.hint %any {contiguity = array<i32: 1, 8>, divisibility = array<i32: 1, 16>} : !pointers
       %mask = tile.splat %inside : tensor<32x8xi1, #rows>
@@ -34,6 +35,7 @@ func.func @passed_through(%any: !pointers, %inside: i1) {
 func.func @scattered(%p: !pointers) {
   %ring = tilegpu.ring ["a"] : !ring
   tilegpu.roles {
+    tilegpu.role "compute" warps 1 {}
     tilegpu.role "transform" warps 1 {
       // expected-remark @below {{each trip waits for this load: fewer than 4 bytes}}
       %x = tile.load %p : !pointers
@@ -50,6 +52,7 @@ func.func @scattered(%p: !pointers) {
 func.func @negative_zero_has_a_bit_set(%any: !pointers, %inside: i1) {
   %ring = tilegpu.ring ["a"] : !ring
   tilegpu.roles {
+    tilegpu.role "compute" warps 1 {}
     tilegpu.role "transform" warps 1 {
       %p = tile.hint %any {contiguity = array<i32: 1, 8>, divisibility = array<i32: 1, 16>} : !pointers
       %mask = tile.splat %inside : tensor<32x8xi1, #rows>

@@ -125,7 +125,7 @@ func.func @only_the_used_rows_are_loaded(%base: !tile.ptr<f16> {tile.divisibilit
     %b: !factor, %c: !sum) -> !sum {
   %one = arith.constant 1 : i64
   %view = tile.make_view %base shape [%i, %i] strides [%pitch, %one] : !view
-  %a = tile.view_load %view[%i, %i] {tile.used = array<i64: 48, 64>, tile.evict = #tile.evict<last>}
+  %a = tile.view_load %view[%i, %i] used [48, 64] evict<last>
      : !view -> !factor
   %0 = tile.dot %a, %b, %c : !factor, !factor -> !sum
   return %0 : !sum
@@ -139,7 +139,7 @@ func.func @short_rows_are_not_evicted_first(%base: !tile.ptr<f16> {tile.divisibi
     %b: tensor<16x64xf16>, %c: !sum) -> !sum {
   %one = arith.constant 1 : i64
   %view = tile.make_view %base shape [%i, %i] strides [%pitch, %one] : !view
-  %a = tile.view_load %view[%i, %i] {tile.evict = #tile.evict<first>} : !view -> tensor<64x16xf16>
+  %a = tile.view_load %view[%i, %i] evict<first> : !view -> tensor<64x16xf16>
   %0 = tile.dot %a, %b, %c : tensor<64x16xf16>, tensor<16x64xf16> -> !sum
   return %0 : !sum
 }
@@ -157,7 +157,7 @@ func.func @scales_from_the_middle_of_an_atom(%base: !tile.ptr<f8E4M3FN> {tile.di
   %view = tile.make_view %base shape [%i, %i] strides [%pitch, %pitch] : !blocked
   %s = tile.view_load %view[%row, %i] : !blocked -> tensor<256x4xf8E4M3FN>
   %sb = tile.trans %s [1, 0] : tensor<256x4xf8E4M3FN> -> tensor<4x256xf8E4M3FN>
-  %0 = tile.dot_scaled %a scale %sa, %b scale %sb, %c {tilegpu.columns = 192 : i32}
+  %0 = tile.dot_scaled %a scale %sa, %b scale %sb, %c used_columns 192
      : tensor<128x64xf4E2M1FN> scale tensor<128x4xf8E4M3FN>,
        tensor<64x256xf4E2M1FN> scale tensor<4x256xf8E4M3FN> -> tensor<128x256xf32>
   return %0 : tensor<128x256xf32>

@@ -11,7 +11,7 @@
 // CHECK-NEXT:   load 1 warp,
 // CHECK-NEXT:   mma 1 warp,
 // CHECK-NEXT: rings
-// CHECK-NEXT:   [a], depth 3: load (tma) -> mma (mma)
+// CHECK-NEXT:   [a], depth 3 in shared memory: load (tma) -> mma (mma)
 // CHECK-NEXT: memory
 // CHECK-NEXT:   shared memory: {{[0-9]+}} of 232448 bytes
 // CHECK-NEXT:     49152 a ({{.*}}), 3 slots

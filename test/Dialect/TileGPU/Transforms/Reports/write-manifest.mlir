@@ -103,7 +103,8 @@ func.func @a_persistent_kernel_is_told_its_grid(%p: !tile.ptr<i32>) attributes {
 // CHECK-DAG:   ,persistent:false
 // CHECK-LABEL: func.func @advice(%arg0:i32) {
 // CHECK-NEXT:  tilegpu.roles
-func.func @advice(%n: i32) attributes {tilegpu.advise_persistent} {
+func.func @advice(%n: i32) {
+  tilegpu.advise_persistence
   tilegpu.advise_splits %n
   tilegpu.roles shared 0 {
     tilegpu.role "compute" warps 1 {}

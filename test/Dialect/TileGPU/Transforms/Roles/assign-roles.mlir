@@ -4,13 +4,13 @@
 !one = !tilegpu.ring<!lhs>
 
 // CHECK-LABEL: @no_dot
-// CHECK-SAME:  tilegpu.warps = {compute = 2 : i32}
+// CHECK-SAME:  tilegpu.roles = [#tilegpu.role<"compute" warps 2>]
 func.func @no_dot() attributes {tile.num_warps = 2 : i32} {
   return
 }
 
 // CHECK-LABEL: @tma_goes_to_load
-// CHECK-SAME:  load = 1 : i32
+// CHECK-SAME:  "load" warps 1
 // CHECK:       tilegpu.ring.acquire {{.*}} {tilegpu.role = "load"}
 // CHECK-NEXT:  tilegpu.tma_load {{.*}} {tilegpu.role = "load"}
 // CHECK-NEXT:  tilegpu.ring.commit {{.*}} {tilegpu.role = "load"}
@@ -35,7 +35,7 @@ func.func @staging_goes_to_transform(%p: tensor<128x64x!tile.ptr<f16>>) {
 }
 
 // CHECK-LABEL: @memory_that_changes_is_staged_by_compute
-// CHECK-NOT:   {{transform|tilegpu.role}}
+// CHECK-NOT:   {{transform|tilegpu.role =}}
 func.func @memory_that_changes_is_staged_by_compute(%p: tensor<128x64x!tile.ptr<f16>>) {
   %ring = tilegpu.ring ["a"] : !one
   %a = tile.load %p : tensor<128x64x!tile.ptr<f16>>
@@ -57,7 +57,7 @@ func.func @the_tensor_core_goes_to_mma(%a: !lhs, %b: !rhs, %from: !atoms, %to: !
 }
 
 // CHECK-LABEL: @one_bound_mma_binds_them_all
-// CHECK-NOT:   tilegpu.role
+// CHECK-NOT:   tilegpu.role =
 func.func @one_bound_mma_binds_them_all(%a: !lhs, %b: !rhs, %flag: !tile.ptr<i8>, %p: i1) {
   %ring = tilegpu.ring ["sum"] : !tilegpu.ring<!acc>
   %slot, %acc = tilegpu.ring.acquire %ring by mma : !tilegpu.ring<!acc>
@@ -71,7 +71,7 @@ func.func @one_bound_mma_binds_them_all(%a: !lhs, %b: !rhs, %flag: !tile.ptr<i8>
 }
 
 // CHECK-LABEL: @switched_off
-// CHECK-NOT:   {{load =|tilegpu.role}}
+// CHECK-NOT:   {{"load"|tilegpu.role =}}
 func.func @switched_off() attributes {tile.no_warp_specialize} {
   %ring = tilegpu.ring ["a"] : !one
   %slot, %to = tilegpu.ring.acquire %ring by tma : !one
@@ -79,7 +79,7 @@ func.func @switched_off() attributes {tile.no_warp_specialize} {
 }
 
 // CHECK-LABEL: @dots_need_a_warpgroup
-// CHECK-SAME:  compute = 4 : i32
+// CHECK-SAME:  "compute" warps 4
 // expected-remark @below {{the dots run on 4 warps, as 1 do not suit them}}
 func.func @dots_need_a_warpgroup(%acc: !acc) attributes {tile.num_warps = 1 : i32} {
   %0 = tilegpu.load_tensor %acc : !acc -> tensor<128x16xf32>

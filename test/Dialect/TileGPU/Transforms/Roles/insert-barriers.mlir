@@ -126,7 +126,7 @@ func.func @independent_trips(%base: !tile.ptr<i32>, %n: i32) {
       %x = tile.arange 0 : tensor<256xi32>
       scf.for %i = %n to %n step %n : i32 {
         tile.store %p, %x : tensor<256x!tile.ptr<i32>>
-      } {tilegpu.independent}
+      } {tilegpu.trips = #tilegpu.trips<programs>}
     }
   }
   return

@@ -1,13 +1,14 @@
-// RUN: %with-layouts %s | quartile-opt --tilegpu-share-rings | FileCheck %s
+// RUN: %with-layouts %s | quartile-opt --tilegpu-set-target=target=sm_90a --tilegpu-share-rings | FileCheck %s
 
 !a = tensor<128x64xf16>
 !one = !tilegpu.ring<!lhs>
+#roles = [#tilegpu.role<"compute" warps 4>, #tilegpu.role<"transform" warps 4>]
 
 // CHECK-LABEL: @release_after_the_last_read
 // CHECK:       tilegpu.load_shared
 // CHECK-NEXT:  tilegpu.ring.release
 // CHECK-NEXT:  arith.negf
-func.func @release_after_the_last_read(%i: i32) {
+func.func @release_after_the_last_read(%i: i32) attributes {tilegpu.roles = #roles} {
   %ring = tilegpu.ring ["a"] : !one
   %slot, %in = tilegpu.ring.wait %ring by threads : !one
   %half = tilegpu.buffer.slice %in[%i, %i] : !lhs -> !lhs64
@@ -20,7 +21,7 @@ func.func @release_after_the_last_read(%i: i32) {
 // CHECK-LABEL: @a_wgmma_reads_until_its_wait
 // CHECK:       tilegpu.wgmma_wait
 // CHECK-NEXT:  tilegpu.ring.release
-func.func @a_wgmma_reads_until_its_wait(%a: !lhs64, %c: !sums) {
+func.func @a_wgmma_reads_until_its_wait(%a: !lhs64, %c: !sums) attributes {tilegpu.roles = #roles} {
   %ring = tilegpu.ring ["b"] : !tilegpu.ring<!rhs>
   %slot, %b = tilegpu.ring.wait %ring by mma : !tilegpu.ring<!rhs>
   %0 = tilegpu.wgmma %a, %b, %c : !lhs64, !rhs, !sums
@@ -35,7 +36,7 @@ func.func @a_wgmma_reads_until_its_wait(%a: !lhs64, %c: !sums) {
 // CHECK:       tilegpu.ring.wait {{.*}} {tilegpu.role = "compute"}
 // CHECK-NEXT:  tilegpu.ring.release
 // CHECK-NEXT:  return
-func.func @an_unread_ring_keeps_one_wait() {
+func.func @an_unread_ring_keeps_one_wait() attributes {tilegpu.roles = #roles} {
   %ring = tilegpu.ring ["a"] : !one
   %0:2 = tilegpu.ring.wait %ring by mma : !one
   %1:2 = tilegpu.ring.wait %ring by threads : !one
@@ -46,7 +47,7 @@ func.func @an_unread_ring_keeps_one_wait() {
 
 // CHECK-LABEL: @rings_with_different_consumers
 // CHECK:       tilegpu.ring ["second"]
-func.func @rings_with_different_consumers() {
+func.func @rings_with_different_consumers() attributes {tilegpu.roles = #roles} {
   %first = tilegpu.ring ["first"] : !one
   %second = tilegpu.ring ["second"] : !one
   %0:2 = tilegpu.ring.acquire %first by threads : !one
@@ -67,7 +68,7 @@ func.func @rings_with_different_consumers() {
 // CHECK-LABEL:   @rings_that_take_turns
 // CHECK-NEXT:    %[[RING:.*]] = tilegpu.ring ["first or second"]
 // CHECK-COUNT-2: tilegpu.ring.acquire %[[RING]]
-func.func @rings_that_take_turns() {
+func.func @rings_that_take_turns() attributes {tilegpu.roles = #roles} {
   %first = tilegpu.ring ["first"] : !one
   %second = tilegpu.ring ["second"] : !one
   %0:2 = tilegpu.ring.acquire %first by threads : !one
@@ -79,7 +80,7 @@ func.func @rings_that_take_turns() {
 
 // CHECK-LABEL: @rings_in_use_together
 // CHECK:       tilegpu.ring ["second"]
-func.func @rings_in_use_together() {
+func.func @rings_in_use_together() attributes {tilegpu.roles = #roles} {
   %first = tilegpu.ring ["first"] : !one
   %second = tilegpu.ring ["second"] : !one
   %0:2 = tilegpu.ring.acquire %first by threads : !one
@@ -91,7 +92,7 @@ func.func @rings_in_use_together() {
 
 // CHECK-LABEL: @rings_of_different_roles
 // CHECK:       tilegpu.ring ["second"]
-func.func @rings_of_different_roles() {
+func.func @rings_of_different_roles() attributes {tilegpu.roles = #roles} {
   %first = tilegpu.ring ["first"] : !one
   %second = tilegpu.ring ["second"] : !one
   %0:2 = tilegpu.ring.acquire %first by threads {tilegpu.role = "transform"} : !one
@@ -101,7 +102,7 @@ func.func @rings_of_different_roles() {
 
 // CHECK-LABEL: @a_ring_that_was_in_use_before
 // CHECK:       tilegpu.ring ["second"]
-func.func @a_ring_that_was_in_use_before() {
+func.func @a_ring_that_was_in_use_before() attributes {tilegpu.roles = #roles} {
   %first = tilegpu.ring ["first"] : !one
   %second = tilegpu.ring ["second"] : !one
   %0:2 = tilegpu.ring.acquire %first by threads : !one
@@ -115,7 +116,7 @@ func.func @a_ring_that_was_in_use_before() {
 // CHECK-LABEL:   @loops_that_take_turns
 // CHECK-NEXT:    %[[RING:.*]] = tilegpu.ring ["a or others"]
 // CHECK-COUNT-3: tilegpu.ring.acquire %[[RING]] by tma
-func.func @loops_that_take_turns(%n: i32) {
+func.func @loops_that_take_turns(%n: i32) attributes {tilegpu.roles = #roles} {
   %a = tilegpu.ring ["a"] : !one
   %b = tilegpu.ring ["b"] : !one
   %c = tilegpu.ring ["c"] : !one
@@ -134,7 +135,7 @@ func.func @loops_that_take_turns(%n: i32) {
 
 // CHECK-LABEL: @a_slot_held_across_a_loop
 // CHECK:       tilegpu.ring ["inner"]
-func.func @a_slot_held_across_a_loop(%n: i32) {
+func.func @a_slot_held_across_a_loop(%n: i32) attributes {tilegpu.roles = #roles} {
   %outer = tilegpu.ring ["outer"] : !one
   %inner = tilegpu.ring ["inner"] : !one
   %0:2 = tilegpu.ring.acquire %outer by tma : !one
@@ -148,7 +149,7 @@ func.func @a_slot_held_across_a_loop(%n: i32) {
 
 // CHECK-LABEL: @rings_of_different_agents
 // CHECK:       tilegpu.ring ["second"]
-func.func @rings_of_different_agents() {
+func.func @rings_of_different_agents() attributes {tilegpu.roles = #roles} {
   %first = tilegpu.ring ["first"] : !one
   %second = tilegpu.ring ["second"] : !one
   %0:2 = tilegpu.ring.acquire %first by tma : !one
@@ -158,7 +159,7 @@ func.func @rings_of_different_agents() {
 
 // CHECK-LABEL: @a_ring_with_a_depth_of_its_own
 // CHECK:       tilegpu.ring ["second"]
-func.func @a_ring_with_a_depth_of_its_own() {
+func.func @a_ring_with_a_depth_of_its_own() attributes {tilegpu.roles = #roles} {
   %first = tilegpu.ring ["first"] : !one
   %second = tilegpu.ring ["second"] depth 2 : !one
   %0:2 = tilegpu.ring.acquire %first by tma : !one
@@ -168,7 +169,7 @@ func.func @a_ring_with_a_depth_of_its_own() {
 
 // CHECK-LABEL: @a_ring_that_is_declared_in_a_branch
 // CHECK:       tilegpu.ring ["second"]
-func.func @a_ring_that_is_declared_in_a_branch(%is: i1) {
+func.func @a_ring_that_is_declared_in_a_branch(%is: i1) attributes {tilegpu.roles = #roles} {
   scf.if %is {
     %first = tilegpu.ring ["first"] : !one
     %0:2 = tilegpu.ring.acquire %first by tma : !one
@@ -181,12 +182,30 @@ func.func @a_ring_that_is_declared_in_a_branch(%is: i1) {
 // Each wait answers a fill of its own, so one that reads nothing stays too.
 // CHECK-LABEL:   @every_turn_in_place_stays
 // CHECK-COUNT-2: tilegpu.ring.wait
-func.func @every_turn_in_place_stays(%x: !rows) {
+func.func @every_turn_in_place_stays(%x: !rows) attributes {tilegpu.roles = #roles} {
   %ring = tilegpu.ring ["sum"] in_place depth 1 : !tilegpu.ring<!acc>
   %0:2 = tilegpu.ring.wait %ring by threads : !tilegpu.ring<!acc>
   tilegpu.store_tensor %x, %0#1 : !rows, !acc
   tilegpu.ring.release %ring[%0#0] by threads : !tilegpu.ring<!acc>
   %1:2 = tilegpu.ring.wait %ring by threads : !tilegpu.ring<!acc>
   tilegpu.ring.release %ring[%1#0] by threads : !tilegpu.ring<!acc>
+  return
+}
+
+// Two slots of each would not fit.
+// CHECK-LABEL: @large_rings_of_different_types
+// CHECK-NEXT:  tilegpu.ring {{.*}} overlays [4] :
+// CHECK-NOT:   tilegpu.ring [
+!four = !tilegpu.ring<!lhs, !lhs, !lhs, !lhs>
+!three = !tilegpu.ring<!lhs, !lhs, !lhs_fp4>
+func.func @large_rings_of_different_types(%n: i32) attributes {tilegpu.roles = #roles} {
+  %first = tilegpu.ring ["a", "b", "c", "d"] : !four
+  %second = tilegpu.ring ["e", "f", "g"] : !three
+  scf.for %i = %n to %n step %n : i32 {
+    %0:5 = tilegpu.ring.acquire %first by tma : !four
+    tilegpu.ring.commit %first[%0#0] by tma : !four
+  }
+  %1:4 = tilegpu.ring.acquire %second by tma : !three
+  tilegpu.ring.commit %second[%1#0] by tma : !three
   return
 }

@@ -6,7 +6,7 @@
 // Both roles get the loop, but only one needs the value that it carries. The
 // wait and release go where the slot is read.
 // CHECK-LABEL: @producer_and_consumer
-// CHECK-NOT:   tilegpu.warps
+// CHECK-NOT:   tilegpu.roles =
 // CHECK:       tilegpu.ring ["a"]
 // CHECK:       tilegpu.role "compute" warps 4 {
 // CHECK-NEXT:    scf.for {{.*}} iter_args
@@ -22,7 +22,7 @@
 // CHECK-NEXT:    }
 // CHECK-NEXT:  }
 func.func @producer_and_consumer(%map: !tilegpu.tensor_map, %out: !tile.view<2 x f16>, %start: !a,
-    %from: i32, %to: i32, %step: i32) attributes {tilegpu.warps = {compute = 4, load = 1}} {
+    %from: i32, %to: i32, %step: i32) attributes {tilegpu.roles = [#tilegpu.role<"compute" warps 4>, #tilegpu.role<"load" warps 1>]} {
   %ring = tilegpu.ring ["a"] : !one
   %total = scf.for %i = %from to %to step %step iter_args(%sum = %start) -> !a : i32 {
     %empty, %buffer = tilegpu.ring.acquire %ring by tma {tilegpu.role = "load"} : !one
@@ -40,7 +40,7 @@ func.func @producer_and_consumer(%map: !tilegpu.tensor_map, %out: !tile.view<2 x
 
 // -----
 
-// CHECK-LABEL: @large_roles_first_and_values_in_each
+// CHECK-LABEL: @roles_in_order_and_values_in_each
 // CHECK:       tilegpu.role "compute" warps 8 {
 // CHECK-NEXT:    tile.program_id 0
 // CHECK-NEXT:    tile.store %arg0
@@ -49,8 +49,8 @@ func.func @producer_and_consumer(%map: !tilegpu.tensor_map, %out: !tile.view<2 x
 // CHECK-NEXT:    tile.program_id 0
 // CHECK-NEXT:    scf.if
 // CHECK-NEXT:      tile.store %arg1
-func.func @large_roles_first_and_values_in_each(%p: !tile.ptr<i32>, %q: !tile.ptr<i32>, %wanted: i1)
-    attributes {tilegpu.warps = {another = 1, compute = 8}} {
+func.func @roles_in_order_and_values_in_each(%p: !tile.ptr<i32>, %q: !tile.ptr<i32>, %wanted: i1)
+    attributes {tilegpu.roles = [#tilegpu.role<"compute" warps 8>, #tilegpu.role<"another" warps 1>]} {
   %id = tile.program_id 0
   tile.store %p, %id : !tile.ptr<i32>
   scf.if %wanted {
@@ -65,7 +65,7 @@ func.func @large_roles_first_and_values_in_each(%p: !tile.ptr<i32>, %q: !tile.pt
 // CHECK-NEXT:  arith.addi
 // CHECK-NEXT:  tile.require_non_negative
 // CHECK-NEXT:  tilegpu.roles
-func.func @declarations_keep_their_operands(%n: i64, %m: i64) attributes {tilegpu.warps = {compute = 4}} {
+func.func @declarations_keep_their_operands(%n: i64, %m: i64) attributes {tilegpu.roles = [#tilegpu.role<"compute" warps 4>]} {
   %sum = arith.addi %n, %m : i64
   tile.require_non_negative %sum
   return
@@ -73,15 +73,15 @@ func.func @declarations_keep_their_operands(%n: i64, %m: i64) attributes {tilegp
 
 // -----
 
-// expected-error @below {{the kernel needs 'tilegpu.warps' with the warps of each role}}
+// expected-error @below {{the kernel needs 'tilegpu.roles'}}
 func.func @roles_were_not_assigned() {
   return
 }
 
 // -----
 
-func.func @unknown_role(%p: !tile.ptr<i32>, %x: i32) attributes {tilegpu.warps = {compute = 4}} {
-  // expected-error @below {{role "store" has no warps}}
+func.func @unknown_role(%p: !tile.ptr<i32>, %x: i32) attributes {tilegpu.roles = [#tilegpu.role<"compute" warps 4>]} {
+  // expected-error @below {{tilegpu.role must name one of the kernel's tilegpu.roles}}
   tile.store %p, %x {tilegpu.role = "store"} : !tile.ptr<i32>
   return
 }
@@ -89,7 +89,7 @@ func.func @unknown_role(%p: !tile.ptr<i32>, %x: i32) attributes {tilegpu.warps =
 // -----
 
 // expected-error @below {{a kernel cannot return values from its roles}}
-func.func @result() -> i32 attributes {tilegpu.warps = {compute = 4}} {
+func.func @result() -> i32 attributes {tilegpu.roles = [#tilegpu.role<"compute" warps 4>]} {
   %id = tile.program_id 0
   return %id : i32
 }

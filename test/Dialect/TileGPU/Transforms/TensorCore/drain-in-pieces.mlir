@@ -13,7 +13,7 @@
 // CHECK:         tile.view_load {{.*}} -> tensor<128x64xf32>
 // CHECK:         arith.addf
 // CHECK:         tile.view_store
-// CHECK-NEXT:  } {tilegpu.independent}
+// CHECK-NEXT:  } {tilegpu.trips = #tilegpu.trips<pieces>}
 // CHECK-NEXT:  return
 func.func @a_loop_over_pieces(%acc: !wide, %out: !out, %i: i32) {
   %0 = tilegpu.load_tensor %acc : !wide -> !sum

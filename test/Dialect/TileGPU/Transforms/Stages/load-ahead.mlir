@@ -1,13 +1,9 @@
 // RUN: %with-layouts %s | quartile-opt --tilegpu-set-target=target=sm_90a --tilegpu-load-ahead | FileCheck %s
 
 // CHECK-LABEL: @a_carried_pointer
-// CHECK:       %[[RUNS:.*]] = arith.cmpi slt
-// CHECK:       %[[FIRST:.*]] = tile.load %arg3 if %[[RUNS]]
-// CHECK:       scf.for {{.*}}, %[[CURRENT:[a-z0-9]+]] = %[[FIRST]])
-// CHECK:         %[[NEXT:.*]] = tile.load %{{.*}} if
-// CHECK:         tilegpu.wgmma_wait
-// CHECK:         tile.print {{.*}}, %[[CURRENT]]
-// CHECK:         scf.yield {{.*}}, %[[NEXT]]
+// CHECK:       scf.for
+// CHECK-NEXT:    tilegpu.stage "load" ahead 1
+// CHECK:         tile.load {{.*}} {tilegpu.stage = "load"}
 func.func @a_carried_pointer(%a: !lhs64, %b: !rhs, %c: !sums, %start: !tile.ptr<f32>, %n: i32, %m: i32) {
   tilegpu.roles {
     tilegpu.role "compute" warps 4 {
@@ -25,7 +21,7 @@ func.func @a_carried_pointer(%a: !lhs64, %b: !rhs, %c: !sums, %start: !tile.ptr<
 }
 
 // CHECK-LABEL: @memory_that_changes_and_a_chain_of_loads
-// CHECK-NOT:   tile.load {{.*}} if
+// CHECK-NOT:   tilegpu.stage
 func.func @memory_that_changes_and_a_chain_of_loads(%a: !lhs64, %b: !rhs, %c: !sums, %p: !tile.ptr<i32>, %links: !tile.ptr<i32>, %n: i32) {
   tilegpu.roles {
     tilegpu.role "compute" warps 4 {

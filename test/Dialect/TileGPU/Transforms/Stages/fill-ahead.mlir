@@ -4,14 +4,9 @@
 
 // Six slots hold three trips, of which one is in use.
 // CHECK-LABEL:   @two_fills_a_trip
-// CHECK:         scf.for {{.*}} to %c2_i32
-// CHECK:           scf.if
-// CHECK-COUNT-2:     tilegpu.ring.commit
-// CHECK:         scf.for
-// CHECK-NOT:       tilegpu.ring.acquire
-// CHECK-COUNT-2:   tilegpu.ring.release
-// CHECK:           scf.if
-// CHECK-COUNT-2:     tilegpu.ring.commit
+// CHECK-COUNT-2: tilegpu.ring.commit {{.*}} {tilegpu.stage = "fill"}
+// CHECK:         tilegpu.ring.release
+// CHECK-NEXT:    tilegpu.stage "fill" ahead 2
 func.func @two_fills_a_trip(%n: i32) {
   %ring = tilegpu.ring ["k or v"] depth 6 : !one
   tilegpu.roles {
@@ -32,7 +27,7 @@ func.func @two_fills_a_trip(%n: i32) {
 }
 
 // CHECK-LABEL: @a_role_of_its_own_is_ahead_already
-// CHECK-NOT:   scf.if
+// CHECK-NOT:   tilegpu.stage
 func.func @a_role_of_its_own_is_ahead_already(%n: i32) {
   %ring = tilegpu.ring ["a"] depth 4 : !one
   tilegpu.roles {

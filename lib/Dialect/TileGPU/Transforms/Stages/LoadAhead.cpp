@@ -1,0 +1,112 @@
+//===- LoadAhead.cpp - Load into registers a trip early -------------------===//
+//
+// Threads that wait for the tensor core on each trip have nothing else to do
+// while a load is on its way, and `ptxas` moves no load across those waits.
+//
+// Expects: tiles have layouts.
+//
+// Requires: the stages are valid, as `tilegpu-verify-stages` sees it.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Budget/Accumulators.h"
+#include "Budget/Registers.h"
+#include "Lookahead.h"
+#include "Support/Rings.h"
+#include "VerifyStages.h"
+
+#include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/Analysis/GlobalAccess.h"
+#include "quartile/Dialect/TileGPU/Analysis/Replication.h"
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h"
+
+namespace quartile::tilegpu {
+#define GEN_PASS_DEF_LOADAHEADPASS
+#include "quartile/Dialect/TileGPU/Transforms/Passes.h.inc"
+} // namespace quartile::tilegpu
+
+using namespace mlir;
+using namespace quartile;
+using namespace quartile::tilegpu;
+
+/// Busy DRAM takes longer than a trip, so the tile is asked into L2 earlier.
+static void prefetchAhead(tile::LoadOp load, unsigned axis,
+                          const ReplicationAnalysis &replication) {
+  // Measured: four trips ahead is already slower than two.
+  constexpr unsigned distance = 2;
+  OpBuilder builder(load);
+  Operation *prefetch = PrefetchOp::create(builder, load.getLoc(),
+                                           load.getPtr(), load.getMask(), axis);
+  if (!keepIfValid(createStage(builder, "prefetch " + getLabel(load), distance,
+                               prefetch),
+                   replication))
+    prefetch->erase();
+}
+
+/// The op after which the loads of the next trip start, or null for the top of
+/// the loop. The fence in a commit by threads waits for their loads, so those
+/// go at the start of the longest stretch without one.
+static Operation *findLaunchPoint(Block *body) {
+  SmallVector<std::pair<Operation *, size_t>> fences;
+  for (auto [position, op] : llvm::enumerate(*body))
+    if (auto commit = dyn_cast<RingCommitOp>(op);
+        commit && commit.getAgent() == Agent::Threads)
+      fences.emplace_back(commit, position);
+  Operation *best = nullptr;
+  size_t longest = 0;
+  for (auto [index, fence] : llvm::enumerate(fences)) {
+    size_t next = index + 1 < fences.size()
+                      ? fences[index + 1].second
+                      : fences.front().second + body->getOperations().size();
+    if (next - fence.second > longest)
+      std::tie(best, longest) = std::pair(fence.first, next - fence.second);
+  }
+  return best;
+}
+
+/// Stages the loads of `loop`, as far as there are `spare` registers.
+static void loadAhead(scf::ForOp loop, int64_t &spare,
+                      const ReplicationAnalysis &replication,
+                      const AxisAnalysis &axes) {
+  SmallVector<Operation *> early;
+  for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
+    if (replication.isBound(load.getOperation()) || getStage(load) ||
+        !isCheapToRunAhead(loop, load.getOperation()))
+      continue;
+    if (isa<TensorType>(load.getType()))
+      prefetchAhead(load,
+                    GlobalAccess(load.getPtr(), load.getMask(), axes).axis,
+                    replication);
+    if (int64_t registers = countRegisters(load); registers <= spare) {
+      spare -= registers;
+      early.push_back(load);
+    }
+  }
+  if (early.empty())
+    return;
+  auto builder = OpBuilder::atBlockBegin(loop.getBody());
+  if (Operation *point = findLaunchPoint(loop.getBody()))
+    builder.setInsertionPointAfter(point);
+  if (keepIfValid(createStage(builder, "load", 1, early), replication))
+    for (Operation *load : early)
+      emitRemark(load->getLoc(), "this load runs one trip ahead");
+}
+
+namespace {
+struct LoadAheadPass : tilegpu::impl::LoadAheadPassBase<LoadAheadPass> {
+  void runOnOperation() override {
+    const Target *target = getTarget(getOperation());
+    RolesOp roles = getRoles(getOperation());
+    if (!target || !roles)
+      return signalPassFailure();
+    for (RoleOp role : findComputeRoles(roles)) {
+      int64_t spare = countSpareRegisters(role, *target);
+      role.walk([&](scf::ForOp loop) {
+        if (waitsForProducts(loop.getBody()))
+          loadAhead(loop, spare, getAnalysis<ReplicationAnalysis>(),
+                    getAnalysis<AxisAnalysis>());
+      });
+    }
+  }
+};
+} // namespace

@@ -1,0 +1,20 @@
+//===- Progress.h - Whether stages can deadlock -----------------*- C++ -*-===//
+
+#ifndef QUARTILE_DIALECT_TILEGPU_TRANSFORMS_STAGES_PROGRESS_H
+#define QUARTILE_DIALECT_TILEGPU_TRANSFORMS_STAGES_PROGRESS_H
+
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
+
+namespace quartile::tilegpu {
+
+/// Whether only the role of `loop` uses `ring`, which is empty when the loop
+/// starts and is used alike on every trip.
+bool hasRingToItself(mlir::scf::ForOp loop, RingOp ring);
+
+/// Reports an error if the stages of `loop` could make roles wait for each
+/// other, or a role for itself, for ever.
+mlir::LogicalResult verifyProgress(mlir::scf::ForOp loop);
+
+} // namespace quartile::tilegpu
+
+#endif // QUARTILE_DIALECT_TILEGPU_TRANSFORMS_STAGES_PROGRESS_H

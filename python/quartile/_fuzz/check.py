@@ -49,6 +49,8 @@ _REMARKS = {
     "TMA store": "is stored by TMA",
     "in place": "sum in tensor memory",
     "tensor factor": "is a factor in tensor memory",
+    "early load": "this load runs one trip ahead",
+    "skewed": "the work on it run a trip ahead",
 }
 
 

@@ -61,6 +61,21 @@ def check_gemm(device, rng, shape, tile, dtype=np.float16, *, by_columns=False, 
     return compiled
 
 
+@pytest.mark.parametrize("parts", [1, 2])
+def test_pieces_of_accumulators_that_overlap(device, rng, parts):
+    """The store warp must then ask the accumulator's ring which piece comes first."""
+    (a, x), (b, y) = (
+        random_scaled(rng, (rows, 256), "nvfp4", "blocked", exact=True) for rows in (512, 512)
+    )
+    c, tile = Framed(device, (512, 512)), (128 * parts, 256, 128)
+    options = {"persistent": True, "async_stores": True, "num_ctas": parts}
+    compiled = launch(device, wide_gemm, (4 // parts, 2), a, b, c.view, *tile, **options)
+    c.inside[...] = product(x, y.T)
+    c.check()
+    if compiled.target != "sm_90a":
+        assert uses_tma(compiled) and "the slots overlap" in compiled.explain()
+
+
 @pytest.mark.parametrize(
     ("tile", "options"),
     [

@@ -10,6 +10,7 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace quartile;
@@ -82,13 +83,24 @@ static bool contains(RoleOp role) {
       .wasInterrupted();
 }
 
+/// Whether every lane of a warp must run `op`.
+static bool needsAllLanes(Operation *op) {
+  auto isByLanes = [](auto open) {
+    return open.getAgent() == Agent::Threads || open.getAgent() == Agent::Copy;
+  };
+  return TypeSwitch<Operation *, bool>(op)
+      .Case<RingAcquireOp, RingWaitOp>(isByLanes)
+      .Case([](tile::BarrierOp) { return true; })
+      .Default(llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>));
+}
+
 static bool onlyIssues(RoleOp role) {
-  bool issues = false, hasTiles = false;
+  bool issues = false, needsLanes = false;
   role.walk([&](Operation *op) {
     issues |= isa<TmaLoadOp, TmaStoreOp, IssuedOpInterface>(op);
-    hasTiles |= llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>);
+    needsLanes |= needsAllLanes(op);
   });
-  return role.getWarps() == 1 && issues && !hasTiles;
+  return role.getWarps() == 1 && issues && !needsLanes;
 }
 
 /// Keeps threads from leaving while their copies are under way.

@@ -100,6 +100,7 @@ class Options:
     num_ctas: int | None = None
     warp_specialize: bool = True
     split_k: int | None = None
+    residents: int | None = None
     persistent: bool | None = None
     dependent_launch: bool | None = None
     eviction_hints: bool | None = None

@@ -49,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--num-stages", type=int, metavar="N")
     add("--num-ctas", type=int, metavar="N")
     add("--split-k", type=int, metavar="N")
+    add("--residents", type=int, metavar="N")
     for switch in SWITCHES:
         add("--" + switch.replace("_", "-"), action=argparse.BooleanOptionalAction)
     add("--no-warp-specialize", action="store_true")
@@ -113,6 +114,7 @@ def _launch_options(options: argparse.Namespace) -> Options:
         num_ctas=options.num_ctas,
         warp_specialize=not options.no_warp_specialize,
         split_k=options.split_k,
+        residents=options.residents,
         no_tma=options.no_tma,
         unguarded=options.no_tma,
         may_alias=options.may_alias,

@@ -34,6 +34,7 @@ def _option_attributes(options: Options) -> dict[str, str]:
         "tile.num_stages": None if options.num_stages is None else max(options.num_stages, 1),
         "tile.num_ctas": options.num_ctas,
         "tile.split_k": options.split_k,
+        "tile.residents": options.residents,
     }
     switches = {f"tile.{name}": getattr(options, name) for name in SWITCHES}
     flags = {

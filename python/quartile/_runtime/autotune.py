@@ -45,6 +45,7 @@ class Config:
     swap_operands: bool | None = None
     vector_dots: bool | None = None
     async_stores: bool | None = None
+    residents: int | None = None
 
     def __post_init__(self) -> None:
         if self.maxnreg is not None:

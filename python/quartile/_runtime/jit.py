@@ -21,7 +21,7 @@ from .compiled import CompiledKernel
 Grid = Sequence[int] | Callable[[dict[str, Any]], Sequence[int]]
 
 _FLAGS = ("warp_specialize", *SWITCHES)
-OPTIONS = ("num_warps", "num_stages", "num_ctas", "split_k", *_FLAGS)
+OPTIONS = ("num_warps", "num_stages", "num_ctas", "split_k", "residents", *_FLAGS)
 
 _SET_BY_PARAMETERS = ("num_warps", "num_stages", "num_ctas", "warp_specialize")
 """As in Triton, a parameter with such a name sets the option too. Any other hides its option."""

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import CompileError
+from . import _gathers
 from ._casts import cast
 from ._emitter import current
-from ._memory import store
+from ._memory import load, store
 from ._operators import where
 from ._program import device_assert
 from ._scale_flow import Relation
@@ -37,17 +38,21 @@ def _positions(offsets: list[tensor], shape: Shape) -> list[tensor]:
     return positions
 
 
-def _store_blocked(scales: View, positions: list[tensor], codes: Any, mask: tensor) -> None:
-    """Writes to blocked scales, their padding too: `mask` guards the last two axes."""
+def _locate_blocked(scales: View, positions: list[tensor]) -> tensor:
     *batches, row, column = positions
     offset = (row & 31) * 16 + (row >> 5 & 3) * 4 + (column & 3)
     steps = [*batches, row >> 7, column >> 2]
     pointers = cast(scales.base, pointer_type(uint8)) + offset
     for step, stride in zip(steps, scales.strides, strict=True):
         pointers = pointers + cast(step, int64) * stride
-    for batch, extent in zip(batches, scales.shape, strict=False):
+    return pointers
+
+
+def _store_blocked(scales: View, positions: list[tensor], codes: Any, mask: tensor) -> None:
+    """Writes to blocked scales, their padding too: `mask` guards the last two axes."""
+    for batch, extent in zip(positions[:-2], scales.shape, strict=False):
         mask = mask & (batch >= 0) & (batch < extent)
-    store(pointers, codes, mask)
+    store(_locate_blocked(scales, positions), codes, mask)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,6 +105,32 @@ class ScaledView:
             pair = narrow, self._load_shifted_scales(offsets, per_block)
         factor = self.load_global_scale(offsets, shape)
         return ScaledTile(*pair, self.format, factor, self._values._name)
+
+    def gather(self, offsets: Any, width: Any) -> ScaledTile:
+        """A matrix of `width` columns, from the rows that a tile picks, as for a view.
+
+        Past the edge, values and scales have the code 0. The last offset is as for `load`.
+        """
+        if self.scale_layout not in ("natural", "blocked"):
+            raise CompileError(f"cannot gather rows of a tensor that is {self.scale_layout}")
+        values, scales, factor = self._values, self._scales, self.global_scale
+        at = values._pick_rows(offsets, width)
+        blocks = at._replace(
+            column=self._scale_offsets([at.column])[0],
+            width=scale_shape((at.rows.numel, at.width), self.format)[1],
+        )
+        narrow = _gathers.gather(values.base, values.shape, values.strides, at)
+        if scales._blocked:
+            rows = at.rows if self._first_row is None else at.rows + self._first_row
+            pointers = _locate_blocked(scales, [*at.batch, rows, blocks.columns])
+            codes = load(pointers, blocks.find_inside((*self.shape[:-1], scales.shape[-1])))
+            per_block = cast(codes, scales.dtype, bitcast=True)
+        else:
+            per_block = _gathers.gather(scales.base, scales.shape, scales.strides, blocks)
+        if isinstance(factor, View):
+            starts = at.find_starts(factor.base, factor.strides)
+            factor = load(starts, at.find_inside(factor.shape), 1.0)
+        return ScaledTile(narrow, per_block, self.format, factor, values._name)
 
     def _load_shifted_scales(self, offsets: list[tensor], shape: Shape) -> tensor:
         *batches, row, column = self._scale_offsets(offsets)

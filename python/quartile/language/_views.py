@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..errors import CompileError
-from . import _types
+from . import _gathers, _types
 from ._casts import cast
 from ._emitter import choose, current
 from ._math import maximum, minimum
@@ -110,6 +110,37 @@ class View:
         value = to_stored(tile, self.dtype)
         operands = [*to_offsets(offsets), broadcast_to(value, value.shape or (1,))]
         current().create("tile.view_store", [self._make(), *handles(operands)], [])
+
+    def _pick_rows(self, offsets: Any, width: Any) -> _gathers.Rows:
+        rank = len(self.shape)
+        if rank < 2 or not isinstance(offsets, tuple | list) or len(offsets) != rank:
+            raise CompileError(
+                f"picking rows of {self!r} takes two axes or more, and an offset for each"
+            )
+        *batch, column = to_offsets([*offsets[:-2], offsets[-1]])
+        rows = _gathers.to_row_indices(offsets[-2])
+        return _gathers.Rows(batch, rows, column, to_shape((rows.numel, width))[1])
+
+    def _refuse_fp4(self, action: str) -> None:
+        if self.dtype == float4e2m1:
+            raise CompileError(f"cannot {action} rows of {self!r}; view the array as bytes")
+
+    def gather(self, offsets: Any, width: Any) -> tensor:
+        """A matrix of `width` columns, from the rows that a tile picks; zero past the edge.
+
+        The offsets are as for `load`, but the last but one is a tile with the index of each row.
+        """
+        self._refuse_fp4("gather")
+        return _gathers.gather(self.base, self.shape, self.strides, self._pick_rows(offsets, width))
+
+    def scatter(self, offsets: Any, tile: Any) -> None:
+        """Stores a matrix where `gather` would read it. Of rows with one index, any may win."""
+        self._refuse_fp4("scatter")
+        tile = to_tensor(tile)
+        at = self._pick_rows(offsets, tile.shape[-1] if tile.shape else 1)
+        if tile.shape != (at.rows.numel, at.width):
+            raise CompileError(f"cannot scatter {tile.type} to {at.rows.numel} rows")
+        _gathers.scatter(self.base, self.shape, self.strides, at, tile)
 
     def rows(self, start: Any, count: Any) -> View:
         """The view of `count` rows from `start`, as far as they exist."""

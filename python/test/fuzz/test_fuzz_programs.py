@@ -67,6 +67,7 @@ def test_the_kinds_of_program():
         "codes",
         "computed factor",
         "extreme bound",
+        "gathered rows",
         "infinite factor",
         "invariant register factor",
         "loose mask",

@@ -11,10 +11,14 @@ static Lowered lowerCopyAsync(Emitter &e, tilegpu::CopyAsyncOp op,
                               Operands<tilegpu::CopyAsyncOp> operands) {
   const LinearLayout &layout = *tilegpu::getLayout(op.getPtr().getType());
   tilegpu::BufferType type = op.getBuffer().getType();
-  unsigned bytes = op.getWidth() * type.getElementBits() / 8;
+  // A pointer to a byte stands for two elements of FP4.
+  unsigned packing = type.getMap().getNumElements() / layout.getNumElements();
+  unsigned bytes = op.getWidth() * packing * type.getElementBits() / 8;
   uint32_t withinCopy = layout.getElement(op.getAxis(), op.getWidth() - 1);
   auto getOffset = [&](uint32_t element) {
-    return getAddressOffset(type, layout.getCoordinates(element));
+    SmallVector<int64_t> coordinates = layout.getCoordinates(element);
+    coordinates[op.getAxis()] *= packing;
+    return getAddressOffset(type, coordinates);
   };
   uint32_t threadBits = 0;
   Value threadOffset = e.applyToThread(layout, [&](uint32_t element) {

@@ -75,8 +75,9 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
   if (!isa<FunctionOpInterface, ViewLoadOp, LoadScaledOp>(op) &&
       name != kNumStagesAttr)
     return op->emitError() << name << " cannot stand on this op";
-  if (llvm::is_contained(
-          {kNumWarpsAttr, kNumStagesAttr, kNumCTAsAttr, kSplitKAttr}, name))
+  if (llvm::is_contained({kNumWarpsAttr, kNumStagesAttr, kNumCTAsAttr,
+                          kSplitKAttr, kResidentsAttr},
+                         name))
     return verifyPositive(op, attribute);
   if (llvm::is_contained({kPersistentAttr, kDependentLaunchAttr,
                           kEvictionHintsAttr, kSwapOperandsAttr,

@@ -1,11 +1,12 @@
 //===- HoistInvariants.cpp - Move invariant code out of loops -------------===//
 //
-// MLIR's own hoisting, extended to view loads. That is what brings a row's
-// global scale, which the frontend loads with each tile, out of the K loop.
+// MLIR's own hoisting, extended to view loads and to vectors that are loaded
+// through pointers. That is what brings a row's global scale, which the
+// frontend loads with each tile, and the indices of a gather out of the K loop.
 //
 // Requires: the loop writes no global memory, and the load is not confined, so
 // that it is harmless in front of a loop that never runs. From a view that may
-// be invalid in that case, it then reads nothing.
+// be invalid in that case, and through pointers, it then reads nothing.
 //
 //===----------------------------------------------------------------------===//
 
@@ -47,16 +48,37 @@ static bool isAlwaysValid(Value view) {
          isa<FunctionOpInterface>(view.getParentBlock()->getParentOp());
 }
 
-/// Moves the tile out of its view unless `loop` runs, so that nothing is read.
-static void readOnlyIfLoopRuns(ViewLoadOp load, scf::ForOp loop) {
-  ImplicitLocOpBuilder b(load.getLoc(), loop);
-  Value runs = b.createOrFold<arith::CmpIOp>(
+static Value createRuns(ImplicitLocOpBuilder &b, scf::ForOp loop) {
+  return b.createOrFold<arith::CmpIOp>(
       loop.getUnsignedCmp() ? arith::CmpIPredicate::ult
                             : arith::CmpIPredicate::slt,
       loop.getLowerBound(), loop.getUpperBound());
+}
+
+/// Moves the tile out of its view unless `loop` runs, so that nothing is read.
+static void readOnlyIfLoopRuns(ViewLoadOp load, scf::ForOp loop) {
+  ImplicitLocOpBuilder b(load.getLoc(), loop);
+  Value runs = createRuns(b, loop);
   OpOperand &offset = load.getOffsetsMutable()[0];
   Value outside = arith::ConstantIntOp::create(b, INT32_MIN, 32);
   offset.set(b.createOrFold<arith::SelectOp>(runs, offset.get(), outside));
+}
+
+static void readOnlyIfLoopRuns(LoadOp load, scf::ForOp loop) {
+  ImplicitLocOpBuilder b(load.getLoc(), loop);
+  Value mask =
+      SplatOp::create(b, createRuns(b, loop), getShape(load.getType()));
+  if (load.getMask())
+    mask = arith::AndIOp::create(b, load.getMask(), mask);
+  load.getMaskMutable().assign(mask);
+}
+
+/// Whether `op` loads one row or column, which takes few registers to keep.
+static bool loadsVector(Operation *op) {
+  auto load = dyn_cast<LoadOp>(op);
+  auto type = load ? dyn_cast<RankedTensorType>(load.getType()) : nullptr;
+  return type && !load.getIsVolatile() &&
+         llvm::is_contained(type.getShape(), type.getNumElements());
 }
 
 static void hoist(LoopLikeOpInterface loop) {
@@ -67,12 +89,16 @@ static void hoist(LoopLikeOpInterface loop) {
       [&](Value value, Region *) { return loop.isDefinedOutsideOfLoop(value); },
       [&](Operation *op, Region *) {
         auto load = dyn_cast<ViewLoadOp>(op);
-        return isPure(op) || (loadsMayMove && load && !load.getConfined() &&
-                              (counted || isAlwaysValid(load.getView())));
+        bool canMove = load ? !load.getConfined() &&
+                                  (counted || isAlwaysValid(load.getView()))
+                            : counted && loadsVector(op);
+        return isPure(op) || (loadsMayMove && canMove);
       },
       [&](Operation *op, Region *) {
         if (auto load = dyn_cast<ViewLoadOp>(op);
             load && !isAlwaysValid(load.getView()))
+          readOnlyIfLoopRuns(load, counted);
+        if (auto load = dyn_cast<LoadOp>(op))
           readOnlyIfLoopRuns(load, counted);
         loop.moveOutOfLoop(op);
       });

@@ -86,15 +86,23 @@ LogicalResult CopyAsyncOp::verify() {
   RankedTensorType pointers = getPtr().getType();
   BufferType buffer = getBuffer().getType();
   auto pointer = dyn_cast<tile::PointerType>(pointers.getElementType());
-  if (!pointer || pointer.getPointeeType() != buffer.getElementType() ||
-      pointers.getShape() != buffer.getMap().getShape() ||
+  SmallVector<int64_t> shape(pointers.getShape());
+  Type element = pointer ? pointer.getPointeeType() : Type();
+  uint64_t width = getWidth();
+  if (element && element.isInteger(8) && buffer.getElementBits() == 4 &&
+      getAxis() < shape.size()) {
+    element = buffer.getElementType();
+    shape[getAxis()] *= 2;
+    width *= 2;
+  }
+  if (element != buffer.getElementType() ||
+      ArrayRef(shape) != buffer.getMap().getShape() ||
       (getMask() && getMask().getType() != tile::getMaskType(pointers)))
     return emitOpError("needs a pointer, and any mask bit, for each element of "
                        "a whole buffer");
   if (getAxis() >= pointers.getRank() ||
-      !llvm::is_contained({32u, 64u, 128u},
-                          getWidth() * buffer.getElementBits()) ||
-      getWidth() > buffer.getMap().getContiguity(Dim::Offset, getAxis()))
+      !llvm::is_contained({32u, 64u, 128u}, width * buffer.getElementBits()) ||
+      width > buffer.getMap().getContiguity(Dim::Offset, getAxis()))
     return emitOpError(
         "must move 4, 8 or 16 bytes that are contiguous in the buffer");
   return success();

@@ -28,6 +28,7 @@ quartile_library(QuartileTileGPUTransforms
   Layouts/LayoutRules.cpp
   Loads/CopyAsync.cpp
   Loads/ExpandViews.cpp
+  Loads/Gather.cpp
   Loads/HintEvictions.cpp
   Loads/PrefetchLoads.cpp
   Loads/StageScales.cpp

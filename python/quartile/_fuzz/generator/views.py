@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._checking.reference import BLOCKS
-from ..program import Scaled
+from ..program import Array, Scaled, Storage
 from .arrays import Matrix
 from .axes import Axis
 from .draft import Draft
@@ -31,7 +31,20 @@ def _narrowed(draft: Draft, view: str, rows: Axis) -> str:
     return f"{view}.rows({start}, {count})"
 
 
+def _gather(draft: Draft, view: str, batch: str, rows: Axis, columns: Axis, unit: int) -> str:
+    draft.features.add("gathered rows")
+    choices = (-1, rows.size, *(draft.between(0, rows.size) for _ in range(8)))
+    storage = draft.store(Storage(draft.one_of("int32", "int64"), (rows.size,), (1,), choices))
+    table = draft.argument("picks", Array(storage, is_view=True))
+    corner = (
+        f"({batch}{table}.load(({rows.start},), ({rows.block},)), {_offset(draft, columns, unit)})"
+    )
+    return f"{_narrowed(draft, view, rows)}.gather({corner}, {columns.block})"
+
+
 def _load(draft: Draft, view: str, batch: str, rows: Axis, columns: Axis, unit: int = 1) -> str:
+    if draft.oddly(0.4):
+        return _gather(draft, view, batch, rows, columns, unit)
     corner = f"({batch}{_offset(draft, rows)}, {_offset(draft, columns, unit)})"
     hint = ", eviction_policy='evict_first'" if draft.maybe(0.04) else ""
     return f"{_narrowed(draft, view, rows)}.load({corner}, {rows.block, columns.block}{hint})"

@@ -105,6 +105,11 @@ class View:
         values[inside] = cells.read(offsets)
         return Tile(values.reshape(shape), cells.kind)
 
+    def gather(self, corner: Sequence[Any], width: int) -> Tile:
+        *batch, rows, column = corner
+        picked = [self.load((*batch, row, column), (width,)).values for row in rows.values]
+        return Tile(np.stack(picked), self.base.cells.kind)
+
     def store(self, corner: Sequence[Any], tile: Tile) -> None:
         values = tile.values.reshape(self._extents(tile.shape))
         offsets, inside = self._overlap(corner, values.shape)

@@ -25,3 +25,20 @@ func.func @loop_that_stores(%v: !view, %w: !view, %n: i32) {
   }
   return
 }
+
+// CHECK-LABEL: @vectors_through_pointers
+// CHECK:       %[[RUNS:.*]] = arith.cmpi slt, %arg2, %arg3
+// CHECK:       %[[MASK:.*]] = tile.splat %[[RUNS]]
+// CHECK:       tile.load %arg0 {{.*}}%[[MASK]]
+// CHECK:       scf.for
+// CHECK-NEXT:  tile.load %arg1
+func.func @vectors_through_pointers(%column: tensor<4x1x!tile.ptr<f32>>,
+    %matrix: tensor<4x4x!tile.ptr<f32>>, %first: i32, %n: i32) {
+  scf.for %i = %first to %n step %n : i32 {
+    %0 = tile.load %column : tensor<4x1x!tile.ptr<f32>>
+    %1 = tile.load %matrix : tensor<4x4x!tile.ptr<f32>>
+    tile.print "" signed [false] (%0 : tensor<4x1xf32>)
+    tile.print "" signed [false] (%1 : tensor<4x4xf32>)
+  }
+  return
+}

@@ -33,6 +33,7 @@ constexpr llvm::StringLiteral kNumWarpsAttr = "tile.num_warps";
 constexpr llvm::StringLiteral kNumStagesAttr = "tile.num_stages";
 constexpr llvm::StringLiteral kNumCTAsAttr = "tile.num_ctas";
 constexpr llvm::StringLiteral kSplitKAttr = "tile.split_k";
+constexpr llvm::StringLiteral kResidentsAttr = "tile.residents";
 constexpr llvm::StringLiteral kPersistentAttr = "tile.persistent";
 constexpr llvm::StringLiteral kDependentLaunchAttr = "tile.dependent_launch";
 constexpr llvm::StringLiteral kEvictionHintsAttr = "tile.eviction_hints";

@@ -27,7 +27,7 @@ def Tile_Dialect : Dialect {
     | Attribute | On | Meaning |
     | --- | --- | --- |
     | `tile.divisibility` | argument | It is a multiple of this; bytes for a pointer |
-    | `tile.num_warps`, `tile.num_stages`, `tile.num_ctas`, `tile.split_k` | function | Launch options: counts |
+    | `tile.num_warps`, `tile.num_stages`, `tile.num_ctas`, `tile.split_k`, `tile.residents` | function | Launch options: counts |
     | `tile.persistent`, `tile.dependent_launch`, `tile.eviction_hints`, `tile.swap_operands`, `tile.vector_dots`, `tile.async_stores` | function | Launch options: booleans |
     | `tile.no_warp_specialize` | function | All warps run the same code |
     | `tile.no_tma` | function | No guard on extents or strides may be assumed |

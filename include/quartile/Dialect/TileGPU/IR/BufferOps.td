@@ -138,7 +138,8 @@ def TileGPU_CopyAsyncOp : TileGPU_Op<"copy_async"> {
   let description = [{
     Each instruction moves `width` neighbours along `axis`, which must be in
     one thread, contiguous, aligned and masked alike. Masked elements become
-    zero bits. Only a commit `by copy` shows that the op has finished.
+    zero bits. Only a commit `by copy` shows that the op has finished. FP4 is
+    copied through pointers to bytes, which pair its elements along `axis`.
 
     ```mlir
     tilegpu.copy_async %p if %mask : tensor<64x64xi1, #r> into %b axis 1 width 8

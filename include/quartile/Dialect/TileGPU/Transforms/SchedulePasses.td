@@ -90,12 +90,15 @@ def NarrowDotsPass : SchedulePass<"tilegpu-narrow-dots"> {
 }
 
 def PrefetchLoadsPass : SchedulePass<"tilegpu-prefetch-loads"> {
-  let summary = "Bring the views that dots read into rings by TMA";
+  let summary = "Bring the views and gathers that dots read into rings";
   let description = [{
     Consecutive loads share a ring. Each load becomes a `load_shared` of its
     buffer, with a mask where zero fill does not give the right result. A remark
     says for each load whether it uses TMA, and if not, why. Of a tile that both
     parts of a program need, each loads half and multicasts it.
+
+    A load through pointers that were computed from another load is a gather. In
+    a loop it gets a ring of its own, which `cp.async` fills.
   }];
 }
 
@@ -160,9 +163,9 @@ def AssignRolesPass : SchedulePass<"tilegpu-assign-roles"> {
   let summary = "Decide which warps fill each ring";
   let description = [{
     Lists the kernel's `tilegpu.roles`, and marks ops with `tilegpu.role`: "load"
-    and "store" drive TMA, "mma" drives the tensor core and "transform" computes
-    factors. Other ops with side effects belong to the main role, "compute"; ops
-    without go wherever they are needed.
+    drives TMA and gathers, "store" drives TMA, "mma" drives the tensor core and
+    "transform" computes factors. Other ops with side effects belong to the main
+    role, "compute"; ops without go wherever they are needed.
   }];
 }
 
@@ -207,7 +210,7 @@ def OverlapWgmmaPass : SchedulePass<"tilegpu-overlap-wgmma"> {
 def CopyAsyncPass : SchedulePass<"tilegpu-copy-async"> {
   let summary = "Fill rings by cp.async where threads only pass data through";
   let description = [{
-    Applies to the loads that TMA cannot make, such as gathers and wrapped
+    Applies to the loads that TMA cannot make, such as those with wrapped
     offsets, if at least four bytes at a time are contiguous and aligned.
   }];
 }
@@ -253,6 +256,7 @@ def SizeRingsPass : SchedulePass<"tilegpu-size-rings"> {
     Rings start with one slot, and deepen in turn
     while memory lasts and more slots can help. A depth already set stays. If
     tensor memory is short even then, scales that take turns share a buffer.
+    The CTAs that share an SM, as `tile.residents` may ask, divide its memory.
   }];
 }
 

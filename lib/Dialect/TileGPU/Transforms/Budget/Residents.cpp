@@ -4,7 +4,9 @@
 
 #include "Accumulators.h"
 #include "Registers.h"
+#include "Resources.h"
 
+#include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Layout/NamedLayouts.h"
 
 using namespace mlir;
@@ -14,8 +16,43 @@ using namespace quartile::tilegpu;
 /// Four warps for each of an SM's schedulers.
 static constexpr unsigned wantedComputeWarps = 16;
 
+static unsigned countThreads(RolesOp roles) {
+  return llvm::alignTo(roles.getNumWarps(), warpgroupWarps) * warpSize;
+}
+
+/// As many of the `wanted` CTAs as have room for their rings and accumulators.
+static unsigned grantResidents(RolesOp roles, unsigned wanted,
+                               uint64_t sharedBytes, const Target &target) {
+  int64_t sums = 0;
+  for (RoleOp role : findComputeRoles(roles))
+    sums = std::max(sums, getAccumulatorRegisters(getLiveAccumulators(role),
+                                                  role.getWarps()));
+  auto fits = [&](unsigned count) {
+    return target.getRegistersPerThread(count * countThreads(roles)) >=
+               2 * leastWorkingRegisters &&
+           sharedBytes <= target.getSharedBytes(count) &&
+           sums + leastWorkingRegisters <=
+               RegisterShares(roles, count, target).compute;
+  };
+  // A CTA would wait for the tensor memory that its neighbour holds.
+  bool isAlone = !MemoryNeeds(roles->getParentOfType<func::FuncOp>())
+                      .tensor.reservations.empty();
+  unsigned residents = 1;
+  while (!isAlone && residents < wanted && fits(residents + 1))
+    ++residents;
+  if (residents < wanted)
+    emitRemark(roles.getLoc())
+        << "an SM has room for " << residents << " of the " << wanted
+        << " residents that were asked for";
+  return residents;
+}
+
 unsigned tilegpu::chooseResidents(RolesOp roles, uint64_t sharedBytes,
                                   const Target &target) {
+  if (auto wanted = roles->getParentOp()->getAttrOfType<IntegerAttr>(
+          tile::kResidentsAttr))
+    return grantResidents(roles, wanted.getInt(), sharedBytes, target);
+
   int64_t registers = 0;
   unsigned computeWarps = 0;
   for (RoleOp role : findComputeRoles(roles)) {
@@ -25,11 +62,9 @@ unsigned tilegpu::chooseResidents(RolesOp roles, uint64_t sharedBytes,
   // The schedules of a cluster count on an SM for each CTA.
   if (registers == 0 || getCluster(roles).getSize() > 1)
     return 1;
-  unsigned threads =
-      llvm::alignTo(roles.getNumWarps(), warpgroupWarps) * warpSize;
   auto fits = [&](unsigned count) {
     return count * computeWarps <= wantedComputeWarps &&
-           count * threads <= target.threadsPerCta &&
+           count * countThreads(roles) <= target.threadsPerCta &&
            sharedBytes <= target.getSharedBytes(count) &&
            registers <= RegisterShares(roles, count, target).compute;
   };

@@ -7,9 +7,10 @@
 
 namespace quartile::tilegpu {
 
-/// One, unless a loop alternates between the tensor core and other work. Then
-/// more warps are worth more than deep rings, as long as each CTA keeps
-/// `sharedBytes` and does not spill.
+/// What the kernel asks for, as far as that fits. Otherwise one, unless a loop
+/// alternates between the tensor core and other work. Then more warps are worth
+/// more than deep rings, as long as each CTA keeps `sharedBytes` and does not
+/// spill.
 unsigned chooseResidents(RolesOp roles, uint64_t sharedBytes,
                          const Target &target);
 

@@ -285,6 +285,8 @@ void LayoutAssigner::decideAll() {
             return anchor.getOperandLayout(input.getOperandNumber());
           },
           [&] { return anchor.getResultLayout(); });
+    else if (auto copy = dyn_cast_if_present<CopyAsyncOp>(node.op))
+      decide(node, makeCopyLayout(copy, numWarps));
   flood();
 
   // Large accesses to global memory go first, then other accesses, then the

@@ -192,6 +192,32 @@ LinearLayout tilegpu::makeCoalescedLayout(ArrayRef<int64_t> shape,
   return layout;
 }
 
+LinearLayout tilegpu::makeCopyLayout(CopyAsyncOp copy, unsigned numWarps) {
+  constexpr int64_t lanesPerLine = 8;
+  ArrayRef<int64_t> shape = shapeOf(copy.getPtr());
+  unsigned axis = copy.getAxis();
+  int64_t width = std::min<int64_t>(copy.getWidth(), shape[axis]);
+  LinearLayout layout(LinearLayout::Storage::Registers, shape);
+  layout.appendSteps(Dim::Register, axis, 1, width);
+
+  LinearLayout order = layout;
+  order.appendSteps(Dim::Lane, axis, width,
+                    std::min(width * lanesPerLine, shape[axis]));
+  for (unsigned other : llvm::seq(layout.getRank()))
+    if (other != axis)
+      order.appendRest(Dim::Lane, other);
+  ArrayRef<uint32_t> left =
+      order.appendRest(Dim::Lane, axis).getBases(Dim::Lane);
+  for (auto [dim, size] :
+       {std::pair(Dim::Lane, warpSize), {Dim::Warp, numWarps}})
+    while (layout.getSize(dim) < size)
+      layout.append(dim, left.empty() ? 0 : left.consume_front());
+  // Copies along a row come first, and differ only in a constant offset.
+  for (uint32_t basis : llvm::reverse(left))
+    layout.append(Dim::Register, basis);
+  return layout;
+}
+
 bool tilegpu::isSmall(const GlobalAccess &access, ArrayRef<int64_t> shape,
                       unsigned numWarps) {
   return llvm::product_of(shape) * access.elementBytes <=

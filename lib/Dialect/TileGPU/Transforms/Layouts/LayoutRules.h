@@ -10,6 +10,7 @@
 #define QUARTILE_DIALECT_TILEGPU_TRANSFORMS_LAYOUTS_LAYOUTRULES_H
 
 #include "quartile/Dialect/TileGPU/Analysis/GlobalAccess.h"
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 
 namespace quartile::tilegpu {
 
@@ -34,6 +35,11 @@ std::optional<LinearLayout> inferPrincipal(mlir::Operation *op,
 /// warps those that follow.
 LinearLayout makeCoalescedLayout(llvm::ArrayRef<int64_t> shape, unsigned axis,
                                  int64_t width, unsigned numWarps);
+
+/// The layout in which threads start `copy`.
+/// Lanes lie along its axis for one line of the cache and no further, so a
+/// thread holds the addresses of few rows.
+LinearLayout makeCopyLayout(CopyAsyncOp copy, unsigned numWarps);
 
 /// Whether `access` is so small, or so efficient in `layout`, that converting
 /// to another would not pay.

@@ -11,6 +11,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Gather.h"
 #include "Support/Factors.h"
 #include "Support/Rewriting.h"
 #include "Support/Rings.h"
@@ -20,8 +21,6 @@
 #include "quartile/Dialect/TileGPU/Analysis/GlobalAccess.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 
-#include "mlir/IR/Matchers.h"
-
 namespace quartile::tilegpu {
 #define GEN_PASS_DEF_COPYASYNCPASS
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h.inc"
@@ -30,16 +29,6 @@ namespace quartile::tilegpu {
 using namespace mlir;
 using namespace quartile;
 using namespace quartile::tilegpu;
-
-static constexpr unsigned leastCopyBytes = 4;
-
-static bool fillsWithZeroBits(tile::LoadOp load) {
-  DenseElementsAttr other;
-  return !load.getOther() ||
-         (matchPattern(load.getOther(), m_Constant(&other)) &&
-          llvm::all_of(other.getRawData(),
-                       [](char byte) { return byte == 0; }));
-}
 
 /// The store that alone fills the slot of `acquire`.
 static StoreSharedOp getOnlyFill(RingAcquireOp acquire) {

@@ -1,4 +1,4 @@
-//===- PrefetchLoads.cpp - View loads into TMA rings ----------------------===//
+//===- PrefetchLoads.cpp - View loads and gathers into rings --------------===//
 //
 // The result is still one sequential program, in which a slot is filled and
 // then at once waited for. Loads get ahead of their uses only when the two
@@ -8,6 +8,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Gather.h"
 #include "Support/Factors.h"
 #include "Support/Preconditions.h"
 #include "Support/Rewriting.h"
@@ -65,31 +66,54 @@ static bool isNeededBefore(ArrayRef<TmaCopy> group, tile::ViewLoadOp load) {
   return false;
 }
 
+/// Reads from a slot the part of a loaded tile that has these offsets and
+/// shape.
+using Reader =
+    function_ref<Value(OpBuilder &, ArrayRef<int64_t>, ArrayRef<int64_t>)>;
+
 /// Replaces `value`, which is the loaded tile or its transpose, by reads of the
 /// buffer. Each is placed at its user, and reads no more than that user needs.
-static void readAtUses(TmaCopy &copy, Value buffer, Value value,
-                       bool transposed, Operation *wait) {
+static void readAtUses(Reader read, Value value, bool transposed,
+                       Operation *wait) {
   Value whole;
   for (OpOperand &use : llvm::make_early_inc_range(value.getUses())) {
     Operation *user = use.getOwner();
     OpBuilder builder(user);
     auto slice = dyn_cast<tile::SliceOp>(user);
     if (auto trans = dyn_cast<tile::TransOp>(user)) {
-      readAtUses(copy, buffer, trans, transposed != (trans.getOrder()[0] == 1),
-                 wait);
+      readAtUses(read, trans, transposed != (trans.getOrder()[0] == 1), wait);
     } else if (slice && !transposed) {
-      slice.replaceAllUsesWith(copy.read(builder, buffer, slice.getOffsets(),
-                                         slice.getType().getShape()));
+      slice.replaceAllUsesWith(
+          read(builder, slice.getOffsets(), slice.getType().getShape()));
     } else {
       if (!whole) {
         builder.setInsertionPointAfter(wait);
-        whole = copy.read(builder, buffer, {0, 0},
-                          copy.getLoad().getType().getShape());
+        ArrayRef<int64_t> shape = tile::getShape(value.getType());
+        whole = read(builder, {0, 0}, {shape[transposed], shape[!transposed]});
         whole = transposed ? transposeMatrix(builder, whole) : whole;
       }
       use.set(whole);
     }
   }
+}
+
+static void prefetch(Gather &gather) {
+  Value tile = gather.getTile();
+  Location loc = tile.getLoc();
+  RingOp ring =
+      declareRing(tile.getDefiningOp(), gather.getBufferType(), getLabel(tile));
+  OpBuilder builder(tile.getDefiningOp());
+  auto acquire = RingAcquireOp::create(builder, loc, ring, Agent::Copy);
+  gather.fill(builder, acquire.getBuffers()[0]);
+  RingCommitOp::create(builder, loc, ring, acquire.getSlot(), Agent::Copy);
+  RingWaitOp wait = consumeSlot(builder, ring, Agent::Threads);
+  auto read = [&](OpBuilder &at, ArrayRef<int64_t> offsets,
+                  ArrayRef<int64_t> shape) -> Value {
+    return LoadSharedOp::create(
+        at, loc, tile::withShape(tile.getType(), shape),
+        sliceBuffer(at, wait.getBuffers()[0], offsets, shape));
+  };
+  readAtUses(read, tile, /*transposed=*/false, wait);
 }
 
 static void prefetch(MutableArrayRef<TmaCopy> group) {
@@ -111,8 +135,13 @@ static void prefetch(MutableArrayRef<TmaCopy> group) {
                        Agent::Tma);
 
   RingWaitOp wait = consumeSlot(builder, ring, Agent::Threads);
-  for (auto [copy, buffer] : llvm::zip(group, wait.getBuffers()))
-    readAtUses(copy, buffer, copy.getLoad(), /*transposed=*/false, wait);
+  for (auto [copy, buffer] : llvm::zip(group, wait.getBuffers())) {
+    auto read = [&](OpBuilder &at, ArrayRef<int64_t> offsets,
+                    ArrayRef<int64_t> shape) {
+      return copy.read(at, buffer, offsets, shape);
+    };
+    readAtUses(read, copy.getLoad(), /*transposed=*/false, wait);
+  }
 }
 
 namespace {
@@ -148,8 +177,20 @@ struct PrefetchLoadsPass
         groups.emplace_back();
       groups.back().push_back(std::move(*copy));
     });
+    SmallVector<Gather> gathers;
+    getOperation().walk([&](tile::LoadOp load) {
+      if (!sources.contains(load) ||
+          getAnalysis<ReplicationAnalysis>().isBound(load.getResult()))
+        return;
+      if (auto gather = Gather::plan(load, getAnalysis<AxisAnalysis>())) {
+        emitRemark(load.getLoc(), "this load is pipelined with cp.async");
+        gathers.push_back(*gather);
+      }
+    });
     for (auto &group : groups)
       prefetch(group);
+    for (Gather &gather : gathers)
+      prefetch(gather);
     eraseDeadOps(getOperation());
   }
 };

@@ -79,25 +79,30 @@ struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
     SmallVector<Operation *> tensorCoreOps;
     if (!kernel->hasAttr(tile::kNoWarpSpecializeAttr)) {
       kernel.walk([&](CopyScalesOp copy) { tensorCoreOps.push_back(copy); });
+      // One role issues all loads, so that two share a warpgroup's registers.
+      unsigned loadWarps = 1;
+      kernel.walk([&](CopyAsyncOp) { loadWarps = warpgroupWarps; });
       kernel.walk([&](RingAcquireOp acquire) {
         auto ring = acquire.getRing().getDefiningOp<RingOp>();
         if (ring.getAcrossCluster() || ring.isReadByTma())
           return;
         switch (acquire.getAgent()) {
         case Agent::Threads:
-        case Agent::Copy:
           return assign(getProducers(acquire), "transform", warpgroupWarps);
+        case Agent::Copy:
         case Agent::Tma:
-          return assign(getProducers(acquire), "load", 1);
+          return assign(getProducers(acquire), "load", loadWarps);
         case Agent::Mma:
           return llvm::append_range(tensorCoreOps, getProducers(acquire));
         }
       });
     }
     assign(tensorCoreOps, "mma", 1);
-    // Beside a loader, one more warp takes no registers from the other roles.
-    if (llvm::any_of(helpers,
-                     [](RoleAttr role) { return role.getName() == "load"; }))
+    // Beside a load warp, one more warp takes no registers from the other
+    // roles.
+    if (llvm::any_of(helpers, [](RoleAttr role) {
+          return role.getName() == "load" && role.getWarps() == 1;
+        }))
       assign(getStoresOfScalarPlaces(kernel), "store", 1);
 
     // Large roles go first, which keeps their warpgroups aligned.

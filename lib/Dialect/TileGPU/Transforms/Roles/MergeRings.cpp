@@ -137,14 +137,23 @@ static RingOp overlay(RingOp lhs, RingOp rhs) {
   return both;
 }
 
-static bool canOverlay(Candidate &lhs, Candidate &rhs, bool withinLoops) {
+namespace {
+/// Which rings of differing types merge. Each includes those before it.
+enum class Overlays : uint8_t { AcrossBranches, AcrossLoops, WithinLoops };
+} // namespace
+
+static bool canOverlay(Candidate &lhs, Candidate &rhs, Overlays which) {
   auto isShared = [](BufferType type) { return type.isShared(); };
   auto getBlock = [](RingOp ring) { return ring->user_begin()->getBlock(); };
   if (!lhs.ring || !rhs.ring || lhs.kind != rhs.kind ||
       lhs.kind.passesLoadsOn ||
       !llvm::all_of(lhs.ring.getType().getBuffers(), isShared) ||
       !llvm::all_of(rhs.ring.getType().getBuffers(), isShared) ||
-      (!withinLoops && getBlock(lhs.ring) == getBlock(rhs.ring)))
+      (which < Overlays::WithinLoops &&
+       getBlock(lhs.ring) == getBlock(rhs.ring)) ||
+      (which < Overlays::AcrossLoops &&
+       !insideMutuallyExclusiveRegions(*lhs.ring->user_begin(),
+                                       *rhs.ring->user_begin())))
     return false;
   return llvm::all_of(lhs.turns, [&](LiveRange own) {
     return llvm::all_of(rhs.turns, [&](LiveRange other) {
@@ -153,10 +162,10 @@ static bool canOverlay(Candidate &lhs, Candidate &rhs, bool withinLoops) {
   });
 }
 
-static void overlayAll(MutableArrayRef<Candidate> rings, bool withinLoops) {
+static void overlayAll(MutableArrayRef<Candidate> rings, Overlays which) {
   for (auto [index, kept] : llvm::enumerate(rings)) {
     for (Candidate &next : rings.drop_front(index + 1)) {
-      if (!canOverlay(kept, next, withinLoops))
+      if (!canOverlay(kept, next, which))
         continue;
       kept.ring = overlay(kept.ring, std::exchange(next.ring, nullptr));
       kept.turns.append(next.turns);
@@ -184,9 +193,11 @@ void tilegpu::mergeRings(func::FuncOp kernel, const Consumers &consumers,
         std::exchange(merged.ring, nullptr).erase();
       });
 
-  // Overlays make each slot as large as the largest, so they are a step down.
+  // Only one side of a branch runs, and it should have all the memory.
+  overlayAll(candidates, Overlays::AcrossBranches);
+  // Overlays make each slot as large as the largest, so others are a step down.
   if (!hasRoomForSlots(kernel, target, 2))
-    overlayAll(candidates, /*withinLoops=*/false);
+    overlayAll(candidates, Overlays::AcrossLoops);
   if (!hasRoomForSlots(kernel, target, 1))
-    overlayAll(candidates, /*withinLoops=*/true);
+    overlayAll(candidates, Overlays::WithinLoops);
 }

@@ -39,3 +39,33 @@ func.func @products_alone(%a: !lhs64, %b: !rhs, %c: !sums, %n: i32) {
   }
   return
 }
+
+// CHECK-LABEL: @as_many_as_asked_for
+// CHECK:       depth 3
+// CHECK:       residents 2
+func.func @as_many_as_asked_for(%n: i32) attributes {tile.residents = 2 : i32} {
+  %ring = tilegpu.ring ["a", "b"] : !two
+  tilegpu.roles {
+    tilegpu.role "compute" warps 4 {
+      scf.for %i = %n to %n step %n : i32 {
+        %slot:3 = tilegpu.ring.acquire %ring by tma : !two
+      }
+    }
+  }
+  return
+}
+
+// CHECK-LABEL: @no_more_than_fit
+// CHECK:       depth 2
+// CHECK:       residents 3
+func.func @no_more_than_fit(%n: i32) attributes {tile.residents = 1000 : i32} {
+  %ring = tilegpu.ring ["a", "b"] : !two
+  tilegpu.roles {
+    tilegpu.role "compute" warps 4 {
+      scf.for %i = %n to %n step %n : i32 {
+        %slot:3 = tilegpu.ring.acquire %ring by tma : !two
+      }
+    }
+  }
+  return
+}

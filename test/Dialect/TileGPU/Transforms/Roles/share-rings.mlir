@@ -209,3 +209,21 @@ func.func @large_rings_of_different_types(%n: i32) attributes {tilegpu.roles = #
   tilegpu.ring.commit %second[%1#0] by tma : !three
   return
 }
+
+// Two slots of each would fit, but only one side runs.
+// CHECK-LABEL: @rings_on_either_side_of_a_branch
+// CHECK-NEXT:  tilegpu.ring {{.*}} overlays [1] :
+// CHECK-NOT:   tilegpu.ring [
+!small = !tilegpu.ring<!lhs_fp4>
+func.func @rings_on_either_side_of_a_branch(%which: i1) attributes {tilegpu.roles = #roles} {
+  %first = tilegpu.ring ["a"] : !one
+  %second = tilegpu.ring ["b"] : !small
+  scf.if %which {
+    %0:2 = tilegpu.ring.acquire %first by tma : !one
+    tilegpu.ring.commit %first[%0#0] by tma : !one
+  } else {
+    %1:2 = tilegpu.ring.acquire %second by tma : !small
+    tilegpu.ring.commit %second[%1#0] by tma : !small
+  }
+  return
+}

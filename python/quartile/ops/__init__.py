@@ -1,6 +1,7 @@
 """Matrix products of block-scaled and 16-bit operands, by kernels written in the language."""
 
 from ._dense import dual_gemm_silu, gemm, gemv
-from ._grouped import grouped_gemm, moe_gemm
+from ._experts import moe, moe_gemm
+from ._grouped import grouped_gemm
 
-__all__ = ["dual_gemm_silu", "gemm", "gemv", "grouped_gemm", "moe_gemm"]
+__all__ = ["dual_gemm_silu", "gemm", "gemv", "grouped_gemm", "moe", "moe_gemm"]

@@ -16,7 +16,8 @@ Matrix = Any
 """An array or a `ScaledTensor`."""
 
 _HALVES = ("float16", "bfloat16")
-_FLOATS = (*_HALVES, "float32")
+FLOATS = (*_HALVES, "float32")
+INDICES = ("int32", "int64")
 
 
 class Operand(NamedTuple):
@@ -73,18 +74,18 @@ def factor(name: str, value: Matrix) -> Operand:
     return operand
 
 
-def vector(name: str, value: Array, length: int, dtypes: Sequence[str], a: Operand) -> Operand:
+def array(name: str, value: Array, shape: Shape, dtypes: Sequence[str], a: Operand) -> Operand:
     operand = _inspect(name, value)
     if operand.kind not in dtypes:
         raise ArgumentError(f"{name} must be {' or '.join(dtypes)}, not {operand.kind}")
-    if operand.shape != (length,):
-        raise ArgumentError(f"{name} must have shape {(length,)}, not {operand.shape}")
+    if operand.shape != shape:
+        raise ArgumentError(f"{name} must have shape {shape}, not {operand.shape}")
     check_same_device(operand, a)
     return operand
 
 
 def bias(value: Array, columns: int, a: Operand) -> Operand:
-    return vector("bias", value, columns, _FLOATS, a)
+    return array("bias", value, (columns,), FLOATS, a)
 
 
 def check_factors(a: Operand, b: Operand) -> None:
@@ -138,8 +139,8 @@ def result_dtype(out_dtype: Any, factors: Sequence[Operand]) -> str:
     if out_dtype is None:
         return "bfloat16" if any(each.kind == "bfloat16" for each in factors) else "float16"
     dtype = _arrays.find_dtype_name(out_dtype)
-    if dtype is None or dtype not in _FLOATS:
-        raise ArgumentError(f"out_dtype must be {' or '.join(_FLOATS)}, not {out_dtype!r}")
+    if dtype is None or dtype not in FLOATS:
+        raise ArgumentError(f"out_dtype must be {' or '.join(FLOATS)}, not {out_dtype!r}")
     return dtype
 
 
@@ -153,9 +154,9 @@ def result(
     operand = _inspect(name, out)
     if out_dtype is not None and operand.kind != dtype:
         raise ArgumentError(f"{name} must be {dtype}, as out_dtype says, not {operand.kind}")
-    if not operand.is_scaled and operand.kind not in _FLOATS:
+    if not operand.is_scaled and operand.kind not in FLOATS:
         raise ArgumentError(
-            f"{name} must be {' or '.join(_FLOATS)}, or a ScaledTensor, not {operand.kind}"
+            f"{name} must be {' or '.join(FLOATS)}, or a ScaledTensor, not {operand.kind}"
         )
     if operand.shape != shape:
         raise ArgumentError(f"{name} must have shape {shape}, not {operand.shape}")

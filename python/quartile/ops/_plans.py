@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from .. import _arrays
 from .._arguments import View
@@ -22,6 +22,8 @@ from ._operands import Matrix, Operand, Shape
 from ._work import Extent, Tile, Work
 
 _CAPACITY = 4096
+
+P = TypeVar("P")
 
 
 class Result(NamedTuple):
@@ -86,7 +88,7 @@ def argument(value: Matrix | None) -> object:
 
 def _identify(value: Any) -> object:
     """All that the checks look at, addresses included."""
-    if value is None:
+    if value is None or isinstance(value, bool):
         return value
     if isinstance(value, ScaledTensor):
         return (
@@ -104,11 +106,11 @@ def _identify(value: Any) -> object:
     return value if isinstance(value, str) else _arrays.find_dtype_name(value) or type(value)
 
 
-def remembered(check: Callable[..., Plan]) -> Callable[..., Plan]:
-    plans: dict[Hashable, Plan] = {}
+def remembered(check: Callable[..., P]) -> Callable[..., P]:
+    plans: dict[Hashable, P] = {}
 
     @functools.wraps(check)
-    def find(*arguments: Any) -> Plan:
+    def find(*arguments: Any) -> P:
         try:
             key = tuple(map(_identify, arguments))
         except (LaunchError, RecursionError):

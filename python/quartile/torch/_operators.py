@@ -19,7 +19,7 @@ from .._formats import layouts, quantization
 from .._formats.formats import find_format, scales_shape
 from .._formats.tensor import ScaledTensor, dequantize
 from ..errors import ArgumentError
-from ..ops import _operands
+from ..ops import _layer, _operands
 from ..ops._operands import Matrix
 
 _MATRIX = (
@@ -65,7 +65,7 @@ def _join(data: Any, scales: Any, global_scale: Any, format: Any, layout: Any) -
 
 def _define(name: str, schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> None:
     """`run` and `fake` get the matrices, with which `schema` starts, put together again."""
-    end = _PARTS * schema.count("_format")
+    end = _PARTS * schema.count("_layout")
 
     def joining(function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -105,8 +105,22 @@ def _fake_grouped(a_list: Any, b_list: Any, *, out_dtype: Any) -> Any:
     return [_fake_gemm(a, b, out_dtype=out_dtype) for a, b in zip(a_list, b_list, strict=True)]
 
 
-def _fake_moe(a: Matrix, b: Matrix, counts: Any, *, out_dtype: Any) -> Any:
+def _fake_moe_gemm(a: Matrix, b: Matrix, counts: Any, *, out_dtype: Any) -> Any:
     return _empty_product(_operands.moe_shape, out_dtype, a=a, b=b)
+
+
+def _moe(*arguments: Any, **options: Any) -> Any:
+    """A schema has no tensors among its keywords."""
+    *inputs, bias13, bias2 = arguments
+    return inspect.unwrap(ops.moe)(*inputs, bias13=bias13, bias2=bias2, **options)
+
+
+def _fake_moe(
+    *arguments: Any, activation: str, interleaved: bool, activation_format: Any, out_dtype: Any
+) -> Any:
+    inputs = (*arguments, activation, interleaved, activation_format)
+    x = _layer.check(*inputs).x
+    return x.value.new_empty(x.shape, dtype=getattr(torch, _operands.result_dtype(out_dtype, [x])))
 
 
 def _quantize(
@@ -156,7 +170,7 @@ def _floats_from_bits(bits: torch.Tensor) -> torch.Tensor:
     return bits.view(torch.float32).clone()
 
 
-_A, _B, _B1, _B2, _X = map(_MATRIX.format, ("a", "b", "b1", "b2", "x"))
+_A, _B, _B1, _B2, _X, _W13, _W2 = map(_MATRIX.format, ("a", "b", "b1", "b2", "x", "w13", "w2"))
 _DTYPE = "*, ScalarType? out_dtype"
 
 _define("gemm", f"({_A}, {_B}, Tensor? bias, {_DTYPE}) -> Tensor", ops.gemm, _fake_gemm)
@@ -170,7 +184,16 @@ _define(
     ops.grouped_gemm,
     _fake_grouped,
 )
-_define("moe_gemm", f"({_A}, {_B}, Tensor counts, {_DTYPE}) -> Tensor", ops.moe_gemm, _fake_moe)
+_define(
+    "moe_gemm", f"({_A}, {_B}, Tensor counts, {_DTYPE}) -> Tensor", ops.moe_gemm, _fake_moe_gemm
+)
+_define(
+    "moe",
+    f"({_X}, {_W13}, {_W2}, Tensor ids, Tensor weights, Tensor? bias13, Tensor? bias2, *,"
+    " str activation, bool interleaved, str? activation_format, ScalarType? out_dtype) -> Tensor",
+    _moe,
+    _fake_moe,
+)
 _define(
     "quantize",
     "(Tensor x, str format, Tensor? global_scale, str layout, str rule,"

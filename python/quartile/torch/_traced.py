@@ -95,6 +95,31 @@ def moe_gemm(a: Matrix, b: Matrix, counts: Any, *, out: Any = None, out_dtype: A
     return _deliver(result, out)
 
 
+def moe(
+    x: Any,
+    w13: Matrix,
+    w2: Matrix,
+    ids: Any,
+    weights: Any,
+    *,
+    bias13: Any = None,
+    bias2: Any = None,
+    activation: str = "silu",
+    interleaved: bool = False,
+    activation_format: str | None = None,
+    out: Any = None,
+    out_dtype: Any = None,
+) -> Any:
+    result = _operators.moe(
+        *(*split(x), *split(w13), *split(w2), ids, weights, bias13, bias2),
+        activation=activation,
+        interleaved=interleaved,
+        activation_format=activation_format,
+        out_dtype=_dtype(out_dtype, out),
+    )
+    return _deliver(result, out)
+
+
 def quantize(
     x: torch.Tensor,
     format: str,

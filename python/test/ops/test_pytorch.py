@@ -69,6 +69,36 @@ def test_the_whole_library_traces(place):
     torch.testing.assert_close([*found, traced], [*expected, eager], rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("format", [None, "mxfp8"])
+def test_a_layer_of_experts_traces(place, format):
+    w13, w2 = (qt.quantize(torch.randn(4, n, 64, device=place) / 8, "mxfp4") for n in (128, 64))
+    bias = torch.randn(4, 64, device=place)
+
+    def layer(x, scores):
+        weights, ids = scores.topk(2)
+        options = {"activation": "gpt_oss", "interleaved": True, "activation_format": format}
+        return qt.ops.moe(x, w13, w2, ids, weights, bias2=bias, **options)
+
+    traced = compiled(layer, place)
+    for tokens in (5, 9):
+        inputs = [torch.randn(tokens, n, device=place).bfloat16() for n in (64, 4)]
+        assert torch.equal(traced(*inputs), layer(*inputs))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("tokens", [1, 50])
+def test_a_graph_of_a_layer_replays_with_new_ids(tokens):
+    w13, w2 = (qt.quantize(torch.randn(4, n, 64, device="cuda") / 8, "nvfp4") for n in (128, 64))
+    x, weights = (torch.randn(tokens, n, device="cuda").bfloat16() for n in (64, 2))
+    ids, graph = torch.zeros(tokens, 2, dtype=torch.int32, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=torch.cuda.Stream()):
+        y = qt.ops.moe(x, w13, w2, ids, weights)
+    for _ in range(3):
+        ids.random_(-1, 4)
+        graph.replay()
+        assert torch.equal(y, qt.ops.moe(x, w13, w2, ids, weights))
+
+
 def test_packed_depth_is_not_logical_depth_under_tracing(place):
     def square(data, scales):
         a = qt.ScaledTensor(data, scales, "mxfp4")

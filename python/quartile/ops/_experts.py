@@ -1,0 +1,232 @@
+"""Mixtures of experts: one grouped product, and the whole layer."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from .. import _arrays
+from .._arrays import Array
+from .._formats.quantization import quantize
+from .._formats.tensor import ScaledTensor, empty_scaled
+from .._math import cdiv, next_power_of_2
+from .._runtime import backend
+from .._tracing import traceable
+from ..errors import ArgumentError
+from . import _expert_kernels as kernels
+from . import _expert_tiles, _layer, _operands
+from ._expert_tiles import Launch, Product
+from ._operands import Matrix, Operand
+from ._overlap import check_disjoint
+from ._plans import Result, argument, make_plan, remembered
+
+_MOST_SORTED = 8192
+"""The ids that a program of the sort holds at one time."""
+_SUMMED_COLUMNS = 1024
+
+
+class _Step(NamedTuple):
+    """One product, and where it runs. It refers to no array."""
+
+    result: Result
+    product: Product
+    device: str
+
+    def choose(self) -> Launch:
+        place = backend.for_device(self.device)
+        return _expert_tiles.choose(self.product, place.target, place.multiprocessors)
+
+
+class _Gate(NamedTuple):
+    activation: object
+    size: int
+    is_interleaved: bool
+
+
+def _layout(operand: Operand) -> str | None:
+    return operand.value.scale_layout if operand.is_scaled else None
+
+
+def _plan_step(a: Operand, b: Operand, c: Operand, is_interleaved: bool, **facts: bool) -> _Step:
+    plan = make_plan((a, b), [c], is_interleaved)
+    is_aligned, is_packed = _layout(a) not in (None, "natural"), _layout(b) == "packed"
+    product = Product(plan.work, b.shape[0], is_aligned=is_aligned, is_packed=is_packed, **facts)
+    return _Step(plan.results[0], product, plan.device)
+
+
+@remembered
+def _plan_gemm(a: Matrix, b: Matrix, counts: Array, out: Matrix | None, dtype: Any) -> _Step:
+    factors = left, right = _operands.factor("a", a), _operands.factor("b", b)
+    shape = _operands.moe_shape(left, right)
+    sizes = _operands.array("counts", counts, right.shape[:1], _operands.INDICES, left)
+    c = _operands.result("out", out, dtype, shape, factors)
+    is_interleaved = out is not None and check_disjoint([c], [*factors, sizes])
+    return _plan_step(left, right, c, is_interleaved, zeroes_rest=True)
+
+
+def _multiply(step: _Step, a: Matrix, b: Matrix, bias: Array, routes: Array, c: Matrix) -> None:
+    schedule, programs, options = step.choose()
+    kernels.moe_gemm[(programs,)](*map(argument, (a, b, bias, routes, c)), schedule, **options)
+
+
+@traceable
+def moe_gemm(
+    a: Matrix, b: Matrix, counts: Array, *, out: Matrix | None = None, out_dtype: Any = None
+) -> Matrix:
+    """The grouped product of a mixture of experts: each run of rows of `a` by its own `b[e].T`.
+
+    Args:
+        a: `[rows, K]`, sorted by expert.
+        b: `[experts, N, K]`.
+        counts: `[experts]`, int32 or int64: how many rows each expert takes. Only
+            the kernel reads them. A negative count is 0, counts end where the rows
+            do, and rows that no expert takes give zeros.
+        out: As for `gemm`, of shape `[rows, N]`.
+        out_dtype: As for `gemm`.
+    """
+    step = _plan_gemm(a, b, counts, out, out_dtype)
+    c = step.result.provide(out, like=a)
+    if step.product.work.extents:
+        _multiply(step, a, b, None, counts, c)
+    return c
+
+
+class _LayerPlan(NamedTuple):
+    result: Result
+    choices: int
+    gate: _Gate
+    hidden: Result
+    up: _Step
+    down: _Step
+
+
+def _stand_in(like: Operand, shape: tuple[int, int], format: str | None) -> Operand:
+    """An intermediate that does not exist yet, in `format` or else in the dtype of `like`."""
+    if format is None:
+        return like._replace(value=None, shape=shape)
+    value = empty_scaled((0, 0), format, like=like.value, scale_layout="natural")
+    return like._replace(value=value, shape=shape, kind=format)
+
+
+@remembered
+def _plan_layer(*arguments: Any) -> _LayerPlan:
+    *inputs, out, dtype = arguments
+    x, w13, w2, ids, others = _layer.check(*inputs)
+    activation, interleaved, format = inputs[-3:]
+    y = _operands.result("out", out, dtype, x.shape, [x])
+    if out is not None:
+        check_disjoint([y], [x, w13, w2, ids, *others])
+    try:
+        _arrays.empty((0,), "int32", like=x.value)
+    except ArgumentError:
+        raise ArgumentError(
+            "x must be a NumPy or PyTorch array, beside which the intermediates can be made"
+        ) from None
+
+    tokens, choices = ids.shape
+    pairs, (experts, size, inner) = tokens * choices, w2.shape
+    if pairs >= 2**30:
+        raise ArgumentError(f"ids must have fewer than 2^30 elements, but has shape {ids.shape}")
+    is_sorted = _expert_tiles.is_worth_sorting(tokens, choices, experts)
+    # NVFP4 needs a global scale, which only a whole row can tell.
+    hidden = _stand_in(x, (pairs, inner), None if format == "nvfp4" else format)
+    both = hidden._replace(shape=(pairs, 2 * inner))
+    up = _plan_step(_stand_in(x, (pairs, size), format), w13, both, False, is_sorted=is_sorted)
+    up = up._replace(product=_expert_tiles.with_gate(up.product, interleaved))
+    parts = _stand_in(x, (pairs, size), None)._replace(kind="float32" if y.is_scaled else y.kind)
+    down = _plan_step(_stand_in(x, (pairs, inner), format), w2, parts, False, is_sorted=is_sorted)
+    gate = _Gate(kernels.ACTIVATIONS[activation], inner, interleaved)
+    return _LayerPlan(
+        Result(y.shape, y.kind), choices, gate, Result(hidden.shape, hidden.kind), up, down
+    )
+
+
+def _sort(ids: Array, tokens: int, choices: int, experts: int, like: Array) -> tuple[Array, ...]:
+    """How many rows each expert takes, the token of each row, and the row of each pair."""
+    found = [_arrays.empty((n,), "int32", like) for n in (experts, *[tokens * choices] * 2)]
+    width = next_power_of_2(choices)
+    # Few sizes, since each is a variant to compile.
+    size = max(_MOST_SORTED if tokens * width > _MOST_SORTED // 8 else _MOST_SORTED // 8, width)
+    kernels.sort_pairs[(experts,)](
+        argument(ids),
+        *found,
+        (size // width, width),
+        num_warps=32 if size == _MOST_SORTED else 8,
+        dependent_launch=True,
+    )
+    return tuple(found)
+
+
+def _quantize(x: Array, format: str) -> ScaledTensor:
+    """No row's bits depend on another row."""
+    scale = "row" if format == "nvfp4" else None
+    return quantize(x, format, global_scale=scale, scale_layout="natural")
+
+
+@traceable
+def moe(
+    x: Array,
+    w13: Matrix,
+    w2: Matrix,
+    ids: Array,
+    weights: Array,
+    *,
+    bias13: Array | None = None,
+    bias2: Array | None = None,
+    activation: str = "silu",
+    interleaved: bool = False,
+    activation_format: str | None = None,
+    out: Matrix | None = None,
+    out_dtype: Any = None,
+) -> Matrix:
+    """A layer of gated experts. With `e = ids[t, j]`, row `t` of the result is the sum over `j` of
+
+        weights[t, j] * (w2[e] @ activation(w13[e] @ x[t] + bias13[e]) + bias2[e])
+
+    Args:
+        x: `[T, H]`, float16 or bfloat16.
+        w13: `[E, 2I, H]`, scaled or of the dtype of `x`: the rows of the gate, then those of "up".
+        w2: `[E, H, I]`, likewise.
+        ids: `[T, k]`, int32 or int64. One that names no expert, such as -1, adds nothing.
+        weights: `[T, k]`, in float16, bfloat16 or float32, as the biases are.
+        bias13: `[E, 2I]`, in the order of the rows of `w13`.
+        bias2: `[E, H]`.
+        activation: "silu" or "gelu" of the gate, times "up"; or "gpt_oss".
+        interleaved: Whether the rows of the gate and of "up" alternate instead.
+        activation_format: A format to quantise the input of each product to.
+        out: As for `gemm`, of shape `[T, H]`.
+        out_dtype: As for `gemm`. By default that of `x`.
+    """
+    settings = (activation, interleaved, activation_format, out, out_dtype)
+    plan = _plan_layer(x, w13, w2, ids, weights, bias13, bias2, *settings)
+    y = plan.result.provide(out, like=x)
+    (tokens, size), experts = plan.result.shape, plan.up.product.experts
+    if tokens == 0 or size == 0:
+        return y
+
+    parts, rows = plan.down.result.provide(None, like=x), None
+    if plan.choices and experts:
+        routes: Array = ids
+        sources: Any = plan.choices
+        inputs = x if activation_format is None else _quantize(x, activation_format)
+        if plan.up.product.is_sorted:
+            routes, sources, rows = _sort(ids, tokens, plan.choices, experts, like=x)
+            sources = argument(sources)
+        if plan.hidden.kind == activation_format:
+            hidden = empty_scaled(*plan.hidden, like=x, scale_layout="natural")
+        else:
+            hidden = plan.hidden.provide(None, like=x)
+        if plan.gate.size:
+            schedule, programs, options = plan.up.choose()
+            operands = map(argument, (inputs, w13, bias13, routes))
+            kernels.gate_up[(programs,)](
+                *operands, sources, argument(hidden), plan.gate, schedule, **options
+            )
+        if activation_format == "nvfp4":
+            hidden = _quantize(hidden, activation_format)
+        _multiply(plan.down, hidden, w2, bias2, routes, parts)
+    kernels.sum_pairs[(tokens * cdiv(size, _SUMMED_COLUMNS),)](
+        *(argument(parts), rows, *map(argument, (ids, weights, y))),
+        *(experts, plan.choices, _SUMMED_COLUMNS),
+        dependent_launch=True,
+    )
+    return y

@@ -44,6 +44,7 @@ static void buildTileToPlanPipeline(OpPassManager &pipeline, StringRef target) {
 
   kernel.addPass(tilegpu::createStageStoresPass());
   kernel.addPass(tilegpu::createAssignRolesPass());
+  kernel.addPass(tilegpu::createFormTeamsPass());
 }
 
 static void buildPlanToTileGPUPipeline(OpPassManager &pipeline) {

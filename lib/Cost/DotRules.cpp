@@ -20,8 +20,7 @@ bool cost::isBetterTransposed(const MmaTraits &mma, DotSide rows,
                               DotSide columns) {
   Sides least = getLeastSides(mma, /*isPair=*/false);
   auto getArea = [&](DotSide m, DotSide n) {
-    return std::max(m.extent, least[0]) *
-           std::max(mma.skipsColumns ? n.used : n.extent, least[1]);
+    return std::max(m.extent, least[0]) * std::max(n.used, least[1]);
   };
   int64_t saved = getArea(rows, columns) - getArea(columns, rows);
   if (saved != 0 || !mma.takesLhsFromRegisters)
@@ -43,4 +42,15 @@ Sides cost::getLeastSides(const MmaTraits &mma, bool isPair) {
 
 bool cost::isWorthCopying(Sides sides, bool hasRoom) {
   return (hasRoom ? 2 : 4) * sides[1] <= sides[0];
+}
+
+unsigned cost::chooseTeams(const MmaTraits &mma, Sides sides,
+                           int64_t accumulators, int64_t slices) {
+  // Four warpgroups hide each other's waits, and have registers for few sums.
+  constexpr int64_t warpgroups = 4, mostColumns = 64;
+  if (sides[1] * accumulators > mostColumns)
+    return 1;
+  // With two slices, a team decodes one while the other is multiplied.
+  return std::max<int64_t>(
+      std::min(warpgroups * mma.leastRows / sides[0], slices / 2), 1);
 }

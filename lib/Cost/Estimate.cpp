@@ -162,7 +162,7 @@ double Estimator::getLoopMicroseconds() const {
   // A taller tile takes several MMAs, and each reads the right factor.
   int64_t mmas = share.lhs.held / target.mma.leastRows;
   int64_t readRows =
-      mmas * share.rhs.held * share.rhs.count +
+      mmas * std::min(share.rhs.held, share.rhs.multiplied) * share.rhs.count +
       (share.isLhsInRegisters ? 0 : share.lhs.held * share.lhs.count);
 
   const Rates &rates = target.rates;

@@ -20,7 +20,7 @@ static constexpr int64_t atomBlocks = 4, atomRows = 128;
 static bool fitsAccumulators(const Product &product, const Share &share,
                              const Target &target) {
   if (!product.hasPartialSums)
-    return share.countSums() < wholeSmSums;
+    return share.countSums() <= wholeSmSums * 3 / 4;
   // Threads hold the sums of a step's blocks, each for all columns of the MMA.
   constexpr int64_t mostColumnsInRegisters = 32;
   return share.countSums() * atomBlocks < wholeSmSums &&
@@ -43,6 +43,18 @@ static bool splitsAtoms(const Product &product, const Share &share) {
   return share.bits < 16 && share.lhs.own < atomRows &&
          std::max(getLongestExtent(product, 0), getLongestExtent(product, 1)) >=
              atomRows;
+}
+
+/// Whether a side that is no power of two costs as much as the next one.
+static bool computesPadding(const Share &share, const Target &target,
+                            Sides sides, unsigned parts) {
+  if (llvm::all_of(sides, llvm::isPowerOf2_64))
+    return false;
+  if (!target.mma.takesLhsFromRegisters)
+    return share.isDecoded();
+  // Threads stage whole tiles, and two CTAs divide or share whole tiles.
+  return !llvm::isPowerOf2_64(share.lhs.own) || parts > 1 ||
+         !share.isLhsInRegisters || share.rhs.decoded > 0;
 }
 
 /// The depths that leave room for a pipeline, and never take part of an atom.
@@ -79,8 +91,7 @@ static void addSchedules(std::vector<Schedule> &schedules, const Target &target,
                          unsigned multiprocessors, const Product &product,
                          Sides sides, unsigned parts) {
   Share share(target, product, sides, parts);
-  bool isNarrowed = !llvm::all_of(sides, llvm::isPowerOf2_64);
-  if ((isNarrowed && (!target.mma.skipsColumns || share.isDecoded())) ||
+  if (computesPadding(share, target, sides, parts) ||
       !fitsAccumulators(product, share, target) ||
       isPaddedNeedlessly(product, share) || splitsAtoms(product, share))
     return;
@@ -90,17 +101,33 @@ static void addSchedules(std::vector<Schedule> &schedules, const Target &target,
   // if the sums are elsewhere, and the epilogue has the rows of one MMA.
   bool hasSpareRegisters =
       target.tensorMemoryColumns > 0 && share.lhs.held == target.mma.leastRows;
-  bool persists = takesSeveralWaves(tiles, parts, multiprocessors) &&
+  bool persists = product.orderedSplits <= 1 &&
+                  takesSeveralWaves(tiles, parts, multiprocessors) &&
                   (product.extents.size() == 1 || hasSpareRegisters);
   bool maySplit = product.allowsClusters && share.countSums() <= mostSplitSums;
   int64_t room = maySplit ? target.ctasPerCluster / parts : 1;
   for (int64_t depth : listDepths(product, share, target)) {
+    if (unsigned splits = product.orderedSplits) {
+      if (splits <= room)
+        schedules.push_back({sides, depth, parts, splits, persists});
+      continue;
+    }
     // The estimate says whether a split repays its exchange.
     unsigned most = countSplits(
         tiles, parts, std::min(room, product.depth / depth), multiprocessors);
     for (unsigned splits = 1; splits <= most; splits *= 2)
       schedules.push_back({sides, depth, parts, splits, persists});
   }
+}
+
+unsigned cost::countOrderedSplits(int64_t columns, int64_t depth,
+                                  unsigned multiprocessors) {
+  // Few rows need the splits to fill the GPU with the shortest tiles. Many rows
+  // pay for them, so each split is long.
+  constexpr int64_t shortestTile = 64;
+  return countSplits(llvm::divideCeil(columns, shortestTile), 1,
+                     std::min<int64_t>(depth / (2 * leastSplitDepth), 4),
+                     multiprocessors);
 }
 
 std::vector<Schedule> cost::rankSchedules(const Target &target,

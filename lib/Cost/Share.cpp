@@ -44,9 +44,9 @@ Share::Share(const Target &target, const Product &product, Sides sides,
   Sides least = getLeastSides(target.mma, isPair);
   lhs.held = lhs.multiplied = std::max(getSide(lhs).extent, least[0]);
   rhs.held = std::max(getSide(rhs).extent, least[1]) >> isPair;
-  rhs.multiplied = std::max(
-      target.mma.skipsColumns ? rhs.own : getSide(rhs).extent, least[1]);
+  rhs.multiplied = std::max(rhs.own, least[1]);
   isLhsInRegisters = target.mma.takesLhsFromRegisters && lhs.decoded > 0;
+  mayPermute = isLhsInRegisters && !product.orderedSplits;
 }
 
 int64_t Share::countStagedRows() const {
@@ -56,8 +56,7 @@ int64_t Share::countStagedRows() const {
 
 int64_t Share::countCopiedRows() const {
   bool copies =
-      isLhsInRegisters &&
-      isWorthCopying({lhs.multiplied, rhs.multiplied}, /*hasRoom=*/true);
+      mayPermute && isWorthCopying({lhs.held, rhs.held}, /*hasRoom=*/true);
   return copies ? rhs.held * (rhs.count - rhs.decoded) : 0;
 }
 

@@ -41,6 +41,7 @@ struct Share {
   int64_t accumulators;
   bool isPair;
   bool isLhsInRegisters;
+  bool mayPermute;
 
   int64_t countSums() const {
     return lhs.multiplied * rhs.multiplied * accumulators;

@@ -23,7 +23,6 @@ static constexpr MmaTraits tcgen05 = {
     .leastColumns = 16,
     .leastTransposableBits = 8,
     .hasBlockScales = true,
-    .skipsColumns = true,
     .hasPairs = true,
     .hasOneIssuer = true,
 };

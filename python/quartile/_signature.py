@@ -87,6 +87,7 @@ SWITCHES = (
     "swap_operands",
     "vector_dots",
     "async_stores",
+    "ordered_sums",
 )
 """The options that are True, False, or None for the compiler's choice."""
 
@@ -107,6 +108,7 @@ class Options:
     swap_operands: bool | None = None
     vector_dots: bool | None = None
     async_stores: bool | None = None
+    ordered_sums: bool | None = None
     no_tma: bool = False
     unguarded: bool = False
     may_alias: bool = False

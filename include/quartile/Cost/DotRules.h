@@ -58,6 +58,11 @@ Sides getLeastSides(const MmaTraits &mma, bool isPair);
 /// it, so it must be small: all the more if shared memory is short.
 bool isWorthCopying(Sides sides, bool hasRoom);
 
+/// How many teams of warpgroups share the `slices` of a trip by default, if
+/// threads decode the left factor of `accumulators` with these sides.
+unsigned chooseTeams(const MmaTraits &mma, Sides sides, int64_t accumulators,
+                     int64_t slices);
+
 } // namespace quartile::cost
 
 #endif // QUARTILE_COST_DOTRULES_H

@@ -33,6 +33,8 @@ struct Product {
   bool hasPartialSums = false;
   /// Whether the compiler can tell that CTAs which share a tile write apart.
   bool allowsClusters = true;
+  /// Unless it is 0, sums are ordered, and K is split this many ways.
+  unsigned orderedSplits = 0;
 };
 
 /// A program's tile, and the options that it is launched with.
@@ -92,6 +94,10 @@ struct Constants {
 double estimateMicroseconds(const Target &target, unsigned multiprocessors,
                             const Product &product, const Schedule &schedule,
                             const Constants &constants);
+
+/// The splits for weights of this shape, whatever rows they meet.
+unsigned countOrderedSplits(int64_t columns, int64_t depth,
+                            unsigned multiprocessors);
 
 /// The schedules that suit tiles of these sides, the fastest first.
 std::vector<Schedule> rankSchedules(const Target &target,

@@ -16,6 +16,9 @@ namespace quartile::cost {
 /// this much of K.
 inline constexpr int64_t leastSplitDepth = 1024;
 
+/// With ordered sums, splits start at multiples of this much of K.
+inline constexpr int64_t orderedSplitDepth = 512;
+
 /// The exchange of this many sums fits where the operands were.
 inline constexpr int64_t mostSplitSums = int64_t{128} * 256;
 

@@ -40,8 +40,6 @@ struct MmaTraits {
   bool hasShortFp8Sums = false;
   /// Whether the left factor may stay in the registers of those who decode it.
   bool takesLhsFromRegisters = false;
-  /// Whether an MMA can leave out the last columns of its tile.
-  bool skipsColumns = false;
   /// Whether two CTAs can run one MMA, each with half of the right factor.
   bool hasPairs = false;
   /// Whether one thread starts an MMA, and the tensor core tells a barrier when

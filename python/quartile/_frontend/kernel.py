@@ -88,6 +88,7 @@ def _translate(
 ) -> str:
     heading = kernel.locate(kernel.definition, None)
     emitter = Emitter(heading, Inliner(kernel).call, foresight)
+    emitter.has_ordered_sums = bool(options.ordered_sums)
     # The emitter's location moves on only after success, so a failure leaves it at the culprit.
     try:
         with activate(emitter):

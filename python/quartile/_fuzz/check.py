@@ -42,6 +42,7 @@ _REMARKS = {
     "pair": "a pair of CTAs shares",
     "multicast": "two CTAs share",
     "split": "K is split",
+    "teams": "warps share each step along K",
     "TMA": "is loaded by TMA",
     "raised": "becomes a tile of a view",
     "cp.async": "pipelined with cp.async",

@@ -27,6 +27,7 @@ class Product:
         has_mx_scales: bool,
         has_partial_sums: bool,
         allows_clusters: bool,
+        ordered_splits: int,
         /,
     ) -> None: ...
 
@@ -40,6 +41,7 @@ class Schedule:
         self, sides: Sequence[int], depth: int, parts: int, splits: int, is_persistent: bool, /
     ) -> None: ...
 
+def count_ordered_splits(columns: int, depth: int, multiprocessors: int, /) -> int: ...
 def find_roofline(
     rates: Rates, dram_bytes: float, shared_bytes: float, tensor_cycles: float, busy_sms: float, /
 ) -> tuple[float, float, float]: ...

@@ -46,6 +46,7 @@ class Config:
     vector_dots: bool | None = None
     async_stores: bool | None = None
     residents: int | None = None
+    ordered_sums: bool | None = None
 
     def __post_init__(self) -> None:
         if self.maxnreg is not None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ..errors import CompileError
 from . import _types
 from ._casts import cast, zeros
-from ._emitter import array_attribute, choose, i32_attribute
+from ._emitter import array_attribute, choose, current, i32_attribute
 from ._operators import where
 from ._scaled_tiles import ScaledTile, check_bare_scales, is_bytes
 from ._shapes import cat, part, reshape, trans
@@ -118,7 +118,9 @@ def _product(
     if not factors:
         return cast(_multiply(lhs, rhs, start, accuracy), result)
     product = _multiply(lhs, rhs, zeros(start.shape, summed), accuracy)
-    if len(factors) == 2 and not factors[0].shape and not factors[1].shape:
+    # The scale of a single row is a scalar, and ordered sums must round it like that of many.
+    are_scalars = len(factors) == 2 and not factors[0].shape and not factors[1].shape
+    if are_scalars and not current().has_ordered_sums:
         factors = _combine(*factors)
     for factor in factors:
         product = product * factor

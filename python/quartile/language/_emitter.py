@@ -67,6 +67,7 @@ class Emitter:
         #: Inlines a `jit` function: `call(function, *arguments)`.
         self.call = call
         self.foresight = foresight
+        self.has_ordered_sums = False
         self.scale_flow = ScaleFlow()
         #: By the handle of its scales, each loaded tile that has a global scale.
         self.globally_scaled: dict[int, Any] = {}

@@ -147,13 +147,14 @@ def _is_extent(extent: int, least_odd: int) -> bool:
     if extent <= 0:
         return False
     odd = extent // (extent & -extent)
-    return odd == 1 or (odd <= 7 and extent >= least_odd)
+    return odd == 1 or (odd <= 7 and extent >= least_odd) or (extent % 8 == 0 and extent <= 256)
 
 
 def to_shape(extents: Any, least_odd: int = 48) -> Shape:
     """Checks a shape that the user gave.
 
-    An extent is a power of two or, from `least_odd` up, 3, 5 or 7 times one.
+    An extent is a power of two, a multiple of 8 up to 256 or, from `least_odd` up, 3, 5 or 7
+    times a power of two.
     """
     if not isinstance(extents, tuple | list):
         extents = (extents,)
@@ -161,7 +162,7 @@ def to_shape(extents: Any, least_odd: int = 48) -> Shape:
     if not all(_is_extent(extent, least_odd) for extent in shape):
         raise CompileError(
             f"the extents of a tile must be powers of two, not {list(shape)}; "
-            "from 48 up, 3, 5 or 7 times one will do too"
+            "from 48 up, 3, 5 or 7 times one will do too, as will a multiple of 8 up to 256"
         )
     if math.prod(shape) > TRITON_MAX_TENSOR_NUMEL or len(shape) > MAX_RANK:
         raise CompileError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from .._arrays import Array
@@ -9,9 +10,20 @@ from .._runtime.jit import JITFunction
 from .._tracing import traceable
 from ..errors import ArgumentError
 from . import _kernels, _operands
-from ._operands import Matrix
+from ._invariance import is_batch_invariant
+from ._operands import Matrix, Operand
 from ._overlap import check_disjoint
 from ._plans import Plan, argument, make_plan, remembered
+
+_COPIED_TILE = 32, 128
+
+
+def _plan(factors: Sequence[Operand], added: Sequence[Operand], c: Operand, is_given: bool) -> Plan:
+    is_interleaved = is_given and check_disjoint([c], [*factors, *added])
+    apart = make_plan(factors, [c], False)._replace(has_one_weight=True)
+    if not is_interleaved:
+        return apart
+    return make_plan(factors, [c], True)._replace(apart=apart)
 
 
 @remembered
@@ -20,7 +32,7 @@ def _plan_gemm(a: Matrix, b: Matrix, bias: Array | None, out: Matrix | None, dty
     shape = _operands.product_shape(left, right)
     added = [] if bias is None else [_operands.bias(bias, shape[-1], left)]
     c = _operands.result("out", out, dtype, shape, factors)
-    return make_plan(factors, [c], out is not None and check_disjoint([c], [*factors, *added]))
+    return _plan(factors, added, c, out is not None)
 
 
 @remembered
@@ -35,14 +47,22 @@ def _plan_gemv(a: Matrix, b: Matrix, out: Array | None, dtype: Any) -> Plan:
 def _plan_dual(a: Matrix, b1: Matrix, b2: Matrix, out: Matrix | None, dtype: Any) -> Plan:
     factors = _operands.factor("a", a), _operands.factor("b1", b1), _operands.factor("b2", b2)
     c = _operands.result("out", out, dtype, _operands.dual_shape(*factors), factors)
-    return make_plan(factors, [c], out is not None and check_disjoint([c], factors))
+    return _plan(factors, [], c, out is not None)
 
 
 def _run(kernel: JITFunction, plan: Plan, inputs: tuple[Any, ...], out: Matrix | None) -> Matrix:
     c = plan.results[0].provide(out, like=inputs[0])
-    if plan.work.extents:
-        tile = plan.choose_tile()
-        kernel[(tile.copies,)](*map(argument, (*inputs, c)), *tile.constants, **tile.options)
+    if not plan.work.extents:
+        return c
+    if plan.apart and is_batch_invariant() and plan.apart.choose_tile().splits > 1:
+        # One row never interleaves, so K is split for it. These rows need the same split.
+        sums = plan.results[0]._replace(kind="float32").provide(None, like=inputs[0])
+        _run(kernel, plan.apart, inputs, sums)
+        tiles = plan.work.count_tiles(*_COPIED_TILE)
+        _kernels.copy[(tiles,)](argument(sums), argument(c), *_COPIED_TILE)
+        return c
+    tile = plan.choose_tile()
+    kernel[(tile.copies,)](*map(argument, (*inputs, c)), *tile.constants, **tile.options)
     return c
 
 

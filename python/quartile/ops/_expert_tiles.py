@@ -78,6 +78,8 @@ def make_launch(
         product.zeroes_rest,
     )
     tiles = _count_tiles(product, heights[-1], columns)
+    if product.work.ordered_splits:
+        options = options | {"ordered_sums": True}
     return Launch(schedule, min(tiles, most_programs or tiles), options)
 
 

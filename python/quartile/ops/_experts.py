@@ -15,6 +15,7 @@ from ..errors import ArgumentError
 from . import _expert_kernels as kernels
 from . import _expert_tiles, _layer, _operands
 from ._expert_tiles import Launch, Product
+from ._invariance import is_batch_invariant
 from ._operands import Matrix, Operand
 from ._overlap import check_disjoint
 from ._plans import Result, argument, make_plan, remembered
@@ -33,7 +34,10 @@ class _Step(NamedTuple):
 
     def choose(self) -> Launch:
         place = backend.for_device(self.device)
-        return _expert_tiles.choose(self.product, place.target, place.multiprocessors)
+        product = self.product
+        if is_batch_invariant():
+            product = product._replace(work=product.work._replace(ordered_splits=1))
+        return _expert_tiles.choose(product, place.target, place.multiprocessors)
 
 
 class _Gate(NamedTuple):

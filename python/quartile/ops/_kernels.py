@@ -70,6 +70,12 @@ def store(c, offsets, tile):
 
 
 @jit
+def copy(sums, c, BM: tl.constexpr, BN: tl.constexpr):
+    batch, m, n = locate(tl.program_id(0), c, BM, BN)
+    store(c, (*batch, m, n), sums.load((*batch, m, n), (BM, BN)))
+
+
+@jit
 def gemm(a, b, bias, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, EVICT: tl.constexpr):
     batch, m, n = locate(tl.program_id(0), c, BM, BN)
     acc = multiply(a, b, batch, m, n, BM, BN, BK, EVICT)

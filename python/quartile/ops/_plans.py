@@ -18,6 +18,7 @@ from .._native import runtime
 from .._runtime import backend
 from ..errors import LaunchError
 from . import _tiles
+from ._invariance import is_batch_invariant
 from ._operands import Matrix, Operand, Shape
 from ._work import Extent, Tile, Work
 
@@ -45,10 +46,16 @@ class Plan(NamedTuple):
     device: str
     work: Work
     """Of the results that are not empty."""
+    has_one_weight: bool = False
+    """Whether all rows meet a `b` of one shape, on which a batch-invariant split may depend."""
+    apart: Plan | None = None
+    """If the result lies between the elements of an input: the plan for one that does not."""
 
     def choose_tile(self) -> Tile:
-        place = backend.for_device(self.device)
-        return _tiles.choose(self.work, place.target, place.multiprocessors)
+        place, work = backend.for_device(self.device), self.work
+        if is_batch_invariant():
+            work = _tiles.order_sums(work, self.has_one_weight, place.multiprocessors)
+        return _tiles.choose(work, place.target, place.multiprocessors)
 
 
 def make_plan(

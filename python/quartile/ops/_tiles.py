@@ -14,6 +14,8 @@ from .._native import cost
 from ._work import Tile, Work
 
 _SIDES = (64, 128, 256)
+_FITTED_SIDES = (*range(8, 64, 8), *range(64, 257, 16))
+"""Each is a kernel to compile, so their steps grow with them."""
 _LEAST_SIDE = 8
 _STREAMED_ROWS = 4
 _LONG_ROW_STEPS = 16
@@ -41,8 +43,17 @@ def _sides(work: Work, extent: int, least: int) -> list[int]:
     return sorted({max(min(side, whole), least) for side in sides})
 
 
+def _fitted_sides(extent: int) -> list[int]:
+    """For each number of tiles that could cover `extent`, the least side that does."""
+    counts = {cdiv(extent, side): side for side in reversed(_FITTED_SIDES)}
+    return [side for count, side in counts.items() if count == 1 or side > _SIDES[0] // 2]
+
+
 def _shapes(work: Work) -> list[tuple[int, int]]:
     heights, widths = _sides(work, work.height, 1), _sides(work, work.width, work.least_columns)
+    # 16-bit rows that meet decoded weights lie along N, which may be any multiple of 8.
+    if work.bits[0] == 16 > work.bits[1] and work.least_columns == 1 and not work.has_partial_sums:
+        heights = sorted({*heights, *_fitted_sides(work.height)})
     shapes = list(itertools.product(heights, widths))
     # Only whole atoms of scales can be entered half-way.
     is_regular = work.depth % 256 == 0 and all(each.columns % 128 == 0 for each in work.extents)
@@ -72,12 +83,22 @@ def _tile(work: Work, schedule: cost.Schedule) -> Tile:
         splits=schedule.splits,
         is_persistent=schedule.is_persistent,
         evictions=_evictions(work, rows, columns),
+        is_ordered=work.ordered_splits > 0,
     )
+
+
+@functools.lru_cache(maxsize=4096)
+def order_sums(work: Work, may_split: bool, multiprocessors: int) -> Work:
+    """`work`, with an order of additions that does not depend on the rows of `a`."""
+    # Where `a` holds the weights, it is the rows of `b` that come and go.
+    may_split &= work.allows_clusters and work.width > 1 and work.bits[0] >= work.bits[1]
+    splits = cost.count_ordered_splits(work.width, work.depth, multiprocessors) if may_split else 1
+    return work._replace(ordered_splits=splits)
 
 
 def candidates(work: Work, target: str, multiprocessors: int) -> list[Tile]:
     """Every tile that fits, the best first."""
-    if 1 in (work.height, work.width) and max(work.bits) == 4:
+    if 1 in (work.height, work.width) and max(work.bits) == 4 and not work.ordered_splits:
         return [_vector_tile(work)]
     ranked = cost.rank_schedules(cost.TARGETS[target], multiprocessors, work.product, _shapes(work))
     return [_tile(work, each) for each in ranked]

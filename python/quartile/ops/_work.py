@@ -27,13 +27,15 @@ class Work(NamedTuple):
     """Whether scales apply to the sum over each block, which then has its own accumulator."""
     allows_clusters: bool = True
     """Whether the compiler can tell that CTAs which share a tile write apart."""
+    ordered_splits: int = 0
+    """Unless it is 0, sums are ordered, and K is split this many ways whatever the tile."""
 
     @property
     def product(self) -> cost.Product:
         """As the cost model takes it."""
         extents = [cost.Extent(each.copies, (each.rows, each.columns)) for each in self.extents]
         switches = self.has_mx_scales, self.has_partial_sums, self.allows_clusters
-        return cost.Product(extents, self.depth, self.bits, *switches)
+        return cost.Product(extents, self.depth, self.bits, *switches, self.ordered_splits)
 
     @property
     def height(self) -> int:
@@ -63,6 +65,7 @@ class Tile(NamedTuple):
     is_persistent: bool = False
     evictions: tuple[str, str] = ("", "")
     """The eviction policies of `a` and `b`."""
+    is_ordered: bool = False
 
     @property
     def schedule(self) -> tuple[int, ...]:
@@ -81,4 +84,5 @@ class Tile(NamedTuple):
             "num_ctas": self.parts,
             "split_k": self.splits,
             "persistent": self.is_persistent,
+            "ordered_sums": self.is_ordered or None,
         }

@@ -7,6 +7,7 @@ matrix all but the first are None. For a list, the first three are lists.
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import numbers
 from collections.abc import Callable, Sequence
@@ -68,9 +69,10 @@ def _define(name: str, schema: str, run: Callable[..., Any], fake: Callable[...,
     end = _PARTS * schema.count("_layout")
 
     def joining(function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*args: Any, **kwargs: Any) -> Any:
+        def call(*args: Any, batch_invariant: bool = False, **kwargs: Any) -> Any:
             matrices = [_join(*args[start : start + _PARTS]) for start in range(0, end, _PARTS)]
-            return function(*matrices, *args[end:], **kwargs)
+            with ops.batch_invariant() if batch_invariant else contextlib.nullcontext():
+                return function(*matrices, *args[end:], **kwargs)
 
         return call
 
@@ -171,26 +173,27 @@ def _floats_from_bits(bits: torch.Tensor) -> torch.Tensor:
 
 
 _A, _B, _B1, _B2, _X, _W13, _W2 = map(_MATRIX.format, ("a", "b", "b1", "b2", "x", "w13", "w2"))
-_DTYPE = "*, ScalarType? out_dtype"
+_KEYWORDS = "*, ScalarType? out_dtype, bool batch_invariant=False"
 
-_define("gemm", f"({_A}, {_B}, Tensor? bias, {_DTYPE}) -> Tensor", ops.gemm, _fake_gemm)
-_define("gemv", f"({_A}, {_B}, {_DTYPE}) -> Tensor", ops.gemv, _fake_gemm)
+_define("gemm", f"({_A}, {_B}, Tensor? bias, {_KEYWORDS}) -> Tensor", ops.gemm, _fake_gemm)
+_define("gemv", f"({_A}, {_B}, {_KEYWORDS}) -> Tensor", ops.gemv, _fake_gemm)
 _define(
-    "dual_gemm_silu", f"({_A}, {_B1}, {_B2}, {_DTYPE}) -> Tensor", ops.dual_gemm_silu, _fake_dual
+    "dual_gemm_silu", f"({_A}, {_B1}, {_B2}, {_KEYWORDS}) -> Tensor", ops.dual_gemm_silu, _fake_dual
 )
 _define(
     "grouped_gemm",
-    f"({_LIST.format('a')}, {_LIST.format('b')}, {_DTYPE}) -> Tensor[]",
+    f"({_LIST.format('a')}, {_LIST.format('b')}, {_KEYWORDS}) -> Tensor[]",
     ops.grouped_gemm,
     _fake_grouped,
 )
 _define(
-    "moe_gemm", f"({_A}, {_B}, Tensor counts, {_DTYPE}) -> Tensor", ops.moe_gemm, _fake_moe_gemm
+    "moe_gemm", f"({_A}, {_B}, Tensor counts, {_KEYWORDS}) -> Tensor", ops.moe_gemm, _fake_moe_gemm
 )
 _define(
     "moe",
     f"({_X}, {_W13}, {_W2}, Tensor ids, Tensor weights, Tensor? bias13, Tensor? bias2, *,"
-    " str activation, bool interleaved, str? activation_format, ScalarType? out_dtype) -> Tensor",
+    " str activation, bool interleaved, str? activation_format, ScalarType? out_dtype,"
+    " bool batch_invariant=False) -> Tensor",
     _moe,
     _fake_moe,
 )

@@ -16,6 +16,7 @@ from .._formats.quantization import asks_for_row_scales, check_scale_range
 from .._formats.tensor import ScaledTensor
 from ..errors import ArgumentError
 from ..ops import _operands
+from ..ops._invariance import is_batch_invariant
 from ..ops._operands import Matrix
 from ._operators import scale_tensor, split, split_list
 
@@ -36,6 +37,11 @@ def _dtype(dtype: Any, out: Matrix | None) -> Any:
     if isinstance(out, ScaledTensor) or dtype not in (None, out.dtype):
         raise ArgumentError(f"out must be an array of {dtype}, the dtype that was asked for")
     return out.dtype
+
+
+def _keywords(dtype: Any, out: Matrix | None) -> dict[str, Any]:
+    """Those of a product's operator. A graph keeps the invariance that it was traced with."""
+    return {"out_dtype": _dtype(dtype, out), "batch_invariant": is_batch_invariant()}
 
 
 def _copy(result: ScaledTensor, out: ScaledTensor) -> None:
@@ -60,19 +66,19 @@ def _deliver(result: torch.Tensor, out: Matrix | None) -> Matrix:
 
 
 def gemm(a: Matrix, b: Matrix, bias: Any = None, *, out: Any = None, out_dtype: Any = None) -> Any:
-    result = _operators.gemm(*split(a), *split(b), bias, out_dtype=_dtype(out_dtype, out))
+    result = _operators.gemm(*split(a), *split(b), bias, **_keywords(out_dtype, out))
     return _deliver(result, out)
 
 
 def gemv(a: Matrix, b: Matrix, *, out: Any = None, out_dtype: Any = None) -> Any:
-    return _deliver(_operators.gemv(*split(a), *split(b), out_dtype=_dtype(out_dtype, out)), out)
+    return _deliver(_operators.gemv(*split(a), *split(b), **_keywords(out_dtype, out)), out)
 
 
 def dual_gemm_silu(
     a: Matrix, b1: Matrix, b2: Matrix, *, out: Any = None, out_dtype: Any = None
 ) -> Any:
     parts = (*split(a), *split(b1), *split(b2))
-    return _deliver(_operators.dual_gemm_silu(*parts, out_dtype=_dtype(out_dtype, out)), out)
+    return _deliver(_operators.dual_gemm_silu(*parts, **_keywords(out_dtype, out)), out)
 
 
 def grouped_gemm(
@@ -86,12 +92,12 @@ def grouped_gemm(
         groups = zip(a_list, b_list, outs, strict=True)
         return [gemm(a, b, out=each, out_dtype=out_dtype) for a, b, each in groups]
     parts = (*split_list(a_list), *split_list(b_list))
-    results = _operators.grouped_gemm(*parts, out_dtype=_dtype(out_dtype, outs[0]))
+    results = _operators.grouped_gemm(*parts, **_keywords(out_dtype, outs[0]))
     return [_deliver(result, each) for result, each in zip(results, outs, strict=True)]
 
 
 def moe_gemm(a: Matrix, b: Matrix, counts: Any, *, out: Any = None, out_dtype: Any = None) -> Any:
-    result = _operators.moe_gemm(*split(a), *split(b), counts, out_dtype=_dtype(out_dtype, out))
+    result = _operators.moe_gemm(*split(a), *split(b), counts, **_keywords(out_dtype, out))
     return _deliver(result, out)
 
 
@@ -115,7 +121,7 @@ def moe(
         activation=activation,
         interleaved=interleaved,
         activation_format=activation_format,
-        out_dtype=_dtype(out_dtype, out),
+        **_keywords(out_dtype, out),
     )
     return _deliver(result, out)
 

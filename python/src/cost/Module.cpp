@@ -70,7 +70,7 @@ PYBIND11_MODULE(cost, module) {
   py::class_<Extent>(module, "Extent").def(py::init<int64_t, Sides>());
   py::class_<Product>(module, "Product")
       .def(py::init<std::vector<Extent>, int64_t, std::vector<unsigned>, bool,
-                    bool, bool>());
+                    bool, bool, unsigned>());
   py::class_<Schedule>(module, "Schedule")
       .def(py::init<Sides, int64_t, unsigned, unsigned, bool>())
       .def_readonly("sides", &Schedule::sides)
@@ -79,6 +79,7 @@ PYBIND11_MODULE(cost, module) {
       .def_readonly("splits", &Schedule::splits)
       .def_readonly("is_persistent", &Schedule::isPersistent);
 
+  module.def("count_ordered_splits", &countOrderedSplits);
   module.def("estimate_microseconds", &estimateMicroseconds);
   module.def("rank_schedules",
              [](const Target &target, unsigned multiprocessors,

@@ -136,8 +136,8 @@ def test_a_parameter_hides_the_option_of_its_name(device, rng):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"split_k": 3}, "split_k must be a power of two up to 8, not 3"),
-        ({"split_k": 8, "num_ctas": 2}, "up to 4, not 8"),
+        ({"split_k": 9}, "split_k must be from 1 to 8, not 9"),
+        ({"split_k": 8, "num_ctas": 2}, "1 to 4, not 8"),
         ({"persistent": 1}, "persistent must be True or False"),
     ],
 )

@@ -1,7 +1,6 @@
 """The tiles that the cost model picks, held against what the compiler makes of them."""
 
 import itertools
-import json
 import re
 
 import numpy as np
@@ -13,7 +12,7 @@ import quartile as qt
 from problems import layers, shapes
 from quartile._native import cost
 from quartile.ops import _dense, _kernels, _plans, _tiles
-from quartile.ops._work import Extent, Tile, Work
+from quartile.ops._work import Extent, Work
 
 
 def test_tiles_fill_the_gpu_before_they_grow():
@@ -62,33 +61,10 @@ def test_the_largest_tiles_fit(target, kinds, weights, layout):
         assert kernel.warmup(*arguments, *tile.constants, **tile.options).asm["cubin"]
 
 
-def compile_gemm(kinds, M, N, K, tile=None):
-    """The tile, by default the library's, and the kernel with it."""
-    a, b = unwritten(kinds[0], "blocked", M, K), unwritten(kinds[1], "blocked", N, K)
-    arrays = a, b, None, np.empty((M, N), np.float16)
-    tile = tile or _dense._plan_gemm(*arrays, None).choose_tile()
-    arguments = map(_plans.argument, arrays)
-    return tile, _kernels.gemm.warmup(*arguments, *tile.constants, **tile.options)
-
-
-def loads_rows_of_other_tiles(kinds, M, N, K, tile=None):
-    tile, kernel = compile_gemm(kinds, M, N, K, tile)
-    # Blocked scales have maps of three axes, and the address of `a` is the first argument.
-    maps = [each for each in json.loads(kernel.manifest)["tensor_maps"] if len(each["box"]) == 2]
-    rows, columns = (each["box"][1] for each in sorted(maps, key=lambda each: each["address"]))
-    return tile.rows < min(rows, M) or tile.columns < min(columns, N)
-
-
-@pytest.mark.parametrize(
-    "kinds", [("float16", "nvfp4"), ("float16", "float16"), ("nvfp4", "nvfp4")], ids="-".join
-)
-def test_no_pick_is_padded_with_the_rows_of_other_tiles(target, kinds):
-    for shape in (8, 8192, 8192), (32, 2560, 4096), (6144, 16, 2048), (192, 320, 1024):
-        assert not loads_rows_of_other_tiles(kinds, *shape)
-
-
-def test_a_narrow_tile_would_be(target):
-    assert loads_rows_of_other_tiles(("float16", "nvfp4"), 16, 8192, 8192, Tile(16, 32, 256, 256))
+@pytest.mark.parametrize("tokens", [17, 40, 100, 200, 330])
+def test_tiles_fit_the_tokens_on_hopper(tokens):
+    tile = _tiles.choose(Work((Extent(1, tokens, 16896),), 4096, (16, 4)), "sm_90a", 132)
+    assert -tokens % tile.rows < 16 * -(-tokens // tile.rows)
 
 
 def test_every_candidate_fills_the_rows_of_an_mma(target):

@@ -163,10 +163,10 @@ func.func @an_exchange_that_comes_last(%copy: !sum) attributes {tilegpu.cluster 
 // CHECK-LABEL: llvm.func @positions
 // CHECK-NOT:   nvvm.cluster.wait
 // CHECK:       %[[CTA:.*]] = nvvm.read.ptx.sreg.ctaid.x
-// CHECK:       %[[BITS:.*]] = llvm.mlir.constant(3 : i32)
-// CHECK:       llvm.lshr %[[CTA]], %[[BITS]]
+// CHECK:       %[[SIZE:.*]] = llvm.mlir.constant(8 : i32)
+// CHECK:       llvm.udiv %[[CTA]], %[[SIZE]]
 // CHECK:       %[[CTAS:.*]] = nvvm.read.ptx.sreg.nctaid.x
-// CHECK:       llvm.lshr %[[CTAS]],
+// CHECK:       llvm.udiv %[[CTAS]],
 // CHECK:       %[[RANK:.*]] = nvvm.read.ptx.sreg.cluster.ctarank
 // CHECK:       llvm.and %[[RANK]],
 // CHECK:       %[[RANK:.*]] = nvvm.read.ptx.sreg.cluster.ctarank

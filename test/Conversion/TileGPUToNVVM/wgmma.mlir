@@ -38,3 +38,19 @@ func.func @from_registers_by_a_transposed_factor(%b: !n_major) {
   }
   return
 }
+
+// -----
+
+// CHECK-LABEL: llvm.func @only_the_used_columns
+// CHECK:       m64n8k16.f32.f16.f16 {$0, $1, $2, $3}, $4, $5,
+// CHECK-NOT:   wgmma.fence
+// CHECK:       nvvm.wgmma.commit.group
+func.func @only_the_used_columns(%a: !lhs64, %b: !rhs) {
+  tilegpu.roles shared 0 {
+    tilegpu.role "compute" warps 4 {
+      %zero = arith.constant dense<0.0> : !sums
+      %0 = tilegpu.wgmma %a, %b, %zero columns 8 : !lhs64, !rhs, !sums
+    }
+  }
+  return
+}

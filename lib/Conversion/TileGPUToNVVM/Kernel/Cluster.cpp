@@ -51,8 +51,12 @@ static Lowered lowerCtaId(Emitter &e, CtaIdOp op, Operands<CtaIdOp>) {
 
 static Lowered lowerLoadRemote(Emitter &e, LoadRemoteOp op,
                                Operands<LoadRemoteOp> operands) {
-  Value rank = getRank(e, getCtaId(e, ClusterAxis::Part),
-                       e.bitXor(getCtaId(e, ClusterAxis::Split), op.getFlip()));
+  unsigned splits = e.cluster.getSplits();
+  Value own = getCtaId(e, ClusterAxis::Split);
+  if (!llvm::isPowerOf2_32(splits))
+    own = e.bitAnd(own, (splits & -splits) - 1);
+  Value rank =
+      getRank(e, getCtaId(e, ClusterAxis::Part), e.bitXor(own, op.getFlip()));
   Value origin = getRemoteAddress(e, operands.getBuffer().front(), rank);
   return loadRemote(e, origin, op.getBuffer().getType().getMap(),
                     *getLayout(op.getType()), op.getType())

@@ -61,9 +61,11 @@ static Lowered lowerReturn(Emitter &e, func::ReturnOp,
 template <typename X, typename Y, typename Z>
 static Value readAlongAxis(Emitter &e, unsigned axis) {
   // The CTAs of a cluster are neighbours along x.
-  if (axis == 0)
-    return e.lshr(X::create(e, e.getI32Type()),
-                  llvm::Log2_32(e.cluster.getSize()));
+  if (axis == 0) {
+    Value ctas = X::create(e, e.getI32Type());
+    unsigned size = e.cluster.getSize();
+    return size == 1 ? ctas : LLVM::UDivOp::create(e, ctas, e.i32(size));
+  }
   if (axis == 1)
     return Y::create(e, e.getI32Type());
   return Z::create(e, e.getI32Type());

@@ -164,7 +164,10 @@ static void arriveFromWarp(Emitter &e, Value barrier, Reach reach,
   Value pointer = e.toSharedPointer(barrier);
   if (reach != Reach::Own) {
     Value first = reach == Reach::Cluster ? e.i32(0) : getLeaderRank(e);
-    Value rank = ctas == 1 ? first : e.add(first, e.bitAnd(lane, ctas - 1));
+    Value rank =
+        ctas == 1
+            ? first
+            : e.add(first, Value(LLVM::URemOp::create(e, lane, e.i32(ctas))));
     pointer = e.toClusterPointer(getRemoteAddress(e, barrier, rank));
   }
   e.when(e.compare(LLVM::ICmpPredicate::ult, lane, ctas), [&] {

@@ -75,9 +75,11 @@ static Lowered lowerWgmma(Emitter &e, WgmmaOp op, Operands<WgmmaOp> operands,
   int64_t depth = rhsType.getShape()[0],
           step = mmaDepthBits / rhsType.getElementBits();
   // Four lanes share the columns of a row.
-  int64_t width = std::min<int64_t>(
-      getWidest(e),
-      4 * layout.shrink({1, layout.getShape()[1]}).getSize(Dim::Register));
+  int64_t all = layout.getShape()[1];
+  int64_t own = 4 * layout.shrink({1, all}).getSize(Dim::Register);
+  int64_t width = std::min(getWidest(e), own);
+  // Warpgroups that divide the columns run the same instructions.
+  int64_t used = own == all ? op.getColumns().value_or(all) : all;
   FailureOr<SharedMatrix> rhs = getWarpgroupPart(
       e, op, op.getRhs(), operands.getRhs().front(), 1, width, schedule);
   std::optional<SharedMatrix> lhs;
@@ -92,21 +94,26 @@ static Lowered lowerWgmma(Emitter &e, WgmmaOp op, Operands<WgmmaOp> operands,
 
   Type lhsElement = lhs ? cast<BufferType>(lhsType).getElementType()
                         : getElementTypeOrSelf(lhsType);
-  std::string opcode = llvm::formatv(
-      "wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{3}", width, step,
-      getTypeName(lhsElement), getTypeName(rhsType.getElementType()));
   std::string flags = "1, 1, 1";
   if (rhsType.getElementBits() == 16 && lhs)
     flags += lhs->isTransposed() ? ", 1" : ", 0";
   if (rhsType.getElementBits() == 16)
     flags += rhs->isTransposed() ? ", 1" : ", 0";
 
-  SmallVector<Value> results;
-  unsigned count = width / 2;
+  // As constants, the sums that are skipped take no registers.
+  SmallVector<Value> results(layout.getSize(Dim::Register),
+                             used < all ? e.f32(0) : Value());
   for (unsigned first = 0; first < layout.getSize(Dim::Register);
-       first += count) {
+       first += width / 2) {
     SmallVector<int64_t> origin =
         layout.getCoordinates(layout.apply(Dim::Register, first));
+    int64_t columns = std::min(used - origin[1], width);
+    if (columns <= 0)
+      continue;
+    unsigned count = columns / 2;
+    std::string opcode = llvm::formatv(
+        "wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{3}", columns, step,
+        getTypeName(lhsElement), getTypeName(rhsType.getElementType()));
     std::string copies, text;
     SmallVector<Value> inputs;
     auto addInputs = [&](ValueRange values) {
@@ -135,11 +142,11 @@ static Lowered lowerWgmma(Emitter &e, WgmmaOp op, Operands<WgmmaOp> operands,
     }
     ValueRange sums = operands.getAcc().slice(first, count);
     llvm::append_range(inputs, sums);
-    llvm::append_range(
-        results,
+    llvm::copy(
         e.ptx("{" + copies + "\n\twgmma.fence.sync.aligned;" + text + "\n\t}",
               sums.getTypes(), inputs,
-              /*hasEffects=*/true, count));
+              /*hasEffects=*/true, count),
+        results.begin() + first);
   }
   NVVM::WgmmaGroupSyncAlignedOp::create(e);
   return results;

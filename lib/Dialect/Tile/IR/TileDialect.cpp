@@ -81,7 +81,7 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
     return verifyPositive(op, attribute);
   if (llvm::is_contained({kPersistentAttr, kDependentLaunchAttr,
                           kEvictionHintsAttr, kSwapOperandsAttr,
-                          kVectorDotsAttr, kAsyncStoresAttr},
+                          kVectorDotsAttr, kAsyncStoresAttr, kOrderedSumsAttr},
                          name))
     return isa<BoolAttr>(attribute.getValue())
                ? success()

@@ -59,11 +59,15 @@ bool isNumber(Type type) {
              Float4E2M1FNType>(type);
 }
 
+static bool isExtent(int64_t extent) {
+  return extent > 0 && (extent >> llvm::countr_zero<uint64_t>(extent) <= 7 ||
+                        (extent % 8 == 0 && extent <= 256));
+}
+
 bool isTile(Type type) {
   int64_t elements = 1;
   for (int64_t extent : getShape(type)) {
-    if (extent <= 0 || extent >> llvm::countr_zero<uint64_t>(extent) > 7 ||
-        extent > kMaxTileElements / elements)
+    if (!isExtent(extent) || extent > kMaxTileElements / elements)
       return false;
     elements *= extent;
   }

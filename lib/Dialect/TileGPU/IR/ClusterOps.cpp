@@ -9,10 +9,9 @@ using namespace quartile::tilegpu;
 LogicalResult ClusterAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                   unsigned parts, unsigned splits, bool pair,
                                   bool swapped) {
-  if ((parts != 1 && parts != 2) || !llvm::isPowerOf2_32(splits) ||
-      splits > maxSize / parts)
-    return emitError() << "a cluster has 1 or 2 parts, a power of two of "
-                          "splits, and at most "
+  if ((parts != 1 && parts != 2) || splits == 0 || splits > maxSize / parts)
+    return emitError() << "a cluster has 1 or 2 parts, at least one split, "
+                          "and at most "
                        << maxSize << " CTAs";
   if ((pair && parts != 2) || (swapped && !pair))
     return emitError() << "only two parts make a pair, and only a pair swaps";
@@ -36,15 +35,15 @@ LogicalResult JoinPairOp::verify() {
 }
 
 LogicalResult SumSplitsOp::verify() {
-  unsigned splits = getCluster(*this).getSplits();
+  unsigned shares = getCluster(*this).getShares();
   auto isShare = [&](Type tile, Type share) {
     SmallVector<int64_t> shape(cast<ShapedType>(share).getShape());
-    shape[getAxis()] *= splits;
+    shape[getAxis()] *= shares;
     return cast<ShapedType>(tile).getShape() == ArrayRef(shape);
   };
   if (getTiles().empty() ||
       !llvm::equal(getTiles().getTypes(), getResultTypes(), isShare))
-    return emitOpError() << "must give one of " << splits
+    return emitOpError() << "must give one of " << shares
                          << " shares of each tile";
   return success();
 }

@@ -135,6 +135,9 @@ LogicalResult WgmmaOp::verify() {
   Matrix lhs(getLhs());
   if (isa<Float4E2M1FNType>(lhs.element))
     return emitOpError("cannot multiply FP4");
+  if (std::optional<uint32_t> columns = getColumns())
+    if (*columns == 0 || *columns % 8 || *columns > getType().getDimSize(1))
+      return emitOpError("computes a multiple of 8 of its columns");
   return verifyProduct(*this, lhs, Matrix(getRhs()), Matrix(getAcc()), 64, 8);
 }
 

@@ -30,9 +30,12 @@ LogicalResult TensorMapOp::verify() {
   return success();
 }
 
+static int64_t countBytes(BufferType buffer) {
+  return llvm::product_of(buffer.getShape()) * buffer.getElementBits() / 8;
+}
+
 uint32_t TmaLoadOp::getReceivedBytes() {
-  BufferType buffer = getBuffer().getType();
-  return llvm::product_of(buffer.getShape()) * buffer.getElementBits() / 8
+  return getBytes().value_or(countBytes(getBuffer().getType()))
          << getMulticast();
 }
 
@@ -50,18 +53,15 @@ LogicalResult TmaPrefetchOp::verify() {
 }
 
 template <typename CopyOp>
-static LogicalResult verifyBox(CopyOp op, StringRef direction) {
+static LogicalResult verifyBox(CopyOp op, StringRef direction, int64_t bytes) {
   Value operand = op.getMap();
   if (failed(verifyCoordinates(op, operand, op.getCoordinates().size())))
     return failure();
   auto map = operand.getDefiningOp<TensorMapOp>();
   if (!map)
     return success();
-  BufferType buffer = op.getBuffer().getType();
   int64_t boxBytes =
       llvm::product_of(map.getBox(), int64_t{map.getElementBytes()});
-  int64_t bytes =
-      llvm::product_of(buffer.getShape()) * buffer.getElementBits() / 8;
   if (boxBytes != bytes)
     return op.emitOpError() << "copies a box of " << boxBytes << " bytes "
                             << direction << " a buffer of " << bytes;
@@ -76,7 +76,11 @@ LogicalResult TmaLoadOp::verify() {
     return emitOpError("must be in the block that acquires its slot");
   if (getMulticast() && getCluster(*this).getParts() != 2)
     return emitOpError("can multicast only in a cluster of two parts");
-  return verifyBox(*this, "into");
+  int64_t room = countBytes(getBuffer().getType());
+  if (getBytes() > room)
+    return emitOpError() << "fills more than the " << room
+                         << " bytes of its buffer";
+  return verifyBox(*this, "into", getBytes().value_or(room));
 }
 
 LogicalResult TmaStoreOp::verify() {
@@ -91,5 +95,5 @@ LogicalResult TmaStoreOp::verify() {
       llvm::any_of(getSlot().getUsers(), isReleased))
     return emitOpError("must be in the block that waits for its slot, before "
                        "the release");
-  return verifyBox(*this, "from");
+  return verifyBox(*this, "from", countBytes(getBuffer().getType()));
 }

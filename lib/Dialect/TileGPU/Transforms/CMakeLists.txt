@@ -21,6 +21,7 @@ quartile_library(QuartileTileGPUTransforms
   Dots/SpanCutter.cpp
   Grid/DivideTiles.cpp
   Grid/ExchangeSums.cpp
+  Grid/FormTeams.cpp
   Grid/MakePersistent.cpp
   Grid/OverlapLaunches.cpp
   Grid/SplitK.cpp

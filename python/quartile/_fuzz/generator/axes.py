@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from .draft import Block, Draft
 
-PADDED_BLOCKS = (48, 56, 80, 96, 112, 160, 192, 224)
+PADDED_BLOCKS = (24, 40, 48, 56, 72, 80, 96, 112, 136, 160, 176, 192, 224, 248)
 
 
 @dataclass(frozen=True)

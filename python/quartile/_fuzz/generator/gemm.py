@@ -101,6 +101,11 @@ def _write_sum(draft: Draft, frame: Frame, kinds: Kinds, depth: Axis, sums: int,
 
 def write_gemm(draft: Draft) -> None:
     kinds, (height, width) = draw_kinds(draft), _draw_tile(draft)
+    # Few rows by decoded weights leave warps to spare, which then share each step along K.
+    has_teams = draft.maybe(0.12)
+    if has_teams:
+        kinds = draft.one_of("float16", "bfloat16"), draft.one_of("nvfp4", "mxfp4")
+        height, width = draft.one_of(1, 8, 16, 24), draft.one_of(64, 64, 128)
     area = height * width
     dots = draft.weighted({1: 4, 2: area <= 128 * 128})
     sums = draft.between(1, dots)
@@ -109,6 +114,10 @@ def write_gemm(draft: Draft) -> None:
 
     counts = draft.one_of((1, 1), (2, 1), (1, 2), *[(2, 2), (3, 1), (3, 2)] * (area <= 64 * 64))
     depth = draw_depth(draft, kinds, height * dots, width * dots, draft.between(1, 5))
+    if has_teams:
+        draft.features.add("spare warps")
+        draft.options["num_warps"] = draft.one_of(8, 16, 16)
+        depth = draw_axis(draft, draft.one_of(128, 256), depth.count or 1, depth_unit(kinds))
     if area <= 64 * 16 and draft.maybe(0.1):
         # The launcher chooses a schedule by itself for a long K, or for more programs than SMs.
         draft.options.clear()

@@ -18,6 +18,7 @@ _OPTIONS = {
     "eviction_hints": (0.03, (False,)),
     "vector_dots": (0.04, (False,)),
     "async_stores": (0.4, (True, True, True, False)),
+    "ordered_sums": (0.08, (True,)),
 }
 """How often each is given, and its values."""
 
@@ -31,12 +32,14 @@ def draw_options(draft: Draft, elements: int, pair: float, split: float, persist
     if elements >= 256 * 256 or draft.maybe(pair):
         options["num_ctas"] = draft.weighted({2: 15, 1: elements <= 128 * 128})
     if draft.maybe(split):
-        options["split_k"] = draft.weighted({2: 4, 4: 2, 8: options.get("num_ctas") != 2})
+        most = 8 // options.get("num_ctas", 1)
+        splits = {2: 4, 3: 2, 4: 2, 5: 0.5, 6: 0.7, 7: 0.3, 8: 1}
+        options["split_k"] = draft.weighted({n: share for n, share in splits.items() if n <= most})
     if draft.maybe(persistent):
         options["persistent"] = True
     if draft.maybe(0.3):
         # Few warps on a large tile only spill, which takes ptxas long.
-        counts = [each for each in (1, 2, 4, 8, 8, 16) if elements <= each * 32 * 128]
+        counts = [each for each in (1, 2, 4, 8, 8, 16, 16) if elements <= each * 32 * 128]
         options["num_warps"] = draft.one_of(*counts)
 
 

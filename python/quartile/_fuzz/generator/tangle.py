@@ -220,7 +220,7 @@ def write_tangle(draft: Draft) -> None:
     height = draft.weighted(blocks)
     width = min(height if draft.maybe(0.5) else draft.weighted(blocks), 128 * 64 // height)
     if draft.maybe(0.05):
-        width = draft.one_of(*PADDED_BLOCKS[:4])
+        width = draft.one_of(*PADDED_BLOCKS[:7])
     dots = draft.weighted({1: 2, 2: 5, 3: 2 * (height * width <= 64 * 64)})
     schedules.draw_options(draft, 2 * height * width, pair=0.25, split=0.2, persistent=0.3)
     depth = draw_depth(draft, kinds, 2 * height * dots, 2 * width * dots, draft.between(1, 4))

@@ -40,6 +40,7 @@ constexpr llvm::StringLiteral kEvictionHintsAttr = "tile.eviction_hints";
 constexpr llvm::StringLiteral kSwapOperandsAttr = "tile.swap_operands";
 constexpr llvm::StringLiteral kVectorDotsAttr = "tile.vector_dots";
 constexpr llvm::StringLiteral kAsyncStoresAttr = "tile.async_stores";
+constexpr llvm::StringLiteral kOrderedSumsAttr = "tile.ordered_sums";
 constexpr llvm::StringLiteral kNoWarpSpecializeAttr = "tile.no_warp_specialize";
 constexpr llvm::StringLiteral kNoTMAAttr = "tile.no_tma";
 constexpr llvm::StringLiteral kUnguardedAttr = "tile.unguarded";
@@ -67,7 +68,7 @@ bool isNumber(mlir::Type type);
 
 /// Whether `type` is a tensor of rank one or more and at most
 /// `kMaxTileElements` elements, whose extents are 1, 3, 5 or 7 times a power of
-/// two.
+/// two, or multiples of 8 up to 256.
 bool isTile(mlir::Type type);
 
 /// Whether `type` has an extent that is not a power of two.

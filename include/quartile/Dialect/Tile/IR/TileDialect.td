@@ -13,8 +13,9 @@ def Tile_Dialect : Dialect {
   let summary = "Tile programs, independent of any GPU";
   let description = [{
     A kernel is one `func.func` that a grid of programs runs. Each program
-    computes on tiles: ranked tensors whose extents are powers of two, or 3, 5
-    or 7 times one until `tile-pad-extents` has run.
+    computes on tiles: ranked tensors whose extents are powers of two. Until
+    `tile-pad-extents` has run, they may also be 3, 5 or 7 times one, or
+    multiples of 8 up to 256.
     Arithmetic is `arith` and `math`, and control flow is `scf`. This dialect
     adds shapes, memory, reductions and matrix products.
 
@@ -28,7 +29,7 @@ def Tile_Dialect : Dialect {
     | --- | --- | --- |
     | `tile.divisibility` | argument | It is a multiple of this; bytes for a pointer |
     | `tile.num_warps`, `tile.num_stages`, `tile.num_ctas`, `tile.split_k`, `tile.residents` | function | Launch options: counts |
-    | `tile.persistent`, `tile.dependent_launch`, `tile.eviction_hints`, `tile.swap_operands`, `tile.vector_dots`, `tile.async_stores` | function | Launch options: booleans |
+    | `tile.persistent`, `tile.dependent_launch`, `tile.eviction_hints`, `tile.swap_operands`, `tile.vector_dots`, `tile.async_stores`, `tile.ordered_sums` | function | Launch options: booleans |
     | `tile.no_warp_specialize` | function | All warps run the same code |
     | `tile.no_tma` | function | No guard on extents or strides may be assumed |
     | `tile.unguarded` | function | No guard on signs may be assumed either |

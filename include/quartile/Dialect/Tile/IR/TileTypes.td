@@ -53,7 +53,8 @@ def Tile_ViewType : TypeDef<Tile_Dialect, "View"> {
 
 class Tile_TileOf<list<Type> elements, string what>
     : RankedTensorOf<elements, [CPred<"::quartile::tile::isTile($_self)">]> {
-  let summary = what # " whose extents are 1, 3, 5 or 7 times a power of two";
+  let summary = what # " whose extents are 1, 3, 5 or 7 times a power of two, "
+                       "or multiples of 8 up to 256";
 }
 
 class Tile_ScalarOrTileOf<list<Type> elements, string what>

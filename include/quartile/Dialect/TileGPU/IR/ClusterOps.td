@@ -62,8 +62,9 @@ def TileGPU_JoinPairOp : TileGPU_Op<"join_pair", [
 def TileGPU_SumSplitsOp : TileGPU_Op<"sum_splits"> {
   let summary = "Add up the tiles of all splits, and keep a share of each sum";
   let description = [{
-    Split `s` gets the `s`th share along `axis`. Tiles are added in the order of
-    the splits, so the result is the same in every run.
+    Split `s` gets the `s`th share along `axis`. The shares are the largest
+    power of two that the splits allow, and any further splits get zeros. Tiles
+    are added in a fixed order, so the result is the same in every run.
 
     ```mlir
     %rows = tilegpu.sum_splits %acc axis 0 : tensor<128x64xf32> -> tensor<32x64xf32>
@@ -82,7 +83,8 @@ def TileGPU_LoadRemoteOp : TileGPU_Op<"load_remote"> {
   let summary = "Read a tile from the shared memory of another split";
   let description = [{
     `buffer` names the same place in this CTA's memory. The other split's number
-    is that of this one, exclusive-or `flip`.
+    is `flip`, exclusive-or the low bits of this one's: those below the largest
+    power of two that divides the number of splits.
 
     ```mlir
     %x = tilegpu.load_remote %b flip 2

@@ -91,17 +91,21 @@ def TileGPU_WgmmaOp : TileGPU_Op<"wgmma", [
     a `wgmma_wait` covers the op, its operands are busy and its result may go
     only to another `wgmma`.
 
+    With `columns`, only that many matter. The others may be anything, and take
+    no time or registers unless warpgroups divide the columns.
+
     ```mlir
     %d = tilegpu.wgmma %a, %b, %c : tensor<64x64xf16>, !b, tensor<64x128xf32>
     ```
   }];
   let arguments = (ins
       AnyTypeOf<[TileGPU_SharedBuffer, AnyStaticShapeTensor]>:$lhs,
-      TileGPU_SharedBuffer:$rhs, 2DTensorOf<[F32]>:$acc);
+      TileGPU_SharedBuffer:$rhs, 2DTensorOf<[F32]>:$acc,
+      OptionalAttr<I32Attr>:$columns);
   let results = (outs 2DTensorOf<[F32]>:$result);
   let assemblyFormat = [{
-    $lhs `,` $rhs `,` $acc attr-dict `:` type($lhs) `,` qualified(type($rhs)) `,`
-    type($acc)
+    $lhs `,` $rhs `,` $acc (`columns` $columns^)? attr-dict `:` type($lhs) `,`
+    qualified(type($rhs)) `,` type($acc)
   }];
   let hasVerifier = 1;
 }

@@ -85,6 +85,8 @@ def TileGPU_ClusterAttr : AttrDef<TileGPU_Dialect, "Cluster"> {
   let extraClassDeclaration = [{
     static constexpr unsigned maxSize = 8;
     unsigned getSize() const { return getParts() * getSplits(); }
+    /// How many of the splits have a share of the epilogue.
+    unsigned getShares() const { return ::llvm::bit_floor(getSplits()); }
   }];
 }
 
@@ -228,7 +230,9 @@ def TileGPU_RegisterProduct : TileGPU_Interface<"RegisterProduct"> {
   }];
   let methods = [
     InterfaceMethod<"The left factor: a buffer or a tile.", "::mlir::Value", "getLhs">,
-    InterfaceMethod<"The sums that it adds to.", "::mlir::OpOperand &", "getAccMutable">
+    InterfaceMethod<"The sums that it adds to.", "::mlir::OpOperand &", "getAccMutable">,
+    InterfaceMethod<"How many of their columns matter, unless all do.",
+                    "std::optional<uint32_t>", "getColumns">
   ];
 }
 

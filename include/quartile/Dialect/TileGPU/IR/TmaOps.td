@@ -35,7 +35,8 @@ def TileGPU_TmaLoadOp : TileGPU_Op<"tma_load", [AttrSizedOperandSegments]> {
   let description = [{
     What lies outside the array arrives as zero bytes. With `multicast`, the box
     goes to the same place in both parts of the program. `policy` is an encoded
-    eviction policy for the L2 cache.
+    eviction policy for the L2 cache. With `bytes`, the box fills only that much
+    of the buffer, from its start.
 
     ```mlir
     tilegpu.tma_load %map[%row, %column] into %a of %slot
@@ -45,10 +46,10 @@ def TileGPU_TmaLoadOp : TileGPU_Op<"tma_load", [AttrSizedOperandSegments]> {
   let arguments = (ins TileGPU_TensorMapType:$map, Variadic<I32>:$coordinates,
                        Arg<TileGPU_SharedBuffer, "", [MemWrite]>:$buffer,
                        TileGPU_SlotType:$slot, Optional<I64>:$policy,
-                       UnitAttr:$multicast);
+                       UnitAttr:$multicast, OptionalAttr<I32Attr>:$bytes);
   let assemblyFormat = [{
     $map `[` $coordinates `]` `into` $buffer `of` $slot (`multicast` $multicast^)?
-    (`policy` $policy^)? attr-dict `:` qualified(type($buffer))
+    (`bytes` $bytes^)? (`policy` $policy^)? attr-dict `:` qualified(type($buffer))
   }];
   let extraClassDeclaration = [{
     /// What arrives in each CTA if all of them run the op.

@@ -54,6 +54,16 @@ def ExchangeSumsPass : SchedulePass<"tilegpu-exchange-sums"> {
   }];
 }
 
+def FormTeamsPass : SchedulePass<"tilegpu-form-teams"> {
+  let summary = "Share each trip of the K loop among the warpgroups of a CTA";
+  let description = [{
+    Where the compute role has more warpgroups than its sums have runs of 64
+    rows, it becomes several roles. Each decodes and multiplies a part of every
+    trip's slices, and the first adds up their sums. Without `tile.num_warps`,
+    small tiles get the warps for this.
+  }];
+}
+
 def OverlapLaunchesPass : SchedulePass<"tilegpu-overlap-launches"> {
   let summary = "Let a kernel with dots start before the previous one ends";
   let description = [{

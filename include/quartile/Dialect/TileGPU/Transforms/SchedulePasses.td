@@ -82,7 +82,7 @@ def SliceDotsPass : SchedulePass<"tilegpu-slice-dots"> {
 }
 
 def NarrowDotsPass : SchedulePass<"tilegpu-narrow-dots"> {
-  let summary = "Leave the padded columns out of MMAs into tensor memory";
+  let summary = "Leave the padded columns out of MMAs";
   let description = [{
     A dot whose right factor comes from a load with a `used` shape gets the
     number of columns that matter, as `used_columns`.

@@ -16,8 +16,13 @@ int64_t
 tilegpu::getAccumulatorRegisters(ArrayRef<RankedTensorType> accumulators,
                                  unsigned numWarps) {
   int64_t elements = 0;
-  for (RankedTensorType type : accumulators)
-    elements += type.getNumElements();
+  for (RankedTensorType type : accumulators) {
+    // Warps that divide the columns hold their padding too.
+    constexpr int64_t warpRows = 16;
+    bool skipsPadding = type.getDimSize(0) >= warpRows * numWarps;
+    int64_t used = type.getNumElements();
+    elements += skipsPadding ? used : llvm::PowerOf2Ceil(used);
+  }
   return elements / (int64_t{numWarps} * warpSize);
 }
 
@@ -58,8 +63,12 @@ SmallVector<RankedTensorType> tilegpu::getLiveAccumulators(Operation *root) {
         claimed.contains(op->getResult(0)))
       return;
     Value sum = op->getResult(0);
-    sums.emplace_back(cast<RankedTensorType>(sum.getType()),
-                      claim(sum, claimed, positions));
+    auto type = cast<RankedTensorType>(sum.getType());
+    if (auto product = dyn_cast<RegisterProductOpInterface>(op))
+      if (std::optional<uint32_t> columns = product.getColumns())
+        type = RankedTensorType::get({type.getDimSize(0), *columns},
+                                     type.getElementType());
+    sums.emplace_back(type, claim(sum, claimed, positions));
   });
 
   SmallVector<RankedTensorType> most;

@@ -8,7 +8,8 @@
 namespace quartile::tilegpu {
 
 /// The largest set of accumulators that the threads under `root` hold at one
-/// time. One lives on in what is computed from it element by element.
+/// time. One lives on in what is computed from it element by element. The
+/// types leave out the columns that products skip.
 llvm::SmallVector<mlir::RankedTensorType>
 getLiveAccumulators(mlir::Operation *root);
 

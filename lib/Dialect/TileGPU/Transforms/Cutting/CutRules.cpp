@@ -36,18 +36,6 @@ RankedTensorType tilegpu::divideType(Type tile, unsigned axis, int64_t parts) {
   return cast<RankedTensorType>(withShape(tile, shape));
 }
 
-/// Parts are the high bits of an axis, so a reshape keeps them if one of its
-/// source's axes starts at the same bit.
-static std::optional<unsigned> findSourceAxis(ReshapeOp op, unsigned axis) {
-  int64_t outer = llvm::product_of(getCutShape(op).take_front(axis));
-  for (auto [source, extent] : llvm::enumerate(shapeOf(op.getSrc()))) {
-    if (outer == 1 && extent > 1)
-      return source;
-    outer /= extent;
-  }
-  return std::nullopt;
-}
-
 static bool keepsAxis(Operation *op, unsigned axis) {
   return TypeSwitch<Operation *, bool>(op)
       .Case([](arith::ConstantOp constant) {

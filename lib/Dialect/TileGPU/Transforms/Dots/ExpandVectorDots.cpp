@@ -137,7 +137,8 @@ namespace {
 struct ExpandVectorDotsPass
     : tilegpu::impl::ExpandVectorDotsPassBase<ExpandVectorDotsPass> {
   void runOnOperation() override {
-    if (tile::getSwitch(getOperation(), tile::kVectorDotsAttr) == false)
+    if (tile::getSwitch(getOperation(), tile::kVectorDotsAttr) == false ||
+        tile::getSwitch(getOperation(), tile::kOrderedSumsAttr) == true)
       return;
     for (AccumulatorChain &chain : AccumulatorChain::findAll(getOperation()))
       expandChain(chain);

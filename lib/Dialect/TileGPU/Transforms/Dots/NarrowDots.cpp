@@ -26,7 +26,8 @@ struct NarrowDotsPass : tilegpu::impl::NarrowDotsPassBase<NarrowDotsPass> {
     const Target *target = getTarget(kernel);
     if (!target)
       return signalPassFailure();
-    if (!target->mma.skipsColumns)
+    // Each CTA of a pair supplies a half of the padded columns.
+    if (getCluster(kernel).getPair())
       return;
     for (Operation *dot : findDots(kernel)) {
       Value rhs = DotOperands(dot).factors[1]->get();

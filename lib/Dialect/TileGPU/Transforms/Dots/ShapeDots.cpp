@@ -72,7 +72,7 @@ static void padWithAnything(OpBuilder &builder, OpOperand &operand,
         if (!load || !canGrow(load, part.axis))
           return repeat(builder, source, part);
         auto copy = cast<tile::ViewLoadOp>(OpBuilder(load).clone(*load));
-        if (load.getConfined() && !load.getUsed())
+        if (!load.getUsed())
           copy.setUsed(load.getType().getShape());
         Value larger = copy->getResult(0);
         larger.setType(

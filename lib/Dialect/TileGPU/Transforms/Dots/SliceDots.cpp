@@ -107,8 +107,10 @@ static int64_t chooseSpan(const DotGroup &group, int64_t room) {
 static void slice(DotGroup &group, const Target &target, int64_t room,
                   bool allowsSpans) {
   OpBuilder builder(group.back());
-  bool permutes =
-      target.mma.takesLhsFromRegisters && isWorthPermuting(group, room);
+  auto kernel = group.front()->getParentOfType<func::FuncOp>();
+  bool permutes = target.mma.takesLhsFromRegisters &&
+                  tile::getSwitch(kernel, tile::kOrderedSumsAttr) != true &&
+                  isWorthPermuting(group, room);
   int64_t span = permutes && allowsSpans ? chooseSpan(group, room) : sliceDepth;
   SliceOrder order = SliceOrder::Stored;
   if (permutes)

@@ -9,6 +9,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Cutting/Sharing.h"
+#include "Support/Factors.h"
 #include "Support/Preconditions.h"
 
 #include "quartile/Cost/DotRules.h"
@@ -93,9 +94,9 @@ struct DivideTilesPass : tilegpu::impl::DivideTilesPassBase<DivideTilesPass> {
     std::string obstacle =
         dots.empty() ? "it has no dot" : "the target has no clusters";
     if (!dots.empty() && target->hasClusters()) {
-      ArrayRef<int64_t> shape = getCutShape(dots.front());
+      auto [lhs, rhs] = DotOperands(dots.front()).factors;
       unsigned best = cost::chooseDividedAxis(
-          {shape[0], shape[1]},
+          {getUsedExtent(lhs->get(), 0), getUsedExtent(rhs->get(), 1)},
           tile::getSwitch(kernel, tile::kSwapOperandsAttr) == true);
       obstacle = divide(dots, best, *target);
       if (obstacle.empty() || divide(dots, 1 - best, *target).empty())

@@ -42,15 +42,51 @@ static bool comesLast(SumSplitsOp sums) {
 }
 
 /// At each step the CTAs read from different CTAs, so that none is a
-/// bottleneck. A balanced tree of additions gives all of them the same order.
+/// bottleneck. A tree of aligned pairs gives all of them the same order.
 static Value addSplits(OpBuilder &builder, Value buffer, Type type,
                        unsigned first, unsigned count) {
   if (count == 1)
     return LoadRemoteOp::create(builder, buffer.getLoc(), type, buffer, first);
-  unsigned half = count / 2;
+  unsigned half = llvm::bit_floor(count - 1);
   Value near = addSplits(builder, buffer, type, first, half);
-  Value far = addSplits(builder, buffer, type, first + half, half);
+  Value far = addSplits(builder, buffer, type, first + half, count - half);
   return arith::AddFOp::create(builder, buffer.getLoc(), near, far);
+}
+
+static SmallVector<Value> readShares(OpBuilder &builder, SumSplitsOp sums,
+                                     ValueRange buffers, Value split) {
+  Location loc = sums.getLoc();
+  SmallVector<Value> shares;
+  for (auto [type, buffer] : llvm::zip(sums.getResultTypes(), buffers)) {
+    ArrayRef<int64_t> shape = tile::getShape(type);
+    SmallVector<Value> offsets(2, createI32(builder, loc, 0));
+    offsets[sums.getAxis()] = arith::MulIOp::create(
+        builder, loc, split, createI32(builder, loc, shape[sums.getAxis()]));
+    Value own = BufferSliceOp::create(builder, loc, buffer, offsets, shape);
+    shares.push_back(
+        addSplits(builder, own, type, 0, getCluster(sums).getSplits()));
+  }
+  return shares;
+}
+
+/// The same where the last splits have no share.
+static SmallVector<Value> readSharesIfAny(OpBuilder &builder, SumSplitsOp sums,
+                                          ValueRange buffers, Value split) {
+  Value hasShare = arith::CmpIOp::create(
+      builder, sums.getLoc(), arith::CmpIPredicate::ult, split,
+      createI32(builder, sums.getLoc(), getCluster(sums).getShares()));
+  auto read = [&](OpBuilder &inner, Location loc) {
+    scf::YieldOp::create(inner, loc, readShares(inner, sums, buffers, split));
+  };
+  auto skip = [&](OpBuilder &inner, Location loc) {
+    SmallVector<Value> zeros;
+    for (Type type : sums.getResultTypes())
+      zeros.push_back(
+          arith::ConstantOp::create(inner, loc, inner.getZeroAttr(type)));
+    scf::YieldOp::create(inner, loc, zeros);
+  };
+  return scf::IfOp::create(builder, sums.getLoc(), hasShare, read, skip)
+      .getResults();
 }
 
 static void exchange(SumSplitsOp sums) {
@@ -76,17 +112,14 @@ static void exchange(SumSplitsOp sums) {
     StoreSharedOp::create(builder, loc, tile, buffer);
   RingCommitOp::create(builder, loc, ring, acquire.getSlot(), Agent::Threads);
 
-  RingWaitOp wait = consumeSlot(builder, ring, Agent::Threads);
+  auto wait = RingWaitOp::create(builder, loc, ring, Agent::Threads);
   Value split = CtaIdOp::create(builder, loc, ClusterAxis::Split);
-  for (auto [share, buffer] : llvm::zip(sums.getShares(), wait.getBuffers())) {
-    ArrayRef<int64_t> shape = tile::getShape(share.getType());
-    SmallVector<Value> offsets(2, createI32(builder, loc, 0));
-    offsets[sums.getAxis()] = arith::MulIOp::create(
-        builder, loc, split, createI32(builder, loc, shape[sums.getAxis()]));
-    Value own = BufferSliceOp::create(builder, loc, buffer, offsets, shape);
-    share.replaceAllUsesWith(addSplits(builder, own, share.getType(), 0,
-                                       getCluster(sums).getSplits()));
-  }
+  ClusterAttr cluster = getCluster(sums);
+  auto read =
+      cluster.getShares() == cluster.getSplits() ? readShares : readSharesIfAny;
+  sums->replaceAllUsesWith(read(builder, sums, wait.getBuffers(), split));
+  // Behind the epilogue, the release would wait for its stores.
+  RingReleaseOp::create(builder, loc, ring, wait.getSlot(), Agent::Threads);
   sums.erase();
 }
 

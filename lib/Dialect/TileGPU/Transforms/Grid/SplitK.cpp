@@ -1,7 +1,8 @@
 //===- SplitK.cpp - The K loop on several CTAs ----------------------------===//
 //
 // Each split takes a run of the loop's trips and starts from zero. The initial
-// values are added to the shares of the sums, once.
+// values are added to the shares of the sums, once. Shares are a power of two,
+// so any further splits repeat a share's epilogue and write nothing.
 //
 // Requires: the loop only adds to its accumulators, and the CTAs can share the
 // epilogue: see Sharing.cpp. The order of the additions changes.
@@ -95,18 +96,36 @@ static Value countTripsOnHost(ImplicitLocOpBuilder &b, scf::ForOp loop) {
       b.createOrFold<arith::AddIOp>(span, spare), loop.getStep());
 }
 
-static void takeOwnTrips(scf::ForOp loop, Value split, int64_t splits) {
+/// Each split takes whole groups of this many trips. Ordered sums must divide K
+/// alike whatever a trip's depth.
+static int64_t countGroupedTrips(func::FuncOp kernel) {
+  if (tile::getSwitch(kernel, tile::kOrderedSumsAttr) != true)
+    return 1;
+  Type factor = findDots(kernel).front()->getOperand(0).getType();
+  return std::max<int64_t>(cost::orderedSplitDepth / tile::getShape(factor)[1],
+                           1);
+}
+
+static void takeOwnTrips(scf::ForOp loop, Value split, int64_t splits,
+                         int64_t grouped) {
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
   if (Type type = loop.getStep().getType(); type != split.getType())
     split = arith::ExtUIOp::create(b, type, split);
   Value trips =
       b.createOrFold<arith::CeilDivUIOp>(getSpan(b, loop), loop.getStep());
   Value count = createIndex(b, loop, splits);
-  Value each = arith::DivUIOp::create(b, trips, count);
-  Value longer = arith::RemUIOp::create(b, trips, count);
+  Value size = grouped > 1 ? createIndex(b, loop, grouped) : Value();
+  Value groups = size ? arith::CeilDivUIOp::create(b, trips, size) : trips;
+  Value each = arith::DivUIOp::create(b, groups, count);
+  Value longer = arith::RemUIOp::create(b, groups, count);
   auto getFirstTrip = [&](Value number) -> Value {
-    return arith::AddIOp::create(b, arith::MulIOp::create(b, number, each),
-                                 arith::MinSIOp::create(b, number, longer));
+    Value group =
+        arith::AddIOp::create(b, arith::MulIOp::create(b, number, each),
+                              arith::MinSIOp::create(b, number, longer));
+    if (!size)
+      return group;
+    return arith::MinUIOp::create(b, arith::MulIOp::create(b, group, size),
+                                  trips);
   };
   Value one = createIndex(b, loop, 1), first = getFirstTrip(split);
   Value next = getFirstTrip(arith::AddIOp::create(b, split, one));
@@ -123,6 +142,29 @@ static void takeOwnTrips(scf::ForOp loop, Value split, int64_t splits) {
   loop.setUnsignedCmp(true);
 }
 
+/// Whether the epilogue loads what it stores, so that no CTA may repeat it.
+static bool updatesInPlace(func::FuncOp kernel, const TileCut &cut) {
+  return llvm::any_of(findAccesses(kernel), [&](Operation *load) {
+    return !writesGlobalMemory(load) &&
+           llvm::any_of(cut.getWrites(), [&](Operation *write) {
+             return writesGlobalMemory(write) && mayAlias(load, write);
+           });
+  });
+}
+
+/// Has the splits beyond the shares repeat the first ones, short of writing.
+static void repeatShares(TileCut &cut, Value split, int64_t shares) {
+  ImplicitLocOpBuilder b(split.getLoc(), split.getDefiningOp()->getNextNode());
+  Value count = arith::ConstantIntOp::create(b, shares, 32);
+  Value hasShare =
+      arith::CmpIOp::create(b, arith::CmpIPredicate::ult, split, count);
+  cut.begin(arith::RemUIOp::create(b, split, count));
+  for (Operation *write : cut.getWrites()) {
+    b.setInsertionPoint(write);
+    write->moveBefore(scf::IfOp::create(b, hasShare).thenYield());
+  }
+}
+
 namespace {
 /// How the epilogue is shared out.
 struct Plan {
@@ -133,7 +175,7 @@ struct Plan {
 
 struct SplitKPass : tilegpu::impl::SplitKPassBase<SplitKPass> {
   Plan plan(scf::ForOp loop, int64_t splits, unsigned axis) {
-    Plan plan = {TileCut(splits), axis};
+    Plan plan = {TileCut(llvm::bit_floor<uint64_t>(splits)), axis};
     plan.cut.provide(loop.getResults(), axis);
     plan.cut.needFor(
         llvm::to_vector(llvm::make_pointer_range(loop.getInitArgsMutable())),
@@ -154,12 +196,20 @@ struct SplitKPass : tilegpu::impl::SplitKPassBase<SplitKPass> {
   void split(scf::ForOp loop, Plan &plan, unsigned splits) {
     func::FuncOp kernel = getOperation();
     ClusterAttr cluster = getCluster(kernel);
+    unsigned shares = llvm::bit_floor(splits);
+    if (shares < splits && updatesInPlace(kernel, plan.cut)) {
+      emitRemark(loop.getLoc(), "an epilogue that loads what it stores needs "
+                                "a power of two of splits");
+      splits = shares;
+    }
     kernel->setAttr(clusterAttrName,
                     ClusterAttr::get(&getContext(), cluster.getParts(), splits,
                                      cluster.getPair(), cluster.getSwapped()));
     emitRemark(loop.getLoc()) << "K is split over " << splits << " CTAs";
-    takeOwnTrips(loop, beginSharing(kernel, plan.cut, ClusterAxis::Split),
-                 splits);
+    Value split = beginSharing(kernel, plan.cut, ClusterAxis::Split);
+    if (shares < splits)
+      repeatShares(plan.cut, split, shares);
+    takeOwnTrips(loop, split, splits, countGroupedTrips(kernel));
 
     ImplicitLocOpBuilder b(loop.getLoc(), loop);
     Value zero = arith::ConstantOp::create(
@@ -190,6 +240,7 @@ struct SplitKPass : tilegpu::impl::SplitKPassBase<SplitKPass> {
     if (loop->getParentOp() != kernel || llvm::is_contained(shape, 1) ||
         kernel->hasAttr(tile::kNoTMAAttr) ||
         tile::getSwitch(kernel, tile::kPersistentAttr) == true ||
+        tile::getSwitch(kernel, tile::kOrderedSumsAttr) == true ||
         llvm::product_of(shape) * loop.getNumResults() > cost::mostSplitSums ||
         !loop.getStep().getType().isInteger(32) ||
         !llvm::all_of(loop->getOperands().take_front(3), isKnown) ||
@@ -219,9 +270,9 @@ struct SplitKPass : tilegpu::impl::SplitKPassBase<SplitKPass> {
     if (splits == 1 || cluster.getSplits() > 1)
       return;
     if (int64_t most = ClusterAttr::maxSize / cluster.getParts();
-        requested && (!llvm::isPowerOf2_64(splits) || splits > most)) {
-      emitError(kernel.getLoc()) << "split_k must be a power of two up to "
-                                 << most << ", not " << splits;
+        requested && (splits < 1 || splits > most)) {
+      emitError(kernel.getLoc())
+          << "split_k must be from 1 to " << most << ", not " << splits;
       return signalPassFailure();
     }
 

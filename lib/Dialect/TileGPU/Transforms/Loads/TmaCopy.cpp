@@ -120,8 +120,7 @@ SmallVector<int64_t> TmaCopy::getFilledShape() {
     for (unsigned axis : {0, 1})
       shape[axis] = std::max(getUsedExtent(load, axis), granule[axis]);
   else if (!isBlocked() && load.getUsed())
-    shape[outerAxis] =
-        llvm::alignTo(getUsedExtent(load, outerAxis), patternRows);
+    shape[outerAxis] = getUsedExtent(load, outerAxis);
   return shape;
 }
 
@@ -165,6 +164,14 @@ void TmaCopy::fill(OpBuilder &builder, Value buffer, Value slot) {
                                     createI32(builder, loc, -granule[axis]));
     return builder.createOrFold<arith::AddIOp>(loc, start, place);
   };
+  // The rows of a padded tile leave the end of their slice unfilled.
+  auto slice = llvm::map_to_vector(box, [](int64_t extent) -> int64_t {
+    return llvm::PowerOf2Ceil(extent);
+  });
+  IntegerAttr bytes;
+  if (slice != box)
+    bytes = builder.getI32IntegerAttr(llvm::product_of(box) *
+                                      bufferType.getElementBits() / 8);
   for (int64_t row = 0; row < shape[0]; row += box[0]) {
     for (int64_t column = 0; column < shape[1]; column += box[1]) {
       SmallVector<Value> place = {getPlace(0, row), getPlace(1, column)};
@@ -173,8 +180,8 @@ void TmaCopy::fill(OpBuilder &builder, Value buffer, Value slot) {
       SmallVector<Value> coordinates = view.getCoordinates(builder, start);
       TmaLoadOp::create(
           builder, loc, map, coordinates,
-          builder.createOrFold<BufferSliceOp>(loc, buffer, place, box), slot,
-          policy, multicastAxis.has_value());
+          builder.createOrFold<BufferSliceOp>(loc, buffer, place, slice), slot,
+          policy, multicastAxis.has_value(), bytes);
     }
   }
 }

@@ -69,19 +69,57 @@ bool tilegpu::loadsScales(Operation *load) {
          servesAsScales(load->getResult(0));
 }
 
+std::optional<unsigned> tilegpu::findSourceAxis(tile::ReshapeOp op,
+                                                unsigned axis) {
+  int64_t outer = llvm::product_of(op.getType().getShape().take_front(axis));
+  for (auto [source, extent] :
+       llvm::enumerate(tile::getShape(op.getSrc().getType()))) {
+    if (outer == 1 && extent > 1)
+      return source;
+    outer /= extent;
+  }
+  return std::nullopt;
+}
+
+/// The axis of the operands of `op` from which `axis` of its result is computed
+/// position by position, as far as they are equally long.
+static std::optional<unsigned> findOperandAxis(Operation *op, unsigned axis) {
+  if (auto reshape = dyn_cast<tile::ReshapeOp>(op))
+    return findSourceAxis(reshape, axis);
+  if (auto trans = dyn_cast<tile::TransOp>(op))
+    return trans.getOrder()[axis];
+  if (op->hasTrait<OpTrait::Elementwise>() ||
+      isa<tile::ApplyScaleOp, tile::SliceOp, tile::BroadcastOp, tile::UnpackOp,
+          tile::AddPtrOp, tile::LoadOp, SpanOp>(op))
+    return axis;
+  return std::nullopt;
+}
+
 int64_t tilegpu::getUsedExtent(Value factor, unsigned axis) {
+  // What is computed from padding is padding, as is a gather that it indexes.
   int64_t extent = tile::getShape(factor.getType())[axis];
-  while (Operation *op = factor.getDefiningOp()) {
-    if (auto load = dyn_cast<tile::ViewLoadOp>(op); load && load.getUsed())
-      return load.getUsedAttr()[axis];
-    if (auto trans = dyn_cast<tile::TransOp>(op))
-      axis = trans.getOrder()[axis];
-    else if (!isa<tile::ApplyScaleOp, tile::SliceOp, arith::ExtFOp,
-                  arith::TruncFOp, arith::MulFOp>(op))
-      break;
-    factor = op->getOperand(0);
-    if (tile::getShape(factor.getType())[axis] != extent)
-      break;
+  SetVector<std::pair<Value, unsigned>> sources;
+  sources.insert({factor, axis});
+  for (unsigned i = 0; i < sources.size(); ++i) {
+    auto [value, along] = sources[i];
+    Operation *op = value.getDefiningOp();
+    int64_t length = tile::getShape(value.getType())[along];
+    if (auto load = dyn_cast_if_present<tile::ViewLoadOp>(op);
+        load && load.getUsed() && length == extent &&
+        load.getUsedAttr()[along] < extent)
+      return load.getUsedAttr()[along];
+    std::optional<unsigned> source =
+        op ? findOperandAxis(op, along) : std::nullopt;
+    if (!source)
+      continue;
+    for (Value operand : op->getOperands()) {
+      // Between reshapes, the axis may be the high bits of a longer one.
+      ArrayRef<int64_t> shape = tile::getShape(operand.getType());
+      if (*source < shape.size() &&
+          (isa<tile::ReshapeOp>(op) ? shape[*source] >= extent
+                                    : shape[*source] == length))
+        sources.insert({operand, *source});
+    }
   }
   return extent;
 }

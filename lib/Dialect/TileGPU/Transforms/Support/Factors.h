@@ -25,6 +25,9 @@ llvm::SmallVector<mlir::Operation *> findMatrixLoads(mlir::Value factor,
 /// Whether `load` gives a matrix that serves only as block scales.
 bool loadsScales(mlir::Operation *load);
 
+/// The axis of the source of `op` that starts at the same high bit as `axis`.
+std::optional<unsigned> findSourceAxis(tile::ReshapeOp op, unsigned axis);
+
 /// How much of `factor` along `axis` is known to be more than padding.
 int64_t getUsedExtent(mlir::Value factor, unsigned axis);
 

@@ -106,7 +106,8 @@ SmallVector<int64_t> MappedView::getBoxShape(ArrayRef<int64_t> shape) {
   if (isBlocked())
     return box;
   box[innerAxis] = getSwizzleWidth(box[innerAxis], bits) * 8 / bits;
-  box[1 - innerAxis] = std::gcd(box[1 - innerAxis], maxBoxExtent);
+  if (int64_t &rows = box[1 - innerAxis]; rows > maxBoxExtent)
+    rows = std::gcd(rows, maxBoxExtent);
   return box;
 }
 

@@ -20,7 +20,8 @@ static void replaceDot(tile::DotOp dot, Stager &stager, bool lhsIsBound) {
     lhs = stager.getFactor(lhs, 1);
   Value rhs = stager.getFactor(dot.getRhs(), 0);
   OpBuilder builder(dot);
-  Value sum = WgmmaOp::create(builder, dot.getLoc(), lhs, rhs, dot.getAcc());
+  Value sum = WgmmaOp::create(builder, dot.getLoc(), lhs, rhs, dot.getAcc(),
+                              getUsedColumns(dot));
   dot.replaceAllUsesWith(
       WgmmaWaitOp::create(builder, dot.getLoc(), sum, 0).getResult());
   dot.erase();

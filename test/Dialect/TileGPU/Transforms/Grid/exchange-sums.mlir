@@ -62,3 +62,20 @@ func.func @four_splits_are_added_as_a_tree(%x: !sum) -> tensor<16x32xf32>
   %0 = tilegpu.sum_splits %x axis 0 : !sum -> tensor<16x32xf32>
   return %0 : tensor<16x32xf32>
 }
+
+// CHECK-LABEL: @a_third_split_has_no_share
+// CHECK:       %[[HAS:.*]] = arith.cmpi ult, %{{.*}}, %c2
+// CHECK:       scf.if %[[HAS]]
+// CHECK:       %[[A:.*]] = tilegpu.load_remote %{{.*}} flip 0
+// CHECK-NEXT:  %[[B:.*]] = tilegpu.load_remote %{{.*}} flip 1
+// CHECK-NEXT:  %[[NEAR:.*]] = arith.addf %[[A]], %[[B]]
+// CHECK-NEXT:  %[[C:.*]] = tilegpu.load_remote %{{.*}} flip 2
+// CHECK-NEXT:  arith.addf %[[NEAR]], %[[C]]
+// CHECK:       else
+// CHECK-NEXT:  arith.constant dense<0.0
+// CHECK:       tilegpu.ring.release
+func.func @a_third_split_has_no_share(%x: !sum) -> !share
+    attributes {tilegpu.cluster = #tilegpu.cluster<splits = 3>} {
+  %0 = tilegpu.sum_splits %x axis 0 : !sum -> !share
+  return %0 : !share
+}

@@ -25,6 +25,39 @@ func.func @shares_of_rows(%a: !f, %b: !f, %out: !out, %i: i32, %n: i32) attribut
   return
 }
 
+// CHECK-LABEL: @five_splits_have_four_shares
+// CHECK-SAME:  #tilegpu.cluster<splits = 5>
+// CHECK:       %[[SPLIT:.*]] = tilegpu.cta_id split
+// CHECK:       %[[HAS:.*]] = arith.cmpi ult, %[[SPLIT]], %c4
+// CHECK:       %[[SHARE:.*]] = tilegpu.sum_splits {{.*}} -> tensor<16x64xf32>
+// CHECK:       scf.if %[[HAS]]
+// CHECK:       tile.view_store {{.*}}, %[[SHARE]]
+func.func @five_splits_have_four_shares(%a: !f, %out: !out, %i: i32) attributes {tile.split_k = 5 : i32} {
+  %zero = arith.constant dense<0.0> : !sum
+  // expected-remark @below {{K is split over 5 CTAs}}
+  %0 = scf.for %k = %i to %i step %i iter_args(%acc = %zero) -> !sum : i32 {
+    %next = tile.dot %a, %a, %acc : !f, !f -> !sum
+    scf.yield %next : !sum
+  }
+  tile.view_store %out[%i, %i], %0 : !out, !sum
+  return
+}
+
+// CHECK-LABEL: @ordered_splits_start_at_multiples_of_512
+// CHECK:       %[[GROUPS:.*]] = arith.ceildivui %{{.*}}, %c8
+// CHECK:       arith.divui %[[GROUPS]], %c2
+func.func @ordered_splits_start_at_multiples_of_512(%a: !f, %out: !out, %i: i32)
+    attributes {tile.split_k = 2 : i32, tile.ordered_sums = true} {
+  %zero = arith.constant dense<0.0> : !sum
+  // expected-remark @below {{K is split over 2 CTAs}}
+  %0 = scf.for %k = %i to %i step %i iter_args(%acc = %zero) -> !sum : i32 {
+    %next = tile.dot %a, %a, %acc : !f, !f -> !sum
+    scf.yield %next : !sum
+  }
+  tile.view_store %out[%i, %i], %0 : !out, !sum
+  return
+}
+
 // Each split reads the rows that it will write, and no others.
 // CHECK-LABEL: @the_initial_value_is_added_once
 // CHECK:       %[[OLD:.*]] = tile.view_load {{.*}} -> tensor<32x64xf32>
@@ -142,14 +175,14 @@ func.func @a_branch(%a: !f, %out: !out, %p: i1, %i: i32) attributes {tile.split_
 
 // -----
 
-// expected-error @below {{split_k must be a power of two up to 8, not 3}}
-func.func @three() attributes {tile.split_k = 3 : i32} {
+// expected-error @below {{split_k must be from 1 to 8, not 9}}
+func.func @nine() attributes {tile.split_k = 9 : i32} {
   return
 }
 
 // -----
 
-// expected-error @below {{split_k must be a power of two up to 4, not 8}}
+// expected-error @below {{split_k must be from 1 to 4, not 8}}
 func.func @sixteen_ctas() attributes {tile.split_k = 8 : i32, tilegpu.cluster = #tilegpu.cluster<parts = 2>} {
   return
 }

@@ -117,8 +117,8 @@ func.func @both_parts_load_half_of_a_common_tile(%base: !tile.ptr<f16> {tile.div
 }
 
 // CHECK-LABEL:   @only_the_used_rows_are_loaded
-// CHECK:         box [16, 64]
-// CHECK-COUNT-3: tilegpu.tma_load {{.*}} policy %c1508705875169116160_i64 : !tilegpu.buffer<16x64xf16
+// CHECK:         box [48, 64]
+// CHECK:         tilegpu.tma_load {{.*}} bytes 6144 policy %c1508705875169116160_i64 : !tilegpu.buffer<64x64xf16
 // CHECK-NEXT:    tilegpu.ring.commit
 func.func @only_the_used_rows_are_loaded(%base: !tile.ptr<f16> {tile.divisibility = 16 : i32},
     %i: i32 {tile.divisibility = 16 : i32}, %pitch: i64 {tile.divisibility = 8 : i32},

@@ -2,9 +2,11 @@ quartile_library(QuartileTileGPUToNVVM
   Arithmetic/ApplyScale.cpp
   Arithmetic/BlockDot.cpp
   Arithmetic/Casts.cpp
+  Arithmetic/Division.cpp
   Arithmetic/Elementwise.cpp
   Arithmetic/InlineAsm.cpp
   Arithmetic/Math.cpp
+  Arithmetic/Rounding.cpp
   Kernel/Cluster.cpp
   Kernel/Debug.cpp
   Kernel/LoopCounters.cpp

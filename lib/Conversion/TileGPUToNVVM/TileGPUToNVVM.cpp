@@ -178,6 +178,7 @@ static LogicalResult lowerOps(ModuleOp module, const Target &target,
   populateProgramPatterns(patterns);
   populateClusterPatterns(patterns);
   populateElementwisePatterns(patterns);
+  populateDivisionPatterns(patterns, module);
   populateCastPatterns(patterns);
   populateMathPatterns(patterns);
   populateShapePatterns(patterns);

@@ -10,7 +10,7 @@ from ._casts import cast, common_type, promote
 from ._operators import binary, fastmath, true_divide
 from ._shapes import broadcast
 from ._tensor import emit, method, tensor, to_tensor
-from ._types import bfloat16, float32, float64, integer_type, uint32, uint64
+from ._types import bfloat16, float16, float32, float64, integer_type, uint32, uint64
 
 _FLOAT64_OPS = ("absf", "ceil", "floor", "fma", "rsqrt", "sqrt")
 
@@ -138,6 +138,8 @@ def abs(x: Any) -> tensor:
         return value
     if value.dtype.is_int():
         return emit("math.absi", [value], value.dtype)
+    if value.dtype in (float16, bfloat16):
+        return emit("math.absf", [value], value.dtype, None, fastmath("none"))
     return _apply("absf", value)
 
 
@@ -147,12 +149,20 @@ def sigmoid(x: Any) -> tensor:
     return 1 / (1 + exp(-to_tensor(x)))
 
 
+def pick(
+    name: str, x: tensor, y: tensor, propagate_nan: PropagateNan = PropagateNan.NONE
+) -> tensor:
+    """The "min" or "max" of each pair, in the common type even if that is bfloat16."""
+    propagates = PropagateNan(propagate_nan) is PropagateNan.ALL
+    return binary(name, x, y, f"{name}si {name}ui {name}{'imumf' if propagates else 'numf'}")
+
+
 def _extremum(name: str, x: Any, y: Any, propagate_nan: PropagateNan) -> tensor:
     x, y = to_tensor(x), to_tensor(y)
-    result = float32 if bfloat16 in (x.dtype, y.dtype) else None
-    propagates = PropagateNan(propagate_nan) is PropagateNan.ALL
-    ops = f"{name}si {name}ui {name}{'imumf' if propagates else 'numf'}"
-    return binary(name, x, y, ops, result and promote(result, common_type(x, y)))
+    if bfloat16 in (x.dtype, y.dtype):
+        result = promote(float32, common_type(x, y))
+        x, y = cast(x, result), cast(y, result)
+    return pick(name, x, y, propagate_nan)
 
 
 def minimum(x: Any, y: Any, propagate_nan: PropagateNan = PropagateNan.NONE) -> tensor:

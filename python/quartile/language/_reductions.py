@@ -9,11 +9,11 @@ from typing import Any
 from . import _types
 from ._casts import cast
 from ._emitter import current, i32_attribute
-from ._math import exp, maximum, minimum
+from ._math import PropagateNan, exp, pick
 from ._operators import where
 from ._shapes import arange, broadcast_to, ravel, reshape, to_axis
 from ._tensor import handles, method, tensor, to_tensor, wrap
-from ._types import bfloat16, float32, int32, integer_type
+from ._types import bfloat16, float16, float32, int32, integer_type
 
 
 def _unpack(input: Any) -> list[tensor]:
@@ -139,11 +139,21 @@ def _locate(input: Any, axis: int | None, keep_dims: bool, beats: Callable[..., 
     return reduce((value, indices), axis, combine, keep_dims)
 
 
-def _widen(input: Any) -> tensor:
+def find_extreme(
+    name: str,
+    input: Any,
+    axis: int | None,
+    keep_dims: bool = False,
+    propagate_nan: PropagateNan = PropagateNan.NONE,
+) -> tensor:
+    """The "min" or "max", in at least 32 bits. 16-bit floats widen last, as they go in pairs."""
     value = to_tensor(input)
-    if value.dtype.primitive_bitwidth >= 32:
-        return value
-    return cast(value, float32 if value.dtype.is_floating() else int32)
+    wide = value.dtype
+    if wide.primitive_bitwidth < 32:
+        wide = float32 if wide.is_floating() else int32
+    if value.dtype not in (float16, bfloat16):
+        value = cast(value, wide)
+    return cast(reduce(value, axis, lambda a, b: pick(name, a, b, propagate_nan), keep_dims), wide)
 
 
 @method
@@ -157,7 +167,7 @@ def max(
     """The largest element along `axis`, and on request its first index. NaNs are ignored."""
     if return_indices:
         return _locate(input, axis, keep_dims, operator.gt)
-    return reduce(_widen(input), axis, maximum, keep_dims)
+    return find_extreme("max", input, axis, keep_dims)
 
 
 @method
@@ -171,7 +181,7 @@ def min(
     """The smallest element along `axis`, and on request its first index. NaNs are ignored."""
     if return_indices:
         return _locate(input, axis, keep_dims, operator.lt)
-    return reduce(_widen(input), axis, minimum, keep_dims)
+    return find_extreme("min", input, axis, keep_dims)
 
 
 @method

@@ -12,7 +12,7 @@ from ._emitter import choose, current
 from ._math import PropagateNan, abs, clamp, div_rn, maximum, minimum
 from ._operators import multiply_exactly, where
 from ._program import device_assert
-from ._reductions import reduce
+from ._reductions import find_extreme
 from ._shapes import broadcast_to, reshape, trans
 from ._tensor import Shape, emit, tensor, to_tensor
 from ._types import float4e2m1, float8e4nv, float8e8m0, float32, int32, require_dtype, uint8
@@ -191,13 +191,17 @@ def quantize(
     """
     layout = choose("format", format, FORMATS)
     rounds_up = choose("scale_rule", scale_rule, {"floor": False, "rceil": True})
+    tile = to_tensor(tile)
     real = source = cast(tile, float32)
+    # The blocks' sizes are exact in the tile's own type, where they take half the instructions.
+    sized = tile if tile.dtype in (_types.float16, _types.bfloat16) else real
     per_block = scale_shape(real.shape, format)
     factor = _to_global_scale(global_scale, real.shape)
     if factor is not None and format != "nvfp4":
-        real = div_rn(real, factor)
+        real = sized = div_rn(real, factor)
     blocks = reshape(real, *per_block, layout.block)
-    amax = reduce(abs(blocks), -1, lambda a, b: maximum(a, b, PropagateNan.ALL))
+    sizes = abs(reshape(sized, blocks.shape))
+    amax = find_extreme("max", sizes, -1, propagate_nan=PropagateNan.ALL)
     if format == "nvfp4":
         scales, inverse = _nvfp4_scales(amax, factor)
     else:

@@ -72,6 +72,18 @@ def test_rounding_is_to_even_and_saturates(device, rng, name, block):
     assert_same(run(device, x, via, np.float32, block), saturate(x, dtype))
 
 
+def test_e2m1_between_its_ties(device, rng):
+    """The encoding changes its step at places of its own, such as 1.775."""
+    dtype = ml_dtypes.float4_e2m1fn
+    near = np.float32([0.175, 1.775, 4.975]).view(np.int32)[:, None] + np.arange(
+        -16, 16, dtype="i4"
+    )
+    anything = rng.integers(0, 0x7F800000, 4096, np.int32)
+    x = np.concatenate([np.append(near, anything).view(np.float32), 8 * rng.random(1 << 15, "f4")])
+    x *= rng.choice(np.float32([-1, 1]), x.size)
+    assert_same(run(device, x, tl.float4e2m1, np.float32), saturate(x, dtype))
+
+
 def test_nan_becomes_six_in_e2m1(device):
     x = np.array([np.nan, -np.nan], np.float32)
     assert run(device, x, tl.float4e2m1, np.float16).tolist() == [6, 6]

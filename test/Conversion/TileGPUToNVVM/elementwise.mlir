@@ -49,6 +49,32 @@ func.func @fp4(%base: !tile.ptr<f16>, %value: f32) {
 
 // -----
 
+#pairs = #tilegpu.layout<64, register = [[1]], lane = [[2], [4], [8], [16], [32]], warp = []>
+!floats = tensor<64xf32, #pairs>
+!pointers = tensor<64x!tile.ptr<f32>, #pairs>
+
+// One reciprocal serves both elements. They are divided only behind a branch.
+// CHECK-LABEL:   llvm.func @one_divisor
+// CHECK:         llvm.fdiv
+// CHECK-NOT:     llvm.fdiv
+// CHECK:         llvm.cond_br
+// CHECK-COUNT-2: llvm.fdiv
+func.func @one_divisor(%base: !tile.ptr<f32>, %divisor: f32) {
+  tilegpu.roles {
+    tilegpu.role "compute" warps 1 {
+      %i = tile.arange 0 : tensor<64xi32, #pairs>
+      %x = arith.sitofp %i : tensor<64xi32, #pairs> to !floats
+      %d = tile.splat %divisor : !floats
+      %y = arith.divf %x, %d : !floats
+      %p = tile.splat %base : !pointers
+      tile.store %p, %y : !pointers
+    }
+  }
+  return
+}
+
+// -----
+
 // CHECK-LABEL: llvm.func @flags_choose_the_instruction
 // CHECK:       llvm.fdiv
 // CHECK:       llvm.nvvm.div.full

@@ -65,3 +65,36 @@ TEST(ScratchPlan, FitsAndHasNoBankConflicts) {
     ASSERT_EQ(countConflicts(plan, to, elementBytes), 1u);
   }
 }
+
+TEST(ScratchPlan, TransposesHalvesAsMatrices) {
+  std::mt19937 random(0);
+  for (unsigned trial = 0; trial < 500; ++trial) {
+    SCOPED_TRACE(trial);
+    unsigned numBits = 10 + random() % 6;
+    LinearLayout from = makeRandomLayout(random, numBits);
+    llvm::ArrayRef<uint32_t> row = from.getBases(Dim::Register).take_front(3);
+    LinearLayout to = makeRandomLayout(random, numBits);
+    std::vector<uint32_t> bits;
+    for (Dim dim : {Dim::Lane, Dim::Warp, Dim::Register})
+      for (uint32_t bit : to.getBases(dim))
+        if (!llvm::is_contained(row, bit))
+          bits.push_back(bit);
+    bits.insert(bits.begin() + 2, row.begin(), row.end());
+    llvm::ArrayRef<uint32_t> all = bits;
+    to.setBases(Dim::Lane, all.take_front(5))
+        .setBases(Dim::Warp, all.slice(5, 2))
+        .setBases(Dim::Register, all.drop_front(7));
+    ScratchPlan plan(from, to, 16);
+
+    ASSERT_LE(plan.bytes, maxScratchBytes);
+    ASSERT_EQ(plan.layout.getBases(Dim::Offset).take_front(3), row);
+    for (uint32_t left = plan.roundBits; left; left &= left - 1)
+      plan.layout.append(Dim::Offset, left & -left);
+    ASSERT_TRUE(plan.layout.coversTile());
+    ASSERT_EQ(countConflicts(plan, from, 2), 1u);
+    // A matrix is read as if eight lanes each read one of its rows.
+    to.setBases(Dim::Lane, {all[7], all[0], all[1]})
+        .setBases(Dim::Register, row);
+    ASSERT_EQ(countConflicts(plan, to, 2), 1u);
+  }
+}

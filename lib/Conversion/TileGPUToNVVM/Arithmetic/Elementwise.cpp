@@ -226,13 +226,6 @@ static Value divideRounding(Emitter &e, Operation *op, ValueRange row) {
   return e.select(moves, e.add(quotient, roundsUp ? 1 : -1), quotient);
 }
 
-static Value divideFloats(Emitter &e, Operation *op, ValueRange row) {
-  Type type = row[0].getType();
-  if (type.isF32() && allows(op, arith::FastMathFlags::arcp))
-    return e.intrinsic("llvm.nvvm.div.full", type, row);
-  return LLVM::FDivOp::create(e, row[0], row[1]);
-}
-
 static Value compareIntegers(Emitter &e, Operation *op, ValueRange row) {
   return e.compare(
       static_cast<Predicate>(cast<arith::CmpIOp>(op).getPredicate()), row[0],
@@ -319,7 +312,6 @@ void lowering::populateElementwisePatterns(Patterns &patterns) {
   addDirect<MinimumFOp, LLVM::MinimumOp>(patterns, Pairs);
   addDirect<MaximumFOp, LLVM::MaximumOp>(patterns, Pairs);
   addDirect<RemFOp, LLVM::FRemOp>(patterns, Widened);
-  addElementwise(patterns, DivFOp::getOperationName(), Widened, divideFloats);
   addElementwise(patterns, CmpFOp::getOperationName(), Single, compareFloats);
 
   addCast<ExtSIOp, LLVM::SExtOp>(patterns);

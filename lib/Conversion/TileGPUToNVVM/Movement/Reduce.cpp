@@ -13,6 +13,7 @@
 #include "quartile/Dialect/TileGPU/Analysis/Exchange.h"
 
 #include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace quartile;
@@ -32,9 +33,59 @@ static Value castTo(Emitter &e, Value value, Type type) {
   return UnrealizedConversionCastOp::create(e, type, value).getResult(0);
 }
 
+/// If all that `combiner` does is to pick one of two 16-bit floats: the name of
+/// the instruction which does so for pairs of them.
+static StringRef getPairwiseName(Region &combiner) {
+  Block &body = combiner.front();
+  Operation &pick = body.front();
+  if (body.getNumArguments() != 2 ||
+      !isa<Float16Type, BFloat16Type>(body.getArgument(0).getType()) ||
+      !llvm::equal(pick.getOperands(), body.getArguments()) ||
+      !llvm::equal(pick.getResults(), body.getTerminator()->getOperands()))
+    return {};
+  return llvm::TypeSwitch<Operation *, StringRef>(&pick)
+      .Case([](arith::MaximumFOp) { return "max.NaN"; })
+      .Case([](arith::MinimumFOp) { return "min.NaN"; })
+      .Case([](arith::MaxNumFOp) { return "max"; })
+      .Case([](arith::MinNumFOp) { return "min"; })
+      .Default(StringRef());
+}
+
+/// The pair whose magnitudes `word` holds, or null.
+static Value findSigned(Value word, Type pair) {
+  auto cast = word.getDefiningOp<LLVM::BitcastOp>();
+  auto abs = cast ? cast.getArg().getDefiningOp<LLVM::FAbsOp>() : nullptr;
+  return abs && abs.getType() == pair ? abs.getIn() : Value();
+}
+
+/// The instruction can drop the signs itself. Its result then has some sign,
+/// which the next step drops in its turn.
+static Fragment combinePairs(Emitter &e, StringRef name, const Fragment &lhs,
+                             const Fragment &rhs) {
+  Type element = lhs.getElementType(), pair = VectorType::get(2, element),
+       bits = e.getI32Type();
+  SmallVector<Value> words = lhs.getWords(e);
+  for (auto [word, other] : llvm::zip(words, rhs.getWords(e))) {
+    Value left = findSigned(word, pair), right = findSigned(other, pair);
+    bool dropsSigns = left && right;
+    word = e.ptx(name + (dropsSigns ? ".xorsign.abs" : "") +
+                     (element.isF16() ? ".f16x2" : ".bf16x2") + " $0, $1, $2;",
+                 bits,
+                 {dropsSigns ? e.bitcast(left, bits) : word,
+                  dropsSigns ? e.bitcast(right, bits) : other},
+                 /*hasEffects=*/false)[0];
+    if (dropsSigns)
+      word = e.bitcast(LLVM::FAbsOp::create(e, e.bitcast(word, pair)), bits);
+  }
+  return Fragment::fromWords(e, element, lhs.size(), words);
+}
+
 /// Copies the combiner for each element. The copies are lowered in their turn.
 static Tuple combine(Emitter &e, Region &combiner, const Tuple &lhs,
                      const Tuple &rhs) {
+  if (StringRef name = getPairwiseName(combiner);
+      !name.empty() && lhs.front().size() > 1)
+    return {combinePairs(e, name, lhs.front(), rhs.front())};
   Block &body = combiner.front();
   Tuple results = map(lhs, [](const Fragment &like) {
     return Fragment(like.getElementType());
@@ -83,7 +134,11 @@ static bool allHaveLayout(TypeRange types, const LinearLayout &layout) {
 static Tuple reduceWithinWarps(Emitter &e, Region &combiner, Tuple values,
                                const LinearLayout &layout, uint32_t bits) {
   LinearLayout from = layout;
-  for (uint32_t bit : layout.getBases(Dim::Register)) {
+  SmallVector<uint32_t> order(layout.getBases(Dim::Register));
+  // The two halves of a word then meet last.
+  if (!getPairwiseName(combiner).empty())
+    std::reverse(order.begin(), order.end());
+  for (uint32_t bit : order) {
     if (!(bit & bits))
       continue;
     LinearLayout to = tilegpu::dropWithinWarps(from, bit);

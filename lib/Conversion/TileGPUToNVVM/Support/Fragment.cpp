@@ -224,6 +224,19 @@ Fragment Fragment::gather(unsigned count,
   return result;
 }
 
+Fragment Fragment::map(Emitter &e, Type type,
+                       function_ref<Value(Value)> function) const {
+  SmallVector<Value> results;
+  llvm::SmallDenseMap<Value, Value> known;
+  for (Value element : getElements(e)) {
+    Value &result = known[element];
+    if (!result)
+      result = function(element);
+    results.push_back(result);
+  }
+  return fromElements(type, results);
+}
+
 Fragment Fragment::slice(unsigned first, unsigned count) const {
   return gather(count, [&](unsigned index) { return first + index; });
 }

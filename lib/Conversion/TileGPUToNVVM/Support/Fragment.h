@@ -48,6 +48,9 @@ public:
   /// The fragment whose element `i` is element `source(i)` of this one.
   Fragment gather(unsigned count,
                   llvm::function_ref<unsigned(unsigned)> source) const;
+  /// The elements of `type` that `function` makes, once for each distinct one.
+  Fragment map(Emitter &e, mlir::Type type,
+               llvm::function_ref<mlir::Value(mlir::Value)> function) const;
   Fragment slice(unsigned first, unsigned count) const;
   void append(const Fragment &other);
 

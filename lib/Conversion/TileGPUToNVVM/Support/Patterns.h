@@ -81,6 +81,7 @@ void populateReducePatterns(Patterns &patterns);
 void populateInlineAsmPatterns(Patterns &patterns);
 /// These analyse `module`, so they must come before anything is rewritten.
 void populateDebugPatterns(Patterns &patterns, mlir::ModuleOp module);
+void populateDivisionPatterns(Patterns &patterns, mlir::ModuleOp module);
 void populateGlobalPatterns(Patterns &patterns, mlir::ModuleOp module);
 
 } // namespace quartile::lowering

@@ -115,6 +115,15 @@ static uint32_t chooseRoundBits(const LinearLayout &from,
   return roundBits;
 }
 
+/// Whether the writer's vectors are the rows of matrices that the reader can
+/// take with `ldmatrix.trans`. No words then need repacking.
+static bool isReadTransposed(const LinearLayout &from, const LinearLayout &to,
+                             unsigned elementBits) {
+  ArrayRef<uint32_t> written = from.getBases(Dim::Register);
+  return elementBits == 16 && to.getSize(Dim::Register) > 1 &&
+         written.take_front(3) == to.getBases(Dim::Lane).drop_front(2);
+}
+
 ScratchPlan::ScratchPlan(const LinearLayout &from, const LinearLayout &to,
                          unsigned elementBits)
     : layout(LinearLayout::Storage::SharedMemory, to.getShape()) {
@@ -122,9 +131,19 @@ ScratchPlan::ScratchPlan(const LinearLayout &from, const LinearLayout &to,
   // vector that both sides have in registers.
   ArrayRef<uint32_t> written = from.getBases(Dim::Register);
   BitDealer dealer(getAllBits(to), layout, elementBits);
-  dealer.deal(filter(written, getElementBits(to, Dim::Register)), vectorBits);
-  ArrayRef<uint32_t> readLanes = getLanesOfStep(to, dealer.getSpan());
-  roundBits = chooseRoundBits(from, to, elementBits, ~dealer.left);
+  SmallVector<uint32_t> readLanes;
+  uint32_t kept = 0;
+  if (isReadTransposed(from, to, elementBits)) {
+    // The unit is then a row of a matrix, and one step reads its eight rows.
+    ArrayRef<uint32_t> lanes = to.getBases(Dim::Lane);
+    dealer.deal(lanes.drop_front(2), vectorBits);
+    kept = to.getBases(Dim::Register).front();
+    readLanes = {kept, lanes[0], lanes[1]};
+  } else {
+    dealer.deal(filter(written, getElementBits(to, Dim::Register)), vectorBits);
+    readLanes.assign(getLanesOfStep(to, dealer.getSpan()));
+  }
+  roundBits = chooseRoundBits(from, to, elementBits, kept | ~dealer.left);
   dealer.left &= ~roundBits;
 
   // The writer's vector may grow by bits that the reader's lanes spread over.

@@ -65,7 +65,7 @@ def FormTeamsPass : SchedulePass<"tilegpu-form-teams"> {
 }
 
 def OverlapLaunchesPass : SchedulePass<"tilegpu-overlap-launches"> {
-  let summary = "Let a kernel with dots start before the previous one ends";
+  let summary = "Let a product or a quantiser start before the previous one ends";
   let description = [{
     Sets `tile.dependent_launch`, unless the kernel has it or several of its
     CTAs share an SM. Such a kernel sets itself up early, and touches global

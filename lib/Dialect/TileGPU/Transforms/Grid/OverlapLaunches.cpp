@@ -5,6 +5,8 @@
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
 namespace quartile::tilegpu {
 #define GEN_PASS_DEF_OVERLAPLAUNCHESPASS
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h.inc"
@@ -20,6 +22,15 @@ static bool multiplies(func::FuncOp kernel) {
   WalkResult walk = kernel.walk([](Operation *op) {
     return WalkResult(
         failure(isDot(op) || isa<ProductOpInterface, BlockDotOp>(op)));
+  });
+  return walk.wasInterrupted();
+}
+
+/// A product usually follows such a kernel. It can set itself up meanwhile, but
+/// only if this one says that it may.
+static bool quantizes(func::FuncOp kernel) {
+  WalkResult walk = kernel.walk([](arith::TruncFOp op) {
+    return WalkResult(failure(tile::getElementBitWidth(op.getType()) <= 8));
   });
   return walk.wasInterrupted();
 }
@@ -42,7 +53,7 @@ struct OverlapLaunchesPass
     if (!target->hasDependentLaunch)
       kernel->removeAttr(tile::kDependentLaunchAttr);
     else if (!kernel->hasAttr(tile::kDependentLaunchAttr) &&
-             multiplies(kernel) && !sharesSms(kernel))
+             (multiplies(kernel) || quantizes(kernel)) && !sharesSms(kernel))
       kernel->setAttr(tile::kDependentLaunchAttr,
                       BoolAttr::get(&getContext(), true));
   }

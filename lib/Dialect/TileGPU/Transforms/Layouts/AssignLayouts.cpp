@@ -70,6 +70,7 @@ private:
 
   int64_t getReducedRun(const Node &access) const;
   LinearLayout chooseAlone(const Node &node) const;
+  void decideCrossingBlocks(const Node &load);
   void decide(Node &node, function_ref<LinearLayout(OpOperand &)> inputLayout,
               function_ref<LinearLayout()> outputLayout);
   void decide(Node &node, const LinearLayout &principal);
@@ -244,7 +245,7 @@ int64_t LayoutAssigner::getReducedRun(const Node &access) const {
     return 1;
   for (const Node &node : nodes) {
     auto reduce = dyn_cast_if_present<tile::ReduceOp>(node.op);
-    if (!reduce)
+    if (!reduce || node.isDecided)
       continue;
     ArrayRef<int64_t> reduced = node.getShape();
     if (reduce.getAxis() + 1 == reduced.size() &&
@@ -276,6 +277,53 @@ LinearLayout LayoutAssigner::chooseAlone(const Node &node) const {
       .value_or(layout);
 }
 
+/// Decides the reductions of blocks that lie across the vectors of `load`, as
+/// in a transposed quantiser. In the load's layout each block would be spread
+/// over many threads, and all would repeat the work on its result. So the tile
+/// changes hands at once.
+void LayoutAssigner::decideCrossingBlocks(const Node &load) {
+  const GlobalAccess &access = *load.access;
+  if (access.maxWidth == 1 || isSmall(access, load.getShape(), numWarps))
+    return;
+  SmallVector<std::pair<Value, LinearLayout>, 2> reached = {
+      {load.outputs[0], makeCoalescedLayout(load.getShape(), access.axis,
+                                            access.maxWidth, numWarps)}};
+  DenseSet<Node *> seen;
+  bool hasCrossing = false;
+  while (!reached.empty()) {
+    auto [tile, layout] = reached.pop_back_val();
+    for (OpOperand &use : tile.getUses()) {
+      Node *user = users.lookup(&use);
+      if (!user || !user->op || user->isDecided || !seen.insert(user).second)
+        continue;
+      if (user->op->hasTrait<OpTrait::Elementwise>() ||
+          isa<tile::ReshapeOp, tile::TransOp>(user->op))
+        for (Value output : user->outputs)
+          reached.emplace_back(output, *inferPrincipal(user->op, tile, layout));
+
+      auto reduce = dyn_cast<tile::ReduceOp>(user->op);
+      ArrayRef<int64_t> shape = layout.getShape();
+      ArrayRef<uint32_t> vector =
+          layout.getBases(Dim::Register)
+              .take_front(llvm::Log2_32(access.maxWidth));
+      // Blocks are cut from a matrix, and so have two axes before theirs.
+      if (reduce && shape.size() > 2 && reduce.getAxis() + 1 == shape.size() &&
+          shape.back() <= maxBlock &&
+          vector.front() >= shape.back() * shape.drop_back().back()) {
+        decide(*user, makeCrossingLayout(shape, vector, numWarps));
+        hasCrossing = true;
+        flood();
+      }
+    }
+  }
+  // The tile's other users share the one conversion.
+  if (hasCrossing && load.refused)
+    for (OpOperand &use : load.outputs[0].getUses())
+      if (Node *user = users.lookup(&use))
+        offer(*user, load.outputs[0], *load.refused);
+  flood();
+}
+
 void LayoutAssigner::decideAll() {
   for (Node &node : nodes)
     if (auto anchor = dyn_cast_if_present<LayoutAnchorOpInterface>(node.op))
@@ -288,6 +336,9 @@ void LayoutAssigner::decideAll() {
     else if (auto copy = dyn_cast_if_present<CopyAsyncOp>(node.op))
       decide(node, makeCopyLayout(copy, numWarps));
   flood();
+  for (const Node &node : nodes)
+    if (!node.isDecided && isa_and_present<tile::LoadOp>(node.op))
+      decideCrossingBlocks(node);
 
   // Large accesses to global memory go first, then other accesses, then the
   // rest. Within each, larger tiles and then wider vectors go first.

@@ -170,16 +170,11 @@ tilegpu::inferPrincipal(Operation *op, Value tile, const LinearLayout &layout) {
   return std::nullopt;
 }
 
-LinearLayout tilegpu::makeCoalescedLayout(ArrayRef<int64_t> shape,
-                                          unsigned axis, int64_t width,
-                                          unsigned numWarps) {
+/// Gives the bits of an element's index, in the order of `left`, to `width`
+/// registers, the lanes, the warps and further registers.
+static LinearLayout dealBits(ArrayRef<int64_t> shape, ArrayRef<uint32_t> left,
+                             int64_t width, unsigned numWarps) {
   LinearLayout layout(LinearLayout::Storage::Registers, shape);
-  LinearLayout order = layout;
-  order.appendRest(Dim::Register, axis);
-  for (unsigned other : llvm::reverse(llvm::seq(layout.getRank())))
-    order.appendRest(Dim::Register, other);
-
-  ArrayRef<uint32_t> left = order.getBases(Dim::Register);
   int64_t share = layout.getNumElements() / (warpSize * numWarps);
   while (layout.getSize(Dim::Register) < std::min(width, share))
     layout.append(Dim::Register, left.consume_front());
@@ -190,6 +185,33 @@ LinearLayout tilegpu::makeCoalescedLayout(ArrayRef<int64_t> shape,
   for (uint32_t basis : left)
     layout.append(Dim::Register, basis);
   return layout;
+}
+
+LinearLayout tilegpu::makeCoalescedLayout(ArrayRef<int64_t> shape,
+                                          unsigned axis, int64_t width,
+                                          unsigned numWarps) {
+  LinearLayout order(LinearLayout::Storage::Registers, shape);
+  order.appendRest(Dim::Register, axis);
+  for (unsigned other : llvm::reverse(llvm::seq(order.getRank())))
+    order.appendRest(Dim::Register, other);
+
+  return dealBits(shape, order.getBases(Dim::Register), width, numWarps);
+}
+
+LinearLayout tilegpu::makeCrossingLayout(ArrayRef<int64_t> shape,
+                                         ArrayRef<uint32_t> vector,
+                                         unsigned numWarps) {
+  LinearLayout layout(LinearLayout::Storage::Registers, shape);
+  SmallVector<uint32_t> order;
+  for (uint32_t bit = 1; bit < layout.getNumElements(); bit *= 2)
+    if (!llvm::is_contained(vector, bit))
+      order.push_back(bit);
+  int64_t share = layout.getNumElements() / (warpSize * numWarps);
+  size_t position =
+      llvm::Log2_64(std::min(share, maxBlock) * warpSize) - vector.size();
+  order.insert(order.begin() + std::min(position, order.size()), vector.begin(),
+               vector.end());
+  return dealBits(shape, order, maxBlock, numWarps);
 }
 
 LinearLayout tilegpu::makeCopyLayout(CopyAsyncOp copy, unsigned numWarps) {

@@ -14,6 +14,10 @@
 
 namespace quartile::tilegpu {
 
+/// The longest run that counts as a block, of which a thread should hold whole
+/// ones.
+inline constexpr int64_t maxBlock = 32;
+
 /// Whether the functions below know `op`.
 bool hasLayoutRule(mlir::Operation *op);
 
@@ -35,6 +39,13 @@ std::optional<LinearLayout> inferPrincipal(mlir::Operation *op,
 /// warps those that follow.
 LinearLayout makeCoalescedLayout(llvm::ArrayRef<int64_t> shape, unsigned axis,
                                  int64_t width, unsigned numWarps);
+
+/// For a reduction along the last axis of a tile that was loaded in vectors
+/// across it. Each thread gets whole runs, and the last lanes share out the
+/// `vector`'s bits, which suits `ldmatrix.trans`.
+LinearLayout makeCrossingLayout(llvm::ArrayRef<int64_t> shape,
+                                llvm::ArrayRef<uint32_t> vector,
+                                unsigned numWarps);
 
 /// The layout in which threads start `copy`.
 /// Lanes lie along its axis for one line of the cache and no further, so a

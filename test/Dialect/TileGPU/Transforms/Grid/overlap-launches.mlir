@@ -10,6 +10,13 @@ func.func @a_dot(%a: !f, %c: !sum) {
   return
 }
 
+// CHECK-LABEL: @a_quantiser
+// CHECK-SAME:  tile.dependent_launch = true
+func.func @a_quantiser(%x: !sum) {
+  %0 = arith.truncf %x : !sum to tensor<64x64xf8E4M3FN>
+  return
+}
+
 // CHECK-LABEL: @turned_off
 // CHECK-SAME:  tile.dependent_launch = false
 func.func @turned_off(%a: !f, %c: !sum) attributes {tile.dependent_launch = false} {

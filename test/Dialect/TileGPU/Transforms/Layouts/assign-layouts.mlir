@@ -26,6 +26,37 @@ func.func @floods_through_a_loop(%base: !tile.ptr<f16> {tile.divisibility = 16 :
 
 // -----
 
+// Blocks lie across the load's vectors. The tile changes hands once, before it
+// widens, and each thread then has whole blocks.
+// CHECK-LABEL: @blocks_across_a_load
+// CHECK:       %[[X:.*]] = tile.load
+// CHECK-NEXT:  tilegpu.convert_layout %[[X]]
+// CHECK-NOT:   convert_layout
+// CHECK:       tile.reduce {{.*}} register = {{\[}}[0, 0, 1], [0, 0, 2], [0, 0, 4], [0, 0, 8], [0, 1, 0]], lane = {{\[}}[0, 2, 0], [0, 4, 0], [1, 0, 0], [2, 0, 0], [4, 0, 0]]
+// CHECK-NOT:   convert_layout
+func.func @blocks_across_a_load(%base: !tile.ptr<f16> {tile.divisibility = 16 : i32},
+                                %n: i32 {tile.divisibility = 16 : i32},
+                                %pitch: i64 {tile.divisibility = 16 : i32}) {
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i64
+  %view = tile.make_view %base shape [%n, %n] strides [%one, %pitch] : !tile.view<2 x f16>
+  tilegpu.roles {
+    tilegpu.role "compute" warps 4 {
+      %x = tile.view_load %view[%zero, %zero] : !tile.view<2 x f16> -> tensor<32x128xf16>
+      %wide = arith.extf %x : tensor<32x128xf16> to tensor<32x128xf32>
+      %blocks = tile.reshape %x : tensor<32x128xf16> -> tensor<32x8x16xf16>
+      %sizes = tile.reduce %blocks axis 2 : (tensor<32x8x16xf16>) -> tensor<32x8xf16> {
+      ^bb0(%a: f16, %b: f16):
+        %c = arith.maximumf %a, %b : f16
+        tile.yield %c : f16
+      }
+    }
+  }
+  return
+}
+
+// -----
+
 // Both stores want the same other layout. Indices are made again for it.
 // CHECK-LABEL:   @converts_once
 // CHECK:         tile.load

@@ -5,50 +5,24 @@
 
 from __future__ import annotations
 
-import math
-
 from .. import _arrays
 from .. import language as tl
 from .._arguments import ScaledStorage, view
 from .._arrays import Array
-from .._math import cdiv, next_power_of_2
 from .._runtime.jit import jit
+from . import tiling
 from .host import LEAST_GLOBAL_SCALE, NVFP4_MAX, full_range
-from .layouts import ATOM_ROWS
+from .tiling import tile_offsets
 
-ROWS, COLUMNS = 128, 128
-"""The tile of one program: whole atoms of blocked scales, in every format."""
-_WARPS = 8
-_LEAST_ROW_ELEMENTS, _MOST_ROW_ELEMENTS = 2048, 8192
-"""In a tile of rows. It is flat, so that a few tokens still spread over many SMs."""
-
-
-def _grid(shape: tuple[int, ...]) -> tuple[int]:
-    return (math.prod(shape[:-2]) * cdiv(shape[-2], ROWS) * cdiv(shape[-1], COLUMNS),)
-
-
-@jit
-def batch_offsets(index, shape):
-    offsets = ()
-    for axis in tl.static_range(len(shape) - 3, -1, -1):
-        offsets = (index % shape[axis], *offsets)
-        index = index // shape[axis]
-    return offsets
-
-
-@jit
-def tile_offsets(shape):
-    """Where this program's tile starts. Tiles are numbered in row-major order."""
-    index = tl.program_id(0)
-    across, down = tl.cdiv(shape[-1], COLUMNS), tl.cdiv(shape[-2], ROWS)
-    batch = batch_offsets(index // across // down, shape)
-    return (*batch, index // across % down * ROWS, index % across * COLUMNS)
+_MOST_HELD = 8
+"""Runs of 16-bit elements in a thread, which then take 64 registers."""
 
 
 @jit
 def finite_sizes(tile):
-    sizes = tl.abs(tile.to(tl.float32))
-    return tl.where(sizes < math.inf, sizes, 0.0)
+    """The magnitudes, with NaN for an infinity: a maximum then passes over it."""
+    values = tile.to(tl.float32) if tile.dtype == tl.float64 else tile
+    return values * 0.0 + tl.abs(values)
 
 
 @jit
@@ -57,9 +31,9 @@ def scale_for(amax, RANGE: tl.constexpr):
 
 
 @jit
-def amax_kernel(x, amax):
-    sizes = finite_sizes(x.load(tile_offsets(x.shape), (ROWS, COLUMNS)))
-    tl.atomic_max(amax, tl.max(sizes), sem="relaxed")
+def amax_kernel(x, amax, TILE: tl.constexpr):
+    sizes = finite_sizes(x.load(tile_offsets(x.shape, TILE), TILE))
+    tl.atomic_max(amax, tl.maximum(tl.max(sizes), 0.0), sem="relaxed")
 
 
 @jit
@@ -68,61 +42,106 @@ def amax_to_scale_kernel(value):
 
 
 @jit
-def quantize_kernel(x, out, RULE: tl.constexpr):
-    offsets = tile_offsets(x.shape)
-    global_scale = out.load_global_scale(offsets, (ROWS, COLUMNS))
-    tile = x.load(offsets, (ROWS, COLUMNS))
+def quantize_kernel(x, out, TILE: tl.constexpr, RULE: tl.constexpr):
+    offsets = tile_offsets(x.shape, TILE)
+    tile = x.load(offsets, TILE)
+    global_scale = out.load_global_scale(offsets, TILE)
     out.store(offsets, tl.quantize(tile, out.format, global_scale, scale_rule=RULE))
 
 
-@jit(do_not_specialize=["down"])
-def quantize_rows_kernel(
-    x, out, factors, down, TILE: tl.constexpr, RANGE: tl.constexpr, RULE: tl.constexpr
+@jit
+def choose_row_scales(factors, at, tiles, RANGE: tl.constexpr):
+    """The global scales of whole rows, which `tiles` hold side by side. They go to `factors`."""
+    sizes = 0.0
+    for tile in tiles:  # Each thread first reduces its own runs, so that the warps meet once.
+        runs = finite_sizes(tile).reshape(tile.shape[0], tile.shape[1] // tiling.RUN, tiling.RUN)
+        sizes = tl.maximum(sizes, tl.max(runs, 2))
+    global_scale = scale_for(tl.max(sizes, 1), RANGE)
+    factors.store((*at, 0), global_scale[:, None])
+    return global_scale
+
+
+@jit
+def load_rows(x, at, TILE: tl.constexpr, HELD: tl.constexpr):
+    return [x.load((*at, index * TILE[1]), TILE) for index in range(HELD)]
+
+
+@jit
+def store_tile(out, offsets, tile, global_scale, RULE: tl.constexpr):
+    narrow = tl.quantize(tile, out.format, global_scale, scale_rule=RULE)
+    if out.global_scale is None:  # It gets the chosen ones after the launch.
+        narrow = tl.scaled(narrow.values, narrow.scales, out.format)
+    out.store(offsets, narrow)
+
+
+@jit
+def store_rows(out, at, tiles, global_scale, RULE: tl.constexpr):
+    for index in tl.static_range(len(tiles)):
+        store_tile(out, (*at, index * tiles[0].shape[1]), tiles[index], global_scale, RULE)
+
+
+@jit
+def held_rows_kernel(
+    x, out, factors, TILE: tl.constexpr, HELD: tl.constexpr, RANGE: tl.constexpr, RULE: tl.constexpr
 ):
-    """A program takes whole rows, and reads them twice. `down` programs cover a matrix."""
-    at = (*batch_offsets(tl.program_id(0) // down, x.shape), tl.program_id(0) % down * TILE[0])
+    at = tile_offsets(x.shape, TILE)[:-1]
+    tiles = load_rows(x, at, TILE, HELD)
+    store_rows(out, at, tiles, choose_row_scales(factors, at, tiles, RANGE), RULE)
+
+
+@jit
+def reread_rows_kernel(
+    x, out, factors, TILE: tl.constexpr, RANGE: tl.constexpr, RULE: tl.constexpr
+):
+    """For what registers cannot hold: very long rows, or the many rows of a transposed tile."""
+    at = tile_offsets(x.shape, TILE)[:-1]
     sizes = tl.zeros(TILE, tl.float32)
     for k in range(0, x.shape[-1], TILE[1]):
         sizes = tl.maximum(sizes, finite_sizes(x.load((*at, k), TILE)))
     global_scale = scale_for(tl.max(sizes, 1), RANGE)
-    for k in range(0, x.shape[-1], TILE[1]):
-        tile = tl.quantize(x.load((*at, k), TILE), out.format, global_scale, scale_rule=RULE)
-        out._store_with_padding((*at, k), tile)
     factors.store((*at, 0), global_scale[:, None])
+    for k in range(0, x.shape[-1], TILE[1]):
+        store_tile(out, (*at, k), x.load((*at, k), TILE), global_scale, RULE)
 
 
 @jit
-def dequantize_kernel(x, out):
-    offsets = tile_offsets(x.shape)
-    out.store(offsets, x.load(offsets, (ROWS, COLUMNS)).dequantize(out.dtype))
+def dequantize_kernel(x, out, TILE: tl.constexpr):
+    offsets = tile_offsets(x.shape, TILE)
+    out.store(offsets, x.load(offsets, TILE).dequantize(out.dtype))
 
 
 def default_global_scale(x: Array) -> Array:
     """The scale stays on the device, so nothing waits for it."""
-    scale = _arrays.zeros((), "float32", like=x)
-    amax_kernel[_grid(x.shape)](view(x), scale, num_warps=_WARPS)
-    amax_to_scale_kernel[(1,)](scale, num_warps=1)
+    scale, (tile, warps, _) = _arrays.zeros((), "float32", like=x), tiling.SQUARE
+    grid = tiling.grid(x.shape, tile)
+    amax_kernel[grid](view(x), scale, tile, num_warps=warps, dependent_launch=True)
+    amax_to_scale_kernel[(1,)](scale, num_warps=1, dependent_launch=True)
     return scale
 
 
 def quantize(x: Array, out: ScaledStorage, rule: str) -> None:
-    quantize_kernel[_grid(out._shape)](view(x), out, rule, num_warps=_WARPS)
+    chosen = tiling.by_tiles(out._shape, _arrays.describe(x, "x").strides)
+    grid = tiling.grid(out._shape, chosen.tile)
+    quantize_kernel[grid](view(x), out, chosen.tile, rule, num_warps=chosen.warps)
 
 
-def quantize_rows(x: Array, out: ScaledStorage, rule: str) -> Array:
-    """Chooses a global scale for each row, in the same launch, and returns those."""
-    *batch, rows, depth = out._shape
-    factors = _arrays.empty((*batch, rows, 1), "float32", like=x)
-    width = min(max(next_power_of_2(depth), COLUMNS), _MOST_ROW_ELEMENTS)
-    height = max(_LEAST_ROW_ELEMENTS // width, 1)
-    padded = cdiv(rows, ATOM_ROWS) * ATOM_ROWS if out._scale_layout == "blocked" else rows
-    down = cdiv(padded, height)
-    quantize_rows_kernel[(math.prod(batch) * down,)](
-        *(view(x), out, view(factors), down, (height, width), full_range(out._format), rule),
-        num_warps=_WARPS if width == _MOST_ROW_ELEMENTS else _WARPS // 2,
-    )
-    return factors
+def quantize_rows(x: Array, out: ScaledStorage, factors: Array, rule: str) -> None:
+    """Chooses a global scale for each row. Those go to `factors`, and `out` has none yet."""
+    shape, settings = out._shape, (full_range(out._format), rule)
+    if tiling.is_transposed(_arrays.describe(x, "x").strides):
+        kernel, chosen = reread_rows_kernel, tiling.TALL
+    elif shape[-1] > tiling.MOST_HELD_DEPTH:
+        kernel, chosen = reread_rows_kernel, tiling.LONG
+    else:
+        kernel, chosen = (
+            held_rows_kernel,
+            tiling.by_rows(shape[-1], 1 if tiling.is_few(shape) else _MOST_HELD),
+        )
+        settings = (chosen.held, *settings)
+    grid = tiling.grid(shape, chosen.tile, across=1)
+    kernel[grid](view(x), out, view(factors), chosen.tile, *settings, num_warps=chosen.warps)
 
 
 def dequantize(tensor: ScaledStorage, out: Array) -> None:
-    dequantize_kernel[_grid(tensor._shape)](tensor, view(out), num_warps=_WARPS)
+    tile, warps, _ = tiling.SQUARE
+    dequantize_kernel[tiling.grid(tensor._shape, tile)](tensor, view(out), tile, num_warps=warps)

@@ -39,10 +39,37 @@ def quantize(
         out: Where to put the result. Its scale layout is kept, and its global
             scale is replaced.
     """
-    spec = find_format(format)
-    layout = check_source(x, spec, scale_rule)
-    by_row = asks_for_row_scales(global_scale)
-    scale, _ = check_global_scale(None if by_row else global_scale, layout.shape, layout.device)
+    layout, out, scale = prepare(x, format, global_scale, scale_layout, scale_rule, out)
+    on_host, by_row = layout.device == HOST, asks_for_row_scales(global_scale)
+    is_chosen = by_row or (scale is None and out._format == NVFP4)
+    # `out` itself changes only once the conversion is under way.
+    if by_row and not on_host:
+        scale = empty_row_scales(x, layout)
+        kernels.quantize_rows(x, out._with_global_scale(None), scale, scale_rule)
+    else:
+        if is_chosen and on_host:
+            scale = host_arrays.choose_global_scale(x, out._format, by_row)
+        elif is_chosen:
+            _check_allocation(x, layout)
+            scale = kernels.default_global_scale(x)
+        convert = host_arrays.quantize if on_host else kernels.quantize
+        convert(x, out._with_global_scale(scale), scale_rule)
+    out._replace_global_scale(scale)
+    return out
+
+
+def prepare(
+    x: Array,
+    format: str,
+    global_scale: float | Array | None,
+    scale_layout: str,
+    scale_rule: str,
+    out: ScaledTensor | None,
+) -> tuple[Layout, ScaledTensor, float | Array | None]:
+    """Checks a quantiser's arguments. Gives the layout of `x`, the result, and a given scale."""
+    layout = check_source(x, find_format(format), scale_rule)
+    given = None if asks_for_row_scales(global_scale) else global_scale
+    scale, _ = check_global_scale(given, layout.shape, layout.device)
     if isinstance(scale, float):
         check_scale_range("global_scale", scale)
 
@@ -53,27 +80,19 @@ def quantize(
             f"out must be a ScaledTensor of shape {layout.shape} in {format}, not {brief(out)}"
         )
     check_device("out", _arrays.describe(out.data, "out"), layout.device)
+    return layout, out, scale
 
-    on_host = layout.device == HOST
-    is_chosen = by_row or (scale is None and spec == NVFP4)
-    if is_chosen and not on_host and not _arrays.is_torch(x):
+
+def _check_allocation(x: Array, layout: Layout) -> None:
+    if layout.device != HOST and not _arrays.is_torch(x):
         raise ArgumentError(
             f"pass global_scale: the default cannot be allocated beside a {type(x).__name__}"
         )
-    # `out` itself changes only once the conversion is under way.
-    if by_row and not on_host:
-        scale = kernels.quantize_rows(x, out._with_global_scale(None), scale_rule)
-    else:
-        if is_chosen:
-            scale = (
-                host_arrays.choose_global_scale(x, spec, by_row)
-                if on_host
-                else kernels.default_global_scale(x)
-            )
-        convert = host_arrays.quantize if on_host else kernels.quantize
-        convert(x, out._with_global_scale(scale), scale_rule)
-    out._replace_global_scale(scale)
-    return out
+
+
+def empty_row_scales(x: Array, layout: Layout) -> Array:
+    _check_allocation(x, layout)
+    return _arrays.empty((*layout.shape[:-1], 1), "float32", like=x)
 
 
 def check_source(x: Array, format: Format, scale_rule: str) -> Layout:

@@ -127,6 +127,17 @@ class Emitter:
         self._depth -= 1
         self._block = outer
 
+    @contextlib.contextmanager
+    def only_if(self, condition: int) -> Iterator[None]:
+        """What is emitted meanwhile runs if the scalar `condition` holds, and has no results."""
+        then, otherwise = (self.add_block()[0] for _ in range(2))
+        with self.inside(then):
+            yield
+            self.create("scf.yield", [], [])
+        with self.inside(otherwise):
+            self.create("scf.yield", [], [])
+        self.create("scf.if", [condition], [], regions=[then, otherwise])
+
     def format_float(self, value: float, type: str) -> str:
         return self._checked(self.builder.format_float(value, type))
 

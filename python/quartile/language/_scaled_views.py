@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
+from .._math import cdiv, next_power_of_2
 from ..errors import CompileError
 from . import _gathers
 from ._casts import cast
@@ -48,11 +48,28 @@ def _locate_blocked(scales: View, positions: list[tensor]) -> tensor:
     return pointers
 
 
-def _store_blocked(scales: View, positions: list[tensor], codes: Any, mask: tensor) -> None:
+def _store_blocked(
+    scales: View, positions: list[tensor], codes: Any, mask: tensor, offset: Any = 0
+) -> None:
     """Writes to blocked scales, their padding too: `mask` guards the last two axes."""
     for batch, extent in zip(positions[:-2], scales.shape, strict=False):
         mask = mask & (batch >= 0) & (batch < extent)
-    store(_locate_blocked(scales, positions), codes, mask)
+    store(_locate_blocked(scales, positions) + offset, codes, mask)
+
+
+def _zero_rows_below(scales: View, batches: list[tensor], left: tensor, count: int) -> None:
+    """Zeros the rows of padding in the atoms that start among `count` columns from `left`.
+
+    It walks the bytes in their order, so that a warp writes whole lines.
+    """
+    height, width = scales.shape[-2:]
+    atoms = (left + 3 >> 2) + arange(0, next_power_of_2(cdiv(count, _ATOM_COLUMNS)))[:, None]
+    starts = atoms * _ATOM_COLUMNS
+    offset = arange(0, _ATOM_ROWS * _ATOM_COLUMNS)[None, :]
+    is_padding = (offset >> 4) + (offset >> 2 & 3) * 32 >= (height & _ATOM_ROWS - 1)
+    is_owned = (starts >= 0) & (starts < width) & (starts - left < count)
+    corners = [*batches, height & -_ATOM_ROWS, starts]
+    _store_blocked(scales, corners, 0, is_padding & is_owned, offset)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -198,25 +215,6 @@ class ScaledView:
             wanted = where(self._is_scale_shared, given, wanted)
         return with_global_scale(tile, wanted)
 
-    def _store_with_padding(self, offsets: Any, tile: ScaledTile) -> None:
-        """Stores a matrix tile as it is, and zeros only the padding that it covers.
-
-        That is far less work for a flat tile, but the kernel's tiles must cover all padding.
-        """
-        offsets = to_offsets(offsets)
-        self._values.store(offsets, tile.values)
-        if not self._scales._blocked:
-            return self._scales.store(self._scale_offsets(offsets), tile.scales)
-        positions = *_, rows, columns = _positions(self._scale_offsets(offsets), tile.scales.shape)
-        height, width = self._scales.shape[-2:]
-        codes = where(
-            (rows < height) & (columns < width), cast(tile.scales, uint8, bitcast=True), 0
-        )
-        exists = (rows <= (height - 1 | _ATOM_ROWS - 1)) & (
-            columns <= (width - 1 | _ATOM_COLUMNS - 1)
-        )
-        _store_blocked(self._scales, positions, codes, exists)
-
     def _store_blocked_scales(self, offsets: list[tensor], scales: tensor) -> None:
         shape = scales.shape if len(scales.shape) > 1 else (1, *scales.shape)
         *batches, rows, columns = _positions(offsets, shape)
@@ -229,21 +227,20 @@ class ScaledView:
             rows, top = rows + self._first_row, top + self._first_row
             has_rows = has_rows & (self._first_row + self.shape[-2] == height)
 
-        # The tile that holds the last row or column owns the padding beyond it.
-        below = height + arange(0, _ATOM_ROWS)[:, None]
-        owns_below = has_rows & (top < height) & (height - top <= shape[-2])
-        below_exists = owns_below & (below <= (height - 1 | _ATOM_ROWS - 1))
-        beside = width + arange(0, _ATOM_COLUMNS)
-        owns_beside = (left < width) & (width - left <= shape[-1])
-        beside_exists = owns_beside & (beside <= (width - 1 | _ATOM_COLUMNS - 1))
+        codes = cast(scales, uint8, bitcast=True)
+        _store_blocked(self._scales, [*batches, rows, columns], codes, row_exists & column_exists)
 
-        write = functools.partial(_store_blocked, self._scales)
-        write(
-            [*batches, rows, columns], cast(scales, uint8, bitcast=True), row_exists & column_exists
+        # The tile that holds the last column or row owns the padding beyond it.
+        owns_beside = (
+            (width & _ATOM_COLUMNS - 1 != 0) & (left < width) & (width - left <= shape[-1])
         )
-        write([*batches, rows, beside], 0, row_exists & beside_exists)
-        write([*batches, below, columns], 0, below_exists & column_exists)
-        write([*batches, below, beside], 0, below_exists & beside_exists)
+        with current().only_if(owns_beside._handle):
+            beside = width + arange(0, _ATOM_COLUMNS)
+            exists = row_exists & (beside <= (width | _ATOM_COLUMNS - 1))
+            _store_blocked(self._scales, [*batches, rows, beside], 0, exists)
+        owns_below = (height & _ATOM_ROWS - 1 != 0) & (top < height) & (height - top <= shape[-2])
+        with current().only_if((has_rows & owns_below)._handle):
+            _zero_rows_below(self._scales, batches, left, shape[-1])
 
     def rows(self, start: Any, count: Any) -> ScaledView:
         """The tensor of `count` rows from `start`, as far as they exist."""

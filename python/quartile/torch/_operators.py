@@ -15,12 +15,12 @@ from typing import Any
 
 import torch
 
-from .. import ops
+from .. import _arrays, ops
 from .._formats import layouts, quantization
 from .._formats.formats import find_format, scales_shape
 from .._formats.tensor import ScaledTensor, dequantize
 from ..errors import ArgumentError
-from ..ops import _layer, _operands
+from ..ops import _layer, _norm, _operands
 from ..ops._operands import Matrix
 
 _MATRIX = (
@@ -125,6 +125,13 @@ def _fake_moe(
     return x.value.new_empty(x.shape, dtype=getattr(torch, _operands.result_dtype(out_dtype, [x])))
 
 
+def _take_apart(result: ScaledTensor, given_scale: Any, flat: bool) -> Any:
+    """Data, scales, and the global scale that was chosen, or else 1."""
+    is_chosen = given_scale is None and result.global_scale is not None
+    scales = result.scales.flatten() if flat and result.scale_layout == "blocked" else result.scales
+    return result.data, scales, scale_tensor(result.global_scale if is_chosen else 1.0, result.data)
+
+
 def _quantize(
     x: Any,
     format: str,
@@ -134,7 +141,6 @@ def _quantize(
     by_row: bool = False,
     flat: bool = False,
 ) -> Any:
-    """Data, scales, and the global scale that was chosen, or else 1."""
     result = inspect.unwrap(quantization.quantize)(
         x,
         format,
@@ -142,9 +148,7 @@ def _quantize(
         scale_layout=layout,
         scale_rule=rule,
     )
-    is_chosen = global_scale is None and result.global_scale is not None
-    scales = result.scales.flatten() if flat and layout == "blocked" else result.scales
-    return result.data, scales, scale_tensor(result.global_scale if is_chosen else 1.0, x)
+    return _take_apart(result, global_scale, flat)
 
 
 def _fake_quantize(
@@ -162,6 +166,33 @@ def _fake_quantize(
     data = x.new_empty((*x.shape[:-1], x.shape[-1] // spec.packing), dtype=torch.uint8)
     chosen = x.new_empty((*x.shape[:-1], 1) if by_row else (), dtype=torch.float32)
     return data, data.new_empty(stored), chosen
+
+
+def _rms_norm_quantize(
+    x: Any,
+    weight: Any,
+    eps: float,
+    format: str,
+    global_scale: Any,
+    layout: str,
+    rule: str,
+    by_row: bool,
+    flat: bool,
+) -> Any:
+    result = inspect.unwrap(ops.rms_norm_quantize)(
+        *(x, weight, format),
+        eps=eps,
+        global_scale="row" if by_row else global_scale,
+        scale_layout=layout,
+        scale_rule=rule,
+    )
+    return _take_apart(result, global_scale, flat)
+
+
+def _fake_rms_norm_quantize(x: Any, weight: Any, eps: float, *settings: Any) -> Any:
+    parts = _fake_quantize(x, *settings)
+    _norm.check_norm(x, _arrays.describe(x, "x"), weight, eps)
+    return parts
 
 
 def _fake_dequantize(x: ScaledTensor, dtype: torch.dtype) -> Any:
@@ -203,6 +234,13 @@ _define(
     " bool by_row=False, bool flat=False) -> (Tensor, Tensor, Tensor)",
     _quantize,
     _fake_quantize,
+)
+_define(
+    "rms_norm_quantize",
+    "(Tensor x, Tensor weight, float eps, str format, Tensor? global_scale, str layout, str rule,"
+    " bool by_row, bool flat, *, bool batch_invariant=False) -> (Tensor, Tensor, Tensor)",
+    _rms_norm_quantize,
+    _fake_rms_norm_quantize,
 )
 _define("dequantize", f"({_X}, ScalarType dtype) -> Tensor", dequantize, _fake_dequantize)
 _define("floats_from_bits", "(Tensor bits) -> Tensor", _floats_from_bits, _floats_from_bits)

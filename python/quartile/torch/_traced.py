@@ -15,7 +15,7 @@ from .._formats import layouts
 from .._formats.quantization import asks_for_row_scales, check_scale_range
 from .._formats.tensor import ScaledTensor
 from ..errors import ArgumentError
-from ..ops import _operands
+from ..ops import _norm, _operands
 from ..ops._invariance import is_batch_invariant
 from ..ops._operands import Matrix
 from ._operators import scale_tensor, split, split_list
@@ -126,22 +126,27 @@ def moe(
     return _deliver(result, out)
 
 
-def quantize(
-    x: torch.Tensor,
+def _quantize_by(
+    operator: Any,
+    inputs: tuple[Any, ...],
     format: str,
-    *,
-    global_scale: Any = None,
-    scale_layout: str = "blocked",
-    scale_rule: str = "floor",
-    out: ScaledTensor | None = None,
+    global_scale: Any,
+    scale_layout: str,
+    scale_rule: str,
+    out: ScaledTensor | None,
+    **keywords: Any,
 ) -> ScaledTensor:
+    """The operator's arguments start with `inputs`, whose first has the result's shape."""
+    x = inputs[0]
     layout = scale_layout if out is None else out.scale_layout
     by_row = asks_for_row_scales(global_scale)
     if isinstance(global_scale, float):
         check_scale_range("global_scale", global_scale)
     given = None if by_row else scale_tensor(global_scale, x)
     flat = layouts.must_be_flat(_arrays.describe(x, "x").shape)
-    data, scales, chosen = _operators.quantize(x, format, given, layout, scale_rule, by_row, flat)
+    data, scales, chosen = operator(
+        *inputs, format, given, layout, scale_rule, by_row, flat, **keywords
+    )
     scale = chosen if by_row or (global_scale is None and format == "nvfp4") else global_scale
     result = ScaledTensor(data, scales, format, scale_layout=layout, global_scale=scale)
     if out is None:
@@ -151,6 +156,39 @@ def quantize(
     _copy(result, out)
     out._replace_global_scale(scale)
     return out
+
+
+def quantize(
+    x: torch.Tensor,
+    format: str,
+    *,
+    global_scale: Any = None,
+    scale_layout: str = "blocked",
+    scale_rule: str = "floor",
+    out: ScaledTensor | None = None,
+) -> ScaledTensor:
+    settings = format, global_scale, scale_layout, scale_rule, out
+    return _quantize_by(_operators.quantize, (x,), *settings)
+
+
+def rms_norm_quantize(
+    x: torch.Tensor,
+    weight: torch.Tensor,
+    format: str,
+    *,
+    eps: float = 1e-6,
+    global_scale: Any = None,
+    scale_layout: str = "blocked",
+    scale_rule: str = "floor",
+    out: ScaledTensor | None = None,
+) -> ScaledTensor:
+    settings = format, _norm.with_default_scale(global_scale, format), scale_layout, scale_rule, out
+    return _quantize_by(
+        _operators.rms_norm_quantize,
+        (x, weight, eps),
+        *settings,
+        batch_invariant=is_batch_invariant(),
+    )
 
 
 def dequantize(tensor: ScaledTensor, dtype: Any = None, *, out: Any = None) -> Any:

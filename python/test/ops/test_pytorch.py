@@ -69,6 +69,32 @@ def test_the_whole_library_traces(place):
     torch.testing.assert_close([*found, traced], [*expected, eager], rtol=0, atol=0)
 
 
+@pytest.mark.parametrize(("format", "scale"), [("nvfp4", None), ("nvfp4", 0.01), ("mxfp8", None)])
+def test_a_norm_traces(place, format, scale):
+    def model(x, weight):
+        out = qt.empty_scaled(x.shape, format, like=x, scale_layout="natural")
+        qt.ops.rms_norm_quantize(x, weight, format, eps=0.5, global_scale=scale, out=out)
+        made = qt.ops.rms_norm_quantize(x, weight, format, global_scale=scale)
+        return out.dequantize(), made.dequantize()
+
+    weight, traced = torch.randn(64, device=place), compiled(model, place)
+    for rows in (20, 7):
+        x = torch.randn(rows, 64, device=place).bfloat16()
+        torch.testing.assert_close(traced(x, weight), model(x, weight), rtol=0, atol=0)
+
+
+@pytest.mark.gpu
+def test_a_norm_in_a_graph_follows_its_input():
+    x, weight = torch.randn(2, 5, 256, device="cuda").half(), torch.randn(256, device="cuda")
+    expected = qt.ops.rms_norm_quantize(x[1], weight, "nvfp4").dequantize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        found = qt.ops.rms_norm_quantize(x[0], weight, "nvfp4")
+    x[0] = x[1]
+    graph.replay()
+    assert torch.equal(found.dequantize(), expected)
+
+
 @pytest.mark.parametrize("format", [None, "mxfp8"])
 def test_a_layer_of_experts_traces(place, format):
     w13, w2 = (qt.quantize(torch.randn(4, n, 64, device=place) / 8, "mxfp4") for n in (128, 64))

@@ -67,6 +67,29 @@ LinearLayout quartile::makeScaleAtomLayout(ArrayRef<int64_t> shape) {
       .appendRest(Dim::Offset, rows);
 }
 
+std::array<int64_t, 2> quartile::getPackedAtomShape(unsigned elementBits) {
+  return {16, elementBits == 4 ? 64 : 4};
+}
+
+LinearLayout quartile::makePackedLayout(ArrayRef<int64_t> shape,
+                                        unsigned elementBits) {
+  LinearLayout layout(Storage::SharedMemory, shape);
+  // Neighbours lie 16 bits apart, as they do once decoded. The rows come before
+  // the last column, so that a lane with FP8 operands reads whole words too.
+  if (elementBits == 4)
+    layout.appendSteps(Dim::Offset, columns, 16, 64)
+        .appendSteps(Dim::Offset, columns, 1, 2)
+        .appendSteps(Dim::Offset, rows, 8, 16)
+        .appendSteps(Dim::Offset, columns, 8, 16)
+        .appendSteps(Dim::Offset, columns, 2, 8);
+  else
+    layout.appendSteps(Dim::Offset, rows, 8, 16)
+        .appendSteps(Dim::Offset, columns, 1, 4);
+  return layout.appendSteps(Dim::Offset, rows, 1, 8)
+      .appendRest(Dim::Offset, columns)
+      .appendRest(Dim::Offset, rows);
+}
+
 LinearLayout quartile::makeTensorAccumulatorLayout(ArrayRef<int64_t> shape) {
   return LinearLayout(Storage::TensorMemory, shape)
       .appendSteps(Dim::Lane, rows, 1, tensorMemoryLanes)

@@ -8,7 +8,7 @@ from ._arguments import view
 from ._checkpoints import load_safetensors
 from ._formats.check import check_scale_layout
 from ._formats.quantization import quantize
-from ._formats.tensor import ScaledTensor, dequantize, empty_scaled
+from ._formats.tensor import ScaledTensor, dequantize, empty_scaled, pack
 from ._math import cdiv, next_power_of_2
 from ._runtime.autotune import Config, autotune, heuristics
 from ._runtime.backend import simulate
@@ -39,6 +39,7 @@ __all__ = [
     "load_safetensors",
     "next_power_of_2",
     "ops",
+    "pack",
     "quantize",
     "set_allocator",
     "sim",

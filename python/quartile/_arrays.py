@@ -228,6 +228,11 @@ def permute(array: Array, axes: Sequence[int]) -> Array:
     return array.permute(*axes) if is_torch(array) else array.transpose(axes)
 
 
+def maximum(array: Array) -> Array:
+    """The largest along the last axis, which is kept."""
+    return array.amax(-1, keepdim=True) if is_torch(array) else array.max(-1, keepdims=True)
+
+
 def copy(array: Array) -> Array:
     """A contiguous copy."""
     if is_torch(array):

@@ -40,6 +40,14 @@ LinearLayout makeScaleAtomLayout(llvm::ArrayRef<int64_t> shape);
 
 //===--- Tensor memory ----------------------------------------------------===//
 
+/// The extents of an atom of a packed view, which holds FP4 or bytes.
+std::array<int64_t, 2> getPackedAtomShape(unsigned elementBits);
+
+/// Whole atoms of a packed view, ordered as in global memory. What one lane
+/// needs for a left factor of 16 rows by 64 lies together.
+LinearLayout makePackedLayout(llvm::ArrayRef<int64_t> shape,
+                              unsigned elementBits);
+
 /// A `tcgen05.mma` accumulator of a multiple of 128 rows.
 LinearLayout makeTensorAccumulatorLayout(llvm::ArrayRef<int64_t> shape);
 

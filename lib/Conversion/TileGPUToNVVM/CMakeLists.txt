@@ -2,6 +2,7 @@ quartile_library(QuartileTileGPUToNVVM
   Arithmetic/ApplyScale.cpp
   Arithmetic/BlockDot.cpp
   Arithmetic/Casts.cpp
+  Arithmetic/DecodeFp4.cpp
   Arithmetic/Division.cpp
   Arithmetic/Elementwise.cpp
   Arithmetic/InlineAsm.cpp

@@ -11,7 +11,15 @@ from .._tracing import traceable
 from ..errors import ArgumentError
 from . import host, host_arrays, kernels
 from .formats import NVFP4, find_format, scales_shape
-from .tensor import ScaledTensor, brief, check_device, check_global_scale, check_real, empty_scaled
+from .tensor import (
+    ScaledTensor,
+    brief,
+    check_device,
+    check_global_scale,
+    check_real,
+    check_writable,
+    empty_scaled,
+)
 
 _SCALE_RULES = ("floor", "rceil")
 
@@ -67,6 +75,7 @@ def prepare(
     out: ScaledTensor | None,
 ) -> tuple[Layout, ScaledTensor, float | Array | None]:
     """Checks a quantiser's arguments. Gives the layout of `x`, the result, and a given scale."""
+    check_writable("out", out)
     layout = check_source(x, find_format(format), scale_rule)
     given = None if asks_for_row_scales(global_scale) else global_scale
     scale, _ = check_global_scale(given, layout.shape, layout.device)

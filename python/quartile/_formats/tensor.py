@@ -9,9 +9,11 @@ from typing import Any
 from .. import _arrays
 from .._arguments import Format, ScaledStorage
 from .._arrays import HOST, Array, Layout
+from .._native import cost
+from .._runtime import backend
 from .._tracing import traceable
 from ..errors import ArgumentError
-from . import host_arrays, kernels, layouts
+from . import host_arrays, kernels, layouts, packed
 from .formats import find_format, scales_shape
 
 _REAL_DTYPES = ("float16", "bfloat16", "float32", "float64")
@@ -29,6 +31,7 @@ class ScaledTensor(ScaledStorage):
         scales: Bytes, one for each block, arranged as `scale_layout` says.
         format: "nvfp4", "mxfp4" or "mxfp8".
         scale_layout: "natural", which is `[..., rows, K/block]`, or "blocked".
+            The arrays of a packed tensor come with its `scale_layout`.
         global_scale: A float, or a float32 array that broadcasts to `[..., rows, 1]`.
     """
 
@@ -45,12 +48,17 @@ class ScaledTensor(ScaledStorage):
         global_scale: float | Array | None = None,
     ) -> None:
         self._format = find_format(format)
-        self._scale_layout = layouts.check_layout_name(scale_layout)
         self._data, self._scales = data, scales
 
         data_layout = _arrays.describe(data, "data")
         self._device = data_layout.device
         self._shape = _logical_shape(data_layout, self._format)
+        if packed.is_packed(scale_layout):
+            self._scale_layout, self._shape = packed.read_name(
+                scale_layout, self._format, data_layout, self._shape
+            )
+        else:
+            self._scale_layout = layouts.check_layout_name(scale_layout)
         self._scale_strides = self._check_scales(_arrays.describe(scales, "scales"))
         self._set_global_scale(global_scale)
 
@@ -61,6 +69,9 @@ class ScaledTensor(ScaledStorage):
         )
 
     def __getstate__(self) -> dict[str, Any]:
+        """The packed form may change between releases, so no file holds it."""
+        if self._is_packed:
+            return {**self._unpack().__getstate__(), "_was_packed": True}
         return {name: value for name, value in vars(self).items() if name != "_on_new_global_scale"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -77,6 +88,8 @@ class ScaledTensor(ScaledStorage):
             scale_layout=layout,
             global_scale=state["_global_scale"],
         )
+        if vars(self).pop("_was_packed", False):
+            vars(self).update(vars(self._pack()))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -97,7 +110,9 @@ class ScaledTensor(ScaledStorage):
 
     @property
     def scale_layout(self) -> str:
-        return self._scale_layout
+        return (
+            packed.spell(self._scale_layout, self._shape) if self._is_packed else self._scale_layout
+        )
 
     @property
     def global_scale(self) -> float | Array | None:
@@ -108,7 +123,9 @@ class ScaledTensor(ScaledStorage):
         return dequantize(self, dtype)
 
     def with_scale_layout(self, name: str) -> ScaledTensor:
-        """This tensor with "natural" or "blocked" scales. The values are shared."""
+        """This tensor with "natural" or "blocked" scales. Values are shared unless packed."""
+        if self._is_packed:
+            return self._unpack().with_scale_layout(name)
         if layouts.check_layout_name(name) == self._scale_layout:
             return self
         scales = _arrays.view_as(self._scales, "uint8")
@@ -126,6 +143,29 @@ class ScaledTensor(ScaledStorage):
         natural = self._natural_shape
         blocked = layouts.as_blocked(self.with_scale_layout("blocked").scales, natural)
         return layouts.as_six_axis(blocked, natural)
+
+    @property
+    def _is_packed(self) -> bool:
+        return packed.is_packed(self._scale_layout)
+
+    def _with_bytes(self, data: Array, scales: Array, layout: str) -> ScaledTensor:
+        """A tensor of other bytes, which get the dtypes of this one's."""
+        data = _arrays.view_as(data, _arrays.describe(self._data, "data").dtype)
+        scales = _arrays.view_as(scales, _arrays.describe(self._scales, "scales").dtype)
+        return ScaledTensor(
+            data, scales, self.format, scale_layout=layout, global_scale=self._global_scale
+        )
+
+    def _bytes(self) -> tuple[Array, Array]:
+        return _arrays.view_as(self._data, "uint8"), _arrays.view_as(self._scales, "uint8")
+
+    def _pack(self) -> ScaledTensor:
+        natural = self.with_scale_layout("natural")
+        return self._with_bytes(*packed.pack(*natural._bytes(), self._format))
+
+    def _unpack(self) -> ScaledTensor:
+        parts = packed.unpack(*self._bytes(), self._format, self._scale_layout, self._shape)
+        return self._with_bytes(*parts, "natural")
 
     @property
     def _natural_shape(self) -> tuple[int, ...]:
@@ -152,6 +192,8 @@ class ScaledTensor(ScaledStorage):
         natural = self._natural_shape
         _check_dtype("scales", scales, self._format.scale_dtype, self._format)
         check_device("scales", scales, self._device)
+        if self._is_packed:
+            return packed.scale_strides(scales, self._scale_layout, self._format, self._shape)
         if self._scale_layout == "blocked":
             return layouts.blocked_strides(scales, natural)
         if scales.shape != natural:
@@ -188,8 +230,38 @@ def dequantize(tensor: ScaledTensor, dtype: Any = None, *, out: Array | None = N
             f"not {layout.dtype} of shape {layout.shape}"
         )
 
-    (host_arrays.dequantize if layout.device == HOST else kernels.dequantize)(tensor, out)
+    if layout.device == HOST:
+        host_arrays.dequantize(tensor._unpack() if tensor._is_packed else tensor, out)
+    else:
+        kernels.dequantize(tensor, out)
     return out
+
+
+def pack(w: ScaledTensor, *, target: str | None = None) -> ScaledTensor:
+    """`w` in the layout that is fastest to multiply by. Its values are exactly the same.
+
+    Call it once, when weights are loaded: it waits for the device, and may copy them.
+    `with_scale_layout("natural")` gives the original bytes back.
+
+    Args:
+        target: The GPU to pack for. By default that of the arrays, or the simulated one.
+    """
+    if not isinstance(w, ScaledTensor):
+        raise ArgumentError(f"w must be a ScaledTensor, not {brief(w)}")
+    if target is None:
+        target = backend.for_device(w._device, compile_only=True).target
+    if not isinstance(target, str) or target not in cost.TARGETS:
+        raise ArgumentError(f"target must be one of {', '.join(cost.TARGETS)}, not {target!r}")
+    if cost.TARGETS[target].has_block_scales or w._format.packing == 1:
+        return w.with_scale_layout("blocked")
+    return w if w._is_packed else w._pack()
+
+
+def check_writable(name: str, tensor: object) -> None:
+    if isinstance(tensor, ScaledTensor) and tensor._is_packed:
+        raise ArgumentError(
+            f"{name} must not be packed; write to natural or blocked scales, and pack the result"
+        )
 
 
 def brief(value: object) -> str:

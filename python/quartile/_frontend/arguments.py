@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,14 +12,17 @@ from .. import _signature as spec
 from ..language import dtype, pointer_type, tensor, tensor_descriptor
 from ..language._casts import cast
 from ..language._memory import load
+from ..language._packed_views import CODED, NARROW, WIDE, PackedView
 from ..language._scaled_tiles import FORMATS
 from ..language._scaled_views import ScaledView
 from ..language._tensor import constant
-from ..language._types import BY_NAME, float32, int1, int64
+from ..language._types import BY_NAME, float32, int1, int64, uint8
 from ..language._views import View
 from .values import unwrap
 
 Leaf = spec.Scalar | spec.Pointer
+
+_VIEW_LAYOUTS = {"natural": "strided", "blocked": "blocked"}
 
 
 def parameters(name: str, argument: object) -> Iterator[tuple[str, Leaf]]:
@@ -50,6 +53,17 @@ def divisibility(leaf: Leaf) -> int:
 def _scales_by_row(argument: spec.Argument) -> bool:
     return isinstance(argument, spec.Scaled) and any(
         stride.value != 0 for stride in argument.global_strides
+    )
+
+
+def _widen_alike(items: tuple[spec.Argument, ...]) -> tuple[spec.Argument, ...]:
+    """Narrow scales are coded ones too, and so can be picked among them."""
+    layouts = [item.scale_layout if isinstance(item, spec.Scaled) else None for item in items]
+    return tuple(
+        replace(item, scale_layout=CODED)
+        if isinstance(item, spec.Scaled) and item.scale_layout == NARROW and CODED in layouts
+        else item
+        for item in items
     )
 
 
@@ -105,7 +119,9 @@ class Binder:
             case spec.Group():
                 # An item of one row must have the type of the others, to be picked among them.
                 by_row = any(map(_scales_by_row, argument.items))
-                return tuple(self._bind(name, item, by_row) for item in argument.items)
+                return tuple(
+                    self._bind(name, item, by_row) for item in _widen_alike(argument.items)
+                )
             case spec.Constant():
                 return unwrap(argument.value)
 
@@ -124,24 +140,33 @@ class Binder:
 
     def _scaled(self, name: str, scaled: spec.Scaled, by_row: bool) -> ScaledView:
         layout = FORMATS[scaled.format]
+        is_packed = scaled.scale_layout.startswith(CODED)
         values = self._view(name, scaled.values)
         *rows, depth = values.shape
+        scale = uint8 if is_packed and scaled.scale_layout != WIDE else layout.scale
         scales = View(
-            cast(self._leaf(scaled.scales), pointer_type(layout.scale)),
+            cast(self._leaf(scaled.scales), pointer_type(scale)),
             (*rows, depth // layout.block),
             self._leaves(scaled.scale_strides),
             f"{name}.scales",
-            scaled.scale_layout == "blocked",
+            "packed" if is_packed else _VIEW_LAYOUTS[scaled.scale_layout],
         )
+        make: Callable[[tensor | View | None], ScaledView]
+        if is_packed:
+            values = replace(values, _layout="packed")
+            make = functools.partial(
+                PackedView, scaled.format, values, scales, _layout=scaled.scale_layout
+            )
+        else:
+            make = functools.partial(ScaledView, scaled.format, values, scales)
         factor = None if scaled.global_scale is None else self._leaf(scaled.global_scale)
         strides = self._leaves(scaled.global_strides)
         if factor is None or not factor.dtype.is_ptr():
-            return ScaledView(scaled.format, values, scales, factor)
+            return make(factor)
         if by_row:
-            per_row = View(factor, tuple(rows), strides, f"{name}.global_scale")
-            result = ScaledView(scaled.format, values, scales, per_row)
+            result = make(View(factor, tuple(rows), strides, f"{name}.global_scale"))
         else:
             exists = functools.reduce(operator.and_, (extent > 0 for extent in rows))
-            result = ScaledView(scaled.format, values, scales, load(factor, exists, 1.0))
+            result = make(load(factor, exists, 1.0))
         self._scale_pointers[result] = factor
         return result

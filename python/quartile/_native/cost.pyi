@@ -8,6 +8,7 @@ class Rates:
 
 class Target:
     rates: Rates
+    has_block_scales: bool
 
 TARGETS: dict[str, Target]
 

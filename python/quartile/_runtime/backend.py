@@ -191,7 +191,7 @@ def select(ordinal: int | None, compile_only: bool = False) -> Backend:
     )
 
 
-def for_device(device: str) -> Backend:
+def for_device(device: str, compile_only: bool = False) -> Backend:
     """The backend for arrays whose `Layout.device` is `device`."""
     kind, _, ordinal = device.partition(":")
-    return select(int(ordinal) if kind == "cuda" else _HOST)
+    return select(int(ordinal) if kind == "cuda" else _HOST, compile_only)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..errors import CompileError
@@ -10,7 +11,7 @@ from . import _types
 from ._casts import cast, zeros
 from ._emitter import array_attribute, choose, current, i32_attribute
 from ._operators import where
-from ._scaled_tiles import ScaledTile, check_bare_scales, is_bytes
+from ._scaled_tiles import FORMATS, ScaledTile, check_bare_scales, is_bytes
 from ._shapes import cat, part, reshape, trans
 from ._tensor import emit, tensor, to_tensor
 from ._types import bfloat16, float4e2m1, float8e8m0, float16, float32, int32, require_dtype
@@ -102,8 +103,9 @@ def _product(
     acc: Any,
     out_dtype: _types.dtype,
     accuracy: _Accuracy,
+    units: Sequence[tensor] = (),
 ) -> tensor:
-    """`acc + (lhs @ rhs) * factors`, summed in 32 bits."""
+    """`acc + (lhs @ rhs) * units * factors`, summed in 32 bits."""
     a, b = lhs[0], rhs[0]
     if len(a.shape) not in (2, 3) or len(b.shape) != len(a.shape):
         raise CompileError(f"a dot takes two matrices or two batches, not {a.type} and {b.type}")
@@ -115,16 +117,39 @@ def _product(
         raise CompileError(f"a dot of {a.dtype} and {b.dtype} cannot accumulate in {result}")
 
     start = zeros((*a.shape[:-1], b.shape[-1]), summed) if acc is None else cast(acc, summed)
-    if not factors:
+    if not factors and not units:
         return cast(_multiply(lhs, rhs, start, accuracy), result)
     product = _multiply(lhs, rhs, zeros(start.shape, summed), accuracy)
     # The scale of a single row is a scalar, and ordered sums must round it like that of many.
     are_scalars = len(factors) == 2 and not factors[0].shape and not factors[1].shape
     if are_scalars and not current().has_ordered_sums:
         factors = _combine(*factors)
-    for factor in factors:
+    for factor in (*units, *factors):
         product = product * factor
     return cast(product if acc is None else start + product, result)
+
+
+def _take_apart(operands: Sequence[Any]) -> tuple[list[_Factor], list[tensor]]:
+    """Each operand in its cheapest form, and the units that their product counts in."""
+    tiles = [each for each in operands if isinstance(each, ScaledTile)]
+    blocks = {FORMATS[each.format].block for each in tiles}
+    # Formats that do not mix are left for the verifier to name.
+    packed = next((each for each in tiles[::-1] if each._factor and len(blocks) == 1), None)
+    sides: list[_Factor] = []
+    units = []
+    for operand in operands:
+        if not isinstance(operand, ScaledTile):
+            sides.append((to_tensor(operand),))
+        elif packed is None:
+            sides.append((operand.values, operand.scales))
+        elif operand is packed and operand._factor and not units:
+            sides.append(operand._factor.parts)
+            units.append(operand._factor.unit)
+        else:
+            wide = float16 if operand.format == "nvfp4" else bfloat16
+            parts = [operand.values, operand.scales]
+            sides.append((emit("tile.apply_scale", parts, wide, operand.shape),))
+    return sides, units
 
 
 def dot(
@@ -155,15 +180,10 @@ def dot(
                 f"not {max_num_imprecise_acc!r}"
             )
         accuracy = accuracy._replace(max_imprecise=min(max(max_num_imprecise_acc, 1), 2**30))
-    sides: list[_Factor] = []
-    factors = []
-    for operand in (input, other):
-        if isinstance(operand, ScaledTile):
-            sides.append((operand.values, operand.scales))
-            factors += [] if operand.global_scale is None else [operand.global_scale]
-        else:
-            sides.append((to_tensor(operand),))
-    return _product(sides[0], sides[1], factors, acc, out_dtype, accuracy)
+    tiles = [each for each in (input, other) if isinstance(each, ScaledTile)]
+    factors = [each.global_scale for each in tiles if each.global_scale is not None]
+    (lhs, rhs), units = _take_apart((input, other))
+    return _product(lhs, rhs, factors, acc, out_dtype, accuracy, units)
 
 
 def _decode(name: str, values: Any, scales: Any, format: str, k_pack: bool) -> _Factor:

@@ -32,6 +32,20 @@ FORMATS = {
 }
 
 
+class Factor(NamedTuple):
+    """A scaled tile in a form that is cheaper to multiply. Its global scale comes on top."""
+
+    parts: tuple[tensor, ...]
+    """Values, and their coded scales if they have any."""
+    unit: tensor
+    """What they must be multiplied by: a scalar, or a tile with one entry per row."""
+    fits_fp8: bool = False
+
+    def transpose(self) -> Factor:
+        unit = trans(self.unit) if self.unit.shape else self.unit
+        return self._replace(parts=tuple(map(trans, self.parts)), unit=unit)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ScaledTile:
     """A tile of narrow `values` with one of `scales` per block, in a `format`.
@@ -47,6 +61,7 @@ class ScaledTile:
     _argument: str = field(default="", compare=False)
     # The values and the rule that it was quantised from. `replace` forgets them, as it must.
     _source: tuple[tensor, str] | None = field(default=None, init=False, compare=False)
+    _factor: Factor | None = field(default=None, init=False, compare=False)
 
     def __post_init__(self) -> None:
         if self._argument and self.global_scale is not None:
@@ -68,7 +83,11 @@ class ScaledTile:
             factor = trans(factor)
         return replace(
             self, values=trans(self.values), scales=trans(self.scales), global_scale=factor
-        )
+        )._with_factor(self._factor and self._factor.transpose())
+
+    def _with_factor(self, factor: Factor | None) -> ScaledTile:
+        object.__setattr__(self, "_factor", factor)
+        return self
 
     def dequantize(self, dtype: _types.dtype = float32) -> tensor:
         """The real values: multiplied in float32 and rounded once to `dtype`."""

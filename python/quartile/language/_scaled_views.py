@@ -29,17 +29,17 @@ from ._views import View, clip_rows, eviction_hint, to_offsets
 _ATOM_ROWS, _ATOM_COLUMNS = 128, 4
 
 
-def _positions(offsets: list[tensor], shape: Shape) -> list[tensor]:
+def positions(offsets: list[tensor], shape: Shape) -> list[tensor]:
     """Where each element of a tile lies, along each axis of its view."""
-    positions = list(offsets)
+    found = list(offsets)
     for axis in range(-len(shape), 0):
         along = reshape(indices(shape[axis]), shape[axis], *(1,) * (-axis - 1))
-        positions[axis] = positions[axis] + along
-    return positions
+        found[axis] = found[axis] + along
+    return found
 
 
-def _locate_blocked(scales: View, positions: list[tensor]) -> tensor:
-    *batches, row, column = positions
+def _locate_blocked(scales: View, places: list[tensor]) -> tensor:
+    *batches, row, column = places
     offset = (row & 31) * 16 + (row >> 5 & 3) * 4 + (column & 3)
     steps = [*batches, row >> 7, column >> 2]
     pointers = cast(scales.base, pointer_type(uint8)) + offset
@@ -49,12 +49,12 @@ def _locate_blocked(scales: View, positions: list[tensor]) -> tensor:
 
 
 def _store_blocked(
-    scales: View, positions: list[tensor], codes: Any, mask: tensor, offset: Any = 0
+    scales: View, places: list[tensor], codes: Any, mask: tensor, offset: Any = 0
 ) -> None:
     """Writes to blocked scales, their padding too: `mask` guards the last two axes."""
-    for batch, extent in zip(positions[:-2], scales.shape, strict=False):
+    for batch, extent in zip(places[:-2], scales.shape, strict=False):
         mask = mask & (batch >= 0) & (batch < extent)
-    store(_locate_blocked(scales, positions) + offset, codes, mask)
+    store(_locate_blocked(scales, places) + offset, codes, mask)
 
 
 def _zero_rows_below(scales: View, batches: list[tensor], left: tensor, count: int) -> None:
@@ -98,7 +98,7 @@ class ScaledView:
 
     @property
     def scale_layout(self) -> str:
-        """Either "natural" or "blocked"."""
+        """One of "natural", "blocked" and "packed"."""
         return "blocked" if self._scales._blocked else "natural"
 
     def load(self, offsets: Any, shape: Any, eviction_policy: str = "") -> ScaledTile:
@@ -106,18 +106,11 @@ class ScaledView:
 
         The last offset is a multiple of the block. `eviction_policy` is as for `tl.load`.
         """
-        offsets, shape, layout = to_offsets(offsets), to_shape(shape), FORMATS[self.format]
-        per_block = scale_shape(shape, self.format)
+        offsets, shape = to_offsets(offsets), to_shape(shape)
         if self._first_row is None:
-            values, scales = current().create(
-                "tile.load_scaled",
-                [self._values._make(), self._scales._make(), *handles(offsets)],
-                [ir_type(layout.element, shape), ir_type(layout.scale, per_block)],
-                eviction_hint(eviction_policy),
-                name=self._values._name,
-            )
-            pair = tensor(values, layout.element, shape), tensor(scales, layout.scale, per_block)
+            pair = self._load_pair(offsets, shape, eviction_policy)
         else:
+            per_block = scale_shape(shape, self.format)
             narrow = self._values.load(offsets, shape, eviction_policy)
             pair = narrow, self._load_shifted_scales(offsets, per_block)
         factor = self.load_global_scale(offsets, shape)
@@ -149,10 +142,22 @@ class ScaledView:
             factor = load(starts, at.find_inside(factor.shape), 1.0)
         return ScaledTile(narrow, per_block, self.format, factor, values._name)
 
+    def _load_pair(self, offsets: list[tensor], shape: Shape, policy: str) -> tuple[tensor, tensor]:
+        element, scale = FORMATS[self.format].element, self._scales.dtype
+        per_block = scale_shape(shape, self.format)
+        values, scales = current().create(
+            "tile.load_scaled",
+            [self._values._make(), self._scales._make(), *handles(offsets)],
+            [ir_type(element, shape), ir_type(scale, per_block)],
+            eviction_hint(policy),
+            name=self._values._name,
+        )
+        return tensor(values, element, shape), tensor(scales, scale, per_block)
+
     def _load_shifted_scales(self, offsets: list[tensor], shape: Shape) -> tensor:
         *batches, row, column = self._scale_offsets(offsets)
         scales = self._scales._load([*batches, row + self._first_row, column], shape, 1.0)
-        rows = _positions(offsets, shape)[-2]
+        rows = positions(offsets, shape)[-2]
         return where((rows >= 0) & (rows < self.shape[-2]), scales, constant(1.0, scales.dtype))
 
     def _scale_offsets(self, offsets: list[tensor]) -> list[tensor]:
@@ -217,7 +222,7 @@ class ScaledView:
 
     def _store_blocked_scales(self, offsets: list[tensor], scales: tensor) -> None:
         shape = scales.shape if len(scales.shape) > 1 else (1, *scales.shape)
-        *batches, rows, columns = _positions(offsets, shape)
+        *batches, rows, columns = positions(offsets, shape)
         row_exists = (rows >= 0) & (rows < self.shape[-2])
         height, width = self._scales.shape[-2:]
         column_exists = (columns >= 0) & (columns < width)

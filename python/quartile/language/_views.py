@@ -67,7 +67,7 @@ class View:
     shape: tuple[tensor, ...]
     strides: tuple[tensor, ...]
     _name: str = field(default="", compare=False)
-    _blocked: bool = False
+    _layout: str = "strided"
 
     def __repr__(self) -> str:
         return f"a view of rank {len(self.shape)} of {self.dtype}"
@@ -77,9 +77,13 @@ class View:
         """The type of the elements."""
         return pointee(self.base)
 
+    @property
+    def _blocked(self) -> bool:
+        return self._layout == "blocked"
+
     def _make(self) -> int:
         """Views are rebuilt at each access, so only scalars pass through control flow."""
-        layout = ", blocked" if self._blocked else ""
+        layout = "" if self._layout == "strided" else f", {self._layout}"
         type = f"!tile.view<{len(self.shape)} x {storage_type(self.dtype)._ir}{layout}>"
         operands = handles([self.base, *self.shape, *self.strides])
         return current().create("tile.make_view", operands, [type], name=self._name)[0]

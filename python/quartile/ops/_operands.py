@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from .. import _arrays
 from .._arrays import Array
-from .._formats.tensor import ScaledTensor
+from .._formats.tensor import ScaledTensor, check_writable
 from ..errors import ArgumentError
+from ..language._packed_views import CODED, NARROW
 
 Shape = tuple[int, ...]
 Matrix = Any
@@ -151,6 +152,7 @@ def result(
     first, dtype = factors[0], result_dtype(out_dtype, factors)
     if out is None:
         return Operand(name, None, shape, dtype, first.device)
+    check_writable(name, out)
     operand = _inspect(name, out)
     if out_dtype is not None and operand.kind != dtype:
         raise ArgumentError(f"{name} must be {dtype}, as out_dtype says, not {operand.kind}")
@@ -177,7 +179,10 @@ def _check_list(name: str, values: object, length: int | None = None) -> None:
 def _type_of(operand: Operand) -> str:
     """What a kernel must know of a list's entries before it picks one."""
     text = f"{operand.kind} of rank {len(operand.shape)}"
-    return f"{text} with {operand.value.scale_layout} scales" if operand.is_scaled else text
+    if not operand.is_scaled:
+        return text
+    layout = operand.value._scale_layout
+    return f"{text} with {CODED if layout == NARROW else layout} scales"
 
 
 def check_alike(operands: Sequence[Operand]) -> None:

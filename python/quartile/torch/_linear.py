@@ -89,8 +89,8 @@ class QuantizedLinear(torch.nn.Module):  # type: ignore[misc]
         self.out_features, self.in_features = weight.shape
         self.format, self.activation_format = weight.format, activation_format
 
-        scale = scale_tensor(weight.global_scale, weight.data)
-        scales = weight.with_scale_layout("blocked").scales
+        weight = weight.with_scale_layout("blocked")
+        scale, scales = scale_tensor(weight.global_scale, weight.data), weight.scales
         self.register_buffer("weight_data", weight.data.view(torch.uint8))
         self.register_buffer("weight_scales", scales.view(torch.uint8))
         self.register_buffer(_WEIGHT_SCALE, _to_bits(scale))

@@ -52,13 +52,16 @@ def split_list(matrices: Sequence[Matrix]) -> tuple[Any, ...]:
     data, scales, global_scales, formats, layouts = zip(*map(split, matrices), strict=True)
     # The dispatcher resolves negated views, but not in a list of optional tensors.
     resolved = [None if each is None else each.resolve_neg() for each in global_scales]
-    return list(data), list(scales), resolved, formats[0], layouts[0]
+    layout = layouts[0] if len(set(layouts)) == 1 else ",".join(layouts)
+    return list(data), list(scales), resolved, formats[0], layout
 
 
 def _join(data: Any, scales: Any, global_scale: Any, format: Any, layout: Any) -> Any:
     if isinstance(data, (list, tuple)):
-        entries = zip(data, scales, global_scale, strict=True)
-        return [_join(*entry, format, layout) for entry in entries]
+        # Packed entries differ in the names of their layouts.
+        layouts = layout.split(",") if layout and "," in layout else [layout] * len(data)
+        entries = zip(data, scales, global_scale, layouts, strict=True)
+        return [_join(*parts, format, own) for *parts, own in entries]
     if format is None:
         return data
     return ScaledTensor(data, scales, format, scale_layout=layout, global_scale=global_scale)

@@ -13,7 +13,7 @@ import torch
 from .. import _arrays
 from .._formats import layouts
 from .._formats.quantization import asks_for_row_scales, check_scale_range
-from .._formats.tensor import ScaledTensor
+from .._formats.tensor import ScaledTensor, check_writable
 from ..errors import ArgumentError
 from ..ops import _norm, _operands
 from ..ops._invariance import is_batch_invariant
@@ -54,6 +54,7 @@ def _copy(result: ScaledTensor, out: ScaledTensor) -> None:
 def _deliver(result: torch.Tensor, out: Matrix | None) -> Matrix:
     if out is None:
         return result
+    check_writable("out", out)
     shape = _arrays.describe(result, "result").shape
     found = out.shape if isinstance(out, ScaledTensor) else _arrays.describe(out, "out").shape
     if found != shape:
@@ -138,6 +139,7 @@ def _quantize_by(
 ) -> ScaledTensor:
     """The operator's arguments start with `inputs`, whose first has the result's shape."""
     x = inputs[0]
+    check_writable("out", out)
     layout = scale_layout if out is None else out.scale_layout
     by_row = asks_for_row_scales(global_scale)
     if isinstance(global_scale, float):

@@ -17,7 +17,11 @@ static void bindTargets(py::module_ &module) {
       .def_readonly("multiprocessors", &Rates::multiprocessors)
       .def_readonly("shared_bytes_per_cycle", &Rates::sharedBytesPerCycle)
       .def("get_flops_per_cycle", &Rates::getFlopsPerCycle);
-  py::class_<Target>(module, "Target").def_readonly("rates", &Target::rates);
+  py::class_<Target>(module, "Target")
+      .def_readonly("rates", &Target::rates)
+      .def_property_readonly("has_block_scales", [](const Target &target) {
+        return target.mma.hasBlockScales;
+      });
 
   py::dict targets;
   for (const Target &target : Target::getAll())

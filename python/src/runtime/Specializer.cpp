@@ -22,6 +22,8 @@ static constexpr unsigned vectorBytes = 16;
 static constexpr unsigned atomRows = 128;
 static constexpr unsigned atomColumns = 4;
 static constexpr unsigned atomBytes = atomRows * atomColumns;
+static constexpr int64_t packedRows = 16;
+static constexpr int64_t packedDepth = 64;
 
 template <Literal Name>
 static py::handle fromArguments() {
@@ -318,6 +320,15 @@ void Specializer::addGlobalScale(py::handle tensor,
   signature.joinTuple(strides.size());
 }
 
+/// The last stride is that from one atom to the next, which is known.
+void Specializer::addAtomStrides(llvm::ArrayRef<int64_t> strides,
+                                 unsigned divisor, int64_t atomSize) {
+  for (int64_t stride : strides.drop_back())
+    addScalar(DType::Int64, stride, getDivisibility(stride, {divisor}));
+  signature.addKnownScalar(DType::Int64, atomSize);
+  signature.joinTuple(strides.size());
+}
+
 /// The tensor's constructor has checked its arrays against each other.
 void Specializer::addScaled(py::handle tensor) {
   py::object format = attribute<"_format">(tensor);
@@ -335,6 +346,7 @@ void Specializer::addScaled(py::handle tensor) {
   requireUnchanged(data.getElementBytes() == 1 &&
                    data.shape.size() == shape.size());
   Extents storedShape = data.shape;
+  bool isPacked = asStringRef(layout).starts_with("packed");
   if (valueType == DType::Float4) {
     requireUnchanged(strides.back() == 1 || llvm::is_contained(shape, 0));
     storedShape.back() = multiply(storedShape.back(), 2);
@@ -342,10 +354,18 @@ void Specializer::addScaled(py::handle tensor) {
       stride = multiply(stride, 2);
     strides.back() = 1;
   }
-  requireUnchanged(storedShape == shape);
-
   int64_t rows = shape.end()[-2];
   int64_t depth = shape.back();
+  Extents paddedShape = shape;
+  if (isPacked) {
+    paddedShape.end()[-2] = llvm::alignTo(rows, packedRows);
+    paddedShape.back() = llvm::alignTo(depth, packedDepth);
+    requireUnchanged(strides.end()[-2] == paddedShape.back() ||
+                     llvm::is_contained(shape, 0));
+    strides.end()[-2] = multiply(paddedShape.back(), packedRows);
+  }
+  requireUnchanged(storedShape == paddedShape);
+
   addPointer(data, valueType, vectorBytes);
   for (int64_t batch : llvm::ArrayRef(shape).drop_back(2))
     addExtent(batch, 1);
@@ -354,7 +374,11 @@ void Specializer::addScaled(py::handle tensor) {
   addExtent(depth,
             getDivisibility(depth, {atomColumns * block, vector, block}));
   signature.joinTuple(shape.size());
-  addStrides(shape, strides, valueType);
+  if (isPacked)
+    addAtomStrides(strides, getVectorElements(valueType),
+                   packedRows * packedDepth);
+  else
+    addStrides(shape, strides, valueType);
   signature.joinView();
 
   Array scales = readArray(attribute<"_scales">(tensor));
@@ -371,11 +395,17 @@ void Specializer::addScaled(py::handle tensor) {
     for (int64_t &stride : atomStrides)
       stride /= atomBytes;
     requireUnchanged(isInside(scales, scaleShape, atomStrides, atomBytes));
-    for (int64_t stride : llvm::drop_end(scaleStrides))
-      addScalar(DType::Int64, stride, atomBytes);
-    signature.addKnownScalar(DType::Int64, atomBytes);
-    signature.joinTuple(shape.size());
+    addAtomStrides(scaleStrides, atomBytes, atomBytes);
+  } else if (isPacked) {
+    scaleShape.end()[-2] = paddedShape.end()[-2] / packedRows;
+    scaleShape.back() = scaleStrides.end()[-2];
+    Extents byteStrides = scaleStrides;
+    byteStrides.back() = 1;
+    requireUnchanged(isInside(scales, scaleShape, byteStrides, 1));
+    addAtomStrides(scaleStrides, vectorBytes, packedRows * atomColumns);
   } else {
+    if (asStringRef(layout) == "row")
+      scaleShape.back() = 1;
     requireUnchanged(scales.shape == scaleShape);
     addStrides(scaleShape, scales.strides, scaleType);
   }

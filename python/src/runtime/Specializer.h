@@ -54,6 +54,8 @@ private:
   void addExtent(int64_t extent, unsigned divisibility);
   void addStrides(llvm::ArrayRef<int64_t> shape,
                   llvm::ArrayRef<int64_t> strides, DType dtype);
+  void addAtomStrides(llvm::ArrayRef<int64_t> strides, unsigned divisor,
+                      int64_t atomSize);
   void addStrided(const Array &array, llvm::ArrayRef<int64_t> shape,
                   llvm::ArrayRef<int64_t> strides);
 

@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Casts.h"
+#include "DecodeFp4.h"
 #include "Support/Patterns.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
@@ -14,47 +15,6 @@
 using namespace mlir;
 using namespace quartile;
 using namespace quartile::lowering;
-
-/// What `relabelAsE4M3` divides by. The largest scale times this is still an
-/// f16.
-static constexpr double relabelGain = 64;
-
-/// Moves the fields of each e2m1 code to their places in an e4m3 code, whose
-/// bias is larger. Subnormals line up, so this is exact.
-static Fragment relabelAsE4M3(Emitter &e, const Fragment &values) {
-  auto merge = [&](Value signs, Value magnitudes) {
-    return e.bitOr(e.bitAnd(signs, 0x80808080),
-                   e.bitAnd(magnitudes, 0x1C1C1C1C));
-  };
-  SmallVector<Value> words;
-  for (Value word : values.getWords(e)) {
-    words.push_back(merge(e.shl(word, 4), e.shl(word, 2)));
-    words.push_back(merge(word, e.lshr(word, 2)));
-  }
-  // The even elements of a word came first, then the odd ones.
-  return Fragment::fromWords(e, e.getType<Float8E4M3FNType>(), 4 * words.size(),
-                             words)
-      .gather(values.size(),
-              [](unsigned i) { return i / 8 * 8 + i % 2 * 4 + i % 8 / 2; });
-}
-
-/// Looks up the high and the low byte of each e2m1 magnitude as a bf16.
-static Fragment lookUpBF16(Emitter &e, const Fragment &values) {
-  SmallVector<Value> words;
-  for (Value word : values.getWords(e)) {
-    for (unsigned half : {0, 1}) {
-      Value codes = e.lshr(e.bitAnd(word, 0x77777777), 16 * half);
-      Value signs = e.permute(e.shl(word, 4), word, half ? 0x7362 : 0x5140);
-      Value low = e.permute(e.i32(0xC0800000), e.i32(0xC0804000), codes);
-      Value high =
-          e.bitOr(e.permute(e.i32(0x3F3F3F00), e.i32(0x40404040), codes),
-                  e.bitAnd(signs, 0x80808080));
-      words.append(
-          {e.permute(low, high, 0x5140), e.permute(low, high, 0x7362)});
-    }
-  }
-  return Fragment::fromWords(e, e.getBF16Type(), values.size(), words);
-}
 
 static Fragment multiply(Emitter &e, const Fragment &lhs, const Fragment &rhs) {
   Type type = lhs.getElementType();
@@ -68,14 +28,90 @@ static Fragment multiply(Emitter &e, const Fragment &lhs, const Fragment &rhs) {
   return Fragment::fromWords(e, type, lhs.size(), words);
 }
 
-/// The order of `from` in which `relabelAsE4M3` leaves its bytes, if that pairs
-/// them as `to` does. Otherwise `from` itself.
-static LinearLayout getWideningOrder(const LinearLayout &from,
-                                     const LinearLayout &to) {
-  SmallVector<uint32_t> bases(from.getBases(Dim::Register));
-  if (bases.size() >= 3 && bases[1] == to.getBases(Dim::Register).front())
-    std::rotate(bases.begin(), bases.begin() + 1, bases.begin() + 3);
-  return LinearLayout(from).setBases(Dim::Register, bases);
+static Fragment multiply(Emitter &e, const Fragment &lhs, double factor) {
+  Type type = lhs.getElementType();
+  Value constant =
+      LLVM::ConstantOp::create(e, type, e.getFloatAttr(type, factor));
+  return multiply(
+      e, lhs,
+      Fragment::fromElements(type, SmallVector<Value>(lhs.size(), constant)));
+}
+
+/// Makes two 16-bit floats of the even bytes of each word, and two of the odd.
+/// `finish` gets a word in which those bytes fill a mask, from `firstBit` of
+/// each half.
+static Fragment spreadBytes(Emitter &e, const Fragment &bytes, Type type,
+                            int firstBit,
+                            function_ref<Value(Value, uint32_t)> finish) {
+  SmallVector<Value> words;
+  for (Value word : bytes.getWords(e))
+    for (Value moved : {e.shl(word, firstBit), e.lshr(word, 8 - firstBit)})
+      words.push_back(
+          e.bitcast(finish(moved, 0x00FF00FF << firstBit), e.getI32Type()));
+  return Fragment::fromWords(e, type, 2 * words.size(), words)
+      .gather(bytes.size(),
+              [](unsigned i) { return i / 4 * 4 + i % 2 * 2 + i % 4 / 2; });
+}
+
+static Value asBF16Pair(Emitter &e, Value word) {
+  return e.bitcast(word, VectorType::get(2, e.getBF16Type()));
+}
+
+/// Coded scales, times what `moveFp4Fields` divides by. As f16 that is their
+/// own bits. As bf16 it is those under the highest exponents, where code 0
+/// gives a number that is too small to change any other by its subtraction.
+static Fragment widenCodes(Emitter &e, const Fragment &codes, Type type) {
+  if (type.isF16())
+    return spreadBytes(e, codes, type, 7, [&](Value word, uint32_t mask) {
+      return e.bitAnd(word, mask);
+    });
+  Value codeZero = e.i32(0x70007000);
+  return spreadBytes(
+      e, codes, type, 4, [&](Value word, uint32_t mask) -> Value {
+        return LLVM::FSubOp::create(
+            e, asBF16Pair(e, selectBits(e, word, codeZero, mask)),
+            asBF16Pair(e, codeZero));
+      });
+}
+
+/// An e8m0 is the exponent of a bf16, but for 2^-127 and NaN, which would come
+/// out as zero and infinity.
+static Fragment widenE8M0ToBF16(Emitter &e, const Fragment &scales) {
+  return spreadBytes(
+      e, scales, e.getBF16Type(), 7, [&](Value word, uint32_t mask) -> Value {
+        Value scale =
+            LLVM::MaxNumOp::create(e, asBF16Pair(e, e.bitAnd(word, mask)),
+                                   asBF16Pair(e, e.i32(0x00400040)));
+        return LLVM::FMAOp::create(e, scale, asBF16Pair(e, e.i32(0)), scale);
+      });
+}
+
+/// The values in the order of the result, and the scales, in one type in which
+/// their product rounds as it should.
+static std::pair<Fragment, Fragment> widenFactors(Emitter &e,
+                                                  tile::ApplyScaleOp op,
+                                                  Fragment values,
+                                                  Fragment scales) {
+  const LinearLayout &from = *tilegpu::getLayout(op.getValues().getType());
+  const LinearLayout &to = *tilegpu::getLayout(op.getType());
+  Type type = op.getType().getElementType();
+  if (op.hasCodedScales()) {
+    type = type.isBF16() ? type : e.getF16Type();
+    return {moveFp4Fields(e, values, type, from, to),
+            widenCodes(e, scales, type)};
+  }
+  bool isMx = isa<Float8E8M0FNUType>(scales.getElementType());
+  if (isMx && type.isF16())
+    type = e.getF32Type();
+  scales = isMx && type.isBF16() ? widenE8M0ToBF16(e, scales)
+                                 : convertFloats(e, scales, type);
+  bool isFp4 = isa<Float4E2M1FNType>(values.getElementType());
+  if (isFp4 && type.isBF16())
+    return {multiply(e, moveFp4Fields(e, values, type, from, to), 0x1p126),
+            scales};
+  if (isFp4 && type.isF16() && !e.target.hasFp4Conversions)
+    return {relabelFp4(e, values, from, to), multiply(e, scales, relabelGain)};
+  return {reorder(convertFloats(e, values, type), from, to), scales};
 }
 
 static Lowered lowerApplyScale(Emitter &e, tile::ApplyScaleOp op,
@@ -83,7 +119,8 @@ static Lowered lowerApplyScale(Emitter &e, tile::ApplyScaleOp op,
   const LinearLayout &layout = *tilegpu::getLayout(op.getType());
   const LinearLayout &scaleLayout =
       *tilegpu::getLayout(op.getScales().getType());
-  LinearLayout valueLayout = *tilegpu::getLayout(op.getValues().getType());
+  const LinearLayout &valueLayout =
+      *tilegpu::getLayout(op.getValues().getType());
   unsigned axis = op.getBlockAxis();
   int64_t block = op.getBlockSize();
   for (Dim dim : {Dim::Lane, Dim::Warp})
@@ -94,35 +131,32 @@ static Lowered lowerApplyScale(Emitter &e, tile::ApplyScaleOp op,
 
   Fragment values(op.getValues().getType(), operands.getValues());
   Fragment scales(op.getScales().getType(), operands.getScales());
-  Type type = op.getType().getElementType();
-  if (type.isF16() && isa<Float8E8M0FNUType>(scales.getElementType()))
-    type = e.getF32Type();
-  scales = convertFloats(e, scales, type);
-
-  bool isFp4 = isa<Float4E2M1FNType>(values.getElementType());
-  if (isFp4 && type.isBF16()) {
-    values = lookUpBF16(e, values);
-  } else if (isFp4 && type.isF16() && !e.target.hasFp4Conversions) {
-    LinearLayout order = getWideningOrder(valueLayout, layout);
-    values = reorder(relabelAsE4M3(e, values), valueLayout, order);
-    valueLayout = order;
-    Value gain =
-        LLVM::ConstantOp::create(e, type, e.getFloatAttr(type, relabelGain));
-    scales = multiply(
-        e, scales,
-        Fragment::fromElements(type, SmallVector<Value>(scales.size(), gain)));
-  }
-  values = reorder(convertFloats(e, values, type), valueLayout, layout);
-  // Whole elements, because a packed multiplication repeats one for free.
-  scales = Fragment::fromElements(type, scales.getElements(e));
-  scales = scales.gather(values.size(), [&](unsigned index) {
-    SmallVector<int64_t> coordinates =
-        layout.getCoordinates(layout.apply(Dim::Register, index));
+  auto findScale = [&](uint32_t element) {
+    SmallVector<int64_t> coordinates = layout.getCoordinates(element);
     coordinates[axis] /= block;
     return getRegister(scaleLayout, scaleLayout.getElement(coordinates));
-  });
-  return convertFloats(e, multiply(e, values, scales), op.getType())
-      .lower(e, op.getType());
+  };
+  bool givesFp8 = op.getType().getElementType().isFloat(8);
+  if (givesFp8) {
+    auto getCode = [&](uint32_t element) {
+      return e.resize(scales.getElement(e, findScale(element)), 32);
+    };
+    if (auto found = lookUpFp8(e, values, valueLayout, layout,
+                               layout.getElement(axis, block - 1), getCode))
+      return found->lower(e, op.getType());
+  }
+
+  std::tie(values, scales) = widenFactors(e, op, values, scales);
+  // Whole elements, because a packed multiplication repeats one for free.
+  scales =
+      Fragment::fromElements(scales.getElementType(), scales.getElements(e));
+  Fragment products =
+      multiply(e, values, scales.gather(values.size(), [&](unsigned index) {
+        return findScale(layout.apply(Dim::Register, index));
+      }));
+  if (givesFp8)
+    products = multiply(e, products, 32);
+  return convertFloats(e, products, op.getType()).lower(e, op.getType());
 }
 
 void lowering::populateApplyScalePatterns(Patterns &patterns) {

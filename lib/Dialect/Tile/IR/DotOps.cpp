@@ -94,7 +94,15 @@ int64_t ApplyScaleOp::getBlockSize() {
          getScales().getType().getNumElements();
 }
 
+bool ApplyScaleOp::hasCodedScales() {
+  return getScales().getType().getElementType().isInteger();
+}
+
 LogicalResult ApplyScaleOp::verify() {
+  if (hasCodedScales() && getElementBitWidth(getValues().getType()) != 4)
+    return emitError("only FP4 values can have coded scales");
+  if (!hasCodedScales() && getElementBitWidth(getType()) == 8)
+    return emitError("only coded scales can give e4m3");
   ArrayRef<int64_t> values = getValues().getType().getShape();
   ArrayRef<int64_t> scales = getScales().getType().getShape();
   unsigned differingAxes = 0;

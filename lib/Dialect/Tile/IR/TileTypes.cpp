@@ -21,12 +21,18 @@ LogicalResult PointerType::verify(function_ref<InFlightDiagnostic()> emitError,
 }
 
 LogicalResult ViewType::verify(function_ref<InFlightDiagnostic()> emitError,
-                               unsigned rank, Type elementType, bool blocked) {
-  unsigned leastRank = blocked ? 2 : 1;
+                               unsigned rank, Type elementType,
+                               ViewLayout layout) {
+  unsigned leastRank = layout == ViewLayout::Strided ? 1 : 2;
   if (rank < leastRank)
     return emitError() << "this view needs a rank of at least " << leastRank
                        << ", not " << rank;
-  return verifyStorable(emitError, elementType);
+  if (failed(verifyStorable(emitError, elementType)))
+    return failure();
+  if (layout == ViewLayout::Packed && getElementBitWidth(elementType) > 8)
+    return emitError() << "a packed view holds FP4 or bytes, not "
+                       << elementType;
+  return success();
 }
 
 Type ViewType::parse(AsmParser &parser) {
@@ -36,16 +42,25 @@ Type ViewType::parse(AsmParser &parser) {
   if (parser.parseLess() || parser.parseInteger(rank) ||
       parser.parseXInDimensionList() || parser.parseType(elementType))
     return {};
-  bool blocked = succeeded(parser.parseOptionalComma());
-  if ((blocked && parser.parseKeyword("blocked")) || parser.parseGreater())
+  StringRef name = stringifyEnum(ViewLayout::Strided);
+  if ((succeeded(parser.parseOptionalComma()) && parser.parseKeyword(&name)) ||
+      parser.parseGreater())
     return {};
+  std::optional<ViewLayout> layout = symbolizeViewLayout(name);
+  if (!layout) {
+    parser.emitError(loc) << "expected 'blocked' or 'packed', not '" << name
+                          << "'";
+    return {};
+  }
   return parser.getChecked<ViewType>(loc, parser.getContext(), rank,
-                                     elementType, blocked);
+                                     elementType, *layout);
 }
 
 void ViewType::print(AsmPrinter &printer) const {
-  printer << '<' << getRank() << " x " << getElementType()
-          << (getBlocked() ? ", blocked>" : ">");
+  printer << '<' << getRank() << " x " << getElementType();
+  if (hasAtoms())
+    printer << ", " << stringifyEnum(getLayout());
+  printer << '>';
 }
 
 namespace quartile::tile {
@@ -131,9 +146,10 @@ std::string formatShape(ArrayRef<int64_t> shape) {
 std::optional<ScaledFormat> getScaledFormat(Type element, Type scale,
                                             int64_t block) {
   bool isFP4 = isa<Float4E2M1FNType>(element);
-  if (isFP4 && isa<Float8E4M3FNType>(scale) && block == 16)
+  bool isCoded = isFP4 && scale.isInteger(8);
+  if (isFP4 && (isCoded || isa<Float8E4M3FNType>(scale)) && block == 16)
     return ScaledFormat::NVFP4;
-  if (!isa<Float8E8M0FNUType>(scale) || block != 32)
+  if (!(isCoded || isa<Float8E8M0FNUType>(scale)) || block != 32)
     return std::nullopt;
   if (isFP4)
     return ScaledFormat::MXFP4;

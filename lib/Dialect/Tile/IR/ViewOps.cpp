@@ -24,9 +24,10 @@ static LogicalResult verifyAccess(Operation *op, ViewType view,
 }
 
 void MakeViewOp::build(OpBuilder &builder, OperationState &state, Value base,
-                       ValueRange shape, ValueRange strides, bool blocked) {
+                       ValueRange shape, ValueRange strides,
+                       ViewLayout layout) {
   Type element = cast<PointerType>(base.getType()).getPointeeType();
-  build(builder, state, ViewType::get(shape.size(), element, blocked), base,
+  build(builder, state, ViewType::get(shape.size(), element, layout), base,
         shape, strides);
 }
 
@@ -66,6 +67,8 @@ LogicalResult ViewLoadOp::verify() {
 }
 
 LogicalResult ViewStoreOp::verify() {
+  if (getView().getType().isPacked())
+    return emitError("a packed view cannot be stored to");
   return verifyAccess(*this, getView().getType(), getOffsets(),
                       getValue().getType());
 }

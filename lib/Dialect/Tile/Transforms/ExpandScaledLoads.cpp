@@ -171,7 +171,8 @@ static void expand(LoadScaledOp load) {
   // Values are zero past the edge, so the fill that TMA gives for free will do
   // unless the kernel looks at the scales themselves.
   TypedAttr fill;
-  if (!onlyMultiply(load.getScaleTile(), load.getValueTile()))
+  if (isa<FloatType>(scaleType.getElementType()) &&
+      !onlyMultiply(load.getScaleTile(), load.getValueTile()))
     fill = b.getFloatAttr(scaleType.getElementType(), 1.0);
   // Reports name a buffer after its load.
   if (auto name = dyn_cast<NameLoc>(load.getScales().getLoc()))

@@ -32,7 +32,7 @@ struct Access {
   Access(ViewLoadOp load, MakeViewOp view)
       : base(view.getBase()), extents(view.getShape()),
         strides(view.getStrides()), offsets(load.getOffsets()),
-        blocked(view.getType().getBlocked()) {}
+        layout(view.getType().getLayout()) {}
 
   /// Replaces `user` by a load with the type of its result.
   ViewLoadOp replace(Operation *user, ViewLoadOp load, RewriterBase &rewriter) {
@@ -42,7 +42,7 @@ struct Access {
     if (base.getType() != pointer)
       base = IntToPtrOp::create(b, pointer,
                                 PtrToIntOp::create(b, b.getI64Type(), base));
-    Value view = MakeViewOp::create(b, base, extents, strides, blocked);
+    Value view = MakeViewOp::create(b, base, extents, strides, layout);
     auto folded = ViewLoadOp::create(b, view, offsets, getShape(type),
                                      load.getFillAttr(), load.getConfined());
     folded.setEvictAttr(load.getEvictAttr());
@@ -54,7 +54,7 @@ struct Access {
   SmallVector<Value> extents;
   SmallVector<Value> strides;
   SmallVector<Value> offsets;
-  bool blocked;
+  ViewLayout layout;
 };
 } // namespace
 
@@ -88,7 +88,7 @@ static bool requireEqual(LaunchValues &launch, Value value, int64_t constant) {
 static Operation *foldUnpack(UnpackOp unpack, ViewLoadOp load, Access &access,
                              RewriterBase &rewriter) {
   LaunchValues launch(load);
-  if (access.blocked || load.getFill() ||
+  if (access.layout != ViewLayout::Strided || load.getFill() ||
       !matchPattern(access.strides.back(), m_One()) ||
       !requireScalable(launch, access.extents.back(), 2) ||
       failed(launch.commit()))
@@ -114,7 +114,8 @@ static Operation *foldAtoms(UnscrambledAtoms atoms, ViewLoadOp load,
     covered *= shape.back();
   }
   size_t rank = access.offsets.size();
-  if (covered != kAtomSize || access.blocked || shape.size() < 2 ||
+  if (covered != kAtomSize || access.layout != ViewLayout::Strided ||
+      shape.size() < 2 ||
       !shape.take_back(2).equals({atoms.down, atoms.across}) ||
       !requireScalable(launch, access.extents[rank - 2], kAtomRows) ||
       !requireScalable(launch, access.extents[rank - 1], kAtomColumns) ||
@@ -125,7 +126,7 @@ static Operation *foldAtoms(UnscrambledAtoms atoms, ViewLoadOp load,
     access.extents[axis] = scale(rewriter, access.extents[axis], factor);
     access.offsets[axis] = scaleOffset(rewriter, access.offsets[axis], factor);
   }
-  access.blocked = true;
+  access.layout = ViewLayout::Blocked;
   emitRemark(load.getLoc())
       << "these scales are loaded in the tensor cores' blocked layout";
   return atoms.matrix;

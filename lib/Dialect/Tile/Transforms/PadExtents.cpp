@@ -120,7 +120,7 @@ static void narrowView(ImplicitLocOpBuilder &b, ViewStoreOp store,
   }
   store.getViewMutable().set(MakeViewOp::create(b, view.getBase(), extents,
                                                 view.getStrides(),
-                                                view.getType().getBlocked()));
+                                                view.getType().getLayout()));
 }
 
 /// Keeps `op` to the elements of `shape`, once its tiles have been padded.

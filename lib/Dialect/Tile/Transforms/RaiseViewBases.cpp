@@ -65,7 +65,7 @@ static void raiseBase(ViewLoadOp load) {
   llvm::append_range(offsets, load.getOffsets());
   Value base = analysis.emitPointer(address - varying);
   load.getViewMutable().assign(MakeViewOp::create(b, base, extents, strides,
-                                                  view.getType().getBlocked()));
+                                                  view.getType().getLayout()));
   load.getOffsetsMutable().assign(offsets);
 }
 

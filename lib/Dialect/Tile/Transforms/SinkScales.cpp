@@ -51,6 +51,16 @@ static bool keepsSpecialValues(DotOp dot, ArrayRef<Value> factors) {
          llvm::all_of(factors, isFiniteConstant);
 }
 
+/// Whether a factor of `dot` is a block-scaled tile that was decoded to FP8.
+static bool isBlockScaled(DotOp dot) {
+  return llvm::any_of(dot->getOperands().take_front(2), [](Value factor) {
+    while (auto trans = factor.getDefiningOp<TransOp>())
+      factor = trans.getSrc();
+    return factor.getDefiningOp<ApplyScaleOp>() &&
+           getElementBitWidth(factor.getType()) == 8;
+  });
+}
+
 static std::optional<ScaledTerm> matchTerm(scf::ForOp loop, OpOperand &rest) {
   auto sum = dyn_cast<arith::AddFOp>(rest.getOwner());
   if (!sum)
@@ -69,7 +79,7 @@ static std::optional<ScaledTerm> matchTerm(scf::ForOp loop, OpOperand &rest) {
   if (!dot || factors.empty())
     return std::nullopt;
   if (auto plain = dyn_cast<DotOp>(dot);
-      plain && !keepsSpecialValues(plain, factors))
+      plain && !isBlockScaled(plain) && !keepsSpecialValues(plain, factors))
     return std::nullopt;
   return ScaledTerm{sum, rest.getOperandNumber(), dot, factors};
 }

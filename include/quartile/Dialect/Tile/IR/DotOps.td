@@ -8,6 +8,8 @@ def Tile_Factor : Tile_MatrixOf<[F8E4M3FN, F8E5M2, F16, BF16, F32],
 def Tile_NarrowFactor : Tile_MatrixOf<Tile_NarrowFloats, "FP4 or FP8">;
 def Tile_MixedFactor : Tile_MatrixOf<[AnyFloat], "floats">;
 def Tile_FactorScales : Tile_MatrixOf<Tile_ScaleFloats, "e4m3 or e8m0 scales">;
+def Tile_MixedScales : Tile_MatrixOf<!listconcat(Tile_ScaleFloats, [I8]),
+                                     "e4m3, e8m0 or coded scales">;
 def Tile_Accumulator : Tile_MatrixOf<[F32], "f32">;
 defvar Tile_Precision = DefaultValuedAttr<Tile_DotPrecisionAttr, "DotPrecision::TF32">;
 defvar Tile_Count = DefaultValuedOptionalAttr<ConfinedAttr<I32Attr, [IntNonNegative]>, "0">;
@@ -17,14 +19,24 @@ def Tile_ApplyScaleOp : Tile_Op<"apply_scale", [Pure]> {
   let description = [{
     The product is taken in f32 and rounded once to the result's type.
 
+    Scales of FP4 may be *coded* as i8, for which decoding is cheapest. Code
+    `8 e + m` means `2^(e - 29) * (1 + m / 8)` for an `e` from 9 to 30; code 0
+    means zero and 255 NaN. Other codes below 248 may only scale zeros.
+
+    Only coded scales give e4m3, and the result is then 32 times the product.
+    That is exact, as a block that is not all zeros must have a scale that is a
+    power of two of at least `2^-10`.
+
         %x = tile.apply_scale %v, %s
            : tensor<128x64xf4E2M1FN>, tensor<128x4xf8E4M3FN> -> tensor<128x64xf16>
   }];
   let arguments = (ins
       Tile_TileOf<Tile_NarrowFloats, "a tile of FP4 or FP8">:$values,
-      Tile_TileOf<Tile_ScaleFloats, "a tile of e4m3 or e8m0 scales">:$scales);
+      Tile_TileOf<!listconcat(Tile_ScaleFloats, [I8]),
+                  "a tile of e4m3, e8m0 or coded scales">:$scales);
   let results = (outs
-      Tile_TileOf<[F16, BF16, F32], "a tile of f16, bf16 or f32">:$result);
+      Tile_TileOf<[F8E4M3FN, F16, BF16, F32],
+                  "a tile of e4m3, f16, bf16 or f32">:$result);
   let builders = [
     OpBuilder<(ins "::mlir::Value":$values, "::mlir::Value":$scales,
                    "::mlir::Type":$elementType), [{
@@ -40,6 +52,7 @@ def Tile_ApplyScaleOp : Tile_Op<"apply_scale", [Pure]> {
     /// The axis that the blocks lie along, and how many values share a scale.
     unsigned getBlockAxis();
     int64_t getBlockSize();
+    bool hasCodedScales();
   }];
   let hasVerifier = 1;
 }
@@ -116,7 +129,8 @@ def Tile_DotMixedOp : Tile_ProductOp<"dot_mixed", [AttrSizedOperandSegments]> {
   let summary = "A dot of a plain matrix and a block-scaled one";
   let description = [{
     Exactly one factor has scales, and its blocks lie along K. No tensor core
-    does this, so the tile pipeline rewrites it into `tile.dot`.
+    does this, so the tile pipeline rewrites it into `tile.dot`. The scales may
+    be coded, as `tile.apply_scale` describes.
 
         %d = tile.dot_mixed %a, %b scale %sb, %c
            : tensor<16x64xbf16>,
@@ -124,8 +138,8 @@ def Tile_DotMixedOp : Tile_ProductOp<"dot_mixed", [AttrSizedOperandSegments]> {
           -> tensor<16x128xf32>
   }];
   let arguments = (ins Tile_Accumulator:$acc,
-                       Tile_MixedFactor:$lhs, Optional<Tile_FactorScales>:$lhs_scales,
-                       Tile_MixedFactor:$rhs, Optional<Tile_FactorScales>:$rhs_scales,
+                       Tile_MixedFactor:$lhs, Optional<Tile_MixedScales>:$lhs_scales,
+                       Tile_MixedFactor:$rhs, Optional<Tile_MixedScales>:$rhs_scales,
                        Tile_Precision:$precision);
   let assemblyFormat = [{
     $lhs (`scale` $lhs_scales^)? `,` $rhs (`scale` $rhs_scales^)? `,` $acc

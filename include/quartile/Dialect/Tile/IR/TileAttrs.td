@@ -35,6 +35,12 @@ def Tile_EvictionPolicy : Tile_Enum<"EvictionPolicy", "eviction priority", [
 ]>;
 def Tile_EvictionPolicyAttr : Tile_EnumAttr<Tile_EvictionPolicy, "evict">;
 
+def Tile_ViewLayout : Tile_Enum<"ViewLayout", "order of a view's elements", [
+  I32EnumCase<"Strided", 0, "strided">,
+  I32EnumCase<"Blocked", 1, "blocked">,
+  I32EnumCase<"Packed", 2, "packed">
+]>;
+
 def Tile_AtomicKind : Tile_Enum<"AtomicKind", "atomic update", [
   I32EnumCase<"Add", 0, "add">,
   I32EnumCase<"FAdd", 1, "fadd">,

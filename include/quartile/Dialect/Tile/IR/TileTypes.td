@@ -35,18 +35,29 @@ def Tile_ViewType : TypeDef<Tile_Dialect, "View"> {
     two axes are cut into 128x4 atoms, and its last two strides step from atom
     to atom. Element `(r, c)` of an atom is at `r % 32 * 16 + r / 32 * 4 + c`.
 
+    A `packed` view has the layout that threads decode fastest, and cannot be
+    stored to. Its atoms have 16 rows of 64 FP4 values or of 4 bytes, in the
+    order of `makePackedLayout`. The padding of its last atoms holds zero bits.
+
         !tile.view<2 x f16>
         !tile.view<3 x f8E4M3FN, blocked>
+        !tile.view<2 x f4E2M1FN, packed>
   }];
   let parameters = (ins "unsigned":$rank, "::mlir::Type":$elementType,
-                        "bool":$blocked);
+                        "ViewLayout":$layout);
   let builders = [
     TypeBuilderWithInferredContext<(ins "unsigned":$rank,
                                         "::mlir::Type":$elementType,
-                                        CArg<"bool", "false">:$blocked), [{
-      return $_get(elementType.getContext(), rank, elementType, blocked);
+                                        CArg<"ViewLayout", "ViewLayout::Strided">:$layout), [{
+      return $_get(elementType.getContext(), rank, elementType, layout);
     }]>
   ];
+  let extraClassDeclaration = [{
+    bool isBlocked() const { return getLayout() == ViewLayout::Blocked; }
+    bool isPacked() const { return getLayout() == ViewLayout::Packed; }
+    /// Whether the last two strides step from atom to atom.
+    bool hasAtoms() const { return getLayout() != ViewLayout::Strided; }
+  }];
   let hasCustomAssemblyFormat = 1;
   let genVerifyDecl = 1;
 }

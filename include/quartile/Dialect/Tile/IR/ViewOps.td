@@ -16,7 +16,8 @@ def Tile_MakeViewOp : Tile_Op<"make_view", [Pure, SameVariadicOperandSize,
   let results = (outs Tile_ViewType:$result);
   let builders = [
     OpBuilder<(ins "::mlir::Value":$base, "::mlir::ValueRange":$shape,
-                   "::mlir::ValueRange":$strides, CArg<"bool", "false">:$blocked)>
+                   "::mlir::ValueRange":$strides,
+                   CArg<"ViewLayout", "ViewLayout::Strided">:$layout)>
   ];
   let assemblyFormat = [{
     $base `shape` `[` $shape `]` `strides` `[` $strides `]` attr-dict
@@ -91,7 +92,8 @@ def Tile_LoadScaledOp : Tile_Op<"load_scaled"> {
   let summary = "Read a tile of a block-scaled tensor";
   let description = [{
     Blocks lie along the last axis. Offsets count values, and the last one must
-    be a multiple of the block. Outside the extents values are 0 and scales 1.
+    be a multiple of the block. Outside the extents values are 0 and scales 1,
+    or 0 if they are coded as `tile.apply_scale` describes.
     `used` and `evict` are as for `tile.view_load`.
 
         %v, %s = tile.load_scaled %values, %scales[%m, %k]

@@ -65,6 +65,20 @@ static void matchWidths(tile::DotScaledOp dot) {
       tile::withElementType(type, builder.getType<Float8E4M3FNType>()), half));
 }
 
+/// Decodes a matrix as it was loaded, and transposes the result. Its slices are
+/// then read from memory one at a time, in the order that they have there.
+static void decodeBeforeTransposing(tile::ApplyScaleOp op) {
+  auto trans = op.getValues().getDefiningOp<tile::TransOp>();
+  if (!trans || !trans.getOrder().equals({1, 0}) || op.getBlockAxis() != 0)
+    return;
+  OpBuilder builder(op);
+  Value decoded = tile::ApplyScaleOp::create(
+      builder, op.getLoc(), trans.getSrc(),
+      transposeMatrix(builder, op.getScales()), op.getType().getElementType());
+  op.replaceAllUsesWith(transposeMatrix(builder, decoded));
+  op.erase();
+}
+
 namespace {
 struct DecodeDotsPass : tilegpu::impl::DecodeDotsPassBase<DecodeDotsPass> {
   void runOnOperation() override {
@@ -72,6 +86,7 @@ struct DecodeDotsPass : tilegpu::impl::DecodeDotsPassBase<DecodeDotsPass> {
     if (!target)
       return signalPassFailure();
     getOperation().walk(target->mma.hasBlockScales ? matchWidths : decode);
+    getOperation().walk(decodeBeforeTransposing);
     eraseDeadOps(getOperation());
   }
 };

@@ -68,7 +68,7 @@ static std::optional<Deferral> match(AccumulatorChain &chain, unsigned side) {
     OpOperand *scales = operands.scales[side];
     tile::ViewLoadOp load = scales ? findLoad(scales->get(), side) : nullptr;
     std::optional<Rows> rows = getRows(load);
-    if (!rows || !load.getView().getType().getBlocked() ||
+    if (!rows || !load.getView().getType().isBlocked() ||
         rows != getRows(findLoad(operands.factors[side]->get(), side)) ||
         (deferral.rows.start && deferral.rows != rows))
       return std::nullopt;

@@ -64,7 +64,7 @@ static bool isWorthPermuting(const DotGroup &group, int64_t room) {
   bool hasRoom = getStagedBytes(group) * sliceDepth <= room;
   return llvm::all_of(group, [&](tile::DotOp dot) {
     ArrayRef<int64_t> shape = dot.getType().getShape();
-    return isDecoded(dot.getLhs()) &&
+    return isDecoded(dot.getLhs()) && !isPacked(dot.getLhs()) &&
            tile::getElementBitWidth(dot.getLhs().getType()) == 16 &&
            (isDecoded(dot.getRhs()) ||
             cost::isWorthCopying({shape[0], shape[1]}, hasRoom));

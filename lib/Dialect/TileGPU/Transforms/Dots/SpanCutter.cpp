@@ -20,13 +20,15 @@ bool tilegpu::canInterleave(tile::DotOp dot) {
 
 /// The four lanes that share a row of a 16-bit `wgmma` operand take pairs of
 /// elements in turn. This reorders each slice so that they get 16 neighbours
-/// each, paired as FP4 is cheapest to decode: two apart.
+/// each, paired as FP4 is cheapest to decode: two apart for f16, four for bf16.
 static Value dealToLanes(OpBuilder &builder, Value rowsByDepth) {
   Location loc = rowsByDepth.getLoc();
   ArrayRef<int64_t> shape = tile::getShape(rowsByDepth.getType());
   int64_t slices = shape[0] * shape[1] / sliceDepth;
-  Value result = tile::ReshapeOp::create(builder, loc, rowsByDepth,
-                                         ArrayRef<int64_t>{slices, 4, 4, 2, 2});
+  int64_t apart = getElementTypeOrSelf(rowsByDepth).isBF16() ? 4 : 2;
+  Value result = tile::ReshapeOp::create(
+      builder, loc, rowsByDepth,
+      ArrayRef<int64_t>{slices, 4, 8 / apart, 2, apart});
   result = tile::TransOp::create(builder, loc, result,
                                  ArrayRef<int32_t>{0, 2, 4, 1, 3});
   return tile::ReshapeOp::create(builder, loc, result, shape);

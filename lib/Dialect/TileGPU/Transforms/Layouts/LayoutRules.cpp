@@ -56,6 +56,22 @@ static LinearLayout sortRegisters(LinearLayout layout, unsigned axis) {
   return layout.setBases(Dim::Register, sorted);
 }
 
+/// The order of registers in which `op` finds its values with least shuffling.
+static LinearLayout orderAsStored(LinearLayout layout, ApplyScaleOp op) {
+  auto load = op.getValues().getDefiningOp<LoadSharedOp>();
+  if (!load || getElementBitWidth(load.getType()) != 4)
+    return sortRegisters(layout, op.getBlockAxis());
+  const LinearLayout &memory = load.getBuffer().getType().getMap();
+  auto getOffset = [&](uint32_t element) {
+    return memory.locate(Dim::Offset, layout.getCoordinates(element));
+  };
+  SmallVector<uint32_t> bases(layout.getBases(Dim::Register));
+  llvm::stable_sort(bases, [&](uint32_t lhs, uint32_t rhs) {
+    return getOffset(lhs) < getOffset(rhs);
+  });
+  return layout.setBases(Dim::Register, bases);
+}
+
 static LinearLayout mergePairs(const LinearLayout &pairs,
                                ArrayRef<int64_t> shape) {
   return pairs.coarsen(pairs.getRank() - 1, 2).reshape(shape);
@@ -133,7 +149,7 @@ LinearLayout tilegpu::getOperandLayout(OpOperand &operand,
   }
   if (auto scale = dyn_cast<ApplyScaleOp>(op))
     return &operand == &scale.getValuesMutable()
-               ? sortRegisters(principal, scale.getBlockAxis())
+               ? orderAsStored(principal, scale)
                : principal.coarsen(scale.getBlockAxis(), scale.getBlockSize());
   return principal;
 }

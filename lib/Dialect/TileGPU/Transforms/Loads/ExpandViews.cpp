@@ -34,11 +34,15 @@ public:
 
   Value pointers;
   Value mask;
+  /// For packed FP4, `pointers` lead to the even values, which start at this
+  /// bit of their bytes. Each odd one starts at the same bit of a later byte.
+  Value firstBit;
 
 private:
   void addressBytes();
   void addAxis(unsigned axis);
   Value getBlockedOffset(Value index, unsigned axis);
+  Value getPackedOffset(Value index, unsigned axis);
   Value getSteps(unsigned axis);
   void advance(Value offset);
   void require(Value condition);
@@ -52,7 +56,7 @@ private:
   }
 
   ImplicitLocOpBuilder &builder;
-  bool isBlocked;
+  ViewType type;
   SmallVector<Value> offsets, extents, strides;
   SmallVector<int64_t> shape;
 };
@@ -74,13 +78,13 @@ static SmallVector<int64_t> getCommonShape(Value lhs, Value rhs) {
 
 Addressing::Addressing(ImplicitLocOpBuilder &builder, MakeViewOp view,
                        ValueRange offsets, ArrayRef<int64_t> tileShape)
-    : pointers(view.getBase()), builder(builder),
-      isBlocked(view.getType().getBlocked()), offsets(offsets),
-      extents(view.getShape()), strides(view.getStrides()), shape(tileShape) {
+    : pointers(view.getBase()), builder(builder), type(view.getType()),
+      offsets(offsets), extents(view.getShape()), strides(view.getStrides()),
+      shape(tileShape) {
   if (isFP4(view.getType().getElementType()))
     addressBytes();
   unsigned rank = extents.size();
-  for (unsigned axis = 0; axis < rank - (isBlocked ? 2 : 0); ++axis)
+  for (unsigned axis = 0; axis < rank - (type.hasAtoms() ? 2 : 0); ++axis)
     advance(times(this->offsets[axis], strides[axis]));
   for (unsigned axis = 0; axis < rank; ++axis)
     addAxis(axis);
@@ -90,7 +94,7 @@ void Addressing::addressBytes() {
   Value address = PtrToIntOp::create(builder, builder.getI64Type(), pointers);
   pointers = IntToPtrOp::create(builder, PointerType::get(builder.getI8Type()),
                                 address);
-  for (Value &stride : llvm::drop_end(strides))
+  for (Value &stride : llvm::drop_end(strides, type.isPacked() ? 0 : 1))
     stride = apply<arith::ShRSIOp>(stride, 1);
   offsets.back() = apply<arith::ShRSIOp>(offsets.back(), 1);
   extents.back() = apply<arith::ShRSIOp>(extents.back(), 1);
@@ -105,8 +109,9 @@ void Addressing::addAxis(unsigned axis) {
   if (steps)
     index = builder.createOrFold<arith::AddIOp>(expand(index, along), steps);
 
-  if (isBlocked && axis + 2 >= extents.size())
-    advance(getBlockedOffset(index, axis));
+  if (type.hasAtoms() && axis + 2 >= extents.size())
+    advance(type.isBlocked() ? getBlockedOffset(index, axis)
+                             : getPackedOffset(index, axis));
   else if (steps)
     advance(times(steps, strides[axis]));
 
@@ -137,6 +142,30 @@ Value Addressing::getBlockedOffset(Value index, unsigned axis) {
   }
   Value start =
       times(apply<arith::ShRSIOp>(index, llvm::Log2_64(atom)), strides[axis]);
+  return arith::AddIOp::create(
+      builder, start, arith::ExtSIOp::create(builder, start.getType(), within));
+}
+
+Value Addressing::getPackedOffset(Value index, unsigned axis) {
+  unsigned bits = getElementBitWidth(type.getElementType());
+  unsigned side = axis + 2 - extents.size();
+  LinearLayout atom = makePackedLayout(getPackedAtomShape(bits), bits);
+  // Along a row of FP4, the index counts pairs.
+  int64_t unit = side == 1 ? 8 / bits : 1, count = atom.getShape()[side] / unit;
+  Value bit = constant(index.getType(), 0);
+  for (int64_t step = 1; step < count; step *= 2) {
+    int64_t place =
+        (*atom.find(atom.getElement(side, step * unit)))[Dim::Offset];
+    Value isSet = apply<arith::AndIOp>(
+        apply<arith::ShRUIOp>(index, llvm::Log2_64(step)), 1);
+    bit = builder.createOrFold<arith::AddIOp>(
+        bit, apply<arith::MulIOp>(isSet, place * bits));
+  }
+  if (unit > 1)
+    firstBit = apply<arith::AndIOp>(bit, 7);
+  Value start =
+      times(apply<arith::ShRSIOp>(index, llvm::Log2_64(count)), strides[axis]);
+  Value within = apply<arith::ShRUIOp>(bit, 3);
   return arith::AddIOp::create(
       builder, start, arith::ExtSIOp::create(builder, start.getType(), within));
 }
@@ -193,6 +222,32 @@ Value Addressing::times(Value index, Value stride) {
                                              expand(stride, getShape(wide)));
 }
 
+/// The bytes of a tile of packed FP4, in their natural order.
+static Value loadPairs(ImplicitLocOpBuilder &builder, const Addressing &even,
+                       function_ref<Value(Value)> load) {
+  Type bytes = getPointeeTileType(even.pointers.getType());
+  ArrayRef<int64_t> shape = getShape(bytes);
+  auto splat = [&](int64_t value, unsigned bits) -> Value {
+    return SplatOp::create(
+        builder, arith::ConstantIntOp::create(builder, value, bits), shape);
+  };
+  Value shift = arith::TruncIOp::create(
+      builder, bytes, builder.createOrFold<BroadcastOp>(even.firstBit, shape));
+  auto loadNibbles = [&](Value pointers) -> Value {
+    return arith::AndIOp::create(
+        builder, arith::ShRUIOp::create(builder, load(pointers), shift),
+        splat(0xF, 8));
+  };
+  int64_t distance =
+      makePackedLayout(getPackedAtomShape(4), 4).locate(Dim::Offset, {0, 1}) /
+      2;
+  Value low = loadNibbles(even.pointers);
+  Value high = loadNibbles(AddPtrOp::create(
+      builder, even.pointers.getType(), even.pointers, splat(distance, 32)));
+  return arith::OrIOp::create(
+      builder, low, arith::ShLIOp::create(builder, high, splat(4, 8)));
+}
+
 static void expandLoad(ImplicitLocOpBuilder &builder, ViewLoadOp op,
                        Addressing &addressing) {
   if (DenseI64ArrayAttr used = op.getUsedAttr(); used && op.getConfined()) {
@@ -208,9 +263,13 @@ static void expandLoad(ImplicitLocOpBuilder &builder, ViewLoadOp op,
         builder, isFP4(op.getType())
                      ? DenseElementsAttr::get(type, APInt::getSplat(8, fill))
                      : DenseElementsAttr::get(type, Attribute(*op.getFill())));
-  Value tile = LoadOp::create(builder, addressing.pointers, addressing.mask,
-                              other, CacheModifier::None,
-                              op.getEvict().value_or(EvictionPolicy::Normal));
+  auto load = [&](Value pointers) -> Value {
+    return LoadOp::create(builder, pointers, addressing.mask, other,
+                          CacheModifier::None,
+                          op.getEvict().value_or(EvictionPolicy::Normal));
+  };
+  Value tile = addressing.firstBit ? loadPairs(builder, addressing, load)
+                                   : load(addressing.pointers);
   if (isFP4(op.getType()))
     tile = UnpackOp::create(builder, tile);
   op.replaceAllUsesWith(tile);
@@ -233,8 +292,9 @@ expand(Op op, RankedTensorType tile, const tilegpu::AxisAnalysis &axes,
     return op.emitError("a view cannot be chosen by a branch or a loop");
   ImplicitLocOpBuilder builder(op.getLoc(), op);
   if (isFP4(tile)) {
-    if (tile.getShape().back() < 2 || view.getType().getBlocked() ||
-        !matchPattern(view.getStrides().back(), m_One()))
+    if (tile.getShape().back() < 2 || view.getType().isBlocked() ||
+        !(view.getType().isPacked() ||
+          matchPattern(view.getStrides().back(), m_One())))
       return op.emitError("FP4 values move in pairs, so the last axis needs a "
                           "stride of 1 and a tile of at least 2");
     if (Value offset = op.getOffsets().back();

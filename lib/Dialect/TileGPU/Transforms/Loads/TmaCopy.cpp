@@ -45,8 +45,10 @@ llvm::Expected<TmaCopy> TmaCopy::plan(tile::ViewLoadOp load,
   auto divides = [&](int64_t factor, Value value) {
     return axes.getDivisibility(value) % factor == 0;
   };
-  if (copy.isBlocked()) {
-    copy.granule = {scaleAtomRows, scaleAtomColumns};
+  if (view->hasAtoms()) {
+    if (copy.isPacked() && load.getConfined())
+      return llvm::createStringError("it would read whole atoms");
+    copy.granule = view->getAtomShape();
   } else {
     int64_t unit = copy.granule[copy.innerAxis] = tmaUnitBits / bits;
     // TMA would round them up, and so read what the program does not.
@@ -79,8 +81,10 @@ llvm::Expected<TmaCopy> TmaCopy::plan(tile::ViewLoadOp load,
     shape[axis] = std::max(shape[axis], granule);
   }
 
-  if (copy.isBlocked()) {
-    copy.bufferType = BufferType::get(element, makeScaleAtomLayout(shape));
+  if (view->hasAtoms()) {
+    copy.bufferType = BufferType::get(
+        element, copy.isBlocked() ? makeScaleAtomLayout(shape)
+                                  : makePackedLayout(shape, bits));
     copy.planMulticast();
     return copy;
   }
@@ -90,6 +94,13 @@ llvm::Expected<TmaCopy> TmaCopy::plan(tile::ViewLoadOp load,
       BufferType::get(element, makeSwizzledLayout(shape, copy.innerAxis, bits));
   copy.planMulticast();
   return copy;
+}
+
+int64_t TmaCopy::getLeastRows() {
+  // A box starts at a multiple of 128 bytes, and an atom may have only 64.
+  if (isPacked())
+    return 2 * granule[0];
+  return isBlocked() ? scaleAtomRows : patternRows;
 }
 
 void TmaCopy::planMulticast() {
@@ -105,7 +116,7 @@ void TmaCopy::planMulticast() {
     return;
   // Each half must be one piece of memory, and start on a whole pattern.
   unsigned outerAxis = 1 - innerAxis;
-  if (shape[outerAxis] >= 2 * (isBlocked() ? scaleAtomRows : patternRows))
+  if (shape[outerAxis] >= 2 * getLeastRows())
     multicastAxis = outerAxis;
   else if (isBlocked() && shape[1] >= 2 * scaleAtomColumns)
     multicastAxis = 1;
@@ -120,7 +131,8 @@ SmallVector<int64_t> TmaCopy::getFilledShape() {
     for (unsigned axis : {0, 1})
       shape[axis] = std::max(getUsedExtent(load, axis), granule[axis]);
   else if (!isBlocked() && load.getUsed())
-    shape[outerAxis] = getUsedExtent(load, outerAxis);
+    shape[outerAxis] =
+        llvm::alignTo(getUsedExtent(load, outerAxis), granule[outerAxis]);
   return shape;
 }
 
@@ -147,7 +159,7 @@ void TmaCopy::fill(OpBuilder &builder, Value buffer, Value slot) {
   Value map = view.createMap(builder, box);
   int64_t rowBits = shape[innerAxis] * bufferType.getElementBits();
   Value policy =
-      getPolicy(builder, load, !isBlocked() && rowBits <= sectorBits);
+      getPolicy(builder, load, !view.hasAtoms() && rowBits <= sectorBits);
   auto getPlace = [&](unsigned axis, int64_t within) {
     Value place = createI32(builder, loc, within);
     if (multicastAxis != axis)

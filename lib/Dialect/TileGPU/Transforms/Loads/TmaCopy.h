@@ -12,8 +12,8 @@ namespace quartile::tilegpu {
 /// How TMA brings the matrix of a view load into shared memory.
 ///
 /// TMA moves whole *granules*: 16 bytes along the contiguous axis, or an atom
-/// of blocked scales. A tile smaller than that is fetched with the rest of its
-/// granule, and is then a slice of the buffer.
+/// of a view that has them. A tile smaller than that is fetched with the rest
+/// of its granule, and is then a slice of the buffer.
 class TmaCopy {
 public:
   /// Fails with the reason why TMA cannot serve `load`.
@@ -37,6 +37,7 @@ private:
       : load(load), view(view), innerAxis(view.getInnerAxis()) {}
 
   bool isBlocked() { return view.isBlocked(); }
+  bool isPacked() { return view.hasAtoms() && !isBlocked(); }
   mlir::Value getOffset(unsigned axis) {
     return load.getOffsets().take_back(2)[axis];
   }
@@ -45,6 +46,8 @@ private:
     return load.getType().getDimSize(axis) < granule[axis] ||
            (axis == 0 && isAdvanced);
   }
+  /// Boxes start at multiples of this many rows of the buffer.
+  int64_t getLeastRows();
   void planMulticast();
   /// The part of the buffer that this CTA's instructions fill, from its start.
   llvm::SmallVector<int64_t> getFilledShape();

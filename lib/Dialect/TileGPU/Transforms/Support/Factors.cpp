@@ -38,6 +38,16 @@ SmallVector<tile::ApplyScaleOp> tilegpu::getDecodings(Value factor) {
 
 bool tilegpu::isDecoded(Value factor) { return !getDecodings(factor).empty(); }
 
+bool tilegpu::isPacked(Value factor) {
+  return llvm::any_of(getDecodings(factor), [](tile::ApplyScaleOp decoding) {
+    Operation *source = decoding.getValues().getDefiningOp();
+    while (isa_and_present<tile::TransOp, tile::SliceOp>(source))
+      source = source->getOperand(0).getDefiningOp();
+    auto load = dyn_cast_if_present<tile::ViewLoadOp>(source);
+    return load && load.getView().getType().isPacked();
+  });
+}
+
 SmallVector<Operation *> tilegpu::findMatrixLoads(Value factor, Block *block) {
   SmallVector<Operation *> loads;
   SetVector<Value> sources;

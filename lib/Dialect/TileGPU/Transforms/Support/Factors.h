@@ -18,6 +18,10 @@ llvm::SmallVector<tile::ApplyScaleOp> getDecodings(mlir::Value factor);
 /// Whether `factor` has any such decoding.
 bool isDecoded(mlir::Value factor);
 
+/// Whether `factor` is decoded from a packed view, and so lies in the order
+/// that lanes need.
+bool isPacked(mlir::Value factor);
+
 /// The loads of matrices from global memory, in `block`, that `factor` needs.
 llvm::SmallVector<mlir::Operation *> findMatrixLoads(mlir::Value factor,
                                                      mlir::Block *block);

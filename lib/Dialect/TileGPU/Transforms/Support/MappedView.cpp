@@ -18,8 +18,6 @@ using namespace quartile::tilegpu;
 
 static constexpr unsigned maxMapRank = 5;
 static constexpr int64_t maxBoxExtent = 256;
-/// An atom is described as words, as a box cannot be 512 elements wide.
-static constexpr int64_t atomWords = scaleAtomRows * scaleAtomColumns / 4;
 /// Each alternative's map takes 128 of the 32764 bytes of a kernel's
 /// parameters.
 static constexpr unsigned maxAlternatives = 32;
@@ -75,14 +73,14 @@ MappedView::get(Operation *access, RankedTensorType tile, AxisAnalysis &axes) {
             ? "it is picked from too many views"
             : "its address, shape or strides are not known at launch");
   unsigned rank = view.getShape().size();
-  if (rank + mapped.isBlocked() > maxMapRank)
+  if (rank + mapped.hasAtoms() > maxMapRank)
     return llvm::createStringError("it has too many axes");
 
   auto divides = [&](int64_t factor, Value value) {
     return axes.getDivisibility(value) % factor == 0;
   };
   SmallVector<Value> strides = view.getStrides();
-  if (!mapped.isBlocked()) {
+  if (!mapped.hasAtoms()) {
     mapped.innerAxis = matchPattern(strides.back(), m_One()) ? 1 : 0;
     Value *inner = &strides[rank - 2 + mapped.innerAxis];
     if (!matchPattern(*inner, m_One()))
@@ -95,16 +93,25 @@ MappedView::get(Operation *access, RankedTensorType tile, AxisAnalysis &axes) {
         return divides(tmaUnitBits / bits, stride);
       }))
     return llvm::createStringError("a stride is not a multiple of 16 bytes");
-  if (bits < 8 &&
+  if (bits < 8 && !mapped.hasAtoms() &&
       !divides(8 / bits, view.getShape()[rank - 2 + mapped.innerAxis]))
     return llvm::createStringError("its rows may end inside a byte");
   return mapped;
 }
 
+std::array<int64_t, 2> MappedView::getAtomShape() {
+  return isBlocked() ? std::array{scaleAtomRows, scaleAtomColumns}
+                     : getPackedAtomShape(bits);
+}
+
 SmallVector<int64_t> MappedView::getBoxShape(ArrayRef<int64_t> shape) {
   SmallVector<int64_t> box(shape);
-  if (isBlocked())
+  if (hasAtoms()) {
+    for (auto [extent, atom] : llvm::zip(box, getAtomShape()))
+      if (extent > maxBoxExtent * atom)
+        extent = std::gcd(extent, maxBoxExtent * atom);
     return box;
+  }
   box[innerAxis] = getSwizzleWidth(box[innerAxis], bits) * 8 / bits;
   if (int64_t &rows = box[1 - innerAxis]; rows > maxBoxExtent)
     rows = std::gcd(rows, maxBoxExtent);
@@ -126,10 +133,10 @@ SmallVector<Value> MappedView::toMapAxes(OpBuilder &builder, ValueRange values,
   };
   SmallVector<Value> result = values.drop_back(2);
   values = values.take_back(2);
-  if (isBlocked()) {
-    result.push_back(divide(values[0], scaleAtomRows));
-    result.push_back(divide(values[1], scaleAtomColumns));
-    result.push_back(createI32(builder, loc, roundUp ? atomWords : 0));
+  if (hasAtoms()) {
+    result.push_back(divide(values[0], getAtomShape()[0]));
+    result.push_back(divide(values[1], getAtomShape()[1]));
+    result.push_back(createI32(builder, loc, roundUp ? getAtomWords() : 0));
     return result;
   }
   result.push_back(values[1 - innerAxis]);
@@ -158,7 +165,7 @@ Value MappedView::declareMap(ArrayRef<Value> operands,
 
   SmallVector<Value> strides;
   for (auto [axis, stride] : llvm::enumerate(operands.take_back(rank))) {
-    if (!isBlocked() && axis == rank - 2 + innerAxis)
+    if (!hasAtoms() && axis == rank - 2 + innerAxis)
       continue;
     Value factor = arith::ConstantIntOp::create(
         builder, loc, bits < 8 ? 8 / bits : bits / 8, 64);
@@ -173,9 +180,9 @@ Value MappedView::declareMap(ArrayRef<Value> operands,
 
   SmallVector<int32_t> box(rank - 2, 1);
   unsigned elementBytes = 4, swizzle = 0;
-  if (isBlocked()) {
-    llvm::append_values(box, shape[0] / scaleAtomRows,
-                        shape[1] / scaleAtomColumns, atomWords);
+  if (hasAtoms()) {
+    llvm::append_values(box, shape[0] / getAtomShape()[0],
+                        shape[1] / getAtomShape()[1], getAtomWords());
   } else {
     unsigned width = getSwizzleWidth(shape[innerAxis], bits);
     elementBytes = llvm::divideCeil(bits, 8);

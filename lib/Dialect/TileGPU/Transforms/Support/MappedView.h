@@ -23,7 +23,9 @@ public:
   static llvm::Expected<MappedView>
   get(mlir::Operation *access, mlir::RankedTensorType tile, AxisAnalysis &axes);
 
-  bool isBlocked() { return view.getType().getBlocked(); }
+  bool isBlocked() { return view.getType().isBlocked(); }
+  bool hasAtoms() { return view.getType().hasAtoms(); }
+  std::array<int64_t, 2> getAtomShape();
   /// Whether the view is picked at run time, as the entry of a list is.
   bool isPicked() const { return alternatives > 1; }
   mlir::ValueRange getShape() { return view.getShape(); }
@@ -43,6 +45,10 @@ private:
   MappedView(mlir::Operation *access, unsigned bits)
       : access(access), bits(bits) {}
 
+  /// An atom is described as words, as a box cannot be 512 elements wide.
+  int64_t getAtomWords() {
+    return llvm::product_of(getAtomShape()) * bits / 32;
+  }
   /// `operands` are a view's base, extents and strides.
   mlir::Value declareMap(llvm::ArrayRef<mlir::Value> operands,
                          llvm::ArrayRef<int64_t> shape);

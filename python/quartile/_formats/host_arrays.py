@@ -9,7 +9,6 @@ from .._arguments import Format, ScaledStorage
 from .._arrays import Array
 from ..errors import ArgumentError
 from . import host, layouts
-from .formats import scales_shape
 
 
 def _bytes(array: Array) -> host.Bytes:
@@ -55,10 +54,8 @@ def quantize(x: Array, out: ScaledStorage, rule: str) -> None:
 
 @np.errstate(over="ignore")
 def dequantize(tensor: ScaledStorage, out: Array) -> None:
+    """`tensor` has natural scales."""
     _prepare_to_write(out)
-    scales = _bytes(tensor._scales)
-    if tensor._scale_layout == "blocked":
-        scales = layouts.unblock(scales, scales_shape(tensor._shape, tensor._format, "data"))
     _arrays.to_numpy(out)[...] = host.dequantize(
-        _bytes(tensor._data), scales, tensor._format, _floats(tensor._global_scale)
+        _bytes(tensor._data), _bytes(tensor._scales), tensor._format, _floats(tensor._global_scale)
     )

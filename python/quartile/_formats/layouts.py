@@ -10,9 +10,11 @@ from __future__ import annotations
 import math
 
 from .. import _arrays
+from .._arguments import Format
 from .._arrays import Array, Layout
 from .._math import cdiv
 from ..errors import ArgumentError
+from .formats import MXFP8
 
 Shape = tuple[int, ...]
 
@@ -30,6 +32,13 @@ def check_layout_name(name: str) -> str:
     return name
 
 
+def check_new_layout(name: str, format: Format) -> str:
+    """Only MXFP8 has the range to do with one scale for a whole row."""
+    if name == "row" and format != MXFP8:
+        raise ArgumentError(f"scale_layout='row' needs mxfp8, not {format.name}")
+    return name if name == "row" else check_layout_name(name)
+
+
 def atom_counts(natural: Shape) -> tuple[int, int]:
     return cdiv(natural[-2], ATOM_ROWS), cdiv(natural[-1], ATOM_COLUMNS)
 
@@ -45,6 +54,8 @@ def must_be_flat(natural: Shape) -> bool:
 
 def new_shape(natural: Shape, layout: str, is_flat: bool) -> Shape:
     """The shape to allocate scales in."""
+    if layout == "row":
+        return (*natural[:-1], 1)
     if check_layout_name(layout) == "natural":
         return natural
     return (math.prod(blocked_shape(natural)),) if is_flat else blocked_shape(natural)

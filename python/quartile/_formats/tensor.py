@@ -31,6 +31,7 @@ class ScaledTensor(ScaledStorage):
         scales: Bytes, one for each block, arranged as `scale_layout` says.
         format: "nvfp4", "mxfp4" or "mxfp8".
         scale_layout: "natural", which is `[..., rows, K/block]`, or "blocked".
+            For MXFP8 also "row", which is `[..., rows, 1]`.
             The arrays of a packed tensor come with its `scale_layout`.
         global_scale: A float, or a float32 array that broadcasts to `[..., rows, 1]`.
     """
@@ -58,7 +59,7 @@ class ScaledTensor(ScaledStorage):
                 scale_layout, self._format, data_layout, self._shape
             )
         else:
-            self._scale_layout = layouts.check_layout_name(scale_layout)
+            self._scale_layout = layouts.check_new_layout(scale_layout, self._format)
         self._scale_strides = self._check_scales(_arrays.describe(scales, "scales"))
         self._set_global_scale(global_scale)
 
@@ -126,8 +127,14 @@ class ScaledTensor(ScaledStorage):
         """This tensor with "natural" or "blocked" scales. Values are shared unless packed."""
         if self._is_packed:
             return self._unpack().with_scale_layout(name)
-        if layouts.check_layout_name(name) == self._scale_layout:
+        if name == self._scale_layout:
             return self
+        layouts.check_layout_name(name)
+        if self._scale_layout == "row":
+            data, scales = self._bytes()
+            repeated = _arrays.empty(self._natural_shape, "uint8", like=scales)
+            _arrays.assign(repeated, scales)
+            return self._with_bytes(data, repeated, "natural").with_scale_layout(name)
         scales = _arrays.view_as(self._scales, "uint8")
         if name == "blocked":
             scales = layouts.block(scales)
@@ -196,7 +203,10 @@ class ScaledTensor(ScaledStorage):
             return packed.scale_strides(scales, self._scale_layout, self._format, self._shape)
         if self._scale_layout == "blocked":
             return layouts.blocked_strides(scales, natural)
-        if scales.shape != natural:
+        if self._scale_layout == "row":
+            if scales.shape != (wanted := (*natural[:-1], 1)):
+                raise ArgumentError(f"scales must have shape {wanted}, but have {scales.shape}")
+        elif scales.shape != natural:
             blocked = [
                 *layouts.contiguous_blocked_shapes(natural),
                 layouts.six_axis_layout(natural)[0],
@@ -231,7 +241,7 @@ def dequantize(tensor: ScaledTensor, dtype: Any = None, *, out: Array | None = N
         )
 
     if layout.device == HOST:
-        host_arrays.dequantize(tensor._unpack() if tensor._is_packed else tensor, out)
+        host_arrays.dequantize(tensor.with_scale_layout("natural"), out)
     else:
         kernels.dequantize(tensor, out)
     return out

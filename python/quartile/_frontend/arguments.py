@@ -13,16 +13,17 @@ from ..language import dtype, pointer_type, tensor, tensor_descriptor
 from ..language._casts import cast
 from ..language._memory import load
 from ..language._packed_views import CODED, NARROW, WIDE, PackedView
+from ..language._row_views import RowScaledView
 from ..language._scaled_tiles import FORMATS
 from ..language._scaled_views import ScaledView
 from ..language._tensor import constant
-from ..language._types import BY_NAME, float32, int1, int64, uint8
+from ..language._types import BY_NAME, float32, int1, int32, int64, uint8
 from ..language._views import View
 from .values import unwrap
 
 Leaf = spec.Scalar | spec.Pointer
 
-_VIEW_LAYOUTS = {"natural": "strided", "blocked": "blocked"}
+_VIEW_LAYOUTS = {"natural": "strided", "row": "strided", "blocked": "blocked"}
 
 
 def parameters(name: str, argument: object) -> Iterator[tuple[str, Leaf]]:
@@ -146,7 +147,7 @@ class Binder:
         scale = uint8 if is_packed and scaled.scale_layout != WIDE else layout.scale
         scales = View(
             cast(self._leaf(scaled.scales), pointer_type(scale)),
-            (*rows, depth // layout.block),
+            (*rows, constant(1, int32) if scaled.scale_layout == "row" else depth // layout.block),
             self._leaves(scaled.scale_strides),
             f"{name}.scales",
             "packed" if is_packed else _VIEW_LAYOUTS[scaled.scale_layout],
@@ -158,7 +159,8 @@ class Binder:
                 PackedView, scaled.format, values, scales, _layout=scaled.scale_layout
             )
         else:
-            make = functools.partial(ScaledView, scaled.format, values, scales)
+            kind = RowScaledView if scaled.scale_layout == "row" else ScaledView
+            make = functools.partial(kind, scaled.format, values, scales)
         factor = None if scaled.global_scale is None else self._leaf(scaled.global_scale)
         strides = self._leaves(scaled.global_strides)
         if factor is None or not factor.dtype.is_ptr():

@@ -10,14 +10,16 @@ from ..errors import CompileError
 from . import _types
 from ._casts import cast, zeros
 from ._emitter import array_attribute, choose, current, i32_attribute
-from ._operators import where
-from ._scaled_tiles import FORMATS, ScaledTile, check_bare_scales, is_bytes
+from ._operators import multiply_exactly, where
+from ._scaled_tiles import FORMATS, Factor, ScaledTile, check_bare_scales, is_bytes
 from ._shapes import cat, part, reshape, trans
 from ._tensor import emit, tensor, to_tensor
 from ._types import bfloat16, float4e2m1, float8e8m0, float16, float32, int32, require_dtype
 
 # This many products of bytes still sum exactly in float32.
 _EXACT_DEPTH = 256
+# What `tile.apply_scale` multiplies by when it gives e4m3.
+_FP8_GAIN = 32
 _PRECISIONS = {each: each for each in ("tf32", "tf32x3", "ieee")}
 _ELEMENTS = {
     "e2m1": float4e2m1,
@@ -28,7 +30,7 @@ _ELEMENTS = {
 }
 
 #: Values, and their scales if they have any.
-_Factor = tuple[tensor, ...]
+_Parts = tuple[tensor, ...]
 
 
 class _Accuracy(NamedTuple):
@@ -42,7 +44,7 @@ def _matrix(value: tensor, batch: int) -> tensor:
     return reshape(part(value, (batch, 0, 0), (1, *value.shape[1:])), value.shape[1:])
 
 
-def _multiply_batches(lhs: _Factor, rhs: _Factor, acc: tensor, accuracy: _Accuracy) -> tensor:
+def _multiply_batches(lhs: _Parts, rhs: _Parts, acc: tensor, accuracy: _Accuracy) -> tensor:
     if len({(len(each.shape), each.shape[0]) for each in (*lhs, *rhs, acc)}) != 1:
         raise CompileError(
             f"dot operands disagree on the batch: {lhs[0].type}, {rhs[0].type} and {acc.type}"
@@ -71,7 +73,7 @@ def _multiply_bytes(lhs: tensor, rhs: tensor, acc: tensor) -> tensor:
     return acc
 
 
-def _multiply(lhs: _Factor, rhs: _Factor, acc: tensor, accuracy: _Accuracy) -> tensor:
+def _multiply(lhs: _Parts, rhs: _Parts, acc: tensor, accuracy: _Accuracy) -> tensor:
     if len(acc.shape) == 3:
         return _multiply_batches(lhs, rhs, acc, accuracy)
     if acc.dtype == int32:
@@ -97,8 +99,8 @@ def _combine(first: tensor, second: tensor) -> list[tensor]:
 
 
 def _product(
-    lhs: _Factor,
-    rhs: _Factor,
+    lhs: _Parts,
+    rhs: _Parts,
     factors: list[tensor],
     acc: Any,
     out_dtype: _types.dtype,
@@ -129,27 +131,45 @@ def _product(
     return cast(product if acc is None else start + product, result)
 
 
-def _take_apart(operands: Sequence[Any]) -> tuple[list[_Factor], list[tensor]]:
-    """Each operand in its cheapest form, and the units that their product counts in."""
-    tiles = [each for each in operands if isinstance(each, ScaledTile)]
-    blocks = {FORMATS[each.format].block for each in tiles}
+def _decode_to_fp8(factor: Factor) -> Factor:
+    values, codes = factor.parts
+    assert factor.unit is not None
+    narrow = emit("tile.apply_scale", [values, codes], _types.float8e4nv, values.shape)
+    return Factor((narrow,), multiply_exactly(factor.unit, to_tensor(1 / _FP8_GAIN)))
+
+
+def _is_coded(operand: Any) -> bool:
+    return isinstance(operand, ScaledTile) and bool(operand._factor and operand._factor.parts[1:])
+
+
+def _pair_with_coded(coded: ScaledTile, other: Any, allows_fp8: bool) -> list[Factor]:
+    """A mixed dot takes the codes, so the other operand must do without scales."""
+    assert coded._factor is not None
+    if not isinstance(other, ScaledTile):
+        plain = Factor((to_tensor(other),))
+        is_fp8 = allows_fp8 and plain.parts[0].dtype.is_fp8()
+    elif other._factor and not _is_coded(other):
+        plain, is_fp8 = other._factor, True
+    else:
+        wide = float16 if other.format == "nvfp4" else bfloat16
+        decoded = emit("tile.apply_scale", [other.values, other.scales], wide, other.shape)
+        plain, is_fp8 = Factor((decoded,)), False
+    takes_fp8 = is_fp8 and coded._factor.fits_fp8
+    return [_decode_to_fp8(coded._factor) if takes_fp8 else coded._factor, plain]
+
+
+def _choose_factors(lhs: Any, rhs: Any, allows_fp8: bool) -> list[Factor]:
+    """The operands in the forms that are cheapest to multiply."""
+    blocks = {FORMATS[each.format].block for each in (lhs, rhs) if isinstance(each, ScaledTile)}
     # Formats that do not mix are left for the verifier to name.
-    packed = next((each for each in tiles[::-1] if each._factor and len(blocks) == 1), None)
-    sides: list[_Factor] = []
-    units = []
-    for operand in operands:
-        if not isinstance(operand, ScaledTile):
-            sides.append((to_tensor(operand),))
-        elif packed is None:
-            sides.append((operand.values, operand.scales))
-        elif operand is packed and operand._factor and not units:
-            sides.append(operand._factor.parts)
-            units.append(operand._factor.unit)
-        else:
-            wide = float16 if operand.format == "nvfp4" else bfloat16
-            parts = [operand.values, operand.scales]
-            sides.append((emit("tile.apply_scale", parts, wide, operand.shape),))
-    return sides, units
+    if len(blocks) == 1 and _is_coded(rhs):
+        return _pair_with_coded(rhs, lhs, allows_fp8)[::-1]
+    if len(blocks) == 1 and _is_coded(lhs):
+        return _pair_with_coded(lhs, rhs, allows_fp8)
+    return [
+        Factor((each.values, each.scales) if isinstance(each, ScaledTile) else (to_tensor(each),))
+        for each in (lhs, rhs)
+    ]
 
 
 def dot(
@@ -182,11 +202,12 @@ def dot(
         accuracy = accuracy._replace(max_imprecise=min(max(max_num_imprecise_acc, 1), 2**30))
     tiles = [each for each in (input, other) if isinstance(each, ScaledTile)]
     factors = [each.global_scale for each in tiles if each.global_scale is not None]
-    (lhs, rhs), units = _take_apart((input, other))
-    return _product(lhs, rhs, factors, acc, out_dtype, accuracy, units)
+    lhs, rhs = _choose_factors(input, other, allows_fp8=max_num_imprecise_acc is not None)
+    units = [each.unit for each in (lhs, rhs) if each.unit is not None]
+    return _product(lhs.parts, rhs.parts, factors, acc, out_dtype, accuracy, units)
 
 
-def _decode(name: str, values: Any, scales: Any, format: str, k_pack: bool) -> _Factor:
+def _decode(name: str, values: Any, scales: Any, format: str, k_pack: bool) -> _Parts:
     """One operand of `dot_scaled`, with K as its last axis."""
     element = choose(f"{name}_format", format, _ELEMENTS)
     if element == float4e2m1 and is_bytes(values):
@@ -204,7 +225,7 @@ def _decode(name: str, values: Any, scales: Any, format: str, k_pack: bool) -> _
     return values, cast(scales, float8e8m0, bitcast=True) if is_bytes(scales) else scales
 
 
-def _apply_to_halves(values: tensor, scales: tensor) -> _Factor:
+def _apply_to_halves(values: tensor, scales: tensor) -> _Parts:
     """Scales 16-bit values, which no scaled format holds."""
     blocks = reshape(cast(values, float32), *scales.shape, values.numel // scales.numel)
     product = blocks * reshape(cast(scales, float32), *scales.shape, 1)

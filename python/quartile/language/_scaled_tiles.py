@@ -33,16 +33,16 @@ FORMATS = {
 
 
 class Factor(NamedTuple):
-    """A scaled tile in a form that is cheaper to multiply. Its global scale comes on top."""
+    """An operand as a dot takes it. The global scale of a scaled tile comes on top."""
 
     parts: tuple[tensor, ...]
-    """Values, and their coded scales if they have any."""
-    unit: tensor
+    """Values, and their scales if they have any."""
+    unit: tensor | None = None
     """What they must be multiplied by: a scalar, or a tile with one entry per row."""
     fits_fp8: bool = False
 
     def transpose(self) -> Factor:
-        unit = trans(self.unit) if self.unit.shape else self.unit
+        unit = trans(self.unit) if self.unit is not None and self.unit.shape else self.unit
         return self._replace(parts=tuple(map(trans, self.parts)), unit=unit)
 
 
@@ -61,6 +61,7 @@ class ScaledTile:
     _argument: str = field(default="", compare=False)
     # The values and the rule that it was quantised from. `replace` forgets them, as it must.
     _source: tuple[tensor, str] | None = field(default=None, init=False, compare=False)
+    # A form that is cheaper to multiply. `replace` forgets this too.
     _factor: Factor | None = field(default=None, init=False, compare=False)
 
     def __post_init__(self) -> None:

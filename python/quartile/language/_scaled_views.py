@@ -98,7 +98,7 @@ class ScaledView:
 
     @property
     def scale_layout(self) -> str:
-        """One of "natural", "blocked" and "packed"."""
+        """One of "natural", "blocked", "packed" and "row"."""
         return "blocked" if self._scales._blocked else "natural"
 
     def load(self, offsets: Any, shape: Any, eviction_policy: str = "") -> ScaledTile:
@@ -123,7 +123,7 @@ class ScaledView:
         """
         if self.scale_layout not in ("natural", "blocked"):
             raise CompileError(f"cannot gather rows of a tensor that is {self.scale_layout}")
-        values, scales, factor = self._values, self._scales, self.global_scale
+        values, scales = self._values, self._scales
         at = values._pick_rows(offsets, width)
         blocks = at._replace(
             column=self._scale_offsets([at.column])[0],
@@ -137,10 +137,14 @@ class ScaledView:
             per_block = cast(codes, scales.dtype, bitcast=True)
         else:
             per_block = _gathers.gather(scales.base, scales.shape, scales.strides, blocks)
-        if isinstance(factor, View):
-            starts = at.find_starts(factor.base, factor.strides)
-            factor = load(starts, at.find_inside(factor.shape), 1.0)
+        factor = self._gather_global_scale(at)
         return ScaledTile(narrow, per_block, self.format, factor, values._name)
+
+    def _gather_global_scale(self, at: _gathers.Rows) -> tensor | None:
+        factor = self.global_scale
+        if not isinstance(factor, View):
+            return factor
+        return load(at.find_starts(factor.base, factor.strides), at.find_inside(factor.shape), 1.0)
 
     def _load_pair(self, offsets: list[tensor], shape: Shape, policy: str) -> tuple[tensor, tensor]:
         element, scale = FORMATS[self.format].element, self._scales.dtype

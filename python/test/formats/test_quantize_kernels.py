@@ -33,6 +33,10 @@ def transposed(x):
     return np.ascontiguousarray(x.mT).mT
 
 
+def unaligned(x):
+    return np.concatenate([x[..., :1], x], -1)[..., 1:]
+
+
 def poisoned(device, shape, format, layout, global_scale=None):
     settings = {"scale_layout": layout, "global_scale": global_scale}
     out = qt.empty_scaled(shape, format, like=np.empty(0), **settings)
@@ -53,7 +57,7 @@ def size(request, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:overflow")
-@pytest.mark.parametrize("arrange", [np.asarray, transposed])
+@pytest.mark.parametrize("arrange", [np.asarray, transposed, unaligned])
 @pytest.mark.parametrize(
     ("format", "layout", "rule", "dtype", "shape", "global_scale"),
     [
@@ -83,6 +87,8 @@ def test_quantize(device, rng, format, layout, rule, dtype, shape, global_scale,
         ("mxfp4", np.float16, np.asarray, None),
         ("mxfp8", ml_dtypes.bfloat16, np.asarray, 1.3),
         ("mxfp8", np.float16, transposed, None),
+        ("nvfp4", np.float16, unaligned, 0.01),
+        ("mxfp4", np.float16, lambda x: unaligned(transposed(x).T).T, None),
     ],
 )
 def test_every_code(device, rng, size, format, dtype, arrange, global_scale):

@@ -70,7 +70,7 @@ private:
 
   int64_t getReducedRun(const Node &access) const;
   LinearLayout chooseAlone(const Node &node) const;
-  void decideCrossingBlocks(const Node &load);
+  void decideScatteredBlocks(const Node &load);
   void decide(Node &node, function_ref<LinearLayout(OpOperand &)> inputLayout,
               function_ref<LinearLayout()> outputLayout);
   void decide(Node &node, const LinearLayout &principal);
@@ -277,19 +277,42 @@ LinearLayout LayoutAssigner::chooseAlone(const Node &node) const {
       .value_or(layout);
 }
 
+/// The layout for `op` if it reduces blocks that `layout`, which comes from a
+/// load of `width` elements at once, scatters over many threads.
+static std::optional<LinearLayout>
+gatherBlocks(Operation *op, const LinearLayout &layout, unsigned width) {
+  auto reduce = dyn_cast<tile::ReduceOp>(op);
+  ArrayRef<int64_t> shape = layout.getShape();
+  // Blocks are cut from a matrix, and so have two axes before theirs.
+  if (!reduce || shape.size() <= 2 || reduce.getAxis() + 1 != shape.size() ||
+      shape.back() > maxBlock)
+    return std::nullopt;
+  // What one instruction loads: a thread's vector, or else a warp's elements.
+  ArrayRef<uint32_t> neighbours =
+      width > 1
+          ? layout.getBases(Dim::Register).take_front(llvm::Log2_32(width))
+          : layout.getBases(Dim::Lane);
+  ArrayRef<uint32_t> across = neighbours.take_while([&](uint32_t basis) {
+    return basis >= shape.back() * shape.drop_back().back();
+  });
+  if (across.empty() && width > 1)
+    return std::nullopt;
+  return makeBlockLayout(shape, across, layout.getSize(Dim::Warp));
+}
+
 /// Decides the reductions of blocks that lie across the vectors of `load`, as
-/// in a transposed quantiser. In the load's layout each block would be spread
-/// over many threads, and all would repeat the work on its result. So the tile
-/// changes hands at once.
-void LayoutAssigner::decideCrossingBlocks(const Node &load) {
+/// in a transposed quantiser, or that it loads element by element. Many threads
+/// would share each block, and all would repeat the work on its result. So the
+/// tile changes hands at once.
+void LayoutAssigner::decideScatteredBlocks(const Node &load) {
   const GlobalAccess &access = *load.access;
-  if (access.maxWidth == 1 || isSmall(access, load.getShape(), numWarps))
+  if (access.contiguity == 1 || isSmall(access, load.getShape(), numWarps))
     return;
   SmallVector<std::pair<Value, LinearLayout>, 2> reached = {
       {load.outputs[0], makeCoalescedLayout(load.getShape(), access.axis,
                                             access.maxWidth, numWarps)}};
   DenseSet<Node *> seen;
-  bool hasCrossing = false;
+  bool isGathered = false;
   while (!reached.empty()) {
     auto [tile, layout] = reached.pop_back_val();
     for (OpOperand &use : tile.getUses()) {
@@ -297,27 +320,19 @@ void LayoutAssigner::decideCrossingBlocks(const Node &load) {
       if (!user || !user->op || user->isDecided || !seen.insert(user).second)
         continue;
       if (user->op->hasTrait<OpTrait::Elementwise>() ||
-          isa<tile::ReshapeOp, tile::TransOp>(user->op))
+          isa<tile::ReshapeOp, tile::TransOp>(user->op)) {
         for (Value output : user->outputs)
           reached.emplace_back(output, *inferPrincipal(user->op, tile, layout));
-
-      auto reduce = dyn_cast<tile::ReduceOp>(user->op);
-      ArrayRef<int64_t> shape = layout.getShape();
-      ArrayRef<uint32_t> vector =
-          layout.getBases(Dim::Register)
-              .take_front(llvm::Log2_32(access.maxWidth));
-      // Blocks are cut from a matrix, and so have two axes before theirs.
-      if (reduce && shape.size() > 2 && reduce.getAxis() + 1 == shape.size() &&
-          shape.back() <= maxBlock &&
-          vector.front() >= shape.back() * shape.drop_back().back()) {
-        decide(*user, makeCrossingLayout(shape, vector, numWarps));
-        hasCrossing = true;
+      } else if (auto blocks =
+                     gatherBlocks(user->op, layout, access.maxWidth)) {
+        decide(*user, *blocks);
         flood();
+        isGathered = true;
       }
     }
   }
   // The tile's other users share the one conversion.
-  if (hasCrossing && load.refused)
+  if (isGathered && load.refused)
     for (OpOperand &use : load.outputs[0].getUses())
       if (Node *user = users.lookup(&use))
         offer(*user, load.outputs[0], *load.refused);
@@ -338,7 +353,7 @@ void LayoutAssigner::decideAll() {
   flood();
   for (const Node &node : nodes)
     if (!node.isDecided && isa_and_present<tile::LoadOp>(node.op))
-      decideCrossingBlocks(node);
+      decideScatteredBlocks(node);
 
   // Large accesses to global memory go first, then other accesses, then the
   // rest. Within each, larger tiles and then wider vectors go first.

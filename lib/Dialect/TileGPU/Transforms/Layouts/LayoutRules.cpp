@@ -214,19 +214,19 @@ LinearLayout tilegpu::makeCoalescedLayout(ArrayRef<int64_t> shape,
   return dealBits(shape, order.getBases(Dim::Register), width, numWarps);
 }
 
-LinearLayout tilegpu::makeCrossingLayout(ArrayRef<int64_t> shape,
-                                         ArrayRef<uint32_t> vector,
-                                         unsigned numWarps) {
+LinearLayout tilegpu::makeBlockLayout(ArrayRef<int64_t> shape,
+                                      ArrayRef<uint32_t> across,
+                                      unsigned numWarps) {
   LinearLayout layout(LinearLayout::Storage::Registers, shape);
   SmallVector<uint32_t> order;
   for (uint32_t bit = 1; bit < layout.getNumElements(); bit *= 2)
-    if (!llvm::is_contained(vector, bit))
+    if (!llvm::is_contained(across, bit))
       order.push_back(bit);
   int64_t share = layout.getNumElements() / (warpSize * numWarps);
   size_t position =
-      llvm::Log2_64(std::min(share, maxBlock) * warpSize) - vector.size();
-  order.insert(order.begin() + std::min(position, order.size()), vector.begin(),
-               vector.end());
+      llvm::Log2_64(std::min(share, maxBlock) * warpSize) - across.size();
+  order.insert(order.begin() + std::min(position, order.size()), across.begin(),
+               across.end());
   return dealBits(shape, order, maxBlock, numWarps);
 }
 

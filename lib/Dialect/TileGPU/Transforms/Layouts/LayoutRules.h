@@ -40,12 +40,12 @@ std::optional<LinearLayout> inferPrincipal(mlir::Operation *op,
 LinearLayout makeCoalescedLayout(llvm::ArrayRef<int64_t> shape, unsigned axis,
                                  int64_t width, unsigned numWarps);
 
-/// For a reduction along the last axis of a tile that was loaded in vectors
-/// across it. Each thread gets whole runs, and the last lanes share out the
-/// `vector`'s bits, which suits `ldmatrix.trans`.
-LinearLayout makeCrossingLayout(llvm::ArrayRef<int64_t> shape,
-                                llvm::ArrayRef<uint32_t> vector,
-                                unsigned numWarps);
+/// Gives each thread whole blocks along the last axis. The last lanes take the
+/// bits `across`, up to five, along which memory is contiguous. With three that
+/// suits `ldmatrix.trans`.
+LinearLayout makeBlockLayout(llvm::ArrayRef<int64_t> shape,
+                             llvm::ArrayRef<uint32_t> across,
+                             unsigned numWarps);
 
 /// The layout in which threads start `copy`.
 /// Lanes lie along its axis for one line of the cache and no further, so a

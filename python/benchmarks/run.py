@@ -1,9 +1,11 @@
 """Checks and times Quartile beside its peers, on the GPU of this machine.
 
-    python python/benchmarks/run.py gemm dual --json results.json --chart results.svg
+    python python/benchmarks/run.py dense experts --json results.json --chart results.svg
 
 A suite is a module `suites/<name>.py` whose `rows(setting)` yields `Row`s.
-Suites run in the order given, but `host` goes first: it times a process's first compile.
+"serving" stands for those that give the headline: the layers of real models, and
+the quantisers. Suites run in the order given, but `host` goes first: it times a
+process's first compile.
 Progress goes to standard error, and Markdown tables to standard output. The exit
 status is 1 if something could not be measured; a missed target is not an error.
 """
@@ -26,15 +28,17 @@ import triton
 import quartile as qt
 from harness import gpu, supervisor
 from harness.precompile import precompile
-from peers import cuda
+from peers import cuda, humming_layers
 from problems.candidates import Row, Setting
 from reports import chart, tables
 from reports.results import Record
 
 HERE = Path(__file__).parent
 SUITES = sorted(module.name for module in pkgutil.iter_modules([str(HERE / "suites")]))
+SERVING = ["dense", "experts", "fp8", "moe", "user", "quantize"]
 COMPILING_SHARE = 0.5
 """Of a time limit, how much may go on compiling ahead."""
+SAVING_SECONDS = 2
 
 
 def source_and_function(text: str) -> tuple[Path, str]:
@@ -50,7 +54,9 @@ def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("suites", nargs="*", default=SUITES, help=f"of {', '.join(SUITES)}")
+    parser.add_argument(
+        "suites", nargs="*", default=SUITES, help=f"of {', '.join(SUITES)}; or serving"
+    )
     parser.add_argument("--json", type=Path, help="keep the results here, as they come")
     parser.add_argument("--chart", type=Path, help="draw them here, as SVG")
     parser.add_argument(
@@ -69,6 +75,9 @@ def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
         help="only compile the candidates for this target, which needs no GPU",
     )
     options = parser.parse_args(arguments)
+    options.suites = [
+        each for name in options.suites for each in (SERVING if name == "serving" else [name])
+    ]
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"there is no suite {unknown.pop()!r}")
     for path in filter(None, (options.json, options.chart)):
@@ -111,7 +120,10 @@ def run(options: argparse.Namespace, scratch: Path) -> int:
     if card is None:
         sys.exit("The benchmarks need a GPU: the simulator has no clock.")
     name, target, multiprocessors = card
-    setting = Setting(target, scratch, multiprocessors, gemm_source=options.gemm_source)
+    humming = humming_layers.find_version()
+    setting = Setting(
+        target, scratch, multiprocessors, gemm_source=options.gemm_source, has_humming=bool(humming)
+    )
     log(f"compiling for the {name}")
     compile_ahead(options.suites, setting, start + COMPILING_SHARE * options.seconds)
 
@@ -119,13 +131,20 @@ def run(options: argparse.Namespace, scratch: Path) -> int:
     rows = find_rows(options.suites, setting)
     versions = {module.__name__: str(module.__version__) for module in (qt, torch, triton)}
     record = Record(name, versions, {row.name: row.goal for row in rows})
+    record.formats = {row.name: row.format for row in rows if row.format}
+    if record.formats and humming:
+        record.versions[humming_layers.PACKAGE] = humming
+    elif record.formats:
+        record.notes.append(f"Humming was skipped, as `{humming_layers.PACKAGE}` is not installed.")
+    saved = -math.inf
     for result in supervisor.measure(rows, start + options.seconds):
         record.put(result)
         if result.failure != supervisor.NOT_REACHED:
             found = result.failure or f"{result.microseconds:.2f} us"
-            log(f"{result.problem}, {result.candidate}: {found}")
-            if options.json:
+            log(f"{result.title}: {found}")
+            if options.json and time.monotonic() > saved + SAVING_SECONDS:
                 record.save(options.json)
+                saved = time.monotonic()
 
     print(tables.markdown(record))
     if options.json:

@@ -1,5 +1,6 @@
 """All that the harness asks of the GPU."""
 
+import functools
 import time
 from collections.abc import Callable
 
@@ -40,11 +41,46 @@ def wait() -> None:
     _await(event)
 
 
-def capture(launch: Callable[[], None]) -> torch.cuda.CUDAGraph:
+@functools.cache
+def _spacer_array() -> torch.Tensor:
+    return torch.zeros(1024, device="cuda")
+
+
+def launch_spacer() -> None:
+    """A small kernel of PyTorch, which neither starts early nor lets the next one do so."""
+    _spacer_array().add_(1)
+
+
+def _record(
+    launch: Callable[[], None], stream: torch.cuda.Stream, pool: object
+) -> torch.cuda.CUDAGraph:
+    """`torch.cuda.graph` would also free all cached memory, which takes longer than a timing."""
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        launch()
+    with torch.cuda.stream(stream):
+        graph.capture_begin(pool)
+        try:
+            launch()
+        finally:
+            graph.capture_end()
     return graph
+
+
+@functools.cache
+def _recorder() -> tuple[torch.cuda.Stream, torch.cuda.CUDAGraph]:
+    """A stream to capture on, and a graph that keeps alive the memory pool of all others."""
+    launch_spacer()
+    wait()
+    stream = torch.cuda.Stream()
+    return stream, _record(launch_spacer, stream, None)
+
+
+def capture(launch: Callable[[], None]) -> torch.cuda.CUDAGraph:
+    stream, first = _recorder()
+    wait()
+    # Nothing can be freed during a capture.
+    if 2 * torch.cuda.memory_reserved() > torch.cuda.get_device_properties(0).total_memory:
+        torch.cuda.empty_cache()
+    return _record(launch, stream, first.pool())
 
 
 def replay(graph: torch.cuda.CUDAGraph, count: int) -> list[float]:

@@ -1,8 +1,8 @@
-"""Fills Quartile's and Triton's disk caches on every core, before anything is timed.
+"""Fills the compilers' disk caches on every core, before anything is timed.
 
 Workers run each configuration of each candidate on uninitialised host arrays,
-with launches turned into compilations. None of them needs the GPU. Whatever they
-miss is compiled when it is measured, and is reported there if it fails.
+with launches turned into compilations. Only the rows' warm-ups need the GPU.
+Whatever they miss is compiled when it is measured, and is reported there if it fails.
 """
 
 import contextlib
@@ -11,7 +11,7 @@ import multiprocessing
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 from unittest import mock
 
@@ -23,6 +23,7 @@ from triton.backends.nvidia.driver import CudaLauncher
 import quartile as qt
 from harness.timing import explain
 from problems.candidates import Candidate, Config, Row
+from quartile._formats import quantization
 
 
 class _AbsentGpu:
@@ -67,6 +68,11 @@ def _build_launcher(compiled: Any, *_: Any) -> None:
         CudaLauncher(compiled.src, compiled.metadata)
 
 
+def quantizing_by_kernels() -> Any:
+    """`qt.quantize` treats host arrays as it does a GPU's, where it would use NumPy."""
+    return mock.patch.object(quantization, "HOST", None)
+
+
 def _assemble(kernel: qt.JITFunction, grid: Any, *args: Any, **kwargs: Any) -> None:
     kernel.warmup(*args, grid=grid, **kwargs).assemble()
 
@@ -82,20 +88,29 @@ def _jobs(rows: Sequence[Row]) -> Iterator[tuple[Row, Candidate, Config]]:
                 yield from ((row, each, config) for config in each.configs)
 
 
-def _work(rows: Sequence[Row], target: str, claimed: Any, failures: Any) -> None:
+def _claim(jobs: Iterable[Any], claimed: Any) -> Iterator[Any]:
     """Every worker walks all the jobs, and takes those that no other has reached."""
+    for index, job in enumerate(jobs):
+        with claimed.get_lock():
+            if index < claimed.value:
+                continue
+            claimed.value = index + 1
+        yield job
+
+
+def _work(rows: Sequence[Row], target: str, warmed: Any, claimed: Any, failures: Any) -> None:
     torch.set_num_threads(1)
+    for warm_up in _claim((each for row in rows for each in row.warm_ups), warmed):
+        with contextlib.suppress(Exception):  # Its row will say why.
+            warm_up()
     with (
         qt.simulate(target),
+        quantizing_by_kernels(),
         _launching_as(qt.JITFunction, _assemble),
         triton_without_gpu(target, _build_launcher),
         mock.patch.object(torch, "mm"),
     ):
-        for index, (row, candidate, config) in enumerate(_jobs(rows)):
-            with claimed.get_lock():
-                if index < claimed.value:
-                    continue
-                claimed.value = index + 1
+        for row, candidate, config in _claim(_jobs(rows), claimed):
             try:
                 candidate.run(*candidate.inputs, **config)
             except Exception as error:
@@ -111,9 +126,9 @@ def precompile(
 ) -> int:
     """`rows` are on the host and have no data. Returns how many jobs and workers failed."""
     context = multiprocessing.get_context("fork")
-    claimed, failures = context.Value("i", 0), context.Value("i", 0)
+    counters = *_, failures = [context.Value("i", 0) for _ in range(3)]
     workers = [
-        context.Process(target=_work, args=(rows, target, claimed, failures), daemon=True)
+        context.Process(target=_work, args=(rows, target, *counters), daemon=True)
         for _ in os.sched_getaffinity(0)
     ]
     for worker in workers:

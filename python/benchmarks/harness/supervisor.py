@@ -12,7 +12,7 @@ import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -78,34 +78,37 @@ def messages(produce: Callable[[Send], None], deadline: float) -> Iterator[Any]:
 @dataclass(frozen=True)
 class _Step:
     row: int
-    candidate: str | None = None
-    """None while the row's operands are made."""
+    candidate: tuple[str, str] | None = None
+    """Its name and type. None while the row's operands are made."""
     config: int = 0
 
 
 @dataclass
 class _Progress:
     step: _Step = field(default_factory=lambda: _Step(0))
-    done: set[tuple[int, str]] = field(default_factory=set)
-    fatal: dict[tuple[int, str], dict[int, str]] = field(default_factory=lambda: defaultdict(dict))
+    done: set[tuple[str, str, str]] = field(default_factory=set)
+    fatal: dict[tuple[int, Any], dict[int, str]] = field(default_factory=lambda: defaultdict(dict))
 
 
 def _measure_row(index: int, row: Row, progress: _Progress, send: Send) -> None:
     send(_Step(index))
     torch.manual_seed(0)
-    waiting = [each for each in row.candidates() if (index, each.name) not in progress.done]
+    results = [
+        (each, Result(row.name, each.name, each.role.value, dtype=each.dtype))
+        for each in row.candidates()
+    ]
+    waiting = [(each, result) for each, result in results if result.key not in progress.done]
     # Announced, so that a row which is cut short is not judged without one of its peers.
-    send([Result(row.name, each.name, each.role.value, failure=NOT_REACHED) for each in waiting])
+    send([replace(result, failure=NOT_REACHED) for _, result in waiting])
 
     bench = Bench(row)
-    for each in waiting:
+    for each, result in waiting:
 
-        def starting(config: int, name: str = each.name) -> None:
-            send(_Step(index, name, config))
+        def starting(config: int, who: tuple[str, str] = (each.name, each.dtype)) -> None:
+            send(_Step(index, who, config))
 
         starting(0)
-        fatal = progress.fatal[index, each.name]
-        result = Result(row.name, each.name, each.role.value)
+        fatal = progress.fatal[index, (each.name, each.dtype)]
         is_host = isinstance(each, HostCandidate)
         if fatal and (is_host or each.role is Role.OURS or len(fatal) >= MOST_DEATHS):
             result.failure = next(iter(fatal.values()))
@@ -132,7 +135,7 @@ def measure(rows: Sequence[Row], deadline: float) -> Iterator[Result]:
                     if isinstance(message, _Step):
                         progress.step = message
                     elif isinstance(message, Result):
-                        progress.done.add((progress.step.row, message.candidate))
+                        progress.done.add(message.key)
                         yield message
                     else:
                         yield from message

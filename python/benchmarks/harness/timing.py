@@ -3,8 +3,12 @@
 Launches rotate through copies of the inputs that together fill the L2 many
 times. The rotation is one CUDA graph, and a figure is the median over replays
 of the time per call: it has every kernel that a call needs, and no host time.
+A small kernel precedes each call, as in a model, so that no call overlaps with
+itself. Its time is subtracted.
 """
 
+import functools
+import math
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -21,9 +25,13 @@ L2_FILLS = 40
 """Enough that the scales alone, a ninth of the bytes, do not stay in the cache."""
 L2_FILLS_IF_COMPUTE_BOUND = 5
 COMPUTE_BOUND_FLOPS = 4e10
-WARM_REPLAYS, SURVEY_REPLAYS, SEARCH_REPLAYS, REPLAYS = 2, 3, 5, 15
-LEAST_CALLS_PER_GRAPH = 12
-REST_SECONDS, REST_SECONDS_IF_COMPUTE_BOUND = 0.1, 0.3
+MOST_COPIES, MOST_COPIED_BYTES = 256, 8 << 30
+"""Inputs that are too small to fill the cache would be in it in a model too."""
+LEAST_CALLS_PER_GRAPH, LEAST_CALLS_IF_COMPUTE_BOUND = 12, 4
+SEARCH_REPLAYS, LEAST_REPLAYS, MOST_REPLAYS = 3, 5, 15
+BUSY_MICROSECONDS = 25e3
+"""A timing takes fewer replays if it would keep the GPU busy for longer."""
+SPACERS = 64
 
 
 def explain(error: BaseException) -> str:
@@ -45,15 +53,42 @@ def _clone(value: Any) -> Any:
     return list(map(_clone, value)) if isinstance(value, list | tuple) else value.clone()
 
 
+class _Graph:
+    """Some calls, each behind a spacer."""
+
+    def __init__(self, calls: Sequence[Callable[[], object]]) -> None:
+        def launch() -> None:
+            for call in calls:
+                gpu.launch_spacer()
+                call()
+
+        self._graph, self._calls = gpu.capture(launch), len(calls)
+        [self._once] = gpu.replay(self._graph, 1)
+
+    def time(self, replays: int | None = None) -> float:
+        """Microseconds a call, with its spacer. The first replay only warms up."""
+        if replays is None:
+            affordable = round(BUSY_MICROSECONDS / max(self._once, 1))
+            replays = min(max(affordable, LEAST_REPLAYS), MOST_REPLAYS)
+        times = gpu.replay(self._graph, 1 + replays)
+        # A card that works without rest lowers its clock, and the next candidate would pay.
+        time.sleep(sum(times) * 1e-6)
+        return statistics.median(times[1:]) / self._calls
+
+
 class Bench:
     """Measures the candidates of one row. Those with the same inputs share their copies."""
 
     def __init__(self, row: Row, fills: int = L2_FILLS) -> None:
         self._problem = row.name
         is_hot = row.flops >= COMPUTE_BOUND_FLOPS
-        self._fills = L2_FILLS_IF_COMPUTE_BOUND if is_hot else fills
-        self._rest = REST_SECONDS_IF_COMPUTE_BOUND if is_hot else REST_SECONDS
+        self._fills = (L2_FILLS_IF_COMPUTE_BOUND if is_hot else fills) / row.share_read
+        self._least_calls = LEAST_CALLS_IF_COMPUTE_BOUND if is_hot else LEAST_CALLS_PER_GRAPH
         self._copies: dict[int, list[Sequence[Any]]] = {}
+
+    @functools.cached_property
+    def _spacer(self) -> float:
+        return _Graph([lambda: None] * SPACERS).time()
 
     def measure(
         self, candidate: Candidate, starting: Callable[[int], None], fatal: Mapping[int, str]
@@ -63,18 +98,19 @@ class Bench:
         `starting` is told the index of each before it runs. Those in `fatal` are known
         to end the process, for the reason given.
         """
-        result = Result(self._problem, candidate.name, candidate.role.value)
-        calls, best = self._rotation(candidate.inputs), None
+        result = Result(self._problem, candidate.name, candidate.role.value, dtype=candidate.dtype)
+        best = None
         for index, config in enumerate(candidate.configs):
             starting(index)
             trial = {"fault": fatal[index]} if index in fatal else _try(candidate, config)
             result.search.append(trial := {"config": config, **trial})
             if "error" not in trial:
                 continue
-            graph = _capture(candidate, config, calls)
-            trial["microseconds"] = _median(graph, SEARCH_REPLAYS) / len(calls)
-            if best is None or trial["microseconds"] < best[0]:
-                best = trial["microseconds"], index, graph
+            graph, taken = self._capture(candidate, config), math.nan
+            if len(candidate.configs) > 1:
+                taken = trial["microseconds"] = graph.time(SEARCH_REPLAYS) - self._spacer
+            if best is None or taken < best[0]:
+                best = taken, index, graph
 
         # A peer may lose a configuration. A fault of ours is never searched away.
         faults = [trial["fault"] for trial in result.search if "fault" in trial]
@@ -82,12 +118,11 @@ class Bench:
             result.failure = faults[0] if faults else "no configuration fits"
             return result
 
-        # The search favours a lucky run and heats the card, so the winner is timed again.
+        # The search favours a lucky run, so the winner is timed again.
         _, index, graph = best
         starting(index)
         candidate.check.spoil()
-        time.sleep(self._rest)
-        taken = _median(graph, REPLAYS) / len(calls)
+        taken = graph.time() - self._spacer
         # Calls that follow one another closely may fail where a single one does not.
         result.error, result.config = candidate.check.verify(), candidate.configs[index]
         result.microseconds = taken
@@ -95,7 +130,7 @@ class Bench:
 
     def survey(self, candidate: Candidate) -> list[float | None]:
         """A brief timing of each configuration, in microseconds. None if it does not fit."""
-        calls, times = self._rotation(candidate.inputs), []
+        times = []
         for config in candidate.configs:
             trial = _try(candidate, config)
             if "fault" in trial:
@@ -103,18 +138,20 @@ class Bench:
             if "error" not in trial:
                 times.append(None)
                 continue
-            taken = _median(_capture(candidate, config, calls), SURVEY_REPLAYS)
-            times.append(taken / len(calls))
-            # A card that works without rest lowers its clock.
-            time.sleep((WARM_REPLAYS + SURVEY_REPLAYS) * taken * 1e-6)
+            times.append(self._capture(candidate, config).time(SEARCH_REPLAYS) - self._spacer)
         return times
+
+    def _capture(self, candidate: Candidate, config: Config) -> _Graph:
+        calls = self._rotation(candidate.inputs)
+        return _Graph([functools.partial(candidate.run, *inputs, **config) for inputs in calls])
 
     def _rotation(self, inputs: Sequence[Any]) -> list[Sequence[Any]]:
         """The inputs of each call of a graph. The first has the originals."""
         if id(inputs) not in self._copies:
-            count = max(2, qt.cdiv(self._fills * gpu.cache_bytes(), _size(inputs)))
+            wanted = min(self._fills * gpu.cache_bytes(), MOST_COPIED_BYTES)
+            count = min(max(math.ceil(wanted / _size(inputs)), 2), MOST_COPIES)
             copies = [inputs, *(_clone(inputs) for _ in range(count - 1))]
-            self._copies[id(inputs)] = copies * qt.cdiv(LEAST_CALLS_PER_GRAPH, count)
+            self._copies[id(inputs)] = copies * qt.cdiv(self._least_calls, count)
         return self._copies[id(inputs)]
 
 
@@ -131,15 +168,3 @@ def _try(candidate: Candidate, config: Config) -> dict[str, Any]:
     except Exception as error:
         gpu.wait()  # After a fault in a kernel this raises too.
         return {"fault": explain(error)}
-
-
-def _capture(candidate: Candidate, config: Config, calls: Sequence[Sequence[Any]]) -> Any:
-    def launch() -> None:
-        for inputs in calls:
-            candidate.run(*inputs, **config)
-
-    return gpu.capture(launch)
-
-
-def _median(graph: Any, replays: int) -> float:
-    return statistics.median(gpu.replay(graph, WARM_REPLAYS + replays)[WARM_REPLAYS:])

@@ -1,6 +1,6 @@
 """Products from the layers of language models, to fit the cost model and to judge it.
 
-The two sets share no model, and no weight here has the shape of one in the suites.
+The two sets share no model.
 """
 
 import itertools

@@ -1,15 +1,17 @@
-"""A bar for each problem: the peer's time over Quartile's, on a logarithmic axis."""
+"""A line for each goal, with a dot for each problem: the peer's time over Quartile's."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from xml.sax.saxutils import escape
 
-from reports.goals import Outcome, judge
+from reports.goals import DTYPES, Outcome, judge, verdict
 from reports.results import Record
 
-_WIDTH, _LINE, _TOP = 860, 16, 70
-_LEFT, _RIGHT = 290, 800
-_COLOURS = {"met": "#2b7bba", "missed": "#d9822b", "incomplete": "#999999"}
+_WIDTH, _LINE, _TOP = 900, 36, 80
+_LEFT, _RIGHT = 320, 770
+_COLOURS = dict(zip(DTYPES, ("#2b7bba", "#d9822b"), strict=True))
+_DROPS = dict(zip(DTYPES, (11, 25), strict=True))
+"""Where on its goal's line each type has its dots."""
 
 
 def _text(x: float, y: float, words: str, anchor: str = "start", weight: str = "normal") -> str:
@@ -31,37 +33,47 @@ class _Axis:
         return _LEFT + share * (_RIGHT - _LEFT)
 
 
-def _group(outcome: Outcome, axis: _Axis, y: int) -> Iterator[str]:
-    goal, even = outcome.goal, axis.x(1)
-    yield _text(10, y, f"{goal.work} against {goal.peer}: {outcome.verdict}", weight="bold")
-    for each in outcome.comparisons:
-        y += _LINE
-        end = axis.x(each.speedup or 1)
-        box = f'x="{min(even, end):.1f}" y="{y - 10}" width="{abs(end - even):.1f}" height="12"'
-        yield _text(_LEFT - 10, y, each.problem, anchor="end")
-        yield f'<rect {box} fill="{_COLOURS[outcome.verdict]}"/>'
-        yield _rule(axis.x(goal.speedup), y - 12, y + 4, "black", 2)
-        figure = f"{each.speedup:.2f}" if each.speedup else "none"
-        yield _text(_WIDTH - 10, y, figure, anchor="end")
+def _dot(x: float, y: float, dtype: str, title: str) -> str:
+    place = f'cx="{x:.1f}" cy="{y}" r="4" fill="{_COLOURS[dtype]}" fill-opacity="0.5"'
+    return f"<circle {place}><title>{escape(title)}</title></circle>"
+
+
+def _goal(outcomes: Sequence[Outcome], axis: _Axis, y: int) -> Iterator[str]:
+    goal = outcomes[0].goal
+    yield f'<path d="M10 {y}H{_WIDTH - 10}" stroke="#e4e4e4"/>'
+    yield _text(10, y + 15, goal.work, weight="bold")
+    yield _text(10, y + 29, f"against {goal.peer}")
+    yield _rule(axis.x(goal.speedup), y + 3, y + _LINE - 3, "black", 2)
+    yield _text(_WIDTH - 10, y + 29, verdict(outcomes), anchor="end")
+    for outcome in outcomes:
+        for each in outcome.comparisons:
+            if each.speedup:
+                title = f"{each.problem}: {each.speedup:.2f}"
+                yield _dot(axis.x(each.speedup), y + _DROPS[outcome.dtype], outcome.dtype, title)
+    means = (f"{each.mean:.2f}" for each in outcomes if each.is_complete)
+    yield _text(_WIDTH - 10, y + 15, " / ".join(means), anchor="end", weight="bold")
 
 
 def svg(record: Record) -> str:
-    outcomes = [outcome for outcome in judge(record) if outcome.comparisons]
+    judged = list(judge(record))
+    outcomes = [outcome for each in judged for outcome in each]
     speedups = [each.speedup for outcome in outcomes for each in outcome.comparisons]
     axis = _Axis([*filter(None, speedups), *(outcome.goal.speedup for outcome in outcomes)])
+    bottom = _TOP + len(judged) * _LINE
 
-    bars, y = [], _TOP
-    for outcome in outcomes:
-        bars += _group(outcome, axis, y)
-        y += (len(outcome.comparisons) + 1) * _LINE + _LINE // 2
-
-    frame = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{y}" '
-        f'viewBox="0 0 {_WIDTH} {y}" font-family="sans-serif" font-size="12">',
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{bottom + 10}" '
+        f'viewBox="0 0 {_WIDTH} {bottom + 10}" font-family="sans-serif" font-size="12">',
         '<rect width="100%" height="100%" fill="white"/>',
-        _text(10, 20, f"{record.gpu}: the peer's time over Quartile's. Black marks the target."),
+        _text(10, 20, f"{record.gpu}: the peer's time over Quartile's", weight="bold"),
+        _text(10, 38, "A dot is a problem, and black marks the target."),
+        _text(_WIDTH - 10, _TOP - 10, "geometric mean", anchor="end"),
     ]
+    for x, dtype in zip((14, 104), DTYPES, strict=True):
+        parts += [_dot(x, _TOP - 14, dtype, dtype), _text(x + 10, _TOP - 10, dtype)]
     for ratio in (2.0**power for power in axis.powers):
-        frame.append(_rule(axis.x(ratio), _TOP - 20, y, "#aaaaaa" if ratio == 1 else "#e4e4e4"))
-        frame.append(_text(axis.x(ratio), _TOP - 25, f"{ratio:g}x", anchor="middle"))
-    return "\n".join([*frame, *bars, "</svg>\n"])
+        parts.append(_rule(axis.x(ratio), _TOP - 5, bottom, "#aaaaaa" if ratio == 1 else "#e4e4e4"))
+        parts.append(_text(axis.x(ratio), _TOP - 10, f"{ratio:g}x", anchor="middle"))
+    for index, each in enumerate(judged):
+        parts += _goal(each, axis, _TOP + index * _LINE)
+    return "\n".join([*parts, "</svg>\n"])

@@ -20,6 +20,15 @@ class Result:
     failure: str | None = None
     search: list[dict[str, Any]] = field(default_factory=list)
     """Each configuration that was tried, with its time, its fault or that it does not fit."""
+    dtype: str = "float16"
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.problem, self.candidate, self.dtype
+
+    @property
+    def title(self) -> str:
+        return f"{self.problem}, {self.candidate} in {self.dtype}"
 
 
 @dataclass
@@ -29,15 +38,18 @@ class Record:
     problems: dict[str, str]
     """The goal of each problem that the run set out to measure."""
     results: list[Result] = field(default_factory=list)
+    formats: dict[str, str] = field(default_factory=dict)
+    """The format of the weights, for each problem that is a layer."""
+    notes: list[str] = field(default_factory=list)
 
     def of(self, problem: str) -> list[Result]:
         return [result for result in self.results if result.problem == problem]
 
     def put(self, result: Result) -> None:
-        """Adds `result`, in place of an earlier one for its problem and candidate."""
-        keys = [(each.problem, each.candidate) for each in self.results]
-        if (key := (result.problem, result.candidate)) in keys:
-            self.results[keys.index(key)] = result
+        """Adds `result`, in place of an earlier one for its problem, candidate and type."""
+        keys = [each.key for each in self.results]
+        if result.key in keys:
+            self.results[keys.index(result.key)] = result
         else:
             self.results.append(result)
 

@@ -1,53 +1,58 @@
-"""The times, the failures and the verdicts of a run, in Markdown."""
+"""The times, the failures and the verdicts of a run, in Markdown that a page can take as it is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from reports.goals import Goal, Outcome, judge
+from reports.goals import DTYPES, HEADLINE, Goal, Outcome, judge, verdict
 from reports.results import Record, Result
+
+_ROLES = ("ours", "peer", "context")
 
 
 def _line(*cells: str) -> str:
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
-def _time(result: Result | None) -> str:
-    taken = result and result.microseconds
-    if not taken:
+def _time(result: Result) -> str:
+    if not (taken := result.microseconds):
         return "none"
-    return f"{taken:.1f}" if taken < 1000 else f"{taken:,.0f}"
+    return f"{taken:.2f}" if taken < 10 else f"{taken:.1f}" if taken < 1000 else f"{taken:,.0f}"
 
 
-def _ratio(goal: Goal, speedup: float | None) -> str:
-    if speedup is None:
-        return ""
-    return f"{1 / speedup:.3f} of" if goal.is_cost else f"{speedup:.3f}x"
+def _ratios(goal: Goal, speedups: Iterable[float | None], digits: int = 2) -> str:
+    shown = (each and (1 / each if goal.is_cost else each) for each in speedups)
+    return " / ".join(f"{each:.{digits}f}" if each else "none" for each in shown)
 
 
-def _times(record: Record, outcomes: list[Outcome]) -> Iterator[str]:
-    yield _line("Problem", "Quartile (us)", "Peer (us)", "Ratio", "Peer", "Others (us)")
-    yield _line("---", "---:", "---:", "---:", "---", "---")
-    for outcome in outcomes:
-        for each in outcome.comparisons:
-            rest = [r for r in record.of(each.problem) if r not in (each.ours, each.peer)]
-            yield _line(
-                each.problem,
-                _time(each.ours),
-                _time(each.peer),
-                _ratio(outcome.goal, each.speedup),
-                each.peer.candidate if each.peer else "",
-                "; ".join(f"{result.candidate}: {_time(result)}" for result in rest),
-            )
+def _times(record: Record, outcomes: Sequence[Outcome]) -> Iterator[str]:
+    """One goal's problems down, and its candidates across."""
+    goal, problems = outcomes[0].goal, [each.problem for each in outcomes[0].comparisons]
+    results = [result for problem in problems for result in record.of(problem)]
+    results.sort(key=lambda each: (_ROLES.index(each.role), DTYPES.index(each.dtype)))
+    names = list(dict.fromkeys(each.candidate for each in results))
+    yield _line(goal.work, *names, "Ratio")
+    yield _line("---", *["---:"] * (len(names) + 1))
+    for index, problem in enumerate(problems):
+        cells = ([each for each in results if each.key[:2] == (problem, name)] for name in names)
+        ratios = _ratios(goal, (outcome.comparisons[index].speedup for outcome in outcomes))
+        yield _line(problem, *(" / ".join(map(_time, cell)) for cell in cells), ratios)
 
 
-def _verdicts(outcomes: list[Outcome]) -> Iterator[str]:
-    yield _line("Work", "Target", "Geometric mean", "Worst shape", "Verdict")
-    yield _line("---", "---", "---:", "---:", "---")
-    for outcome in outcomes:
-        goal = outcome.goal
-        wanted = f"at most {goal.ratio} of" if goal.is_cost else f"{goal.ratio}x"
-        found = (outcome.mean, outcome.worst) if outcome.is_complete else (None, None)
-        ratios = (_ratio(goal, each) for each in found)
-        yield _line(goal.work, f"{wanted} {goal.peer}", *ratios, outcome.verdict)
+def _target(goal: Goal) -> str:
+    if goal.is_cost:
+        return f"at most {goal.ratio} of the time of {goal.peer}"
+    return f"{goal.ratio}x {goal.peer}" + (f", none under {goal.worst}" if goal.worst else "")
+
+
+def _verdicts(judged: Sequence[Sequence[Outcome]]) -> Iterator[str]:
+    if judged:
+        yield _line("Work", "Target", "Geometric mean", "Worst shape", "Verdict")
+        yield _line("---", "---", "---:", "---:", "---")
+    for outcomes in judged:
+        goal = outcomes[0].goal
+        means = (each.mean if each.is_complete else None for each in outcomes)
+        worst = (each.worst if each.is_complete else None for each in outcomes)
+        ratios = _ratios(goal, means, 3), _ratios(goal, worst, 3)
+        yield _line(goal.work, _target(goal), *ratios, verdict(outcomes))
 
 
 def failures(record: Record) -> Iterator[str]:
@@ -57,19 +62,25 @@ def failures(record: Record) -> Iterator[str]:
         for result in record.of(problem):
             faults = [trial for trial in result.search if "fault" in trial]
             if result.failure:
-                yield f"- {problem}, {result.candidate}: {result.failure}"
+                yield f"- {result.title}: {result.failure}"
             elif faults:
                 count = f"{len(faults)} of {len(result.search)} configurations failed"
-                yield f"- {problem}, {result.candidate}: {count}; {faults[0]['fault']}"
+                yield f"- {result.title}: {count}; {faults[0]['fault']}"
 
 
 def markdown(record: Record) -> str:
-    outcomes = list(judge(record))
-    versions = (f"{name} {version}" for name, version in record.versions.items())
+    judged = list(judge(record))
+    headline = [each for each in judged if each[0].goal in HEADLINE.values()]
+    versions = ", ".join(f"{name} {version}" for name, version in record.versions.items())
     parts = [
-        [", ".join([record.gpu, *versions])],
-        list(_times(record, outcomes)),
+        [
+            f"Measured in one run on the {record.gpu}, with {versions}.",
+            f"Times are in microseconds. A pair of figures is {' / '.join(DTYPES)}.",
+        ],
+        record.notes,
         list(failures(record)),
-        list(_verdicts(outcomes)),
+        list(_verdicts(headline)),
+        list(_verdicts([each for each in judged if each not in headline])),
+        *(list(_times(record, each)) for each in judged if not each[0].goal.format),
     ]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)

@@ -38,7 +38,7 @@ def candidates(setting: Setting, M: int, N: int, K: int) -> list[Candidate]:
     configs = triton_nvfp4.configs(setting, [t for t in triton_nvfp4.ALL_TILES if M % t[0] == 0])
     counts = [{"products": 1}, {"products": 2}]
     found = [
-        Candidate("Quartile", Role.OURS, ours, blocked, check),
+        *operands.with_both_results(setting, (M, N), expected, qt.ops.dual_gemm_silu, blocked),
         Candidate("Triton", Role.PEER, tuned_triton, joined, check, configs),
         Candidate("dequantise + cuBLAS", Role.PEER, dequantized, joined, check, counts),
         Candidate("Quartile, natural scales", Role.CONTEXT, ours, natural, check),

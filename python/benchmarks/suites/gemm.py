@@ -34,7 +34,8 @@ def candidates(setting: Setting, M: int, N: int, K: int) -> list[Candidate]:
     blocked = [operands.blocked(setting, each) for each in natural]
     halves = [operands.halves(setting, each) for each in natural]
     out = operands.empty(setting, M, N)
-    check = close_to(out, lambda: operands.product(setting, *halves))
+    expected = functools.partial(operands.product, setting, *halves)
+    check = close_to(out, expected)
     ours, readme, tuned_triton, native = (
         functools.partial(function, out=out)
         for function in (qt.ops.gemm, readme_kernel, triton_nvfp4.gemm, scaled_mm.multiply)
@@ -53,7 +54,7 @@ def candidates(setting: Setting, M: int, N: int, K: int) -> list[Candidate]:
     configs = triton_nvfp4.configs(setting, tiles)
     sides = [{"BM": BM, "BN": BN, "BK": BK} for BM, BN, BK in TILES if BM <= M]
     found = [
-        Candidate("Quartile", Role.OURS, ours, blocked, check),
+        *operands.with_both_results(setting, (M, N), expected, qt.ops.gemm, blocked),
         Candidate("Triton", triton_role, tuned_triton, natural, check, configs),
         Candidate("dequantise + cuBLAS", cublas_role, dequantized, natural, check),
         Candidate("Quartile, natural scales", Role.CONTEXT, ours, natural, check),

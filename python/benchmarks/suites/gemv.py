@@ -37,7 +37,8 @@ def streaming_read(setting: Setting, size: int) -> Candidate:
 def candidates(setting: Setting, M: int, K: int, L: int) -> list[Candidate]:
     inputs = [operands.nvfp4(setting, L, M, K), operands.nvfp4(setting, L, 1, K)]
     out = operands.empty(setting, L, M, 1)
-    check = close_to(out, lambda: operands.product(setting, *inputs))
+    expected = functools.partial(operands.product, setting, *inputs)
+    check = close_to(out, expected)
 
     def by_hand(a: qt.ScaledTensor, b: qt.ScaledTensor, rows: int, warps: int) -> None:
         arguments = a.data, a.scales, b.data, b.scales, out, M, K // 32
@@ -49,7 +50,7 @@ def candidates(setting: Setting, M: int, K: int, L: int) -> list[Candidate]:
         if K % (warps * WARP_DEPTH) == 0
     ]
     return [
-        Candidate("Quartile", Role.OURS, functools.partial(qt.ops.gemv, out=out), inputs, check),
+        *operands.with_both_results(setting, out.shape, expected, qt.ops.gemv, inputs),
         Candidate("CUDA", Role.PEER, by_hand, inputs, check, configs, compiles_ahead=False),
         streaming_read(setting, L * (M + 1) * K * 9 // 16),
     ]

@@ -44,12 +44,15 @@ def candidates(setting: Setting, groups: tuple[int, ...], N: int, K: int) -> lis
         for each in zip(a_list, b_list, outs, strict=True):
             scaled_mm.multiply(*each)
 
+    def grouped(a_list: Tensors, b_list: Tensors, out: torch.Tensor) -> None:
+        qt.ops.grouped_gemm(a_list, b_list, out=list(out.split(groups)))
+
     check = close_to(out, expected)
-    ours = functools.partial(qt.ops.grouped_gemm, out=outs)
+    ours = functools.partial(grouped, out=out)
     tuned_triton = functools.partial(triton_nvfp4.gemm, out=out, groups=groups)
     configs, orders = triton_nvfp4.configs(setting, TILES), [{"at_once": True}, {"at_once": False}]
     found = [
-        Candidate("Quartile", Role.OURS, ours, blocked, check),
+        *operands.with_both_results(setting, out.shape, expected, grouped, blocked),
         Candidate("Triton", Role.PEER, tuned_triton, stacked, check, configs),
         Candidate("dequantise + cuBLAS", Role.PEER, dequantized, stacked, check, orders),
         Candidate("Quartile, natural scales", Role.CONTEXT, ours, natural, check),

@@ -1,4 +1,4 @@
-"""`qt.ops.gemm` on float16 activations, beside cuBLAS on float16 weights."""
+"""`qt.ops.gemm` on 16-bit activations and natural scales, beside cuBLAS on 16-bit weights."""
 
 import functools
 from collections.abc import Iterator
@@ -7,17 +7,19 @@ import torch
 
 import quartile as qt
 from problems import operands
-from problems.candidates import Candidate, Role, Row, Setting, close_to, label
+from problems.candidates import Candidate, Role, Row, Setting, close_to, in_both_types, label
 
 SCALED_SHAPES = [(M, 8192, 8192) for M in (1, 8, 16, 32)]
 HALF_SHAPES = [(M, 4096, 4096) for M in (16, 128, 512, 2048, 8192)]
 
 
-def candidates(setting: Setting, M: int, N: int, K: int, is_scaled: bool) -> list[Candidate]:
-    a, out = operands.normal(setting, M, K), operands.empty(setting, M, N)
-    b = operands.nvfp4(setting, N, K) if is_scaled else operands.normal(setting, N, K)
+def candidates(
+    setting: Setting, M: int, N: int, K: int, is_scaled: bool, dtype: torch.dtype
+) -> list[Candidate]:
+    a, out = operands.normal(setting, M, K, dtype=dtype), operands.empty(setting, M, N, dtype=dtype)
+    b = operands.nvfp4(setting, N, K) if is_scaled else operands.normal(setting, N, K, dtype=dtype)
     inputs = [a, b]
-    halves = [a, operands.halves(setting, b)] if is_scaled else inputs
+    halves = [a, operands.halves(setting, b, dtype)] if is_scaled else inputs
     check = close_to(out, lambda: operands.product(setting, *halves))
     ours = functools.partial(qt.ops.gemm, out=out)
     found = [
@@ -31,9 +33,11 @@ def candidates(setting: Setting, M: int, N: int, K: int, is_scaled: bool) -> lis
 
 
 def rows(setting: Setting) -> Iterator[Row]:
-    for M, N, K in SCALED_SHAPES:
-        make = functools.partial(candidates, setting, M, N, K, is_scaled=True)
-        yield Row(f"float16 x NVFP4 {label(M, N, K)}", "activations", make, 2 * M * N * K)
-    for M, N, K in HALF_SHAPES:
-        make = functools.partial(candidates, setting, M, N, K, is_scaled=False)
-        yield Row(f"float16 GEMM {label(M, N, K)}", "float16", make, 2 * M * N * K)
+    for name, goal, is_scaled, shapes in [
+        ("16 bits x NVFP4", "activations", True, SCALED_SHAPES),
+        ("16-bit GEMM", "float16", False, HALF_SHAPES),
+    ]:
+        for M, N, K in shapes:
+            make = functools.partial(candidates, setting, M, N, K, is_scaled)
+            both = functools.partial(in_both_types, make)
+            yield Row(f"{name} {label(M, N, K)}", goal, both, 2 * M * N * K)

@@ -11,7 +11,16 @@ import triton
 
 from peers import same_source
 from problems import operands
-from problems.candidates import Candidate, Check, Config, Row, Setting, close_to, label
+from problems.candidates import (
+    Candidate,
+    Check,
+    Config,
+    Row,
+    Setting,
+    close_to,
+    in_both_types,
+    label,
+)
 
 KERNELS = Path(__file__).parent / "kernels" / "loop_kernels.py"
 HEADS, TOKENS, CHUNK = 128, 4096, 64
@@ -32,9 +41,9 @@ def for_each_compiler(
     ]
 
 
-def attention(setting: Setting, size: int, causal: bool) -> list[Candidate]:
-    inputs = [operands.normal(setting, HEADS, TOKENS, size) for _ in range(3)]
-    out = operands.empty(setting, HEADS, TOKENS, size)
+def attention(setting: Setting, size: int, causal: bool, dtype: torch.dtype) -> list[Candidate]:
+    inputs = [operands.normal(setting, HEADS, TOKENS, size, dtype=dtype) for _ in range(3)]
+    out = operands.empty(setting, HEADS, TOKENS, size, dtype=dtype)
     scale = size**-0.5 * math.log2(math.e)
     # Triton builds its descriptors in this memory.
     triton.set_allocator(lambda count, *_: operands.empty(setting, count, dtype=torch.int8))
@@ -55,17 +64,19 @@ def attention(setting: Setting, size: int, causal: bool) -> list[Candidate]:
     return for_each_compiler(launch, inputs, check, configs)
 
 
-def delta_rule(setting: Setting) -> list[Candidate]:
+def delta_rule(setting: Setting, dtype: torch.dtype) -> list[Candidate]:
     shape = STATE_HEADS, TOKENS, STATE_SIZE
-    k, w, u = (operands.normal(setting, *shape) for _ in range(3))
+    k, w, u = (operands.normal(setting, *shape, dtype=dtype) for _ in range(3))
     gates = operands.normal(setting, STATE_HEADS, TOKENS // CHUNK, CHUNK, dtype=torch.float32)
     if setting.has_data:
         # Keys of about unit length and fading gates keep the state bounded.
         k /= STATE_SIZE**0.5
         w /= STATE_SIZE
         gates = (gates.abs() / -CHUNK).cumsum(2)
-    new = operands.empty(setting, *shape)
-    states = operands.empty(setting, STATE_HEADS, TOKENS // CHUNK, STATE_SIZE, STATE_SIZE)
+    new = operands.empty(setting, *shape, dtype=dtype)
+    states = operands.empty(
+        setting, STATE_HEADS, TOKENS // CHUNK, STATE_SIZE, STATE_SIZE, dtype=dtype
+    )
 
     def reference() -> torch.Tensor:
         chunks = (each.double().split(CHUNK, 1) for each in (k, w, u, gates.flatten(1)[..., None]))
@@ -85,10 +96,10 @@ def delta_rule(setting: Setting) -> list[Candidate]:
     return for_each_compiler(launch, inputs, check, configs)
 
 
-def gemm_without_roles(setting: Setting) -> list[Candidate]:
+def gemm_without_roles(setting: Setting, dtype: torch.dtype) -> list[Candidate]:
     size = GEMM_SIZE
-    inputs = a, b = [operands.normal(setting, size, size) for _ in range(2)]
-    out = operands.empty(setting, size, size)
+    inputs = a, b = [operands.normal(setting, size, size, dtype=dtype) for _ in range(2)]
+    out = operands.empty(setting, size, size, dtype=dtype)
 
     def launch(compiler: str, *arrays: torch.Tensor, BN: int, **config: int) -> None:
         kernel = same_source.load(KERNELS.with_name("host_kernels.py"), compiler).matmul
@@ -101,11 +112,14 @@ def gemm_without_roles(setting: Setting) -> list[Candidate]:
 
 
 def rows(setting: Setting) -> Iterator[Row]:
+    def both(make: Callable[..., list[Candidate]], *sizes: int) -> Callable[[], list[Candidate]]:
+        return functools.partial(in_both_types, functools.partial(make, setting, *sizes))
+
     for size, causal in itertools.product((64, 128), (False, True)):
         name = f"{'Causal attention' if causal else 'Attention'} {label(HEADS, TOKENS, size)}"
         flops = (2 if causal else 4) * HEADS * TOKENS**2 * size
-        yield Row(name, "attention", functools.partial(attention, setting, size, causal), flops)
+        yield Row(name, "attention", both(attention, size, causal), flops)
     name = f"Delta rule {label(STATE_HEADS, TOKENS, STATE_SIZE)}"
-    yield Row(name, "recurrence", functools.partial(delta_rule, setting))
+    yield Row(name, "recurrence", both(delta_rule))
     name = f"GEMM without roles {label(*[GEMM_SIZE] * 3)}"
-    yield Row(name, "no roles", functools.partial(gemm_without_roles, setting), 2 * GEMM_SIZE**3)
+    yield Row(name, "no roles", both(gemm_without_roles), 2 * GEMM_SIZE**3)

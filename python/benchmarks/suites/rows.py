@@ -1,4 +1,4 @@
-"""Vector add, softmax and RMS norm in float16: one source and the same settings for both."""
+"""Vector add, softmax and RMS norm: one source and the same settings for both."""
 
 import functools
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import torch
 import quartile as qt
 from peers import same_source
 from problems import operands
-from problems.candidates import Candidate, Row, Setting, close_to, label
+from problems.candidates import Candidate, Row, Setting, close_to, in_both_types, label
 
 KERNELS = Path(__file__).parent / "kernels" / "row_kernels.py"
 SHAPES = [(4096, 1024), (4096, 4096), (2048, 12288)]
@@ -23,13 +23,16 @@ REFERENCES = {
 }
 
 
-def candidates(setting: Setting, kernel: str, height: int, width: int) -> list[Candidate]:
-    inputs, out = [operands.normal(setting, height, width)], operands.empty(setting, height, width)
+def candidates(
+    setting: Setting, kernel: str, height: int, width: int, dtype: torch.dtype
+) -> list[Candidate]:
+    normal = functools.partial(operands.normal, setting, dtype=dtype)
+    inputs, out = [normal(height, width)], operands.empty(setting, height, width, dtype=dtype)
     if kernel == "add":
-        inputs.append(operands.normal(setting, height, width))
+        inputs.append(normal(height, width))
         grid, sizes, configs = out.numel() // ADD_BLOCK, (out.numel(), ADD_BLOCK), WARPS[:1]
     else:
-        inputs += [operands.normal(setting, width)] if kernel == "rms_norm" else []
+        inputs += [normal(width)] if kernel == "rms_norm" else []
         grid, sizes, configs = height, (width, qt.next_power_of_2(width)), WARPS
     check = close_to(out, lambda: REFERENCES[kernel](*(each.double() for each in inputs)))
 
@@ -47,4 +50,4 @@ def rows(setting: Setting) -> Iterator[Row]:
     for kernel in REFERENCES:
         for shape in SHAPES:
             make = functools.partial(candidates, setting, kernel, *shape)
-            yield Row(f"{kernel} {label(*shape)}", "rows", make)
+            yield Row(f"{kernel} {label(*shape)}", "rows", functools.partial(in_both_types, make))

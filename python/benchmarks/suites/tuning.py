@@ -17,12 +17,12 @@ def candidates(setting: Setting, M: int, N: int, K: int) -> list[Candidate]:
     natural = [operands.nvfp4(setting, M, K), operands.nvfp4(setting, N, K)]
     inputs = [operands.blocked(setting, each) for each in natural]
     out = operands.empty(setting, M, N)
-    check = close_to(out, lambda: operands.product(setting, *natural))
-    ours, readme = (functools.partial(each, out=out) for each in (qt.ops.gemm, readme_kernel))
+    expected = functools.partial(operands.product, setting, *natural)
+    check, readme = close_to(out, expected), functools.partial(readme_kernel, out=out)
     choices = itertools.product(*SEARCHED.values())
     configs = [dict(zip(SEARCHED, choice, strict=True)) for choice in choices]
     return [
-        Candidate("Quartile", Role.OURS, ours, inputs, check),
+        *operands.with_both_results(setting, (M, N), expected, qt.ops.gemm, inputs),
         Candidate("README kernel, tuned", Role.PEER, readme, inputs, check, configs),
     ]
 

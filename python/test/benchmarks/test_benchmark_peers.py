@@ -1,5 +1,6 @@
 """Every suite's candidates pass its own check in the simulator, at small shapes."""
 
+import dataclasses
 import math
 import shutil
 from pathlib import Path
@@ -9,19 +10,26 @@ import torch
 
 import quartile as qt
 import run
+import suites.dense
 import suites.dual
+import suites.experts
 import suites.gemm
 import suites.gemv
 import suites.grouped
 import suites.host
 import suites.library
+import suites.loops
+import suites.moe
 import suites.quantize
 import suites.rows
 import suites.source
 import suites.tuning
+import suites.user
 from harness import gpu, precompile
 from peers import cuda
-from problems.candidates import Setting
+from problems import operands
+from problems.candidates import DTYPES, Setting
+from problems.models import Layer
 from reports import goals
 
 pytestmark = pytest.mark.filterwarnings("ignore:This process.*fork:DeprecationWarning")
@@ -66,9 +74,9 @@ def verify(candidates, chosen=slice(None)):
     for candidate in candidates:
         for config in candidate.configs[chosen] or candidate.configs[:1]:
             candidate.check.spoil()
-            assert not candidate.check.error() < 1e-3
+            assert not candidate.check.error() < candidate.check.tolerance
             candidate.run(*candidate.inputs, **config)
-            assert candidate.check.error() < 1e-3, (candidate.name, config)
+            assert candidate.check.error() < candidate.check.tolerance, (candidate.name, config)
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
@@ -87,22 +95,68 @@ def test_gemv(setting):
         (suites.grouped, ((136, 24), 256, 512)),
         (suites.tuning, (128, 128, 512)),
         (suites.source, (32, 32, 32)),
-        (suites.quantize, (128, 1024)),
+        (suites.user, (Layer("a layer", "nvfp4", 64, 256), 16)),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
-def test_products_and_copies(setting, suite, shape, chosen):
+def test_products(setting, suite, shape, chosen):
     verify(suite.candidates(setting, *shape), chosen)
 
 
 @pytest.mark.parametrize("is_scaled", [True, False])
 def test_library(setting, is_scaled):
-    verify(suites.library.candidates(setting, 8, 64, 256, is_scaled))
+    verify(suites.library.candidates(setting, 8, 64, 256, is_scaled, torch.bfloat16))
 
 
 @pytest.mark.parametrize("kernel", suites.rows.REFERENCES)
 def test_rows(setting, kernel):
-    verify(suites.rows.candidates(setting, kernel, 8, 384), slice(1))
+    verify(suites.rows.candidates(setting, kernel, 8, 384, torch.bfloat16), slice(1))
+
+
+@pytest.mark.parametrize("dtype", DTYPES.values(), ids=DTYPES)
+def test_loops(setting, monkeypatch, dtype):
+    for name, size in {"HEADS": 2, "STATE_HEADS": 1, "TOKENS": 128, "GEMM_SIZE": 128}.items():
+        monkeypatch.setattr(suites.loops, name, size)
+    kernels = suites.loops.delta_rule, suites.loops.gemm_without_roles
+    found = [
+        suites.loops.attention(setting, 64, True, dtype),
+        *(each(setting, dtype) for each in kernels),
+    ]
+    verify([ours for ours, _ in found], slice(1))
+
+
+@pytest.mark.parametrize(("format", "fp8"), [("nvfp4", False), ("mxfp4", False), ("mxfp4", True)])
+def test_dense_layers(setting, format, fp8):
+    found = suites.dense.candidates(setting, Layer("a layer", format, 64, 256), 5, fp8)
+    assert [each.dtype for each in found if each.name == "Quartile"] == list(DTYPES)
+    verify(found)
+
+
+def test_experts(setting):
+    verify(suites.experts.candidates(setting, Layer("experts", "mxfp4", 64, 128, (), 4, 2), 9))
+
+
+@pytest.mark.parametrize(("format", "is_gpt_oss"), [("nvfp4", False), ("mxfp4", True)])
+def test_whole_layers(setting, format, is_gpt_oss):
+    up, down = (Layer("experts", format, n, k, (), 4, 2) for n, k in ((128, 128), (128, 64)))
+    verify(suites.moe.candidates(setting, suites.moe.Model("a model", up, down, is_gpt_oss), 9))
+
+
+@pytest.mark.parametrize("problem", suites.quantize.PROBLEMS[:-3], ids=str)
+def test_quantizers(setting, problem):
+    with precompile.quantizing_by_kernels():
+        verify(suites.quantize.candidates(setting, problem._replace(shape=(24, 320))), slice(1))
+
+
+@pytest.mark.parametrize("target", ["sm_90a", "sm_100a"])
+@pytest.mark.parametrize("format", ["nvfp4", "mxfp4"])
+def test_weights_without_data_are_packed_as_those_with_it(tmp_path, target, format):
+    def describe(setting):
+        w = operands.packed(setting, operands.weights(setting, format, 3, 48, 320))
+        return w.scale_layout, w.data.shape, w.scales.shape
+
+    setting = Setting(target, tmp_path, device="cpu")
+    assert describe(dataclasses.replace(setting, has_data=False)) == describe(setting)
 
 
 def test_host_times(setting, monkeypatch):
@@ -128,5 +182,8 @@ def test_compiling_ahead_leaves_nothing_to_compile(setting, tmp_path, monkeypatc
 
 def test_every_goal_has_rows_with_names_of_their_own(tmp_path):
     rows = run.find_rows(run.SUITES, Setting("sm_90a", tmp_path, gemm_source=(Path(), "launch")))
-    assert {row.goal for row in rows} == set(goals.GOALS)
+    assert {row.goal for row in rows} == {
+        key for key, goal in goals.GOALS.items() if not goal.format
+    }
+    assert {row.format for row in rows} == {goal.format for goal in goals.GOALS.values()}
     assert len({row.name for row in rows}) == len(rows)

@@ -21,9 +21,8 @@ def record_of(goal, *times):
     return record
 
 
-def outcome_of(goal, *times):
-    outcomes = goals.judge(record_of(goal, *times))
-    return next(each for each in outcomes if each.goal is goals.GOALS[goal])
+def verdicts(record):
+    return {each[0].goal.work: goals.verdict(each) for each in goals.judge(record)}
 
 
 @pytest.mark.parametrize(
@@ -39,23 +38,38 @@ def outcome_of(goal, *times):
         ("dual", [(10, 20), (None, 20)], "incomplete"),
         ("launch", [(4.9, 10)], "met"),
         ("launch", [(5.1, 10)], "missed"),
-        ("launch", [], "not run"),
+        ("few tokens", [(10, 9.1), (10, 18)], "met"),
+        ("few tokens", [(10, 8.9), (10, 30)], "missed"),
+        ("few tokens", [(10,)], "incomplete"),
     ],
 )
 def test_verdicts(goal, times, verdict):
-    assert outcome_of(goal, *times).verdict == verdict
+    assert verdicts(record_of(goal, *times)) == {goals.GOALS[goal].work: verdict}
 
 
 def test_the_mean_is_geometric():
-    outcome = outcome_of("gemm", (1, 2), (1, 8))
+    [[outcome]] = goals.judge(record_of("gemm", (1, 2), (1, 8)))
     assert (outcome.mean, outcome.worst) == pytest.approx((4, 2))
 
 
 def test_a_problem_that_was_not_reached_spoils_its_goal():
     record = record_of("gemv", (1, 2))
     record.problems["late"] = "gemv"
-    assert next(goals.judge(record)).verdict == "incomplete"
+    assert verdicts(record) == {"NVFP4 GEMV": "incomplete"}
     assert "- late: not reached" in tables.markdown(record)
+
+
+def test_each_type_meets_its_own_peer_or_else_the_only_one():
+    record = record_of("many tokens", (12, 11, 15))
+    record.formats["p0"] = "mxfp4"
+    record.put(Result("p0", "Quartile", "ours", 10, dtype="bfloat16"))
+    record.put(Result("p0", "peer 0", "peer", 20, dtype="bfloat16"))
+    assert verdicts(record) == {
+        "Dense, 256 to 4096 tokens": "met in bfloat16 only",
+        "MXFP4 layers in float16": "missed",
+    }
+    row = "| p0 | 10.0 / 12.0 | 20.0 / 11.0 | 15.0 | 0.50 | 1.50 / 0.92 |"
+    assert row in tables.markdown(record)
 
 
 def test_tables_and_chart_come_from_the_json_alone(tmp_path, monkeypatch, capsys):
@@ -65,10 +79,13 @@ def test_tables_and_chart_come_from_the_json_alone(tmp_path, monkeypatch, capsys
     monkeypatch.setattr("sys.argv", arguments)
     report.main()
     text = capsys.readouterr().out
-    assert "| p0 | 10.0 | 20.0 | 2.000x | peer 1 | bystander: 0.5; peer 0: 30.0 |" in text
-    assert "| 1.000x | 0.500x | missed |" in text
+    assert "on the A <card>" in text
+    assert "| Dual GEMM | Quartile | peer 0 | peer 1 | bystander | Ratio |" in text
+    assert "| p0 | 10.0 | 30.0 | 20.0 | 0.50 | 2.00 |" in text
+    assert "| 1.000 | 0.500 | missed |" in text
 
     assert (tmp_path / "c.svg").read_text() == chart.svg(record)
-    _, faster, slower = ElementTree.parse(tmp_path / "c.svg").findall("{*}rect")
-    assert faster.get("width") == slower.get("width")
-    assert float(slower.get("x")) + float(slower.get("width")) == float(faster.get("x"))
+    drawing = ElementTree.parse(tmp_path / "c.svg")
+    ticks = {each.text: each.get("x") for each in drawing.findall("{*}text")}
+    *_, faster, slower = drawing.findall("{*}circle")
+    assert (faster.get("cx"), slower.get("cx")) == (ticks["2x"], ticks["0.5x"])

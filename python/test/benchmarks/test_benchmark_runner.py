@@ -12,7 +12,8 @@ import torch
 import quartile as qt
 import run
 from harness import gpu, supervisor, timing
-from problems.candidates import Candidate, HostCandidate, Role, Row, close_to
+from peers import humming_layers
+from problems.candidates import Candidate, HostCandidate, Role, Row, close_to, in_both_types
 
 CACHE_BYTES = 64
 clock = ctypes.c_double()
@@ -22,6 +23,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:This process.*fork:DeprecationWa
 
 @pytest.fixture(autouse=True)
 def made_up_gpu(monkeypatch):
+    def launch_spacer():
+        clock.value += 64
+
     def replay(graph, count):
         clock.value = 0
         graph()
@@ -32,7 +36,7 @@ def made_up_gpu(monkeypatch):
     monkeypatch.setattr(gpu, "wait", lambda: None)
     monkeypatch.setattr(gpu, "capture", lambda launch: launch)
     monkeypatch.setattr(gpu, "replay", replay)
-    monkeypatch.setattr(timing, "REST_SECONDS", 0)
+    monkeypatch.setattr(gpu, "launch_spacer", launch_spacer)
 
 
 def doubling(name, role, *behaviours, seen=None):
@@ -77,6 +81,13 @@ def test_the_best_right_configuration_is_timed_on_rotating_inputs():
     assert len(seen) * candidate.inputs[0].nbytes == 40 * CACHE_BYTES
 
 
+def test_inputs_that_are_read_in_part_rotate_through_more_copies():
+    seen = set()
+    candidate = doubling("it", Role.PEER, 5, seen=seen)
+    timing.Bench(Row("p", "gemv", list, share_read=0.5)).measure(candidate, lambda index: None, {})
+    assert len(seen) * candidate.inputs[0].nbytes == 80 * CACHE_BYTES
+
+
 def test_faults_cost_only_their_own_candidate(monkeypatch):
     monkeypatch.setattr(supervisor, "SILENCE_SECONDS", 2)
     found = outcomes(
@@ -110,7 +121,20 @@ def test_the_command(monkeypatch, tmp_path, capsys):
     monkeypatch.setattr(run, "find_rows", lambda *_: [row("a", [2], 3), row("b", [2], 4)])
     arguments = ["rows", "--json", str(tmp_path / "r.json"), "--chart", str(tmp_path / "r.svg")]
     assert run.main(arguments) == 0
-    assert "| 1.732x | 1.500x | met |" in capsys.readouterr().out
+    assert "| 1.732 | 1.500 | met |" in capsys.readouterr().out
     results = json.loads((tmp_path / "r.json").read_text())["results"]
     assert [each["microseconds"] for each in results] == [2, 3, 2, 4]
     assert "2.00" in (tmp_path / "r.svg").read_text()
+
+
+def test_a_run_without_humming_says_so(monkeypatch, capsys):
+    def both_types():
+        return in_both_types(lambda dtype: [doubling("we", Role.OURS, 2)])
+
+    monkeypatch.setattr(humming_layers, "PACKAGE", "an-absent-package")
+    layer = Row("layer", "few tokens", both_types, format="nvfp4")
+    monkeypatch.setattr(run, "find_rows", lambda *_: [layer])
+    assert run.main(["serving"]) == 0
+    text = capsys.readouterr().out
+    assert "Humming was skipped" in text
+    assert "| layer | 2.00 / 2.00 | none / none |" in text

@@ -18,4 +18,4 @@ def matmul(a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexp
         k = start + tl.arange(0, BK)
         x = tl.load(a + m * K + k[None, :], m < M, 0.0)
         acc = tl.dot(x, tl.load(b + k[:, None] * N + n), acc)
-    tl.store(c + m * N + n, acc.to(tl.float16), m < M)
+    tl.store(c + m * N + n, acc.to(c.dtype.element_ty), m < M)

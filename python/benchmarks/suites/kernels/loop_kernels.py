@@ -17,7 +17,7 @@ def attend(q, keys, values, state, scale, base, start, end, rows, BN: tl.constex
         weights = tl.exp2(scores * scale - new_peak[:, None])
         decay = tl.exp2(peak - new_peak)
         total = total * decay + tl.sum(weights, 1)
-        out = tl.dot(weights.to(tl.float16), values.load([base + n, 0]), out * decay[:, None])
+        out = tl.dot(weights.to(q.dtype), values.load([base + n, 0]), out * decay[:, None])
         peak = new_peak
     return out, peak, total
 
@@ -50,7 +50,7 @@ def attention(
         state = attend(q, keys, values, state, scale, base, m, m + BM, m + tl.arange(0, BM), BN)
     else:
         state = attend(q, keys, values, state, scale, base, 0, tokens, None, BN)
-    out = (state[0] / state[2][:, None]).to(tl.float16)
+    out = (state[0] / state[2][:, None]).to(q.dtype)
     tl.make_tensor_descriptor(out_ptr, [rows, D], [D, 1], [BM, D]).store([base + m, 0], out)
 
 
@@ -76,13 +76,13 @@ def delta_rule(
     line, depth = tl.arange(0, CHUNK), tl.arange(0, D)
     state = tl.zeros([D, BV], tl.float32)
     for t in range(0, tokens, CHUNK):
-        rounded = state.to(tl.float16)
+        rounded = state.to(k_ptr.dtype.element_ty)
         tl.store(states_ptr + ((first + t) // CHUNK * D + depth[:, None]) * D + columns, rounded)
         starts = (first + t + line)[:, None] * D
         predicted = tl.dot(tl.load(w_ptr + starts + depth[None, :]), rounded)
         new = tl.load(u_ptr + starts + columns) - predicted
-        tl.store(new_ptr + starts + columns, new.to(tl.float16))
+        tl.store(new_ptr + starts + columns, new.to(rounded.dtype))
         last = tl.load(gate_ptr + first + t + CHUNK - 1)
         new *= tl.exp(last - tl.load(gate_ptr + first + t + line))[:, None]
         keys = tl.load(k_ptr + starts + depth[None, :])
-        state = tl.dot(keys.T, new.to(tl.float16), state * tl.exp(last))
+        state = tl.dot(keys.T, new.to(rounded.dtype), state * tl.exp(last))

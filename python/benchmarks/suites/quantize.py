@@ -66,6 +66,10 @@ def round_to_e2m1(values: torch.Tensor) -> torch.Tensor:
     return (values.clamp(-6, 6) / steps).round() * steps
 
 
+def power_below(sizes: torch.Tensor) -> torch.Tensor:
+    return (sizes.view(torch.int32) & 0x7F800000).view(torch.float32)
+
+
 def reference(x: torch.Tensor, format: str, by_row: bool) -> torch.Tensor:
     """What the rules of docs/formats.md make of float32 `x`."""
     # On a GPU, PyTorch divides by a Python number through its reciprocal.
@@ -80,8 +84,7 @@ def reference(x: torch.Tensor, format: str, by_row: bool) -> torch.Tensor:
         return ((values * scales).double() * factor).flatten(1)
     factor = factor if by_row else x.new_ones(())
     blocks = x.unflatten(1, (-1, 32)) / factor
-    exponents = blocks.abs().amax(2, keepdim=True).frexp().exponent - largest.frexp().exponent
-    scales = (exponents + 127 << 23).view(torch.float32)
+    scales = power_below(blocks.abs().amax(2, keepdim=True)) / power_below(largest)
     values = (blocks / scales).clamp(-largest, largest)
     values = round_to_e2m1(values) if format == "mxfp4" else values.to(torch.float8_e4m3fn).float()
     return ((values * scales).double() * factor).flatten(1)

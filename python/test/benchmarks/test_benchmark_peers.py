@@ -3,7 +3,9 @@
 import dataclasses
 import math
 import shutil
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -27,8 +29,8 @@ import suites.tuning
 import suites.user
 from harness import gpu, precompile
 from peers import cuda
-from problems import operands
-from problems.candidates import DTYPES, Setting
+from problems import models, operands
+from problems.candidates import DTYPES, Role, Setting
 from problems.models import Layer
 from reports import goals
 
@@ -140,6 +142,48 @@ def test_experts(setting):
 def test_whole_layers(setting, format, is_gpt_oss):
     up, down = (Layer("experts", format, n, k, (), 4, 2) for n, k in ((128, 128), (128, 64)))
     verify(suites.moe.candidates(setting, suites.moe.Model("a model", up, down, is_gpt_oss), 9))
+
+
+class PlainLayer(torch.nn.Module):
+    """Takes what Humming's layer takes, and keeps the weights as they come."""
+
+    def __init__(self, columns, depth, weight_config, input_config, **_):
+        super().__init__()
+        self.humming_config = "nvfp4" if weight_config["group_size"] == 16 else "mxfp4"
+        self.weight_scale_2, self.locks = torch.zeros(1), None
+
+    def load_from_tensors(self, tensors):
+        vars(self).update(tensors)
+
+    def transform(self):
+        pass
+
+
+def plain_forward(format, x, weight, scales, *, outputs, expert_layout, weight_scale_2, **_):
+    w = qt.ScaledTensor(weight.view(torch.uint8), scales, format).dequantize()
+    w = w * weight_scale_2 if format == "nvfp4" else w
+    counts = None if expert_layout is None else expert_layout.diff()
+    outputs.copy_(models.product(x, w, counts))
+
+
+def test_humming_gets_the_problem_that_is_checked(setting, monkeypatch):
+    stand_in = SimpleNamespace(
+        HummingLayer=PlainLayer,
+        humming_forward=plain_forward,
+        get_heuristics_config=lambda *_, **__: None,
+    )
+    for name in ("", ".layer", ".forward", ".tune"):
+        monkeypatch.setitem(sys.modules, f"humming{name}", stand_in)
+    setting = dataclasses.replace(setting, has_humming=True)
+    up, down = (Layer("experts", "mxfp4", n, k, (), 4, 2) for n, k in ((128, 128), (128, 64)))
+    for found in (
+        suites.dense.candidates(setting, Layer("a layer", "nvfp4", 64, 256), 5),
+        suites.experts.candidates(setting, up, 9),
+        suites.moe.candidates(setting, suites.moe.Model("a model", up, down, True), 9),
+    ):
+        [peer] = [each for each in found if each.role is Role.PEER]
+        assert peer.dtype == "bfloat16"
+        verify([peer])
 
 
 @pytest.mark.parametrize("problem", suites.quantize.PROBLEMS[:-3], ids=str)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from .. import _arrays
@@ -44,7 +46,13 @@ def choose_global_scale(x: Array, format: Format, by_row: bool) -> float | Array
 
 def quantize(x: Array, out: ScaledStorage, rule: str) -> None:
     _prepare_to_write(out._data, out._scales)
-    data, scales = host.quantize(_values(x), out._format, _floats(out._global_scale), rule)
+    format = out._format
+    if out._scale_layout == "row":
+        if out._shape[-1] == 0:
+            _bytes(out._scales)[...] = 0
+            return
+        format = replace(format, block=out._shape[-1])
+    data, scales = host.quantize(_values(x), format, _floats(out._global_scale), rule)
     _bytes(out._data)[...] = data
     if out._scale_layout == "blocked":
         layouts.as_blocked(_bytes(out._scales), scales.shape)[...] = layouts.block(scales)

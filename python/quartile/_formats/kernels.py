@@ -62,6 +62,14 @@ def choose_row_scales(factors, at, tiles, RANGE: tl.constexpr):
 
 
 @jit
+def find_global_scale(out, factors, at, tiles, RANGE: tl.constexpr):
+    """That of `out`, or with `factors` one that is chosen for each row."""
+    if factors is None:
+        return out.load_global_scale((*at, 0), tiles[0].shape)
+    return choose_row_scales(factors, at, tiles, RANGE)
+
+
+@jit
 def load_rows(x, at, TILE: tl.constexpr, HELD: tl.constexpr):
     return [x.load((*at, index * TILE[1]), TILE) for index in range(HELD)]
 
@@ -75,9 +83,38 @@ def store_tile(out, offsets, tile, global_scale, RULE: tl.constexpr):
 
 
 @jit
+def divide(tile, global_scale):
+    if global_scale is None:
+        return tile
+    by_row = global_scale[:, None] if len(global_scale.shape) == 1 else global_scale
+    return tl.div_rn(tile.to(tl.float32), by_row)
+
+
+@jit
+def larger(sizes, tile):
+    return tl.maximum(sizes, tl.abs(tile), tl.PropagateNan.ALL)
+
+
+@jit
+def store_row_scales(out, at, sizes, RULE: tl.constexpr):
+    """For the "row" layout. Gives what each row is multiplied by."""
+    amax = tl.reduce(sizes, 1, larger, keep_dims=True)
+    return out._store_row_scales(at, amax.to(tl.float32), RULE)
+
+
+@jit
 def store_rows(out, at, tiles, global_scale, RULE: tl.constexpr):
+    if out.scale_layout == "row":
+        tiles, sizes = [divide(tile, global_scale) for tile in tiles], 0.0
+        for tile in tiles:
+            sizes = larger(sizes, tile)
+        inverse = store_row_scales(out, at, sizes, RULE)
     for index in tl.static_range(len(tiles)):
-        store_tile(out, (*at, index * tiles[0].shape[1]), tiles[index], global_scale, RULE)
+        offsets = (*at, index * tiles[0].shape[1])
+        if out.scale_layout == "row":
+            out._values.store(offsets, tiles[index].to(tl.float32) * inverse)
+        else:
+            store_tile(out, offsets, tiles[index], global_scale, RULE)
 
 
 @jit
@@ -86,7 +123,7 @@ def held_rows_kernel(
 ):
     at = tile_offsets(x.shape, TILE)[:-1]
     tiles = load_rows(x, at, TILE, HELD)
-    store_rows(out, at, tiles, choose_row_scales(factors, at, tiles, RANGE), RULE)
+    store_rows(out, at, tiles, find_global_scale(out, factors, at, tiles, RANGE), RULE)
 
 
 @jit
@@ -96,12 +133,24 @@ def reread_rows_kernel(
     """For what registers cannot hold: very long rows, or the many rows of a transposed tile."""
     at = tile_offsets(x.shape, TILE)[:-1]
     sizes = tl.zeros(TILE, tl.float32)
+    if factors is None:
+        global_scale = out.load_global_scale((*at, 0), TILE)
+    else:
+        for k in range(0, x.shape[-1], TILE[1]):
+            sizes = tl.maximum(sizes, finite_sizes(x.load((*at, k), TILE)))
+        global_scale = scale_for(tl.max(sizes, 1), RANGE)
+        factors.store((*at, 0), global_scale[:, None])
+    if out.scale_layout == "row":
+        sizes = tl.zeros(TILE, tl.float32)
+        for k in range(0, x.shape[-1], TILE[1]):
+            sizes = larger(sizes, divide(x.load((*at, k), TILE).to(tl.float32), global_scale))
+        inverse = store_row_scales(out, at, sizes, RULE)
     for k in range(0, x.shape[-1], TILE[1]):
-        sizes = tl.maximum(sizes, finite_sizes(x.load((*at, k), TILE)))
-    global_scale = scale_for(tl.max(sizes, 1), RANGE)
-    factors.store((*at, 0), global_scale[:, None])
-    for k in range(0, x.shape[-1], TILE[1]):
-        store_tile(out, (*at, k), x.load((*at, k), TILE), global_scale, RULE)
+        tile = x.load((*at, k), TILE)
+        if out.scale_layout == "row":
+            out._values.store((*at, k), divide(tile.to(tl.float32), global_scale) * inverse)
+        else:
+            store_tile(out, (*at, k), tile, global_scale, RULE)
 
 
 @jit
@@ -120,13 +169,15 @@ def default_global_scale(x: Array) -> Array:
 
 
 def quantize(x: Array, out: ScaledStorage, rule: str) -> None:
+    if out._scale_layout == "row":
+        return quantize_rows(x, out, None, rule)
     chosen = tiling.by_tiles(out._shape, _arrays.describe(x, "x").strides)
     grid = tiling.grid(out._shape, chosen.tile)
     quantize_kernel[grid](view(x), out, chosen.tile, rule, num_warps=chosen.warps)
 
 
-def quantize_rows(x: Array, out: ScaledStorage, factors: Array, rule: str) -> None:
-    """Chooses a global scale for each row. Those go to `factors`, and `out` has none yet."""
+def quantize_rows(x: Array, out: ScaledStorage, factors: Array | None, rule: str) -> None:
+    """Takes whole rows. Given `factors`, it puts a global scale for each there; `out` has none."""
     shape, settings = out._shape, (full_range(out._format), rule)
     if tiling.is_transposed(_arrays.describe(x, "x").strides):
         kernel, chosen = reread_rows_kernel, tiling.TALL
@@ -139,7 +190,8 @@ def quantize_rows(x: Array, out: ScaledStorage, factors: Array, rule: str) -> No
         )
         settings = (chosen.held, *settings)
     grid = tiling.grid(shape, chosen.tile, across=1)
-    kernel[grid](view(x), out, view(factors), chosen.tile, *settings, num_warps=chosen.warps)
+    chosen_scales = None if factors is None else view(factors)
+    kernel[grid](view(x), out, chosen_scales, chosen.tile, *settings, num_warps=chosen.warps)
 
 
 def dequantize(tensor: ScaledStorage, out: Array) -> None:

@@ -41,7 +41,8 @@ def quantize(
         global_scale: For NVFP4 the default is the largest finite magnitude over
             2688, or 1 if that is zero. For the MX formats it is none. "row" chooses
             one for each row, so that no row's result depends on another row.
-        scale_layout: "blocked", with zero padding, or "natural".
+        scale_layout: "blocked", with zero padding, or "natural". For MXFP8,
+            "row" makes one block of each row, which FP8 tensor cores can multiply.
         scale_rule: How an MX scale is chosen: "floor" is the OCP rule, and may
             clip a block's largest values; "rceil" never clips.
         out: Where to put the result. Its scale layout is kept, and its global

@@ -94,12 +94,15 @@ class _Kernel(JITFunction):
 
 def _place_scaled(memory: Memory, scaled: Scaled, data: ScaledData) -> ScaledTensor:
     scales = reference.block(data.scales) if scaled.layout == "blocked" else data.scales
-    factor = data.global_scale
+    values, layout, factor = data.data, scaled.layout, data.global_scale
+    if layout == "packed":
+        packed = ScaledTensor(values, scales, scaled.format)._pack()
+        values, scales, layout = packed.data, packed.scales, packed.scale_layout
     return ScaledTensor(
-        memory.put(data.data),
+        memory.put(values),
         memory.put(scales),
         scaled.format,
-        scale_layout=scaled.layout,
+        scale_layout=layout,
         global_scale=memory.put(factor) if isinstance(factor, np.ndarray) else factor,
     )
 

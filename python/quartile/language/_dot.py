@@ -18,8 +18,8 @@ from ._types import bfloat16, float4e2m1, float8e8m0, float16, float32, int32, r
 
 # This many products of bytes still sum exactly in float32.
 _EXACT_DEPTH = 256
-# What `tile.apply_scale` multiplies by when it gives e4m3.
-_FP8_GAIN = 32
+# The power of two that centres coded weights in the range of e4m3.
+_FP8_GAIN = 5
 _PRECISIONS = {each: each for each in ("tf32", "tf32x3", "ieee")}
 _ELEMENTS = {
     "e2m1": float4e2m1,
@@ -134,8 +134,9 @@ def _product(
 def _decode_to_fp8(factor: Factor) -> Factor:
     values, codes = factor.parts
     assert factor.unit is not None
-    narrow = emit("tile.apply_scale", [values, codes], _types.float8e4nv, values.shape)
-    return Factor((narrow,), multiply_exactly(factor.unit, to_tensor(1 / _FP8_GAIN)))
+    gain = {"gain": f"{_FP8_GAIN} : si32"}
+    narrow = emit("tile.apply_scale", [values, codes], _types.float8e4nv, values.shape, gain)
+    return Factor((narrow,), multiply_exactly(factor.unit, to_tensor(2.0**-_FP8_GAIN)))
 
 
 def _is_coded(operand: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import CompileError
 from . import _gathers
 from ._casts import cast
-from ._scaled_tiles import Factor, ScaledTile, scale_shape
+from ._scaled_tiles import FORMATS, Factor, ScaledTile, mx_scales, scale_shape
 from ._scaled_views import ScaledView
 from ._shapes import broadcast_to
 from ._tensor import tensor, to_shape, to_tensor
@@ -44,6 +44,12 @@ class RowScaledView(ScaledView):
         per_block = broadcast_to(scales, scale_shape(values.shape, self.format))
         tile = ScaledTile(values, per_block, self.format, global_scale, self._values._name)
         return tile._with_factor(Factor((values,), cast(scales, float32)))
+
+    def _store_row_scales(self, at: Any, amax: tensor, rule: str) -> tensor:
+        """Writes the scales for rows of these sizes. Gives what their values are multiplied by."""
+        scales, inverse = mx_scales(amax, FORMATS[self.format].largest, rule == "rceil")
+        self._scales.store((*at, 0), scales)
+        return inverse
 
     def store(self, offsets: Any, tile: ScaledTile) -> None:
         raise CompileError(

@@ -186,7 +186,7 @@ def _nvfp4_scales(amax: tensor, factor: tensor | None) -> tuple[tensor, tensor]:
     return scales, div_rn(div_rn(1.0, factor), cast(scales, float32))
 
 
-def _mx_scales(amax: tensor, largest: float, rounds_up: bool) -> tuple[tensor, tensor]:
+def mx_scales(amax: tensor, largest: float, rounds_up: bool) -> tuple[tensor, tensor]:
     """The scales, and what each block is multiplied by."""
     if rounds_up:
         bits = cast(div_rn(amax, largest), int32, bitcast=True)
@@ -225,7 +225,7 @@ def quantize(
     if format == "nvfp4":
         scales, inverse = _nvfp4_scales(amax, factor)
     else:
-        scales, inverse = _mx_scales(amax, layout.largest, rounds_up)
+        scales, inverse = mx_scales(amax, layout.largest, rounds_up)
     values = blocks * broadcast_to(reshape(inverse, *per_block, 1), blocks.shape)
     result = ScaledTile(cast(reshape(values, real.shape), layout.element), scales, format, factor)
     if factor is None:  # To divide by a block's scale is not to divide by a global one.

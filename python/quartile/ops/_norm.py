@@ -49,10 +49,7 @@ def _kernel(
         squares += tile * tile
     factor = tl.rsqrt(tl.sum(squares, 1, keep_dims=True) / x.shape[-1] + eps)
     tiles = [tiles[index] * factor * weights[index] for index in range(HELD)]
-    if factors is None:
-        global_scale = out.load_global_scale((*at, 0), TILE)
-    else:
-        global_scale = kernels.choose_row_scales(factors, at, tiles, RANGE)
+    global_scale = kernels.find_global_scale(out, factors, at, tiles, RANGE)
     kernels.store_rows(out, at, tiles, global_scale, RULE)
 
 

@@ -153,6 +153,10 @@ def result(
     if out is None:
         return Operand(name, None, shape, dtype, first.device)
     check_writable(name, out)
+    if isinstance(out, ScaledTensor) and out.scale_layout == "row":
+        raise ArgumentError(
+            f"{name} must not have one scale for each row: no tile sees a whole row"
+        )
     operand = _inspect(name, out)
     if out_dtype is not None and operand.kind != dtype:
         raise ArgumentError(f"{name} must be {dtype}, as out_dtype says, not {operand.kind}")

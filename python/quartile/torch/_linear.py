@@ -48,11 +48,21 @@ def _check_activation_scale(scale: Any, device: torch.device) -> torch.Tensor:
     return torch.full((), value, dtype=torch.float32, device=device)
 
 
+def _repack(weight: ScaledTensor, old: ScaledTensor) -> ScaledTensor:
+    """Packs into the memory of `old` if the layout is the same, so that captured graphs follow."""
+    new = weight._pack()
+    if (new.scale_layout, new._device) != (old.scale_layout, old._device):
+        return new
+    old.data.copy_(new.data)
+    old.scales.copy_(new.scales)
+    return old
+
+
 class QuantizedLinear(torch.nn.Module):  # type: ignore[misc]
     """`x @ weight.T + bias` for inference, in the dtype of `x`.
 
     Args:
-        weight: `[out_features, in_features]`, of PyTorch tensors.
+        weight: `[out_features, in_features]`, of PyTorch tensors. A packed one stays packed.
         bias: `[out_features]`.
         activation_format: A format to quantise `x` to at each call. Without one,
             a 16-bit `x` is used as it is and a float32 `x` is rounded to bfloat16.
@@ -62,6 +72,8 @@ class QuantizedLinear(torch.nn.Module):  # type: ignore[misc]
 
     _version = 2
     """Version 1 of the state has no activation scale."""
+    _scale_layout = "blocked"
+    """Of the buffers. The state and pickles always hold blocked scales."""
 
     def __init__(
         self,
@@ -89,10 +101,8 @@ class QuantizedLinear(torch.nn.Module):  # type: ignore[misc]
         self.out_features, self.in_features = weight.shape
         self.format, self.activation_format = weight.format, activation_format
 
-        weight = weight.with_scale_layout("blocked")
-        scale, scales = scale_tensor(weight.global_scale, weight.data), weight.scales
-        self.register_buffer("weight_data", weight.data.view(torch.uint8))
-        self.register_buffer("weight_scales", scales.view(torch.uint8))
+        scale = scale_tensor(weight.global_scale, weight.data)
+        self._hold(weight if weight._is_packed else weight.with_scale_layout("blocked"))
         self.register_buffer(_WEIGHT_SCALE, _to_bits(scale))
         self.register_buffer(_ACTIVATION_SCALE, None)
         self.activation_scale = activation_scale
@@ -119,7 +129,7 @@ class QuantizedLinear(torch.nn.Module):  # type: ignore[misc]
 
     @property
     def weight(self) -> ScaledTensor:
-        """The layer's own memory: quantising into it with `out=` changes the layer."""
+        """The layer's own memory. Unless packed, quantising into it changes the layer."""
         weight = self._wrap_weight()
         weight._on_new_global_scale = self._set_weight_scale
         return weight
@@ -136,21 +146,45 @@ class QuantizedLinear(torch.nn.Module):  # type: ignore[misc]
             scale = _check_activation_scale(scale, self.weight_data.device)
         self.activation_scale_bits = _to_bits(scale)
 
+    def _hold(self, weight: ScaledTensor) -> None:
+        self.register_buffer("weight_data", weight.data.view(torch.uint8))
+        self.register_buffer("weight_scales", weight.scales.view(torch.uint8))
+        self._scale_layout = weight.scale_layout
+
+    def _unpacked_buffers(self) -> dict[str, torch.Tensor]:
+        """What stands for the packed buffers in a file."""
+        if self._scale_layout == "blocked":
+            return {}
+        weight = self._wrap_weight().with_scale_layout("blocked")
+        return {"weight_data": weight.data, "weight_scales": weight.scales}
+
     def _wrap_weight(self) -> ScaledTensor:
         return ScaledTensor(
             self.weight_data,
             self.weight_scales,
             self.format,
-            scale_layout="blocked",
+            scale_layout=self._scale_layout,
             global_scale=_from_bits(self.weight_global_scale),
         )
 
     def _set_weight_scale(self, scale: float | torch.Tensor | None) -> None:
         self.weight_global_scale = _to_bits(scale_tensor(scale, self.weight_data))
 
+    def __getstate__(self) -> dict[str, Any]:
+        state: dict[str, Any] = super().__getstate__()
+        state["_buffers"] = {**self._buffers, **self._unpacked_buffers()}
+        state["_was_packed"] = state.pop("_scale_layout", "blocked") != "blocked"
+        return state
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self._buffers.setdefault(_ACTIVATION_SCALE, None)
+        if self.__dict__.pop("_was_packed", False):
+            self._hold(self._wrap_weight()._pack())
+
+    def _save_to_state_dict(self, state: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(state, prefix, keep_vars)
+        state.update({prefix + name: each for name, each in self._unpacked_buffers().items()})
 
     def _load_from_state_dict(
         self,
@@ -181,7 +215,12 @@ class QuantizedLinear(torch.nn.Module):  # type: ignore[misc]
                 f"the {has} has {weight_key} and the {lacks} does not; is the format the same?"
             )
             return
+        held = self._wrap_weight() if self._scale_layout != "blocked" else None
+        if held is not None:
+            self._hold(held.with_scale_layout("blocked"))
         super()._load_from_state_dict(state, prefix, metadata, strict, missing, unexpected, errors)
+        if held is not None:
+            self._hold(_repack(self._wrap_weight(), held))
 
     def _make_room(self, name: str, stored: torch.Tensor) -> None:
         own = self._buffers[name]

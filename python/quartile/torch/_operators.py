@@ -59,9 +59,9 @@ def split_list(matrices: Sequence[Matrix]) -> tuple[Any, ...]:
 def _join(data: Any, scales: Any, global_scale: Any, format: Any, layout: Any) -> Any:
     if isinstance(data, (list, tuple)):
         # Packed entries differ in the names of their layouts.
-        layouts = layout.split(",") if layout and "," in layout else [layout] * len(data)
-        entries = zip(data, scales, global_scale, layouts, strict=True)
-        return [_join(*parts, format, own) for *parts, own in entries]
+        names = layout.split(",") if layout and "," in layout else [layout] * len(data)
+        entries = zip(data, scales, global_scale, names, strict=True)
+        return [_join(values, codes, factor, format, own) for values, codes, factor, own in entries]
     if format is None:
         return data
     return ScaledTensor(data, scales, format, scale_layout=layout, global_scale=global_scale)

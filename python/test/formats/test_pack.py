@@ -129,3 +129,36 @@ def test_refusals_name_the_cause(rng):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+@pytest.mark.parametrize("format", ["nvfp4", "mxfp4"])
+def test_a_layer_runs_packed_and_saves_the_usual_state(place, format):
+    import torch
+
+    from quartile.torch import QuantizedLinear
+
+    first, second = (qt.quantize(torch.randn(40, 96, device=place), format) for _ in range(2))
+    layer, x = QuantizedLinear(pack(first)), torch.randn(5, 96, device=place).bfloat16()
+    address = layer.weight.data.data_ptr()
+    for weight in (first, second):
+        usual = QuantizedLinear(weight)
+        layer.load_state_dict(usual.state_dict())
+        assert layer.weight.data.data_ptr() == address
+        torch.testing.assert_close(layer.state_dict(), usual.state_dict(), rtol=0, atol=0)
+        for each in (layer, pickle.loads(pickle.dumps(layer))):
+            assert each.weight.scale_layout.startswith("packed")
+            torch.testing.assert_close(each(x), usual(x))
+    assert layer.weight.data.cpu().numpy().tobytes() not in pickle.dumps(layer)
+
+
+def test_compiled_code_takes_packed_weights(place):
+    import torch
+
+    x = torch.randn(5, 96, device=place).bfloat16()
+    ws = [qt.quantize(torch.randn(rows, 96, device=place), "mxfp4") for rows in (40, 64)]
+
+    def run(x, ws):
+        return [qt.ops.gemm(x, ws[0]), *qt.ops.grouped_gemm([x, x], ws)]
+
+    compiled = torch.compile(run, backend="aot_eager", fullgraph=True)
+    torch.testing.assert_close(compiled(x, list(map(pack, ws))), run(x, ws))

@@ -169,7 +169,7 @@ def test_hopper_decodes_with_few_instructions_and_no_staging(rng, kind, dtype, t
     w = packed_weights(rng, (128, 1024), kind)[0]
     x, c = np.zeros((16, 1024), dtype), np.zeros((16, 128), dtype)
     with qt.simulate("sm_90a"):
-        compiled = gemm.warmup(qt.view(x), w, qt.view(c), 16, 128, 256)
+        compiled = gemm.warmup(qt.view(x), w, qt.view(c), 16, 128, 256, num_warps=8)
     assert "transform" not in compiled.asm["tilegpu"]
     (loop,) = innermost_loops(disassemble(compiled, tmp_path), "HGMMA")
     assert len(loop) <= 24 * sum("HGMMA" in each for each in loop)

@@ -73,6 +73,7 @@ def test_the_kinds_of_program():
         "loose mask",
         "masked negative remainder",
         "odd strides",
+        "packed weights",
         "promoted FP8 sum",
         "tile on both sides",
         "unused product",

@@ -95,23 +95,30 @@ static std::pair<Fragment, Fragment> widenFactors(Emitter &e,
   const LinearLayout &from = *tilegpu::getLayout(op.getValues().getType());
   const LinearLayout &to = *tilegpu::getLayout(op.getType());
   Type type = op.getType().getElementType();
-  if (op.hasCodedScales()) {
+  int gain = op.getGain();
+  if (op.hasCodedScales() && gain == 0) {
     type = type.isBF16() ? type : e.getF16Type();
     return {moveFp4Fields(e, values, type, from, to),
             widenCodes(e, scales, type)};
   }
+  bool isFp4 = isa<Float4E2M1FNType>(values.getElementType());
   bool isMx = isa<Float8E8M0FNUType>(scales.getElementType());
-  if (isMx && type.isF16())
+  if (isFp4 && type.isBF16() && !op.hasCodedScales() && gain <= 0)
+    return {multiply(e, moveFp4Fields(e, values, type, from, to),
+                     std::ldexp(1, 126 + gain)),
+            isMx ? widenE8M0ToBF16(e, scales) : convertFloats(e, scales, type)};
+  if (gain != 0 || (isMx && type.isF16()))
     type = e.getF32Type();
+  if (op.hasCodedScales())
+    scales = multiply(
+        e, convertFloats(e, widenCodes(e, scales, e.getF16Type()), type),
+        0x1p-14);
   scales = isMx && type.isBF16() ? widenE8M0ToBF16(e, scales)
                                  : convertFloats(e, scales, type);
-  bool isFp4 = isa<Float4E2M1FNType>(values.getElementType());
-  if (isFp4 && type.isBF16())
-    return {multiply(e, moveFp4Fields(e, values, type, from, to), 0x1p126),
-            scales};
   if (isFp4 && type.isF16() && !e.target.hasFp4Conversions)
     return {relabelFp4(e, values, from, to), multiply(e, scales, relabelGain)};
-  return {reorder(convertFloats(e, values, type), from, to), scales};
+  values = reorder(convertFloats(e, values, type), from, to);
+  return {gain ? multiply(e, values, std::ldexp(1, gain)) : values, scales};
 }
 
 static Lowered lowerApplyScale(Emitter &e, tile::ApplyScaleOp op,
@@ -136,8 +143,7 @@ static Lowered lowerApplyScale(Emitter &e, tile::ApplyScaleOp op,
     coordinates[axis] /= block;
     return getRegister(scaleLayout, scaleLayout.getElement(coordinates));
   };
-  bool givesFp8 = op.getType().getElementType().isFloat(8);
-  if (givesFp8) {
+  if (op.getType().getElementType().isFloat(8)) {
     auto getCode = [&](uint32_t element) {
       return e.resize(scales.getElement(e, findScale(element)), 32);
     };
@@ -154,8 +160,6 @@ static Lowered lowerApplyScale(Emitter &e, tile::ApplyScaleOp op,
       multiply(e, values, scales.gather(values.size(), [&](unsigned index) {
         return findScale(layout.apply(Dim::Register, index));
       }));
-  if (givesFp8)
-    products = multiply(e, products, 32);
   return convertFloats(e, products, op.getType()).lower(e, op.getType());
 }
 

@@ -101,8 +101,11 @@ bool ApplyScaleOp::hasCodedScales() {
 LogicalResult ApplyScaleOp::verify() {
   if (hasCodedScales() && getElementBitWidth(getValues().getType()) != 4)
     return emitError("only FP4 values can have coded scales");
-  if (!hasCodedScales() && getElementBitWidth(getType()) == 8)
-    return emitError("only coded scales can give e4m3");
+  if (getElementBitWidth(getType()) == 8 &&
+      (!hasCodedScales() || getGain() != 5))
+    return emitError("only coded scales, with a gain of 5, can give e4m3");
+  if (getGain() < -64 || getGain() > 64)
+    return emitError("the gain must be from -64 to 64");
   ArrayRef<int64_t> values = getValues().getType().getShape();
   ArrayRef<int64_t> scales = getScales().getType().getShape();
   unsigned differingAxes = 0;

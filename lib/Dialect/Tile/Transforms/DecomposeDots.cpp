@@ -47,6 +47,15 @@ static Value slice(ImplicitLocOpBuilder &b, Value matrix, unsigned axis,
   return b.createOrFold<SliceOp>(matrix, offsets, shape);
 }
 
+/// Clears the `count` lowest bits of each f32.
+static Value dropBits(ImplicitLocOpBuilder &b, Value x, int32_t count) {
+  Type bits = withElementType(x.getType(), b.getI32Type());
+  Value kept = createConstant(b, bits, b.getI32IntegerAttr(-(1 << count)));
+  return arith::BitcastOp::create(
+      b, x.getType(),
+      arith::AndIOp::create(b, arith::BitcastOp::create(b, bits, x), kept));
+}
+
 static Value multiplyAdd(ImplicitLocOpBuilder &b, Value lhs, Value rhs,
                          Value acc) {
   ArrayRef<int64_t> shape = getShape(acc.getType());
@@ -55,7 +64,34 @@ static Value multiplyAdd(ImplicitLocOpBuilder &b, Value lhs, Value rhs,
   return math::FmaOp::create(b, lhs, rhs, acc);
 }
 
-/// MX scales exceed the range of f16, so they multiply each block's f32 sum.
+/// MXFP4 exceeds the range of f16, but a quarter of it is always a bf16. Four
+/// times an f16 is the sum of two, so two dots of bf16 give the exact product.
+static Value multiplyInTwoParts(ImplicitLocOpBuilder &b, DotMixedOp dot,
+                                unsigned scaled) {
+  constexpr int32_t gain = 2, droppedBits = 16;
+  SmallVector<Value> factors = {dot.getLhs(), dot.getRhs()};
+  Value scales = scaled == 0 ? dot.getLhsScales() : dot.getRhsScales();
+  factors[scaled] =
+      ApplyScaleOp::create(b, factors[scaled], scales, b.getBF16Type(), -gain);
+  Value whole = extend(b, factors[1 - scaled], b.getF32Type());
+  Type type = whole.getType();
+  whole = arith::MulFOp::create(b, whole, createFloat(b, type, 1 << gain));
+  Value high = dropBits(b, whole, droppedBits);
+  // An infinity has no low part.
+  Value low = arith::SelectOp::create(
+      b, arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, whole, high),
+      createFloat(b, type, 0), arith::SubFOp::create(b, whole, high));
+  Value acc = dot.getAcc();
+  for (Value part : {high, low}) {
+    factors[1 - scaled] = arith::TruncFOp::create(
+        b, withElementType(type, b.getBF16Type()), part);
+    acc = DotOp::create(b, factors[0], factors[1], acc);
+  }
+  return acc;
+}
+
+/// MXFP8 exceeds the range of bf16 too, so its scales multiply each block's
+/// sum.
 static Value scalePartialSums(ImplicitLocOpBuilder &b, DotMixedOp dot,
                               Value scales, unsigned blockAxis) {
   Value lhs = extend(b, dot.getLhs(), b.getF16Type());
@@ -83,6 +119,9 @@ static Value decomposeMixed(ImplicitLocOpBuilder &b, DotMixedOp dot) {
   Type scale = getElementTypeOrSelf(scales[scaled]);
   bool isMX = isa<Float8E8M0FNUType>(scale);
 
+  if (isMX && element.isF16() &&
+      getElementBitWidth(values[scaled].getType()) == 4)
+    return multiplyInTwoParts(b, dot, scaled);
   if (isMX && element.isF16())
     return scalePartialSums(b, dot, scales[scaled], 1 - scaled);
   if (isMX && element.isFloat(8)) {
@@ -106,18 +145,12 @@ static Value decomposeMixed(ImplicitLocOpBuilder &b, DotMixedOp dot) {
 /// finite, so that only the product of the leading parts sees such a value.
 static std::pair<Value, Value> splitForTF32(ImplicitLocOpBuilder &b, Value x) {
   Type type = x.getType();
-  Type bits = withElementType(type, b.getI32Type());
   Value magnitude = math::AbsFOp::create(b, x);
   Value isFinite = arith::CmpFOp::create(
       b, arith::CmpFPredicate::OLT, magnitude,
       createFloat(b, type, std::numeric_limits<double>::infinity()));
   x = arith::SelectOp::create(b, isFinite, x, createFloat(b, type, 0));
-  constexpr int32_t droppedBits = 13;
-  Value kept =
-      createConstant(b, bits, b.getI32IntegerAttr(-(1 << droppedBits)));
-  Value high = arith::BitcastOp::create(
-      b, type,
-      arith::AndIOp::create(b, arith::BitcastOp::create(b, bits, x), kept));
+  Value high = dropBits(b, x, 13);
   return {high, arith::SubFOp::create(b, x, high)};
 }
 

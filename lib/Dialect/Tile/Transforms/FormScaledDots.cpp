@@ -48,7 +48,7 @@ static std::optional<Dequantized> matchExactOperand(Value operand,
     operand = operand.getDefiningOp()->getOperand(0);
   }
   auto source = operand.getDefiningOp<ApplyScaleOp>();
-  if (!source || source.hasCodedScales() ||
+  if (!source || source.hasCodedScales() || source.getGain() != 0 ||
       source.getBlockAxis() !=
           (transposed ? 1 - contractedAxis : contractedAxis) ||
       getScaledFormat(getElementTypeOrSelf(source.getValues()),

@@ -42,12 +42,14 @@ def _gather(draft: Draft, view: str, batch: str, rows: Axis, columns: Axis, unit
     return f"{_narrowed(draft, view, rows)}.gather({corner}, {columns.block})"
 
 
-def _load(draft: Draft, view: str, batch: str, rows: Axis, columns: Axis, unit: int = 1) -> str:
-    if draft.oddly(0.4):
-        return _gather(draft, view, batch, rows, columns, unit)
+def _load_tile(draft: Draft, view: str, batch: str, rows: Axis, columns: Axis, unit: int) -> str:
     corner = f"({batch}{_offset(draft, rows)}, {_offset(draft, columns, unit)})"
     hint = ", eviction_policy='evict_first'" if draft.maybe(0.04) else ""
     return f"{_narrowed(draft, view, rows)}.load({corner}, {rows.block, columns.block}{hint})"
+
+
+def _load(draft: Draft, view: str, batch: str, rows: Axis, columns: Axis, unit: int = 1) -> str:
+    return (_gather if draft.oddly(0.4) else _load_tile)(draft, view, batch, rows, columns, unit)
 
 
 def load_by_view(draft: Draft, matrix: Matrix, rows: Axis, columns: Axis) -> str:
@@ -68,9 +70,12 @@ def load_scaled(draft: Draft, format: str, rows: Axis, depth: Axis) -> str:
     tensor = Scaled(
         format,
         (*[draft.batches] * has_batches, rows.size, depth.size),
-        draft.weighted({"blocked": 3, "natural": 2}),
+        draft.weighted({"blocked": 3, "natural": 2, "packed": 3 * (format != "mxfp8")}),
         global_scale=scale,
         has_row_scales=scale is None and draft.maybe(0.2),
     )
     name = draft.argument("scaled", tensor)
+    if tensor.layout == "packed":
+        draft.features.add("packed weights")
+        return _load_tile(draft, name, "batch, " * has_batches, rows, depth, BLOCKS[format])
     return _load(draft, name, "batch, " * has_batches, rows, depth, BLOCKS[format])

@@ -12,13 +12,24 @@ func.func @bfloat16_decodes(%a: tensor<16x64xbf16>, %v: !values, %s: !scales, %c
   return %0 : !sum
 }
 
-// CHECK-LABEL:   @float16_scales_each_block
+// CHECK-LABEL: @float16_is_two_bfloat16
+// CHECK:       %[[B:.*]] = tile.apply_scale %arg1, %arg2 gain -2 {{.*}} -> tensor<64x16xbf16>
+// CHECK:       %[[HIGH:.*]] = tile.dot %{{.*}}, %[[B]], %arg3
+// CHECK:       tile.dot %{{.*}}, %[[B]], %[[HIGH]]
+func.func @float16_is_two_bfloat16(%a: tensor<16x64xf16>, %v: !values, %s: !scales, %c: !sum)
+    -> !sum {
+  %0 = tile.dot_mixed %a, %v scale %s, %c : tensor<16x64xf16>, !values scale !scales -> !sum
+  return %0 : !sum
+}
+
+// CHECK-LABEL:   @float16_scales_each_block_of_fp8
 // CHECK-NOT:     tile.apply_scale
 // CHECK-COUNT-2: tile.dot {{.*}} tensor<16x32xf16>, tensor<32x16xf16>
 // CHECK:         math.fma
-func.func @float16_scales_each_block(%a: tensor<16x64xf16>, %v: !values, %s: !scales, %c: !sum)
-    -> !sum {
-  %0 = tile.dot_mixed %a, %v scale %s, %c : tensor<16x64xf16>, !values scale !scales -> !sum
+func.func @float16_scales_each_block_of_fp8(%a: tensor<16x64xf16>, %v: tensor<64x16xf8E4M3FN>,
+    %s: !scales, %c: !sum) -> !sum {
+  %0 = tile.dot_mixed %a, %v scale %s, %c
+     : tensor<16x64xf16>, tensor<64x16xf8E4M3FN> scale !scales -> !sum
   return %0 : !sum
 }
 

@@ -17,15 +17,15 @@ defvar Tile_Count = DefaultValuedOptionalAttr<ConfinedAttr<I32Attr, [IntNonNegat
 def Tile_ApplyScaleOp : Tile_Op<"apply_scale", [Pure]> {
   let summary = "Multiply each block of values by its scale";
   let description = [{
-    The product is taken in f32 and rounded once to the result's type.
+    The product, times `2^gain`, is taken in f32 and rounded once to the result's
+    type.
 
     Scales of FP4 may be *coded* as i8, for which decoding is cheapest. Code
     `8 e + m` means `2^(e - 29) * (1 + m / 8)` for an `e` from 9 to 30; code 0
     means zero and 255 NaN. Other codes below 248 may only scale zeros.
 
-    Only coded scales give e4m3, and the result is then 32 times the product.
-    That is exact, as a block that is not all zeros must have a scale that is a
-    power of two of at least `2^-10`.
+    Only coded scales give e4m3, with a `gain` of 5. That is exact, as a block
+    that is not all zeros must then have a power of two of at least `2^-10`.
 
         %x = tile.apply_scale %v, %s
            : tensor<128x64xf4E2M1FN>, tensor<128x4xf8E4M3FN> -> tensor<128x64xf16>
@@ -33,19 +33,20 @@ def Tile_ApplyScaleOp : Tile_Op<"apply_scale", [Pure]> {
   let arguments = (ins
       Tile_TileOf<Tile_NarrowFloats, "a tile of FP4 or FP8">:$values,
       Tile_TileOf<!listconcat(Tile_ScaleFloats, [I8]),
-                  "a tile of e4m3, e8m0 or coded scales">:$scales);
+                  "a tile of e4m3, e8m0 or coded scales">:$scales,
+      DefaultValuedOptionalAttr<SI32Attr, "0">:$gain);
   let results = (outs
       Tile_TileOf<[F8E4M3FN, F16, BF16, F32],
                   "a tile of e4m3, f16, bf16 or f32">:$result);
   let builders = [
     OpBuilder<(ins "::mlir::Value":$values, "::mlir::Value":$scales,
-                   "::mlir::Type":$elementType), [{
+                   "::mlir::Type":$elementType, CArg<"int32_t", "0">:$gain), [{
       build($_builder, $_state, withElementType(values.getType(), elementType),
-            values, scales);
+            values, scales, gain);
     }]>
   ];
   let assemblyFormat = [{
-    $values `,` $scales attr-dict
+    $values `,` $scales (`gain` $gain^)? attr-dict
     `:` type($values) `,` type($scales) `->` type($result)
   }];
   let extraClassDeclaration = [{

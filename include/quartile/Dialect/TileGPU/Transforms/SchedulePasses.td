@@ -203,7 +203,8 @@ def OverlapWgmmaPass : SchedulePass<"tilegpu-overlap-wgmma"> {
   let description = [{
     Where a result only feeds the next `wgmma`, the wait for it moves behind
     that one, across loop trips too, and takes the releases of its factors
-    along. A `wgmma` that reads the only slot of a ring stays as it is.
+    along. A `wgmma` that reads the only slot of a ring stays as it is. What
+    threads decode for a `wgmma` is read in front of the one before it.
   }];
 }
 

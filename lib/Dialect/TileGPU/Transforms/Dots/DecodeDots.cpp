@@ -72,9 +72,10 @@ static void decodeBeforeTransposing(tile::ApplyScaleOp op) {
   if (!trans || !trans.getOrder().equals({1, 0}) || op.getBlockAxis() != 0)
     return;
   OpBuilder builder(op);
-  Value decoded = tile::ApplyScaleOp::create(
-      builder, op.getLoc(), trans.getSrc(),
-      transposeMatrix(builder, op.getScales()), op.getType().getElementType());
+  Value decoded =
+      tile::ApplyScaleOp::create(builder, op.getLoc(), trans.getSrc(),
+                                 transposeMatrix(builder, op.getScales()),
+                                 op.getType().getElementType(), op.getGain());
   op.replaceAllUsesWith(transposeMatrix(builder, decoded));
   op.erase();
 }

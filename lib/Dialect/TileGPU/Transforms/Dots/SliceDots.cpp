@@ -1,7 +1,8 @@
 //===- SliceDots.cpp - Decode a little at a time --------------------------===//
 //
-// Independent dots that share a factor are sliced together, so that each slice
-// of it is decoded once and is soon dead.
+// Dots that share a factor are sliced together, so that each slice of it is
+// decoded once and is soon dead. Each is independent of the others, or only
+// adds to the one before it.
 //
 // Ensures: a dot with a decoded factor has a K of at most 64.
 //
@@ -36,11 +37,19 @@ static int64_t getDepth(tile::DotOp dot) {
   return dot.getLhs().getType().getDimSize(1);
 }
 
+static bool continues(tile::DotOp dot, tile::DotOp previous) {
+  return dot.getAcc() == previous && previous->hasOneUse();
+}
+
 /// Whether the dots of `group` can all be computed where `dot` is.
 static bool canJoin(const DotGroup &group, tile::DotOp dot) {
   Block *block = dot->getBlock();
   auto isUnusedSoFar = [&](tile::DotOp member) {
     return llvm::all_of(member->getUsers(), [&](Operation *user) {
+      auto next = dyn_cast<tile::DotOp>(user);
+      if (next == dot ? member == group.back()
+                      : llvm::is_contained(group, next))
+        return continues(next, member);
       return dot->isBeforeInBlock(block->findAncestorOpInBlock(*user));
     });
   };
@@ -117,20 +126,27 @@ static void slice(DotGroup &group, const Target &target, int64_t room,
     order = llvm::all_of(group, canInterleave) ? SliceOrder::Interleaved
                                                : SliceOrder::Dealt;
 
-  SmallVector<Value> sums = llvm::map_to_vector(
-      group, [](tile::DotOp dot) -> Value { return dot.getAcc(); });
+  // The dots of a chain share a sum, which the last one's result stands for.
+  SmallVector<Value> sums;
+  SmallVector<size_t> chains;
+  for (auto [index, dot] : llvm::enumerate(group)) {
+    if (index == 0 || !continues(dot, group[index - 1]))
+      sums.push_back(dot.getAcc());
+    chains.push_back(sums.size() - 1);
+  }
   for (int64_t start = 0; start < getDepth(group.front()); start += span) {
     SpanCutter cutter(builder, start, span, order);
     for (int64_t offset = 0; offset < span; offset += sliceDepth) {
-      for (auto [dot, sum] : llvm::zip(group, sums)) {
+      for (auto [dot, chain] : llvm::zip(group, chains)) {
         Value lhs = cutter.cut(dot.getLhs(), 1, offset);
-        sum = tile::DotOp::create(builder, dot.getLoc(), lhs,
-                                  cutter.cut(dot.getRhs(), 0, offset), sum);
+        sums[chain] = tile::DotOp::create(builder, dot.getLoc(), lhs,
+                                          cutter.cut(dot.getRhs(), 0, offset),
+                                          sums[chain]);
       }
     }
   }
-  for (auto [dot, sum] : llvm::zip(group, sums)) {
-    dot.replaceAllUsesWith(sum);
+  for (auto [dot, chain] : llvm::zip(group, chains)) {
+    dot.replaceAllUsesWith(sums[chain]);
     dot.erase();
   }
 }

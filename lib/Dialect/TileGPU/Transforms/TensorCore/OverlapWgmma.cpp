@@ -10,10 +10,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Support/Rings.h"
+
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 
+#include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -150,6 +153,40 @@ static void overlap(SmallVector<WgmmaWaitOp> waits) {
     releaseInNextTrip(loop, carriedReleases, waits.front(), drained);
 }
 
+/// Whether `buffer` is part of a slot that is only read while it is held.
+static bool isConstantSlot(Value buffer) {
+  while (auto part = buffer.getDefiningOp<BufferSliceOp>())
+    buffer = part.getSrc();
+  return buffer.getDefiningOp<RingWaitOp>() &&
+         llvm::all_of(findBufferAccesses(buffer), llvm::IsaPred<LoadSharedOp>);
+}
+
+/// Moves the reads of slots that `wgmma` decodes in front of `previous`, whose
+/// own reads are dead by then. `ptxas` moves nothing across a wait, and the
+/// threads would stand still until the reads return.
+static void readEarly(WgmmaOp wgmma, WgmmaOp previous) {
+  auto isInBetween = [&](Operation *op) {
+    return op->getBlock() == previous->getBlock() &&
+           previous->isBeforeInBlock(op);
+  };
+  auto findSources = [&](Value value) {
+    SetVector<Operation *> sources;
+    BackwardSliceOptions options(isInBetween);
+    options.inclusive = true;
+    (void)getBackwardSlice(value, &sources, options);
+    return sources;
+  };
+  for (Operation *op : findSources(wgmma.getLhs())) {
+    auto load = dyn_cast<LoadSharedOp>(op);
+    if (!load || !isConstantSlot(load.getBuffer()))
+      continue;
+    SetVector<Operation *> needed = findSources(load);
+    if (llvm::all_of(llvm::drop_end(needed), isPure))
+      for (Operation *each : needed)
+        each->moveBefore(previous);
+  }
+}
+
 namespace {
 struct OverlapWgmmaPass
     : tilegpu::impl::OverlapWgmmaPassBase<OverlapWgmmaPass> {
@@ -168,7 +205,13 @@ struct OverlapWgmmaPass
           llvm::all_of(waits, isPlain))
         sequences.push_back(waits);
     });
-    llvm::for_each(sequences, overlap);
+    for (SmallVector<WgmmaWaitOp> &waits : sequences) {
+      auto ops = llvm::to_vector(waits.front()->getBlock()->getOps<WgmmaOp>());
+      for (auto [previous, wgmma] : llvm::zip(ops, llvm::drop_begin(ops)))
+        if (wgmma.getLhs().getDefiningOp<tile::ApplyScaleOp>())
+          readEarly(wgmma, previous);
+      overlap(waits);
+    }
   }
 };
 } // namespace

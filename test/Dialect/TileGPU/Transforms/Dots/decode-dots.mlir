@@ -28,3 +28,13 @@ func.func @mxfp8_by_mxfp4(%a: !fp8, %b: !fp4, %sa: tensor<64x2xf8E8M0FNU>,
      : !fp8 scale tensor<64x2xf8E8M0FNU>, !fp4 scale tensor<2x64xf8E8M0FNU> -> !sum
   return %0 : !sum
 }
+
+// CHECK-LABEL: @decoded_as_loaded
+// CHECK-NEXT:  %[[ROWS:.*]] = tile.apply_scale %arg0, %arg1 gain -2
+// CHECK-NEXT:  tile.trans %[[ROWS]]
+func.func @decoded_as_loaded(%v: !fp4, %s: tensor<64x2xf8E8M0FNU>) -> tensor<64x64xbf16> {
+  %values = tile.trans %v [1, 0] : !fp4 -> !fp4
+  %scales = tile.trans %s [1, 0] : tensor<64x2xf8E8M0FNU> -> tensor<2x64xf8E8M0FNU>
+  %0 = tile.apply_scale %values, %scales gain -2 : !fp4, tensor<2x64xf8E8M0FNU> -> tensor<64x64xbf16>
+  return %0 : tensor<64x64xbf16>
+}

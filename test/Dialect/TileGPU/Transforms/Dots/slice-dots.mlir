@@ -43,7 +43,24 @@ func.func @a_shared_factor_is_decoded_once(%v: !values, %s: !scales, %b: !factor
 func.func @dependent_dots_are_sliced_apart(%v: !values, %s: !scales, %b: !factor, %c: !sum) -> !sum {
   %a = tile.apply_scale %v, %s : !values, !scales -> !factor
   %0 = tile.dot %a, %b, %c : !factor, !factor -> !sum
-  %1 = tile.dot %a, %b, %0 : !factor, !factor -> !sum
+  %doubled = arith.addf %0, %0 : !sum
+  %1 = tile.dot %a, %b, %doubled : !factor, !factor -> !sum
+  return %1 : !sum
+}
+
+// CHECK-LABEL: @a_chain_decodes_each_slice_once
+// CHECK:       %[[FIRST:.*]] = tile.apply_scale
+// CHECK:       %[[A:.*]] = tile.dot %[[FIRST]], %{{.*}}, %arg4
+// CHECK:       %[[B:.*]] = tile.dot %[[FIRST]], %{{.*}}, %[[A]]
+// CHECK:       %[[SECOND:.*]] = tile.apply_scale
+// CHECK:       %[[C:.*]] = tile.dot %[[SECOND]], %{{.*}}, %[[B]]
+// CHECK:       %[[D:.*]] = tile.dot %[[SECOND]], %{{.*}}, %[[C]]
+// CHECK:       return %[[D]]
+func.func @a_chain_decodes_each_slice_once(%v: !values, %s: !scales, %high: !factor, %low: !factor,
+    %c: !sum) -> !sum {
+  %a = tile.apply_scale %v, %s : !values, !scales -> !factor
+  %0 = tile.dot %a, %high, %c : !factor, !factor -> !sum
+  %1 = tile.dot %a, %low, %0 : !factor, !factor -> !sum
   return %1 : !sum
 }
 

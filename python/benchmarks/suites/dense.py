@@ -19,7 +19,7 @@ FP8_TOLERANCE = 0.05
 
 
 def candidates(setting: Setting, layer: Layer, tokens: int, fp8: bool = False) -> list[Candidate]:
-    """With `fp8`, each call of Quartile and of Humming first quantises the activations."""
+    """With `fp8`, each call of Quartile and of Humming first quantises the activations by rows."""
     weights = models.weights(setting, layer)
     inputs, source = [weights.packed], operands.activations(setting, tokens, layer.depth)
     expected = functools.cache(lambda: models.product(source, weights.values, None))
@@ -31,13 +31,16 @@ def candidates(setting: Setting, layer: Layer, tokens: int, fp8: bool = False) -
         if fp8:
             check.tolerance = FP8_TOLERANCE
 
-        def ours(w: qt.ScaledTensor) -> None:
-            qt.ops.gemm(qt.quantize(x, "mxfp8") if fp8 else x, w, out=out)
+        def ours(w: qt.ScaledTensor, layout: str = "row") -> None:
+            qt.ops.gemm(qt.quantize(x, "mxfp8", scale_layout=layout) if fp8 else x, w, out=out)
 
         found = [
             Candidate("Quartile", Role.OURS, ours, inputs, check),
             Candidate("cuBLAS", Role.CONTEXT, lambda w: torch.mm(x, w.T, out=out), [values], exact),
         ]
+        if fp8 and dtype == torch.bfloat16:
+            by_block = functools.partial(ours, layout="blocked")
+            found.append(Candidate("A scale for each block", Role.CONTEXT, by_block, inputs, check))
         if setting.has_humming and setting.has_data and dtype == torch.bfloat16:
             peer = humming_layers.product(x, weights.natural, out, fp8=fp8)
             found.append(Candidate("Humming", Role.PEER, peer.run, [peer.weights], check))

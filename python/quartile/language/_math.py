@@ -146,7 +146,8 @@ def abs(x: Any) -> tensor:
 @method
 def sigmoid(x: Any) -> tensor:
     """`1 / (1 + exp(-x))`."""
-    return 1 / (1 + exp(-to_tensor(x)))
+    # Beside 1, a subnormal exponential is nothing.
+    return 1 / (1 + _apply("exp", -to_tensor(x), flags="afn"))
 
 
 def pick(

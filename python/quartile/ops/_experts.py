@@ -46,13 +46,15 @@ class _Gate(NamedTuple):
     is_interleaved: bool
 
 
-def _layout(operand: Operand) -> str | None:
-    return operand.value.scale_layout if operand.is_scaled else None
+def _has_atoms(operand: Operand) -> bool:
+    return operand.is_scaled and (
+        operand.value._is_packed or operand.value.scale_layout == "blocked"
+    )
 
 
 def _plan_step(a: Operand, b: Operand, c: Operand, is_interleaved: bool, **facts: bool) -> _Step:
     plan = make_plan((a, b), [c], is_interleaved)
-    is_aligned, is_packed = _layout(a) not in (None, "natural"), _layout(b) == "packed"
+    is_aligned, is_packed = _has_atoms(a), b.is_scaled and b.value._is_packed
     product = Product(plan.work, b.shape[0], is_aligned=is_aligned, is_packed=is_packed, **facts)
     return _Step(plan.results[0], product, plan.device)
 

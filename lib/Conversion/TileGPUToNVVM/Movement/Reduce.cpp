@@ -181,6 +181,12 @@ static Lowered lowerReduce(Emitter &e, tile::ReduceOp op,
   tilegpu::Exchange sides = tilegpu::getReduceExchange(layout, axis);
   values = reduceWithinWarps(e, op.getCombiner(), exchange(e, values, sides),
                              sides.to, bits);
+  // Only so does `ptxas` learn that all lanes agree. A loop or a branch on a
+  // value that might differ costs every `wgmma` within it a wait.
+  if (!(tilegpu::getElementBits(layout, Dim::Warp) & bits))
+    for (auto [value, type] : llvm::zip(values, op.getResultTypes()))
+      if (type.isInteger())
+        value = shuffle(e, NVVM::ShflKind::idx, value, 0);
   return getResults(e, op, values);
 }
 

@@ -9,6 +9,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Budget/Forecast.h"
+#include "Loads/Gather.h"
 #include "Loads/TmaCopy.h"
 #include "SpanCutter.h"
 #include "Support/Factors.h"
@@ -86,7 +87,7 @@ static bool loadsByThreads(Block *block, AxisAnalysis &axes) {
   return llvm::any_of(*block, [&](Operation &op) {
     if (!isa<tile::LoadOp, tile::ViewLoadOp>(op) ||
         tile::getShape(op.getResult(0).getType()).size() < 2 ||
-        loadsScales(&op))
+        loadsScales(&op) || Gather::plan(&op, axes))
       return false;
     auto load = dyn_cast<tile::ViewLoadOp>(op);
     return !load || llvm::errorToBool(TmaCopy::plan(load, axes).takeError());

@@ -339,6 +339,20 @@ void LayoutAssigner::decideScatteredBlocks(const Node &load) {
   flood();
 }
 
+/// Whether `op` reduces or scans a short vector of integers, as a program does
+/// to look up its work. Warps that each hold all of it need no barrier for
+/// that.
+static bool searchesTable(Operation *op) {
+  constexpr int64_t mostEntries = 256;
+  auto isTable = [](Type type) {
+    ArrayRef<int64_t> shape = tile::getShape(type);
+    return shape.size() == 1 && shape[0] <= mostEntries &&
+           getElementTypeOrSelf(type).isInteger();
+  };
+  return isa_and_present<tile::ReduceOp, tile::ScanOp>(op) &&
+         llvm::all_of(op->getOperandTypes(), isTable);
+}
+
 void LayoutAssigner::decideAll() {
   for (Node &node : nodes)
     if (auto anchor = dyn_cast_if_present<LayoutAnchorOpInterface>(node.op))
@@ -354,6 +368,17 @@ void LayoutAssigner::decideAll() {
   for (const Node &node : nodes)
     if (!node.isDecided && isa_and_present<tile::LoadOp>(node.op))
       decideScatteredBlocks(node);
+
+  for (Node &node : nodes) {
+    if (node.isDecided || !searchesTable(node.op))
+      continue;
+    LinearLayout layout =
+        makeCoalescedLayout(node.getShape(), 0, node.getShape()[0], 1);
+    while (layout.getSize(Dim::Warp) < numWarps)
+      layout.append(Dim::Warp, 0);
+    decide(node, layout);
+    flood();
+  }
 
   // Large accesses to global memory go first, then other accesses, then the
   // rest. Within each, larger tiles and then wider vectors go first.

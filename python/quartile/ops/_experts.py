@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .. import _arrays
@@ -16,7 +17,7 @@ from . import _expert_kernels as kernels
 from . import _expert_tiles, _layer, _operands
 from ._expert_tiles import Launch, Product
 from ._invariance import is_batch_invariant
-from ._operands import Matrix, Operand
+from ._operands import Matrix, Operand, Shape
 from ._overlap import check_disjoint
 from ._plans import Result, argument, make_plan, remembered
 
@@ -46,16 +47,23 @@ class _Gate(NamedTuple):
     is_interleaved: bool
 
 
-def _has_atoms(operand: Operand) -> bool:
-    return operand.is_scaled and (
-        operand.value._is_packed or operand.value.scale_layout == "blocked"
+def _layout(operand: Operand) -> str | None:
+    if not operand.is_scaled:
+        return None
+    return "packed" if operand.value._is_packed else str(operand.value.scale_layout)
+
+
+def _plan_step(
+    factors: Sequence[Operand], c: Operand, is_interleaved: bool = False, **facts: bool
+) -> _Step:
+    plan, (a, b, *_) = make_plan(factors, [c], is_interleaved), factors
+    product = Product(
+        plan.work,
+        b.shape[0],
+        is_aligned=_layout(a) in ("blocked", "packed"),
+        is_packed=_layout(b) == "packed" and _layout(a) in (None, "row"),
+        **facts,
     )
-
-
-def _plan_step(a: Operand, b: Operand, c: Operand, is_interleaved: bool, **facts: bool) -> _Step:
-    plan = make_plan((a, b), [c], is_interleaved)
-    is_aligned, is_packed = _has_atoms(a), b.is_scaled and b.value._is_packed
-    product = Product(plan.work, b.shape[0], is_aligned=is_aligned, is_packed=is_packed, **facts)
     return _Step(plan.results[0], product, plan.device)
 
 
@@ -66,7 +74,7 @@ def _plan_gemm(a: Matrix, b: Matrix, counts: Array, out: Matrix | None, dtype: A
     sizes = _operands.array("counts", counts, right.shape[:1], _operands.INDICES, left)
     c = _operands.result("out", out, dtype, shape, factors)
     is_interleaved = out is not None and check_disjoint([c], [*factors, sizes])
-    return _plan_step(left, right, c, is_interleaved, zeroes_rest=True)
+    return _plan_step(factors, c, is_interleaved, zeroes_rest=True)
 
 
 def _multiply(step: _Step, a: Matrix, b: Matrix, bias: Array, routes: Array, c: Matrix) -> None:
@@ -96,21 +104,40 @@ def moe_gemm(
     return c
 
 
+class _Narrowing(NamedTuple):
+    """How the input of each product is quantised. No row's bits depend on another row."""
+
+    format: str
+    layout: str
+
+    @property
+    def needs_whole_rows(self) -> bool:
+        return self.format == "nvfp4" or self.layout == "row"
+
+    def apply(self, x: Array) -> ScaledTensor:
+        if self.format == "nvfp4":
+            return quantize(x, self.format, global_scale="row", scale_layout=self.layout)
+        return quantize(x, self.format, scale_layout=self.layout)
+
+    def empty(self, shape: Shape, like: Array) -> ScaledTensor:
+        return empty_scaled(shape, self.format, like=like, scale_layout=self.layout)
+
+
 class _LayerPlan(NamedTuple):
     result: Result
     choices: int
     gate: _Gate
+    narrowing: _Narrowing | None
     hidden: Result
     up: _Step
     down: _Step
 
 
-def _stand_in(like: Operand, shape: tuple[int, int], format: str | None) -> Operand:
-    """An intermediate that does not exist yet, in `format` or else in the dtype of `like`."""
-    if format is None:
-        return like._replace(value=None, shape=shape)
-    value = empty_scaled((0, 0), format, like=like.value, scale_layout="natural")
-    return like._replace(value=value, shape=shape, kind=format)
+def _stand_in(x: Operand, shape: Shape, narrowing: _Narrowing | None = None) -> Operand:
+    """An intermediate that does not exist yet. Unless it is narrowed, it has the dtype of `x`."""
+    if narrowing is None:
+        return x._replace(value=None, shape=shape)
+    return x._replace(value=narrowing.empty((0, 0), x.value), shape=shape, kind=narrowing.format)
 
 
 @remembered
@@ -133,17 +160,27 @@ def _plan_layer(*arguments: Any) -> _LayerPlan:
     if pairs >= 2**30:
         raise ArgumentError(f"ids must have fewer than 2^30 elements, but has shape {ids.shape}")
     is_sorted = _expert_tiles.is_worth_sorting(tokens, choices, experts)
-    # NVFP4 needs a global scale, which only a whole row can tell.
-    hidden = _stand_in(x, (pairs, inner), None if format == "nvfp4" else format)
-    both = hidden._replace(shape=(pairs, 2 * inner))
-    up = _plan_step(_stand_in(x, (pairs, size), format), w13, both, False, is_sorted=is_sorted)
-    up = up._replace(product=_expert_tiles.with_gate(up.product, interleaved))
-    parts = _stand_in(x, (pairs, size), None)._replace(kind="float32" if y.is_scaled else y.kind)
-    down = _plan_step(_stand_in(x, (pairs, inner), format), w2, parts, False, is_sorted=is_sorted)
+    narrowing = None
+    if format is not None:
+        # Hopper's FP8 tensor cores, for which weights are packed, cannot scale blocks.
+        is_by_row = format == "mxfp8" and _layout(w13) == "packed"
+        narrowing = _Narrowing(format, "row" if is_by_row else "natural")
+
+    is_fused = narrowing is not None and not narrowing.needs_whole_rows
+    hidden = _stand_in(x, (pairs, inner), narrowing if is_fused else None)
+    first = _stand_in(x, (pairs, size), narrowing)
+    facts = {"is_sorted": is_sorted, "is_gathered": is_sorted}
+    if interleaved:
+        up = _plan_step((first, w13), hidden._replace(shape=(pairs, 2 * inner)), **facts)
+        work = up.product.work._replace(least_columns=2 * hidden.block)
+        up = up._replace(product=up.product._replace(work=work))
+    else:
+        up = _plan_step((first, w13, w13), hidden, **facts)
+    parts = _stand_in(x, (pairs, size))._replace(kind="float32" if y.is_scaled else y.kind)
+    down = _plan_step((_stand_in(x, hidden.shape, narrowing), w2), parts, is_sorted=is_sorted)
     gate = _Gate(kernels.ACTIVATIONS[activation], inner, interleaved)
-    return _LayerPlan(
-        Result(y.shape, y.kind), choices, gate, Result(hidden.shape, hidden.kind), up, down
-    )
+    result, gated = Result(y.shape, y.kind), Result(hidden.shape, hidden.kind)
+    return _LayerPlan(result, choices, gate, narrowing, gated, up, down)
 
 
 def _sort(ids: Array, tokens: int, choices: int, experts: int, like: Array) -> tuple[Array, ...]:
@@ -162,10 +199,22 @@ def _sort(ids: Array, tokens: int, choices: int, experts: int, like: Array) -> t
     return tuple(found)
 
 
-def _quantize(x: Array, format: str) -> ScaledTensor:
-    """No row's bits depend on another row."""
-    scale = "row" if format == "nvfp4" else None
-    return quantize(x, format, global_scale=scale, scale_layout="natural")
+def _gate(
+    plan: _LayerPlan, x: Array, w13: Matrix, bias: Array, routes: Array, tokens: Any
+) -> Matrix:
+    """The input of the second product."""
+    narrowing = plan.narrowing
+    if narrowing is None or narrowing.needs_whole_rows:
+        hidden = plan.hidden.provide(None, like=x)
+    else:
+        hidden = narrowing.empty(plan.hidden.shape, like=x)
+    if plan.gate.size:
+        schedule, programs, options = plan.up.choose()
+        inputs = map(argument, (narrowing.apply(x) if narrowing else x, w13, bias, routes))
+        kernels.gate_up[(programs,)](
+            *inputs, tokens, argument(hidden), plan.gate, schedule, **options
+        )
+    return narrowing.apply(hidden) if narrowing and narrowing.needs_whole_rows else hidden
 
 
 @traceable
@@ -211,24 +260,11 @@ def moe(
 
     parts, rows = plan.down.result.provide(None, like=x), None
     if plan.choices and experts:
-        routes: Array = ids
-        sources: Any = plan.choices
-        inputs = x if activation_format is None else _quantize(x, activation_format)
         if plan.up.product.is_sorted:
             routes, sources, rows = _sort(ids, tokens, plan.choices, experts, like=x)
-            sources = argument(sources)
-        if plan.hidden.kind == activation_format:
-            hidden = empty_scaled(*plan.hidden, like=x, scale_layout="natural")
+            hidden = _gate(plan, x, w13, bias13, routes, argument(sources))
         else:
-            hidden = plan.hidden.provide(None, like=x)
-        if plan.gate.size:
-            schedule, programs, options = plan.up.choose()
-            operands = map(argument, (inputs, w13, bias13, routes))
-            kernels.gate_up[(programs,)](
-                *operands, sources, argument(hidden), plan.gate, schedule, **options
-            )
-        if activation_format == "nvfp4":
-            hidden = _quantize(hidden, activation_format)
+            routes, hidden = ids, _gate(plan, x, w13, bias13, ids, plan.choices)
         _multiply(plan.down, hidden, w2, bias2, routes, parts)
     kernels.sum_pairs[(tokens * cdiv(size, _SUMMED_COLUMNS),)](
         *(argument(parts), rows, *map(argument, (ids, weights, y))),

@@ -35,7 +35,9 @@ class Layer:
         self.matrices, self.values, self.biases = [], [], []
         for shape in [(experts, 2 * inner, size), (experts, size, inner)]:
             scale = rng.uniform(0.5, 2, (experts, shape[1] if by_row else 1, 1)).astype(np.float32)
-            matrix, values = make(device, rng, shape, kind, layout, global_scale=scale)
+            stored = "natural" if layout == "packed" else layout
+            matrix, values = make(device, rng, shape, kind, stored, global_scale=scale)
+            matrix = qt.pack(matrix, target="sm_90a") if layout == "packed" else matrix
             self.matrices.append(matrix)
             self.values.append(values)
             spread = 2 if not self.biases else 20
@@ -91,6 +93,8 @@ class Layer:
         ("nvfp4", "bfloat16", {"by_row": True}),
         ("nvfp4", "float16", {"layout": "blocked", "activation": "gelu", "interleaved": True}),
         ("mxfp4", "bfloat16", {"activation": "gpt_oss", "interleaved": True, "bias": True}),
+        ("nvfp4", "bfloat16", {"layout": "packed", "by_row": True, "bias": True}),
+        ("mxfp4", "float16", {"layout": "packed", "size": 96, "inner": 160, "interleaved": True}),
         ("mxfp4", "float16", {"size": 96, "inner": 160, "bias": True}),
         ("bfloat16", "bfloat16", {"size": 72, "inner": 21, "bias": True}),
     ],
@@ -102,8 +106,9 @@ def test_layers(device, rng, kind, dtype, settings, tokens):
     layer.check(*layer.route(tokens, 3))
 
 
-def test_one_expert_may_take_many_tiles_of_tokens(device, rng):
-    layer = Layer(device, rng, "nvfp4", "bfloat16", experts=9, size=64, inner=64)
+@pytest.mark.parametrize("layout", ["natural", "packed"])
+def test_one_expert_may_take_many_tiles_of_tokens(device, rng, layout):
+    layer = Layer(device, rng, "nvfp4", "bfloat16", experts=9, size=64, inner=64, layout=layout)
     x, ids, weights = layer.route(300, 4, np.int64)
     ids[:, 1], ids[::2, 3] = 7, 2
     layer.check(x, ids, weights, layer.dtype)
@@ -136,17 +141,25 @@ def test_more_ids_than_the_sort_holds_at_once(device, rng):
 
 
 @pytest.mark.parametrize(
-    ("kind", "format", "interleaved"),
-    [("nvfp4", "nvfp4", False), ("mxfp4", "mxfp8", True), ("mxfp4", "mxfp4", False)],
+    ("kind", "format", "settings"),
+    [
+        ("nvfp4", "nvfp4", {}),
+        ("mxfp4", "mxfp8", {"interleaved": True}),
+        ("mxfp4", "mxfp8", {"layout": "packed"}),
+        ("mxfp4", "mxfp4", {}),
+    ],
+    ids=str,
 )
 @pytest.mark.parametrize("tokens", [1, 24])
-def test_quantised_activations(device, rng, kind, format, interleaved, tokens):
-    layer = Layer(device, rng, kind, "bfloat16", size=256, interleaved=interleaved, bias=True)
+def test_quantised_activations(device, rng, kind, format, settings, tokens):
+    layer = Layer(device, rng, kind, "bfloat16", size=256, bias=True, **settings)
+    options = {"global_scale": "row"} if format == "nvfp4" else {}
+    if "layout" in settings:
+        options = {"scale_layout": "row"}
 
     def narrow(row):
-        row = row[None].astype(layer.dtype if format == "nvfp4" else np.float32)
-        scale = "row" if format == "nvfp4" else None
-        return qt.quantize(row, format, global_scale=scale).dequantize("float64")[0]
+        row = row[None].astype(layer.dtype if options else np.float32)
+        return qt.quantize(row, format, **options).dequantize("float64")[0]
 
     inputs = layer.route(tokens, 2)
     (expected, _), (wide, _) = layer.expect(*inputs, narrow), layer.expect(*inputs)
@@ -175,6 +188,21 @@ def test_the_result_has_the_dtype_of_x_or_is_quantised(device, rng):
     out = layer.call(*inputs, out=device.put(out))
     np.testing.assert_array_equal(device.get(out.data), expected.data)
     np.testing.assert_array_equal(device.get(out.scales), expected.scales)
+
+
+@pytest.mark.parametrize(
+    ("kind", "layout", "format"),
+    [("nvfp4", "packed", None), ("mxfp4", "natural", None), ("mxfp4", "packed", "mxfp8")],
+)
+def test_a_token_has_the_same_bits_in_any_batch(device, rng, kind, layout, format):
+    layer = Layer(device, rng, kind, "bfloat16", experts=3, size=576, inner=320, layout=layout)
+    inputs = layer.route(90, 2)
+    with qt.ops.batch_invariant():
+        whole = layer.run(*inputs, activation_format=format)
+        for rows in (slice(7, 8), slice(30, 41)):
+            some = layer.run(*(each[rows] for each in inputs), activation_format=format)
+            np.testing.assert_array_equal(some, whole[rows])
+    assert np.isfinite(whole).all()
 
 
 def test_the_order_in_which_threads_run_changes_no_bit(rng):

@@ -1,4 +1,4 @@
-//===- Constants.cpp - The estimate's constants, fitted to an H100 --------===//
+//===- Constants.cpp - The estimate's constants, fitted to Hopper ---------===//
 
 #include "quartile/Cost/Estimate.h"
 
@@ -30,6 +30,33 @@ const Constants &Constants::getFitted() {
       .clusterMicroseconds = 0.654,
       .storeBytesPerCycle = 17.6,
       .exchangeBytesPerCycle = 12.6,
+      .packedCycles = 0.0197,
+      .packedFp8Cycles = 0.0196,
+      .permutedCycles = 0.0225,
+      .storedCycles = 0.0405,
+      .groupStepCycles = 56,
+      .exposedWaits = 0.845,
+      .restagingCycles = 0.0188,
+      .tensorTime = 0.821,
+      .shallowSlowdown = 1.03,
+      .crowdedSlowdown = 1.13,
+      .mixedDramSlowdown = 1.02,
+      .mixedFetchBytesPerCycle = 76.3,
+      .mixedMissingRowCycles = 2.87,
+      .mixedThreadOverlap = 1.46,
+      .mixedUnitOverlap = 5.11,
+      .loadStepCycles = 232,
+      .firstStepBytesPerCycle = 55.7,
+      .aloneMicroseconds = 1.98,
+      .sharingMicroseconds = 1.76,
+      .waveMicroseconds = 0.934,
+      .programMicroseconds = 0.373,
+      .exchangeMicroseconds = 0.488,
+      .splitMicroseconds = 0.101,
+      .splitBytesPerCycle = 13.8,
+      .teamBytesPerCycle = 42.7,
+      .threadStoreBytesPerCycle = 14.9,
+      .asyncStoreBytesPerCycle = 14.9,
   };
   return fitted;
 }

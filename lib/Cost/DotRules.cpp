@@ -44,13 +44,16 @@ bool cost::isWorthCopying(Sides sides, bool hasRoom) {
   return (hasRoom ? 2 : 4) * sides[1] <= sides[0];
 }
 
-unsigned cost::chooseTeams(const MmaTraits &mma, Sides sides,
-                           int64_t accumulators, int64_t slices) {
+unsigned cost::countDecoderSets(const MmaTraits &mma, Sides sides,
+                                int64_t accumulators) {
   // Four warpgroups hide each other's waits, and have registers for few sums.
   constexpr int64_t warpgroups = 4, mostColumns = 64;
   if (sides[1] * accumulators > mostColumns)
     return 1;
+  return std::max<int64_t>(warpgroups * mma.leastRows / sides[0], 1);
+}
+
+unsigned cost::chooseTeams(unsigned sets, unsigned residents, int64_t slices) {
   // With two slices, a team decodes one while the other is multiplied.
-  return std::max<int64_t>(
-      std::min(warpgroups * mma.leastRows / sides[0], slices / 2), 1);
+  return std::max<int64_t>(std::min<int64_t>(sets / residents, slices / 2), 1);
 }

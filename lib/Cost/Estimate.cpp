@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Mixed.h"
 #include "Share.h"
 
 #include "quartile/Cost/GridRules.h"
@@ -17,16 +18,6 @@
 
 using namespace quartile;
 using namespace quartile::cost;
-
-/// Results are taken to have 16 bits, and sums have 32.
-static constexpr double resultBytes = 2, sumBytes = 4;
-
-static double overlap(double exponent, std::initializer_list<double> times) {
-  double sum = 0;
-  for (double time : times)
-    sum += std::pow(time, exponent);
-  return std::pow(sum, 1 / exponent);
-}
 
 namespace {
 /// Bytes of a whole launch.
@@ -60,7 +51,6 @@ private:
   double countThreadCycles() const;
   double countFetchCycles() const;
 
-  double countMissingRows(unsigned axis) const;
   Traffic countTraffic() const;
 
   const Target &target;
@@ -104,27 +94,14 @@ double Estimator::countThreadCycles() const {
          constants.stepCycles / schedule.depth;
 }
 
-/// The rows that the slowest CTA lacks, on average: it has the tile at the edge
-/// in some of its waves.
-double Estimator::countMissingRows(unsigned axis) const {
-  int64_t side = schedule.sides[axis];
-  double missing = 0;
-  for (const Extent &extent : product.extents) {
-    int64_t rows = extent.sides[axis], lacking = (side - rows % side) % side;
-    missing += lacking / std::min<double>(waves, llvm::divideCeil(rows, side));
-  }
-  return missing / (product.extents.size() * schedule.parts);
-}
-
 double Estimator::countFetchCycles() const {
-  constexpr double widestBoxBytes = 128;
   double cycles = 0;
   for (const FactorShare &factor : {share.lhs, share.rhs}) {
     cycles += factor.fetched * factor.rowBytes / constants.fetchBytesPerCycle;
     // No timing of a scaled factor shows this cost.
     if (!factor.isScaled)
-      cycles += countMissingRows(factor.axis) * factor.rowBytes /
-                widestBoxBytes * constants.missingRowCycles;
+      cycles += countMissingBoxRows(product, schedule, factor, waves) *
+                constants.missingRowCycles;
   }
   return cycles;
 }
@@ -205,6 +182,8 @@ double cost::estimateMicroseconds(const Target &target,
                                   const Constants &constants) {
   if (countTiles(product, schedule.sides) == 0)
     return 0;
+  if (isMixed(target, product))
+    return estimateMixed(target, multiprocessors, product, schedule, constants);
   Estimator estimator(target, multiprocessors, product, schedule, constants);
   return estimator.getLoopMicroseconds() + estimator.getFixedMicroseconds();
 }

@@ -1,5 +1,6 @@
 //===- Ranking.cpp - The schedules that suit a product --------------------===//
 
+#include "Mixed.h"
 #include "Share.h"
 
 #include "quartile/Cost/GridRules.h"
@@ -19,6 +20,9 @@ static constexpr int64_t atomBlocks = 4, atomRows = 128;
 
 static bool fitsAccumulators(const Product &product, const Share &share,
                              const Target &target) {
+  // Decoding takes registers too, and more of them unless weights are packed.
+  if (isMixed(target, product) && !product.isPacked)
+    return share.countSums() <= wholeSmSums / 2;
   if (!product.hasPartialSums)
     return share.countSums() <= wholeSmSums * 3 / 4;
   // Threads hold the sums of a step's blocks, each for all columns of the MMA.
@@ -40,7 +44,7 @@ static bool isPaddedNeedlessly(const Product &product, const Share &share) {
 
 /// Whether an MMA's rows may start inside an atom, which TMA cannot serve.
 static bool splitsAtoms(const Product &product, const Share &share) {
-  return share.bits < 16 && share.lhs.own < atomRows &&
+  return share.bits < 16 && !product.isPacked && share.lhs.own < atomRows &&
          std::max(getLongestExtent(product, 0), getLongestExtent(product, 1)) >=
              atomRows;
 }
@@ -60,6 +64,11 @@ static bool computesPadding(const Share &share, const Target &target,
 /// The depths that leave room for a pipeline, and never take part of an atom.
 static llvm::SmallVector<int64_t>
 listDepths(const Product &product, const Share &share, const Target &target) {
+  // Packed atoms are short, and the estimate knows what each depth leaves.
+  if (product.isPacked && isMixed(target, product))
+    return share.rhs.held > 128  ? llvm::SmallVector<int64_t>{64, 128}
+           : share.rhs.held > 32 ? llvm::SmallVector<int64_t>{128, 256}
+                                 : llvm::SmallVector<int64_t>{128, 256, 512};
   // Beside the stages lie two slots for what threads decode.
   auto fits = [&](int64_t stages, int64_t depth, int64_t spareBytes = 0) {
     int64_t rows = share.countStagedRows() + share.countCopiedRows();
@@ -87,6 +96,34 @@ listDepths(const Product &product, const Share &share, const Target &target) {
   return {usual};
 }
 
+/// Those of a mixed product. Where no role stages a factor, several small CTAs
+/// may share an SM, and their waves need not be whole.
+static void addMixedSchedules(std::vector<Schedule> &schedules,
+                              const Target &target, unsigned multiprocessors,
+                              const Product &product, const Share &share,
+                              Schedule each, int64_t mostSplits) {
+  uint64_t tiles = countTiles(product, each.sides);
+  bool persists = each.isPersistent, isOrdered = product.orderedSplits > 0;
+  unsigned sets = 1;
+  if (product.isPacked && share.isLhsInRegisters && each.parts == 1)
+    sets = countDecoderSets(target.mma, {share.lhs.held, share.rhs.held},
+                            share.accumulators);
+  for (each.residents = 1; each.residents <= sets; ++each.residents) {
+    each.isPersistent = persists && each.residents == 1;
+    for (each.splits = 1; each.splits <= mostSplits; ++each.splits) {
+      uint64_t turns = countTurns(tiles, each.parts * each.splits,
+                                  each.residents, multiprocessors);
+      bool suits = each.residents == 1
+                       ? each.splits == 1 || turns == 1 || isOrdered
+                       : turns >= each.residents &&
+                             (each.splits <= 2 || turns == each.residents);
+      if (suits && (!isOrdered || each.splits == product.orderedSplits) &&
+          MixedCta(target, share, each, isOrdered).slots >= leastSlots)
+        schedules.push_back(each);
+    }
+  }
+}
+
 static void addSchedules(std::vector<Schedule> &schedules, const Target &target,
                          unsigned multiprocessors, const Product &product,
                          Sides sides, unsigned parts) {
@@ -107,6 +144,14 @@ static void addSchedules(std::vector<Schedule> &schedules, const Target &target,
   bool maySplit = product.allowsClusters && share.countSums() <= mostSplitSums;
   int64_t room = maySplit ? target.ctasPerCluster / parts : 1;
   for (int64_t depth : listDepths(product, share, target)) {
+    if (isMixed(target, product)) {
+      int64_t steps =
+          std::max<int64_t>({product.depth / depth, product.orderedSplits, 1});
+      addMixedSchedules(schedules, target, multiprocessors, product, share,
+                        {sides, depth, parts, 1, persists},
+                        std::min(room, steps));
+      continue;
+    }
     if (unsigned splits = product.orderedSplits) {
       if (splits <= room)
         schedules.push_back({sides, depth, parts, splits, persists});

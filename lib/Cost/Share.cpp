@@ -5,12 +5,20 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
+#include <cmath>
+
 using namespace quartile;
 using namespace quartile::cost;
 
+static unsigned getMmaBits(const Target &target, const Product &product) {
+  return target.mma.hasBlockScales || product.multipliesFp8
+             ? *llvm::max_element(product.bits)
+             : 16;
+}
+
 Share::Share(const Target &target, const Product &product, Sides sides,
              unsigned parts)
-    : bits(target.mma.hasBlockScales ? *llvm::max_element(product.bits) : 16),
+    : bits(getMmaBits(target, product)),
       accumulators(std::ssize(product.bits) - 1) {
   std::array<FactorShare, 2> factors = {{{.axis = 0}, {.axis = 1}}};
   double scaleBytes = 1.0 / (product.hasMxScales ? mxBlock : 16);
@@ -46,7 +54,7 @@ Share::Share(const Target &target, const Product &product, Sides sides,
   rhs.held = std::max(getSide(rhs).extent, least[1]) >> isPair;
   rhs.multiplied = std::max(rhs.own, least[1]);
   isLhsInRegisters = target.mma.takesLhsFromRegisters && lhs.decoded > 0;
-  mayPermute = isLhsInRegisters && !product.orderedSplits;
+  mayPermute = isLhsInRegisters && !product.orderedSplits && !product.isPacked;
 }
 
 int64_t Share::countStagedRows() const {
@@ -58,6 +66,34 @@ int64_t Share::countCopiedRows() const {
   bool copies =
       mayPermute && isWorthCopying({lhs.held, rhs.held}, /*hasRoom=*/true);
   return copies ? rhs.held * (rhs.count - rhs.decoded) : 0;
+}
+
+bool cost::isMixed(const Target &target, const Product &product) {
+  unsigned bits = getMmaBits(target, product);
+  return target.mma.takesLhsFromRegisters && !product.hasPartialSums &&
+         (product.bits[0] < bits) != (product.bits[1] < bits);
+}
+
+double cost::overlap(double exponent, std::initializer_list<double> times) {
+  double sum = 0;
+  for (double time : times)
+    sum += std::pow(time, exponent);
+  return std::pow(sum, 1 / exponent);
+}
+
+double cost::countMissingBoxRows(const Product &product,
+                                 const Schedule &schedule,
+                                 const FactorShare &factor, double waves) {
+  constexpr double widestBoxBytes = 128;
+  int64_t side = schedule.sides[factor.axis];
+  double missing = 0;
+  for (const Extent &extent : product.extents) {
+    int64_t rows = extent.sides[factor.axis];
+    int64_t lacking = (side - rows % side) % side;
+    missing += lacking / std::min<double>(waves, llvm::divideCeil(rows, side));
+  }
+  return missing / (product.extents.size() * schedule.parts) * factor.rowBytes /
+         widestBoxBytes;
 }
 
 uint64_t cost::countTiles(const Product &product, Sides sides) {

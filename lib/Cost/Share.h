@@ -54,6 +54,20 @@ struct Share {
   int64_t countCopiedRows() const;
 };
 
+/// Whether threads decode one side into the MMA's registers, and nothing else.
+bool isMixed(const Target &target, const Product &product);
+
+/// The time of work that runs at once, as a norm with this exponent.
+double overlap(double exponent, std::initializer_list<double> times);
+
+/// Results are taken to have 16 bits, and sums have 32.
+inline constexpr double resultBytes = 2, sumBytes = 4;
+
+/// The rows of 128 bytes that the slowest CTA lacks for an element of K, on
+/// average: it has the tile at the edge in some of its `waves`.
+double countMissingBoxRows(const Product &product, const Schedule &schedule,
+                           const FactorShare &factor, double waves);
+
 /// How many tiles of these sides cover the product.
 uint64_t countTiles(const Product &product, Sides sides);
 

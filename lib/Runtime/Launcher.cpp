@@ -71,14 +71,27 @@ Advice Launcher::advise(const Arguments &arguments,
   unsigned size = manifest.getClusterSize();
   if (programs == 0 || programs > maxPersistentPrograms)
     return {};
-  if (cost::takesSeveralWaves(programs, size, multiprocessors))
-    return {.persistent = manifest.advisesPersistence};
   bool overflowed = false;
-  int64_t most = manifest.advisedSplits.evaluate(arguments.values,
-                                                 arguments.grid, overflowed);
-  if (overflowed)
-    return {};
-  return {.splits = cost::countSplits(programs, size, most, multiprocessors)};
+  int64_t length = manifest.advisedSplits.evaluate(arguments.values,
+                                                   arguments.grid, overflowed);
+  length = overflowed ? 1 : std::max<int64_t>(length, 1);
+  cost::Spread spread;
+  if (manifest.advisedResidents > 1) {
+    // No rule gives more residents, and an edited manifest must not take long.
+    constexpr unsigned most = 4;
+    spread = cost::chooseSpread(programs, length,
+                                std::min(manifest.advisedResidents, most),
+                                multiprocessors);
+  } else {
+    spread.splits = cost::countSplits(programs, size,
+                                      std::min(length, cost::mostSplits / size),
+                                      multiprocessors);
+  }
+  return {.persistent =
+              manifest.advisesPersistence && spread.residents == 1 &&
+              cost::takesSeveralWaves(programs, size, multiprocessors),
+          .splits = spread.splits,
+          .residents = spread.residents};
 }
 
 DeviceError Launcher::checkGrid(const GridSize &grid) const {

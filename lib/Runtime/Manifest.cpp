@@ -191,6 +191,7 @@ std::string Manifest::toJSON() const {
       {"written", written},
       {"advise_persistent", advisesPersistence},
       {"advise_splits", advisedSplits},
+      {"advise_residents", advisedResidents},
   });
   return text;
 }
@@ -221,6 +222,7 @@ static bool readFields(const json::Value &value, Manifest &manifest,
       !object.mapOptional("dependent_launch", manifest.isDependentLaunch) ||
       !object.mapOptional("advise_persistent", manifest.advisesPersistence) ||
       !object.mapOptional("advise_splits", manifest.advisedSplits) ||
+      !object.mapOptional("advise_residents", manifest.advisedResidents) ||
       !object.mapOptional("written", manifest.written) ||
       !object.mapOptional("disjoint", pairs))
     return false;

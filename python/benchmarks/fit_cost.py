@@ -1,9 +1,9 @@
 """Fits the cost model's constants to the timings of `time_tiles.py`, and reports its error.
 
-    python python/benchmarks/fit_cost.py [timings.jsonl]
+    python python/benchmarks/fit_cost.py [timings.jsonl...]
 
-It needs no GPU. It prints the constants for lib/Cost/Constants.cpp, and the error with the
-built ones and with the new ones. Only the set "fitted" enters the fit.
+It needs no GPU. It prints the constants of lib/Cost/Constants.cpp that each file bears on, and
+the error with the built ones and with the new ones. Only the set "fitted" enters the fit.
 """
 
 import argparse
@@ -19,7 +19,9 @@ from quartile._native import cost
 from quartile.ops import _tiles
 from quartile.ops._work import Extent, Work
 
-RECORDED = Path(__file__).parent / "problems" / "tiles_h100.jsonl"
+RECORDED = [
+    Path(__file__).parent / "problems" / name for name in ("tiles_h100.jsonl", "mixed_h200.jsonl")
+]
 NAMES = [name for name in vars(cost.Constants) if not name.startswith("_")]
 RANKING_WEIGHT = 2
 """An error that differs between the tiles of a product counts this many times."""
@@ -100,16 +102,14 @@ def fit(products: Sequence[Timings]) -> cost.Constants:
     return make_constants([float(f"{value:.3g}") for value in np.exp(point)])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("timings", type=Path, nargs="?", default=RECORDED)
-    sets = load(parser.parse_args().timings)
+def report(path: Path) -> None:
+    sets, built = load(path), cost.Constants()
     fitted = fit(sets["fitted"])
+    print(f"{path.name}:")
     for name in NAMES:
-        print(f"      .{name} = {getattr(fitted, name):g},")
-    for title, constants in ("Built", cost.Constants()), ("New", fitted):
+        if getattr(fitted, name) != getattr(built, name):
+            print(f"      .{name} = {getattr(fitted, name):g},")
+    for title, constants in ("Built", built), ("New", fitted):
         print(f"{title} constants:")
         for name, products in sets.items():
             rms, regrets = judge(products, constants)
@@ -121,6 +121,15 @@ def main() -> None:
             )
     untimed = sum(not each.has_first for products in sets.values() for each in products)
     print(f"Products whose first-ranked tile was not timed, with the built constants: {untimed}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("timings", type=Path, nargs="*", default=RECORDED)
+    for path in parser.parse_args().timings:
+        report(path)
 
 
 if __name__ == "__main__":

@@ -58,10 +58,18 @@ Sides getLeastSides(const MmaTraits &mma, bool isPair);
 /// it, so it must be small: all the more if shared memory is short.
 bool isWorthCopying(Sides sides, bool hasRoom);
 
-/// How many teams of warpgroups share the `slices` of a trip by default, if
-/// threads decode the left factor of `accumulators` with these sides.
-unsigned chooseTeams(const MmaTraits &mma, Sides sides, int64_t accumulators,
-                     int64_t slices);
+/// How many sets of warpgroups an SM should have for `accumulators` with these
+/// sides, if threads decode their left factors. A set is a resident or a team.
+unsigned countDecoderSets(const MmaTraits &mma, Sides sides,
+                          int64_t accumulators);
+
+/// How many of those `sets` are teams of one CTA, whose trips have `slices`.
+unsigned chooseTeams(unsigned sets, unsigned residents, int64_t slices);
+
+/// Whether TMA should store this many sums, beside decoding threads.
+inline bool isWorthStoringAsync(int64_t sums) {
+  return sums >= int64_t{128} * 128;
+}
 
 } // namespace quartile::cost
 

@@ -1,6 +1,6 @@
 //===- Estimate.h - How long a tiled product takes --------------*- C++ -*-===//
 //
-// Predictions, never measurements. The constants are fitted to an H100, by the
+// Predictions, never measurements. The constants are fitted to Hopper, by the
 // method in docs/performance.md, and are assumed for other GPUs.
 //
 //===----------------------------------------------------------------------===//
@@ -35,6 +35,10 @@ struct Product {
   bool allowsClusters = true;
   /// Unless it is 0, sums are ordered, and K is split this many ways.
   unsigned orderedSplits = 0;
+  /// Whether the narrowest operand lies in the order that threads decode.
+  bool isPacked = false;
+  /// Whether it is decoded to FP8, and the other is FP8 without block scales.
+  bool multipliesFp8 = false;
 };
 
 /// A program's tile, and the options that it is launched with.
@@ -44,6 +48,7 @@ struct Schedule {
   unsigned parts = 1;
   unsigned splits = 1;
   bool isPersistent = false;
+  unsigned residents = 1;
 };
 
 /// What the published rates do not say. Cycles are those of one SM.
@@ -86,6 +91,51 @@ struct Constants {
   double clusterMicroseconds;
   double storeBytesPerCycle;
   double exchangeBytesPerCycle;
+
+  //===--- Mixed products, of which threads decode only one side ----------===//
+
+  /// Cycles of the threads to decode an element: packed, packed to FP8, with K
+  /// permuted, and in the stored order.
+  double packedCycles;
+  double packedFp8Cycles;
+  double permutedCycles;
+  double storedCycles;
+  /// Cycles that each step of the K loop takes from a warpgroup.
+  double groupStepCycles;
+  /// What an SM with one decoding warpgroup loses. More of them divide it.
+  double exposedWaits;
+  /// Cycles to copy or decode an element of the other factor for the MMA.
+  double restagingCycles;
+  /// An MMA's time, over that at the clock which the rated figure implies.
+  double tensorTime;
+  /// The factors on a loop whose ring has only the least slots, and on one
+  /// whose sums leave no registers to decode ahead.
+  double shallowSlowdown;
+  double crowdedSlowdown;
+  /// These are like their namesakes above.
+  double mixedDramSlowdown;
+  double mixedFetchBytesPerCycle;
+  double mixedMissingRowCycles;
+  double mixedThreadOverlap;
+  double mixedUnitOverlap;
+  /// Cycles that the load warp needs for a step, however little it loads.
+  double loadStepCycles;
+  /// The first step waits for its loads, which all SMs make at once.
+  double firstStepBytesPerCycle;
+  /// To start and end a launch whose CTAs have their SMs alone, or share them,
+  /// and to start a further wave of CTAs.
+  double aloneMicroseconds;
+  double sharingMicroseconds;
+  double waveMicroseconds;
+  /// For each program, for a cluster, and for each further split.
+  double programMicroseconds;
+  double exchangeMicroseconds;
+  double splitMicroseconds;
+  /// The rates at which sums are added up and stored.
+  double splitBytesPerCycle;
+  double teamBytesPerCycle;
+  double threadStoreBytesPerCycle;
+  double asyncStoreBytesPerCycle;
 
   static const Constants &getFitted();
 };

@@ -42,8 +42,11 @@ struct FailedGuards {
 struct Advice {
   bool persistent = false;
   unsigned splits = 1;
+  unsigned residents = 1;
 
-  explicit operator bool() const { return persistent || splits > 1; }
+  explicit operator bool() const {
+    return persistent || splits > 1 || residents > 1;
+  }
 };
 
 /// One compiled kernel on one device.

@@ -107,6 +107,8 @@ struct Manifest {
   /// grid of several waves, or on one that leaves SMs idle.
   bool advisesPersistence = false;
   HostExpr advisedSplits = {HostExpr::Kind::Constant, 1};
+  /// The most CTAs that are worth putting on an SM, to fill all evenly.
+  unsigned advisedResidents = 1;
 
   unsigned getClusterSize() const {
     return cluster[0] * cluster[1] * cluster[2];

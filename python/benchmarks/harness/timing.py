@@ -128,19 +128,6 @@ class Bench:
         result.microseconds = taken
         return result
 
-    def survey(self, candidate: Candidate) -> list[float | None]:
-        """A brief timing of each configuration, in microseconds. None if it does not fit."""
-        times = []
-        for config in candidate.configs:
-            trial = _try(candidate, config)
-            if "fault" in trial:
-                raise RuntimeError(f"{self._problem}, {config}: {trial['fault']}")
-            if "error" not in trial:
-                times.append(None)
-                continue
-            times.append(self._capture(candidate, config).time(SEARCH_REPLAYS) - self._spacer)
-        return times
-
     def _capture(self, candidate: Candidate, config: Config) -> _Graph:
         calls = self._rotation(candidate.inputs)
         return _Graph([functools.partial(candidate.run, *inputs, **config) for inputs in calls])

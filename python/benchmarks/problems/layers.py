@@ -4,19 +4,30 @@ The two sets share no model.
 """
 
 import itertools
+import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 TOKENS = [(2, 6, 12, 16), (24, 32, 48, 64), (96, 128, 200, 256), (384, 512, 1000, 2048, 4096)]
 """Each weight meets one number of rows from each of these ranges."""
 FORMATS = [
-    *[("nvfp4", "nvfp4"), ("float16", "nvfp4"), ("float16", "float16")] * 3,
+    *[("nvfp4", "nvfp4"), ("float16", "float16")] * 3,
     ("mxfp4", "mxfp4"),
     ("mxfp8", "mxfp8"),
-    ("bfloat16", "mxfp4"),
-    ("float16", "mxfp4"),
+    ("float16", "mxfp8"),
 ]
+MIXED_TOKENS = [
+    *[(1, 2, 5, 8), (11, 16, 23, 32), (40, 49, 64, 77), (100, 128, 150, 200)],
+    *[(256, 300, 384, 500), (700, 1000, 1500, 2048, 4096)],
+]
+MIXED_FORMATS = [
+    *[("bfloat16", "packed nvfp4"), ("bfloat16", "packed mxfp4"), ("row mxfp8", "packed mxfp4")]
+    * 2,
+    *[("bfloat16", "packed nvfp4"), ("float16", "packed nvfp4"), ("float16", "packed mxfp4")],
+    *[("bfloat16", "nvfp4"), ("float16", "nvfp4"), ("bfloat16", "mxfp4"), ("float16", "nvfp4")],
+]
+"""Threads decode only the weights. The estimate has constants of its own for these."""
 MOST_FLOPS = 3e11
 
 
@@ -75,15 +86,45 @@ HELD_OUT = {
 }
 
 
-def products(models: dict[str, list[Weight]]) -> Iterator[Product]:
-    rng, formats = random.Random(0), itertools.cycle(FORMATS)
-    for weight, choices in itertools.product(itertools.chain(*models.values()), TOKENS):
+def _served(hidden: int, qkv: int, inner: int) -> list[Weight]:
+    """As a server has them, with the gate and "up" in one matrix."""
+    shapes = (qkv, hidden), (hidden, hidden), (2 * inner, hidden), (hidden, inner)
+    return [Weight("gemm", *shape) for shape in shapes]
+
+
+MIXED_FITTED = {
+    "Llama 3.2 1B": _served(2048, 3072, 8192),
+    "Qwen2.5 7B": _served(3584, 4608, 18944),
+    "Llama 2 13B": _served(5120, 15360, 13824),
+    "Llama 2 7B": [Weight("gemm", 12288, 4096), Weight("gemm", 4096, 11008)],
+    "Qwen3 4B": _dense(2560, 6144, 9728),
+    "Llama 3 70B, a quarter": [Weight("gemm", 2560, 8192), Weight("gemm", 8192, 7168)],
+    "DeepSeek-V3's attention": [Weight("gemm", 1536, 7168), Weight("gemm", 24576, 1536)],
+    "Mixtral 8x7B, a quarter": _experts(4096, 3584, 3)[:1],
+}
+MIXED_HELD_OUT = {
+    "Phi-3 mini": _served(3072, 9216, 8192),
+    "Gemma 3 27B": _served(5376, 8192, 21504),
+    "Qwen2.5 1.5B": _dense(1536, 2048, 8960),
+    "Qwen2.5 72B": [Weight("gemm", 10240, 8192), Weight("gemm", 8192, 29568)],
+    "gpt-oss 20B's attention": [Weight("gemm", 5120, 2880), Weight("gemm", 2880, 4096)],
+}
+
+
+def products(
+    models: dict[str, list[Weight]],
+    tokens: Sequence[Sequence[int]] = TOKENS,
+    pairs: Sequence[tuple[str, str]] = FORMATS,
+) -> Iterator[Product]:
+    rng, formats = random.Random(0), itertools.cycle(pairs)
+    for weight, choices in itertools.product(itertools.chain(*models.values()), tokens):
         # Experts get uneven shares of the tokens.
         spread = 0.5 * (weight.groups > 1)
         shares = [rng.uniform(1 - spread, 1 + spread) for _ in range(weight.groups)]
         pair = next(formats)
         options = [
-            Product(weight.kind, pair, tuple(max(round(m * s), 2) for s in shares), *weight[1:3])
+            Product(weight.kind, pair, tuple(math.ceil(m * s) for s in shares), *weight[1:3])
             for m in choices
         ]
-        yield rng.choice([each for each in options if each.flops <= MOST_FLOPS])
+        if small := [each for each in options if each.flops <= MOST_FLOPS]:
+            yield rng.choice(small)

@@ -37,7 +37,7 @@ _OPERATORS = {
 _KNOWN_FIELDS = {
     *("version", "entry", "target", "threads", "cluster", "shared_bytes"),
     *("arguments", "divisibility", "tensor_maps", "non_negative", "disjoint", "written"),
-    *("persistent", "dependent_launch", "advise_persistent", "advise_splits"),
+    *("persistent", "dependent_launch", "advise_persistent", "advise_splits", "advise_residents"),
 }
 _GRID = ("grid_x", "grid_y", "grid_z")
 _MOST_PERSISTENT_PROGRAMS = 2**31 - 2**16

@@ -29,6 +29,8 @@ class Product:
         has_partial_sums: bool,
         allows_clusters: bool,
         ordered_splits: int,
+        is_packed: bool,
+        multiplies_fp8: bool,
         /,
     ) -> None: ...
 
@@ -38,8 +40,16 @@ class Schedule:
     parts: int
     splits: int
     is_persistent: bool
+    residents: int
     def __init__(
-        self, sides: Sequence[int], depth: int, parts: int, splits: int, is_persistent: bool, /
+        self,
+        sides: Sequence[int],
+        depth: int,
+        parts: int,
+        splits: int,
+        is_persistent: bool,
+        residents: int,
+        /,
     ) -> None: ...
 
 def count_ordered_splits(columns: int, depth: int, multiprocessors: int, /) -> int: ...

@@ -129,17 +129,20 @@ class JITFunction(_frontend.KernelSource, Launchable):
         may_alias: bool,
         persistent: bool,
         split_k: int,
+        residents: int,
     ) -> _Variant:
         """Called by the launcher, with an entry for each parameter and then each option.
 
-        The last two arguments are what a variant without them advised for the grid.
+        The last three arguments are what a variant without them advised for the grid.
         """
         arguments = dict(zip(self.arg_names, signature, strict=False))
         given = zip(self._options, signature[len(arguments) :], strict=True)
         checked = {name: self._option(name, value) for name, value in given if value is not None}
         options = Options(**checked, no_tma=no_tma, unguarded=unguarded, may_alias=may_alias)
-        if persistent or split_k > 1:
+        if persistent or split_k > 1 or residents > 1:
             advised = replace(options, persistent=persistent, split_k=split_k)
+            if residents > 1:
+                advised = replace(advised, residents=residents)
             with contextlib.suppress(OutOfResources):
                 return self._compile(arguments, advised, backend)
         try:

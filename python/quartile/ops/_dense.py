@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from .. import _arrays
 from .._arrays import Array
+from .._formats.tensor import dequantize
 from .._runtime.jit import JITFunction
 from .._tracing import traceable
 from ..errors import ArgumentError
@@ -16,6 +21,8 @@ from ._overlap import check_disjoint
 from ._plans import Plan, argument, make_plan, remembered
 
 _COPIED_TILE = 32, 128
+_DECODED_ROWS = {"bfloat16": 2048, "float16": 4096}
+"""From here a pass over the weights costs less than decoding them for each tile of rows."""
 
 
 def _plan(factors: Sequence[Operand], added: Sequence[Operand], c: Operand, is_given: bool) -> Plan:
@@ -26,13 +33,26 @@ def _plan(factors: Sequence[Operand], added: Sequence[Operand], c: Operand, is_g
     return make_plan(factors, [c], True)._replace(apart=apart)
 
 
+def _repays_decoding(a: Operand, b: Operand) -> bool:
+    """Whether so many rows meet `b` that its values should be written out, in the type of `a`."""
+    if a.is_scaled or not b.is_scaled or b.value._is_packed or len(b.shape) > 2 or 0 in b.shape:
+        return False
+    is_exact = a.kind == "bfloat16" or b.kind == "nvfp4"
+    can_allocate = isinstance(b.value.data, np.ndarray) or _arrays.is_torch(b.value.data)
+    return is_exact and can_allocate and math.prod(a.shape[:-1]) >= _DECODED_ROWS[a.kind]
+
+
 @remembered
 def _plan_gemm(a: Matrix, b: Matrix, bias: Array | None, out: Matrix | None, dtype: Any) -> Plan:
     factors = left, right = _operands.factor("a", a), _operands.factor("b", b)
     shape = _operands.product_shape(left, right)
     added = [] if bias is None else [_operands.bias(bias, shape[-1], left)]
     c = _operands.result("out", out, dtype, shape, factors)
-    return _plan(factors, added, c, out is not None)
+    plan = _plan(factors, added, c, out is not None)
+    if not _repays_decoding(left, right):
+        return plan
+    values = right._replace(value=a, kind=left.kind)
+    return plan._replace(decoded=make_plan((left, values), [c], plan.apart is not None))
 
 
 @remembered
@@ -86,7 +106,11 @@ def gemm(
         out_dtype: float16, bfloat16 or float32. By default that of `out`, or else
             float16 unless an operand is bfloat16.
     """
-    return _run(_kernels.gemm, _plan_gemm(a, b, bias, out, out_dtype), (a, b, bias), out)
+    plan = _plan_gemm(a, b, bias, out, out_dtype)
+    if plan.decoded and not is_batch_invariant():
+        values = dequantize(b._with_global_scale(None), a.dtype)
+        return _run(_kernels.decoded_gemm, plan.decoded, (a, values, b, bias), out)
+    return _run(_kernels.gemm, plan, (a, b, bias), out)
 
 
 @traceable

@@ -76,12 +76,30 @@ def copy(sums, c, BM: tl.constexpr, BN: tl.constexpr):
 
 
 @jit
+def add_bias(acc, bias, n):
+    if bias is not None:
+        acc += bias.load((n,), (acc.shape[1],)).to(tl.float32)[None, :]
+    return acc
+
+
+@jit
 def gemm(a, b, bias, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, EVICT: tl.constexpr):
     batch, m, n = locate(tl.program_id(0), c, BM, BN)
     acc = multiply(a, b, batch, m, n, BM, BN, BK, EVICT)
-    if bias is not None:
-        acc += bias.load((n,), (BN,)).to(tl.float32)[None, :]
-    store(c, (*batch, m, n), acc)
+    store(c, (*batch, m, n), add_bias(acc, bias, n))
+
+
+@jit
+def decoded_gemm(
+    a, values, b, bias, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, EVICT: tl.constexpr
+):
+    """`values` are those of `b`, without its global scale."""
+    batch, m, n = locate(tl.program_id(0), c, BM, BN)
+    acc = multiply(a, values, batch, m, n, BM, BN, BK, EVICT)
+    scale = b.load_global_scale((n, 0), (BN, BK))
+    if scale is not None:
+        acc *= scale.T if len(scale.shape) > 0 else scale
+    store(c, (*batch, m, n), add_bias(acc, bias, n))
 
 
 @jit

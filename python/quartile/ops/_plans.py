@@ -17,6 +17,7 @@ from .._formats.tensor import ScaledTensor
 from .._native import runtime
 from .._runtime import backend
 from ..errors import LaunchError
+from ..language._packed_views import CODED, NARROW
 from . import _tiles
 from ._invariance import is_batch_invariant
 from ._operands import Matrix, Operand, Shape
@@ -50,6 +51,8 @@ class Plan(NamedTuple):
     """Whether all rows meet a `b` of one shape, on which a batch-invariant split may depend."""
     apart: Plan | None = None
     """If the result lies between the elements of an input: the plan for one that does not."""
+    decoded: Plan | None = None
+    """If `b` may be decoded once beforehand: the plan for its 16-bit values."""
 
     def choose_tile(self) -> Tile:
         place, work = backend.for_device(self.device), self.work
@@ -72,14 +75,18 @@ def make_plan(
         extents = [Extent(math.prod(c.shape[:-2]), *c.shape[-2:]) for c in results]
     kinds = {each.kind for each in factors}
     has_mx_scales = not kinds.isdisjoint(("mxfp4", "mxfp8"))
+    layouts = {each.value._scale_layout for each in factors if each.is_scaled}
+    is_packed = not layouts.isdisjoint((CODED, NARROW))
     work = Work(
         extents=tuple(each for each in extents if 0 not in each),
         depth=factors[0].shape[-1],
         bits=tuple(each.bits for each in factors),
         least_columns=results[0].block,
         has_mx_scales=has_mx_scales,
-        has_partial_sums=has_mx_scales and "float16" in kinds,
+        has_partial_sums=kinds == {"float16", "mxfp8"},
         allows_clusters=not is_interleaved and not any(map(_has_blocked_scales, results)),
+        is_packed=is_packed,
+        multiplies_fp8=layouts == {"row", NARROW},
     )
     return Plan(tuple(Result(c.shape, c.kind) for c in results), factors[0].device, work)
 

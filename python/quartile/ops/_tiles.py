@@ -51,8 +51,9 @@ def _fitted_sides(extent: int) -> list[int]:
 
 def _shapes(work: Work) -> list[tuple[int, int]]:
     heights, widths = _sides(work, work.height, 1), _sides(work, work.width, work.least_columns)
-    # 16-bit rows that meet decoded weights lie along N, which may be any multiple of 8.
-    if work.bits[0] == 16 > work.bits[1] and work.least_columns == 1 and not work.has_partial_sums:
+    # Plain rows that meet decoded weights lie along N, which may be any multiple of 8.
+    is_mixed = work.bits[0] > work.bits[1] and (work.bits[0] == 16 or work.multiplies_fp8)
+    if is_mixed and work.least_columns == 1 and not work.has_partial_sums:
         heights = sorted({*heights, *_fitted_sides(work.height)})
     shapes = list(itertools.product(heights, widths))
     # Only whole atoms of scales can be entered half-way.
@@ -84,6 +85,7 @@ def _tile(work: Work, schedule: cost.Schedule) -> Tile:
         is_persistent=schedule.is_persistent,
         evictions=_evictions(work, rows, columns),
         is_ordered=work.ordered_splits > 0,
+        residents=schedule.residents,
     )
 
 

@@ -29,13 +29,17 @@ class Work(NamedTuple):
     """Whether the compiler can tell that CTAs which share a tile write apart."""
     ordered_splits: int = 0
     """Unless it is 0, sums are ordered, and K is split this many ways whatever the tile."""
+    is_packed: bool = False
+    multiplies_fp8: bool = False
+    """Whether packed weights are decoded to FP8, for rows of FP8 that need no decoding."""
 
     @property
     def product(self) -> cost.Product:
         """As the cost model takes it."""
         extents = [cost.Extent(each.copies, (each.rows, each.columns)) for each in self.extents]
         switches = self.has_mx_scales, self.has_partial_sums, self.allows_clusters
-        return cost.Product(extents, self.depth, self.bits, *switches, self.ordered_splits)
+        forms = self.ordered_splits, self.is_packed, self.multiplies_fp8
+        return cost.Product(extents, self.depth, self.bits, *switches, *forms)
 
     @property
     def height(self) -> int:
@@ -66,11 +70,13 @@ class Tile(NamedTuple):
     evictions: tuple[str, str] = ("", "")
     """The eviction policies of `a` and `b`."""
     is_ordered: bool = False
+    residents: int = 1
 
     @property
     def schedule(self) -> tuple[int, ...]:
         """What the cost model chose."""
-        return self.rows, self.columns, self.depth, self.parts, self.splits, self.is_persistent
+        spread = self.parts, self.splits, self.is_persistent, self.residents
+        return self.rows, self.columns, self.depth, *spread
 
     @property
     def constants(self) -> tuple[object, ...]:
@@ -85,4 +91,5 @@ class Tile(NamedTuple):
             "split_k": self.splits,
             "persistent": self.is_persistent,
             "ordered_sums": self.is_ordered or None,
+            "residents": self.residents if self.residents > 1 else None,
         }

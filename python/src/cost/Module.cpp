@@ -64,6 +64,33 @@ static void bindConstants(py::module_ &module) {
   FIELD(clusterMicroseconds);
   FIELD(storeBytesPerCycle);
   FIELD(exchangeBytesPerCycle);
+  FIELD(packedCycles);
+  FIELD(packedFp8Cycles);
+  FIELD(permutedCycles);
+  FIELD(storedCycles);
+  FIELD(groupStepCycles);
+  FIELD(exposedWaits);
+  FIELD(restagingCycles);
+  FIELD(tensorTime);
+  FIELD(shallowSlowdown);
+  FIELD(crowdedSlowdown);
+  FIELD(mixedDramSlowdown);
+  FIELD(mixedFetchBytesPerCycle);
+  FIELD(mixedMissingRowCycles);
+  FIELD(mixedThreadOverlap);
+  FIELD(mixedUnitOverlap);
+  FIELD(loadStepCycles);
+  FIELD(firstStepBytesPerCycle);
+  FIELD(aloneMicroseconds);
+  FIELD(sharingMicroseconds);
+  FIELD(waveMicroseconds);
+  FIELD(programMicroseconds);
+  FIELD(exchangeMicroseconds);
+  FIELD(splitMicroseconds);
+  FIELD(splitBytesPerCycle);
+  FIELD(teamBytesPerCycle);
+  FIELD(threadStoreBytesPerCycle);
+  FIELD(asyncStoreBytesPerCycle);
 #undef FIELD
 }
 
@@ -74,14 +101,15 @@ PYBIND11_MODULE(cost, module) {
   py::class_<Extent>(module, "Extent").def(py::init<int64_t, Sides>());
   py::class_<Product>(module, "Product")
       .def(py::init<std::vector<Extent>, int64_t, std::vector<unsigned>, bool,
-                    bool, bool, unsigned>());
+                    bool, bool, unsigned, bool, bool>());
   py::class_<Schedule>(module, "Schedule")
-      .def(py::init<Sides, int64_t, unsigned, unsigned, bool>())
+      .def(py::init<Sides, int64_t, unsigned, unsigned, bool, unsigned>())
       .def_readonly("sides", &Schedule::sides)
       .def_readonly("depth", &Schedule::depth)
       .def_readonly("parts", &Schedule::parts)
       .def_readonly("splits", &Schedule::splits)
-      .def_readonly("is_persistent", &Schedule::isPersistent);
+      .def_readonly("is_persistent", &Schedule::isPersistent)
+      .def_readonly("residents", &Schedule::residents);
 
   module.def("count_ordered_splits", &countOrderedSplits);
   module.def("estimate_microseconds", &estimateMicroseconds);

@@ -262,7 +262,7 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
     if (!variant) {
       variant = kernel.attr("_make_variant")(
           signature.describe(), backend.object, noTma, unguarded, mayAlias,
-          advice.persistent, advice.splits);
+          advice.persistent, advice.splits, advice.residents);
       variants[key] = variant;
     }
 
@@ -290,6 +290,7 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
       advice = launcher.advise(arguments, backend.multiprocessors);
       if (advice) {
         signature.addToKey(py::int_(advice.splits));
+        signature.addToKey(py::int_(advice.residents));
         continue;
       }
     }

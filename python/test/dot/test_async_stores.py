@@ -112,7 +112,9 @@ def test_the_compilers_rule(target, rng):
     assert is_chosen(persistent=True) == (target == "sm_90a")
     assert not is_chosen(persistent=False)
     assert not is_chosen(persistent=True, rows=64)
-    assert not is_chosen(persistent=True, b=random_scaled(rng, (256, 256))[0])
+    weights = random_scaled(rng, (256, 256))[0]
+    assert is_chosen(b=weights) == (target == "sm_90a")
+    assert not is_chosen(persistent=True, b=weights, swap_operands=False)
     assert not is_chosen(persistent=True, async_stores=False)
     assert not is_chosen(persistent=True, warp_specialize=False)
 

@@ -125,3 +125,41 @@ def test_gathered_rows_skip_the_padding_too(device, rng):
     found, compiled = run(device, gathering_gemm, (*inputs, picks), (75, 128), (40, 128, 128))
     np.testing.assert_array_equal(found, wanted[picks])
     assert mma_columns(compiled) <= {40}
+
+
+def check_packed(device, rng, shape, tile, dtype=np.float32, **options):
+    (x, w), wanted = operands(rng, *shape)
+    inputs = x, qt.pack(w, target="sm_90a")
+    found, compiled = run(device, wide_gemm, inputs, shape[:2], tile, dtype=dtype, **options)
+    np.testing.assert_array_equal(found, wanted.astype(dtype))
+    return compiled
+
+
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("tokens", [72, 128, 176, 200])
+def test_tma_stores_only_the_used_rows(device, rng, tokens, dtype):
+    compiled = check_packed(device, rng, (2 * tokens + 5, 272, 128), (tokens, 128, 64), dtype)
+    if compiled.target == "sm_90a":
+        assert any("'c' is stored by TMA" in remark for remark in compiled.remarks)
+
+
+def test_small_tiles_of_packed_weights_get_teams(device, rng):
+    compiled = check_packed(device, rng, (5, 200, 960), (8, 64, 512))
+    if compiled.target == "sm_90a":
+        assert any("4 teams" in remark for remark in compiled.remarks)
+        assert "prefetch.tensor.3d" not in compiled.asm["ptx"]
+
+
+@pytest.mark.parametrize(("splits", "residents"), [(1, 4), (3, 2), (2, 3)])
+def test_splits_may_share_sms(device, rng, splits, residents):
+    check_packed(device, rng, (5, 200, 960), (8, 64, 256), split_k=splits, residents=residents)
+
+
+@pytest.mark.parametrize("programs", [20, 48, 72, 96, 150, 304])
+def test_the_launcher_fills_the_sms_with_small_tiles(programs):
+    with qt.simulate("sm_90a"):
+        w = qt.pack(qt.quantize(np.ones((64, 8192), np.float32), "nvfp4"))
+        x, c = (qt.view(np.empty((16, n), np.float16)) for n in (8192, 64))
+        compiled = wide_gemm.warmup(x, w, c, 16, 64, 256, grid=(1, programs))
+    ctas = programs * compiled.metadata.num_ctas
+    assert ctas / (132 * qt.cdiv(ctas, 132)) > 0.8

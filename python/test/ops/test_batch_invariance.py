@@ -64,6 +64,18 @@ def test_a_long_k_is_still_split(device, rng, kind):
         assert qt.ops._dense._plan_gemm(a.all(), w, None, None, None).choose_tile().splits == 2
 
 
+@pytest.mark.parametrize("kinds", [("bfloat16", "nvfp4"), ("float16", "mxfp4"), ("row", "mxfp4")])
+def test_packed_weights(device, rng, kinds):
+    a = Rows(device, rng, (140, 4224), "bfloat16" if kinds[0] == "row" else kinds[0])
+    w = qt.pack(device.put(qt.quantize(rng.standard_normal((64, 4224)), kinds[1])))
+
+    def multiply(rows):
+        x = qt.quantize(a[rows], "mxfp8", scale_layout="row") if kinds[0] == "row" else a[rows]
+        return qt.ops.gemm(x, w, out_dtype="float32")
+
+    assert_invariant(device, multiply)
+
+
 def test_a_result_between_the_rows_of_an_input(device, rng):
     both = device.put(rng.standard_normal((20, 4096 + 64)).astype(np.float16))
     w = device.put(qt.quantize(rng.standard_normal((64, 4096)), "nvfp4"))

@@ -91,3 +91,21 @@ def test_the_output_may_interleave_with_an_operand(target, rng):
     x, c = both[:, :64], both[:, 64:]
     qt.ops.gemm(x, x, out=c)
     np.testing.assert_array_equal(c, x @ x.T)
+
+
+@pytest.mark.parametrize("scale", [None, 0.5, "row"])
+@pytest.mark.parametrize("kinds", [("bfloat16", "mxfp4"), ("float16", "nvfp4")], ids="-".join)
+def test_many_rows_decode_the_weights_once(device, rng, monkeypatch, kinds, scale):
+    monkeypatch.setattr(qt.ops._dense, "_DECODED_ROWS", dict.fromkeys(kinds, 300))
+    (a, x), (b, y) = (
+        make(device, rng, (3, 101, 96), kinds[0]),
+        make(device, rng, (73, 96), kinds[1]),
+    )
+    factors = 2.0 ** rng.integers(-2, 3, (73, 1)).astype(np.float32) if scale == "row" else scale
+    b = qt.ScaledTensor(
+        b.data, b.scales, b.format, scale_layout="blocked", global_scale=device.put(factors)
+    )
+    out = Framed(device, (3, 101, 73))
+    qt.ops.gemm(a, b, out=out.array)
+    assert qt.ops._dense._plan_gemm(a, b, None, out.array, None).decoded
+    assert_product(out.read(), x, y if scale is None else y * factors)

@@ -9,7 +9,7 @@ from ops_support import HALVES, PAIRS
 
 import fit_cost
 import quartile as qt
-from problems import layers, shapes
+from problems import layers, models, shapes
 from quartile._native import cost
 from quartile.ops import _dense, _kernels, _plans, _tiles
 from quartile.ops._work import Extent, Work
@@ -33,6 +33,10 @@ def test_every_kind_of_work_has_a_tile(target):
         work = Work((Extent(1, rows, columns),), 2880, (a, *[b] * weights), block)
         assert _tiles.candidates(work, target, 132)
         assert _tiles.candidates(work._replace(allows_clusters=False), target, 1)
+        if min(a, b) == 4 and target == "sm_90a":
+            assert _tiles.candidates(work._replace(is_packed=True), target, 132)
+        for splits in 1, 4:
+            assert _tiles.candidates(work._replace(ordered_splits=splits), target, 132)
         if (a == 16) != (b == 16):
             assert _tiles.candidates(work._replace(has_partial_sums=True), target, 132)
 
@@ -77,18 +81,41 @@ def test_every_candidate_fills_the_rows_of_an_mma(target):
 
 
 def test_the_manual_gives_the_error_of_the_built_constants():
-    page = (fit_cost.RECORDED.parents[3] / "docs" / "performance.md").read_text(encoding="utf-8")
-    for name, products in fit_cost.load(fit_cost.RECORDED).items():
-        rms, regrets = fit_cost.judge(products, cost.Constants())
-        figures = [f"{each:.1%}" for each in (rms, regrets.mean(), regrets.max())]
-        [row] = re.findall(rf"(?im)^\| {name} \|.*", page)
-        assert re.findall(r"[\d.]+%", row) == figures
+    page = (fit_cost.RECORDED[0].parents[3] / "docs" / "performance.md").read_text(encoding="utf-8")
+    found = [
+        re.findall(r"[\d.]+%", row)
+        for row in re.findall(r"(?m)^.*\| (?:Fitted|Held out) \|.*", page)
+    ]
+    errors = [
+        fit_cost.judge(products, cost.Constants())
+        for path in fit_cost.RECORDED
+        for products in fit_cost.load(path).values()
+    ]
+    assert found == [[f"{x:.1%}" for x in (rms, each.mean(), each.max())] for rms, each in errors]
+
+
+def test_mixed_products_are_fitted_on_shapes_of_their_own():
+    fitted, held_out = (
+        {weight[1:3] for weights in sets.values() for weight in weights}
+        for sets in (layers.MIXED_FITTED, layers.MIXED_HELD_OUT)
+    )
+    assert not fitted & (held_out | {(each.columns, each.depth) for each in models.DENSE})
+
+
+def test_long_packed_weights_fill_the_sms_at_any_shape():
+    shares = []
+    for columns, depth in itertools.product(range(2048, 30000, 1408), (13824, 28672)):
+        work = Work((Extent(1, 16, columns),), depth, (16, 4), is_packed=True)
+        tile = _tiles.choose(work, "sm_90a", 132)
+        ctas = tile.copies * tile.splits
+        shares.append(ctas / (132 * qt.cdiv(ctas, 132)))
+    assert min(shares) > 0.7 and np.mean(shares) > 0.85
 
 
 def test_the_model_is_fitted_and_judged_on_shapes_of_their_own():
     fitted, held_out = (
-        {weight[1:3] for weights in models.values() for weight in weights}
-        for models in (layers.FITTED, layers.HELD_OUT)
+        {weight[1:3] for weights in sets.values() for weight in weights}
+        for sets in (layers.FITTED, layers.HELD_OUT)
     )
     benchmark = {each[1:] for each in [*shapes.GEMM, *shapes.DUAL, *shapes.GROUPED]}
     benchmark |= {(4096, 4096), (8192, 8192), (1024, 7168)}

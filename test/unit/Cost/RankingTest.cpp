@@ -50,6 +50,20 @@ TEST(Ranking, SplitsOnlyWhatRunsAtOnceAndHasAStepForEach) {
   }
 }
 
+TEST(Ranking, SharesSmsOnlyAmongSmallTilesOfPackedWeights) {
+  const Target &target = *Target::lookup("sm_90a");
+  auto sharesSms = [&](Product product) {
+    return std::ranges::any_of(rank(target, product), [](const Schedule &each) {
+      return each.residents > 1;
+    });
+  };
+  Product product = {
+      .extents = {{1, {64, 20000}}}, .depth = 4096, .bits = {16, 4}};
+  EXPECT_FALSE(sharesSms(product));
+  product.isPacked = true;
+  EXPECT_TRUE(sharesSms(product));
+}
+
 TEST(Estimate, NeverBeatsTheRatedFigures) {
   for (const Target &target : Target::getAll()) {
     const Rates &rates = target.rates;

@@ -39,11 +39,29 @@ TEST(DotRules, TransposeToPadLessAndThenToStageLess) {
 }
 
 TEST(GridRules, SplitWhileAllProgramsRunAtOnce) {
-  EXPECT_EQ(countSplits(13, 1, 8, 132), 8u);
-  EXPECT_EQ(countSplits(14, 1, 8, 132), 4u);
-  EXPECT_EQ(countSplits(14, 2, 4, 132), 2u);
-  EXPECT_EQ(countSplits(1, 1, 3, 132), 2u);
+  EXPECT_EQ(countSplits(15, 1, 8, 132), 8u);
+  EXPECT_EQ(countSplits(16, 1, 8, 132), 6u);
+  EXPECT_EQ(countSplits(16, 2, 4, 132), 3u);
+  EXPECT_EQ(countSplits(1, 1, 3, 132), 3u);
   EXPECT_EQ(countSplits(67, 1, 8, 132), 1u);
   EXPECT_EQ(countSplits(1, 1, 8, 1), 1u);
   EXPECT_EQ(countSplits(0, 1, INT64_MAX, 132), 1u);
+}
+
+TEST(GridRules, CountTheClustersThatTheDriverDoesOnAnH200) {
+  constexpr unsigned counts[2][8] = {{132, 66, 39, 30, 22, 17, 15, 15},
+                                     {264, 132, 79, 62, 47, 39, 32, 30}};
+  for (unsigned residents : {1, 2})
+    for (unsigned size = 1; size <= 8; ++size)
+      EXPECT_EQ(countClusters(size, 132, residents),
+                counts[residents - 1][size - 1]);
+}
+
+TEST(GridRules, SpreadSmallProgramsEvenly) {
+  constexpr int64_t length = 16;
+  for (uint64_t programs = 16; programs < 600; ++programs) {
+    auto [splits, residents] = chooseSpread(programs, length, 4, 132);
+    double taken = 1.0 * countTurns(programs, splits, residents, 132) / splits;
+    EXPECT_GT(programs / 132.0 / taken, 0.7) << programs;
+  }
 }

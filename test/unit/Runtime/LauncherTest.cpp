@@ -160,7 +160,7 @@ TEST_F(LauncherTest, AdviceDependsOnTheGrid) {
   EXPECT_EQ(advise(132, 8), std::pair(false, 1u));
   EXPECT_EQ(advise(66, 8), std::pair(false, 2u));
   EXPECT_EQ(advise(4, 8), std::pair(false, 8u));
-  EXPECT_EQ(advise(4, 7), std::pair(false, 4u));
+  EXPECT_EQ(advise(4, 7), std::pair(false, 7u));
   EXPECT_EQ(advise(0, 8), std::pair(false, 1u));
 }
 

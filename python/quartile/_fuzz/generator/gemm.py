@@ -116,6 +116,8 @@ def write_gemm(draft: Draft) -> None:
     depth = draw_depth(draft, kinds, height * dots, width * dots, draft.between(1, 5))
     if has_teams:
         draft.features.add("spare warps")
+        for name in ("swap_operands", "num_ctas", "warp_specialize", "ordered_sums"):
+            draft.options.pop(name, None)
         draft.options["num_warps"] = draft.one_of(8, 16, 16)
         depth = draw_axis(draft, draft.one_of(128, 256), depth.count or 1, depth_unit(kinds))
     if area <= 64 * 16 and draft.maybe(0.1):

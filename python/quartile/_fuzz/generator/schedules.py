@@ -18,6 +18,7 @@ _OPTIONS = {
     "eviction_hints": (0.03, (False,)),
     "vector_dots": (0.04, (False,)),
     "async_stores": (0.4, (True, True, True, False)),
+    "residents": (0.1, (2, 2, 3, 4)),
     "ordered_sums": (0.08, (True,)),
 }
 """How often each is given, and its values."""

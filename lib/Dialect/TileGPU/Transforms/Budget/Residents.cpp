@@ -6,6 +6,7 @@
 #include "Registers.h"
 #include "Resources.h"
 
+#include "quartile/Cost/DotRules.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Layout/NamedLayouts.h"
 
@@ -72,4 +73,34 @@ unsigned tilegpu::chooseResidents(RolesOp roles, uint64_t sharedBytes,
   while (fits(residents + 1))
     ++residents;
   return residents;
+}
+
+unsigned tilegpu::adviseResidents(RolesOp roles, const Target &target) {
+  auto kernel = roles->getParentOfType<func::FuncOp>();
+  SmallVector<RoleOp> computing = findComputeRoles(roles);
+  SmallVector<RankedTensorType> sums = getLiveAccumulators(computing.front());
+  auto stages = [&](RoleOp role) {
+    return role.getWarps() > 1 && !llvm::is_contained(computing, role);
+  };
+  WalkResult decodes = roles.walk([](RegisterProductOpInterface product) {
+    return WalkResult(success(isa<TensorType>(product.getLhs().getType())));
+  });
+  if (kernel->hasAttr(tile::kResidentsAttr) ||
+      kernel->hasAttr(tile::kNumWarpsAttr) || roles.getResidents() > 1 ||
+      getCluster(roles).getSize() > 1 || sums.empty() ||
+      target.tensorMemoryColumns || decodes.wasInterrupted() ||
+      llvm::any_of(roles.getOps<RoleOp>(), stages))
+    return 1;
+
+  uint64_t bytes = 0;
+  for (RingOp ring : kernel.getOps<RingOp>())
+    for (BufferType buffer : ring.getType().getBuffers())
+      if (ring.getDepth() > 1)
+        bytes += cost::leastSlots * buffer.getPitch();
+  ArrayRef<int64_t> shape = sums.front().getShape();
+  unsigned most = cost::countDecoderSets(target.mma, {shape[0], shape[1]},
+                                         std::ssize(sums));
+  while (most > 1 && bytes > target.getSharedBytes(most))
+    --most;
+  return most;
 }

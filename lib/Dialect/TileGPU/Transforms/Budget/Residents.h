@@ -14,6 +14,10 @@ namespace quartile::tilegpu {
 unsigned chooseResidents(RolesOp roles, uint64_t sharedBytes,
                          const Target &target);
 
+/// The most residents that a launch may ask of `roles`, which decode small
+/// tiles, in order to fill the SMs evenly. For any other kernel, one.
+unsigned adviseResidents(RolesOp roles, const Target &target);
+
 } // namespace quartile::tilegpu
 
 #endif // QUARTILE_DIALECT_TILEGPU_TRANSFORMS_BUDGET_RESIDENTS_H

@@ -7,7 +7,8 @@
 // Expects: one sequential program, with its roles assigned.
 //
 // Requires: the loop only adds products to its sums, and any role can compute
-// their factors. The order of the additions changes.
+// their factors and all else that it carries. The order of the additions
+// changes.
 //
 //===----------------------------------------------------------------------===//
 
@@ -68,11 +69,16 @@ static Chain findChain(scf::ForOp loop, BlockArgument carried) {
 /// `products`, and those must take their left factors from registers.
 static SmallVector<Chain> findChains(scf::ForOp loop, size_t products,
                                      ReplicationAnalysis &replication) {
+  // Each team repeats what else the loop carries, such as pointers.
+  auto sums =
+      llvm::filter_to_vector(loop.getRegionIterArgs(), [&](Value carried) {
+        return replication.isBound(carried);
+      });
   SmallVector<Chain> chains;
-  for (BlockArgument carried : loop.getRegionIterArgs()) {
+  for (BlockArgument carried : sums) {
     Chain &chain = chains.emplace_back(findChain(loop, carried));
-    if (chain.size() * loop.getNumResults() != products ||
-        carried.getType() != loop.getResult(0).getType())
+    if (chain.size() * sums.size() != products ||
+        carried.getType() != sums.front().getType())
       return {};
     for (Step step : chain) {
       auto isBound = [&](OpOperand &factor) {
@@ -85,6 +91,11 @@ static SmallVector<Chain> findChains(scf::ForOp loop, size_t products,
     }
   }
   return chains;
+}
+
+static RankedTensorType getSumType(ArrayRef<Chain> chains) {
+  Step first = chains.front().front();
+  return cast<RankedTensorType>(first.getSum().getType());
 }
 
 /// Whether other roles fill all the rings of `loop`.
@@ -101,8 +112,7 @@ static void takeSteps(scf::ForOp &loop, MutableArrayRef<Chain> chains,
                       size_t count, StringAttr team) {
   IRRewriter rewriter(loop);
   Value zero = arith::ConstantOp::create(
-      rewriter, loop.getLoc(),
-      rewriter.getZeroAttr(loop.getResult(0).getType()));
+      rewriter, loop.getLoc(), rewriter.getZeroAttr(getSumType(chains)));
   auto cut = [&](OpBuilder &, Location, ArrayRef<BlockArgument> starts) {
     SmallVector<Value> ends;
     for (auto [chain, start] : llvm::zip_equal(chains, starts)) {
@@ -123,10 +133,12 @@ static void takeSteps(scf::ForOp &loop, MutableArrayRef<Chain> chains,
       rewriter, SmallVector<Value>(chains.size(), zero), false, cut));
 }
 
-/// Has the main role add the last `count` results of `loop`, which `team`
-/// computes, to the first ones.
-static void addTeamSums(scf::ForOp loop, size_t count, StringAttr team) {
-  auto type = cast<RankedTensorType>(loop.getResult(0).getType());
+/// Has the main role add the last results of `loop`, which `team` computes, to
+/// those of its own `chains`.
+static void addTeamSums(scf::ForOp loop, ArrayRef<Chain> chains,
+                        StringAttr team) {
+  RankedTensorType type = getSumType(chains);
+  size_t count = chains.size();
   auto buffer =
       BufferType::get(type.getElementType(),
                       makeSwizzledLayout(type.getShape(), /*innerAxis=*/1,
@@ -146,7 +158,9 @@ static void addTeamSums(scf::ForOp loop, size_t count, StringAttr team) {
   give(RingCommitOp::create(b, ring, acquire.getSlot(), Agent::Threads));
 
   auto wait = RingWaitOp::create(b, ring, Agent::Threads);
-  for (auto [sum, slot] : llvm::zip(loop.getResults(), wait.getBuffers())) {
+  for (auto [chain, slot] : llvm::zip_equal(chains, wait.getBuffers())) {
+    OpOperand &yielded = *Step(chain.back()).getSum().use_begin();
+    Value sum = loop.getResult(yielded.getOperandNumber());
     auto total =
         arith::AddFOp::create(b, sum, LoadSharedOp::create(b, type, slot));
     sum.replaceAllUsesExcept(total, total);
@@ -158,7 +172,6 @@ namespace {
 struct FormTeamsPass : tilegpu::impl::FormTeamsPassBase<FormTeamsPass> {
   unsigned countTeams(ArrayRef<Chain> chains, ArrayRef<RoleAttr> roles,
                       unsigned teamWarps, const Target &target) {
-    Step first = chains.front().front();
     size_t steps = chains.front().size();
     if (getOperation()->hasAttr(tile::kNumWarpsAttr))
       return roles.front().getWarps() / teamWarps;
@@ -167,9 +180,14 @@ struct FormTeamsPass : tilegpu::impl::FormTeamsPassBase<FormTeamsPass> {
         llvm::any_of(roles.drop_front(),
                      [](RoleAttr role) { return role.getWarps() > 1; }))
       return 1;
-    ArrayRef<int64_t> shape = tile::getShape(first.getSum().getType());
-    return cost::chooseTeams(target.mma, {shape[0], shape[1]},
-                             std::ssize(chains), steps);
+    ArrayRef<int64_t> shape = getSumType(chains).getShape();
+    auto residents =
+        getOperation()->getAttrOfType<IntegerAttr>(tile::kResidentsAttr);
+    return cost::chooseTeams(
+        cost::countDecoderSets(target.mma, {shape[0], shape[1]},
+                               std::ssize(chains)),
+        residents ? residents.getValue().getLimitedValue(UINT16_MAX) : 1,
+        steps);
   }
 
   void runOnOperation() override {
@@ -195,8 +213,7 @@ struct FormTeamsPass : tilegpu::impl::FormTeamsPassBase<FormTeamsPass> {
     if (chains.empty() || !isAnyRoleFreeToRun(loop))
       return;
 
-    unsigned warps = warpgroupWarps *
-                     tile::getShape(loop.getResult(0).getType())[0] /
+    unsigned warps = warpgroupWarps * getSumType(chains).getDimSize(0) /
                      target->mma.leastRows;
     size_t steps = chains.front().size();
     unsigned teams = countTeams(chains, roles, warps, *target);
@@ -213,7 +230,7 @@ struct FormTeamsPass : tilegpu::impl::FormTeamsPassBase<FormTeamsPass> {
       StringAttr team = builder.getStringAttr("team " + Twine(number));
       roles.insert(roles.begin() + 1, builder.getAttr<RoleAttr>(team, warps));
       takeSteps(loop, chains, steps / teams, team);
-      addTeamSums(loop, chains.size(), team);
+      addTeamSums(loop, chains, team);
     }
     kernel->setAttr(rolesAttrName,
                     builder.getArrayAttr(llvm::to_vector_of<Attribute>(roles)));

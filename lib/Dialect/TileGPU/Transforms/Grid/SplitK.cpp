@@ -255,8 +255,7 @@ struct SplitKPass : tilegpu::impl::SplitKPassBase<SplitKPass> {
         countTripsOnHost(b, loop),
         createIndex(b, loop,
                     llvm::divideCeilSigned(cost::leastSplitDepth, depth)));
-    AdviseSplitsOp::create(
-        b, b.createOrFold<arith::MinSIOp>(count, createIndex(b, loop, most)));
+    AdviseSplitsOp::create(b, count);
   }
 
   void runOnOperation() override {

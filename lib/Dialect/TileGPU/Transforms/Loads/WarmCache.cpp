@@ -13,6 +13,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Support/Factors.h"
 #include "Support/Rewriting.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
@@ -173,10 +174,26 @@ static void warmCache(RoleOp role, const AxisAnalysis &axes) {
     branch.erase();
 }
 
+/// Whether threads decode factors straight from the loads' rings. They are then
+/// slower than memory, and prefetches would only hold up their first loads.
+static bool decodesUnstaged(func::FuncOp kernel) {
+  bool decodes = false, stages = false;
+  kernel.walk([&](RegisterProductOpInterface product) {
+    decodes |= isDecoded(product.getLhs());
+  });
+  kernel.walk([&](RingAcquireOp acquire) {
+    stages |= acquire.getAgent() == Agent::Threads &&
+              isa<scf::ForOp>(acquire->getParentOp()) &&
+              !getTrips(acquire->getParentOp());
+  });
+  return decodes && !stages;
+}
+
 namespace {
 struct WarmCachePass : tilegpu::impl::WarmCachePassBase<WarmCachePass> {
   void runOnOperation() override {
-    if (tile::getSwitch(getOperation(), tile::kDependentLaunchAttr) != true)
+    if (tile::getSwitch(getOperation(), tile::kDependentLaunchAttr) != true ||
+        decodesUnstaged(getOperation()))
       return;
     AxisAnalysis axes(getOperation());
     getOperation().walk([&](RoleOp role) { warmCache(role, axes); });

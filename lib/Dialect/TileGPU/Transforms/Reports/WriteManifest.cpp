@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Budget/Residents.h"
 #include "Support/Rewriting.h"
 #include "Support/Rings.h"
 
@@ -172,8 +173,10 @@ static FailureOr<Manifest> describe(func::FuncOp kernel) {
   if (result.wasInterrupted() ||
       (manifest.isPersistent && failed(passGridAsParameters(kernel))))
     return failure();
-  if (!advice.empty())
+  if (!advice.empty()) {
     manifest.advisedSplits = advice.front();
+    manifest.advisedResidents = adviseResidents(roles, *target);
+  }
   eraseDeadOps(kernel);
   return manifest;
 }

@@ -15,11 +15,13 @@
 
 #include "Budget/Forecast.h"
 #include "Cutting/Sharing.h"
+#include "Support/Factors.h"
 #include "Support/Preconditions.h"
 #include "Support/Rewriting.h"
 #include "Support/Rings.h"
 #include "TmaStore.h"
 
+#include "quartile/Cost/DotRules.h"
 #include "quartile/Dialect/TileGPU/Analysis/Aliasing.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 
@@ -36,11 +38,13 @@ using namespace quartile;
 using namespace quartile::tilegpu;
 
 /// Stores by TMA pay where the warps that store also multiply, and have a next
-/// program to start. They do not for small tiles, which wait for their loads,
-/// nor where threads compute factors and need the room.
-static bool isWorthIt(func::FuncOp kernel) {
+/// program to start, or transposed sums of decoded weights. They do not for
+/// small tiles, which wait for their loads, nor where threads stage factors or
+/// the loads need the room.
+static bool isWorthIt(func::FuncOp kernel, const Target &target) {
   constexpr int64_t leastElements = int64_t{128} * 128;
   bool hasProduct = false;
+  bool hasRoom = hasRoomForSlots(kernel, target, cost::leastSlots + 1);
   WalkResult walk = kernel.walk([&](Operation *op) {
     if (auto acquire = dyn_cast<RingAcquireOp>(op))
       return WalkResult(success(acquire.getAgent() == Agent::Tma));
@@ -48,12 +52,13 @@ static bool isWorthIt(func::FuncOp kernel) {
     if (!product)
       return WalkResult::advance();
     hasProduct = true;
-    return WalkResult(
-        success(isa<BufferType>(product.getLhs().getType()) &&
-                llvm::product_of(tile::getShape(op->getResult(0).getType())) >=
-                    leastElements));
+    int64_t sums = llvm::product_of(tile::getShape(op->getResult(0).getType()));
+    if (isa<BufferType>(product.getLhs().getType()))
+      return WalkResult(success(sums >= leastElements && isPersistent(kernel)));
+    return WalkResult(success(isDecoded(product.getLhs()) && hasRoom &&
+                              cost::isWorthStoringAsync(sums)));
   });
-  return hasProduct && !walk.wasInterrupted() && isPersistent(kernel) &&
+  return hasProduct && !walk.wasInterrupted() &&
          !kernel->hasAttr(tile::kNoWarpSpecializeAttr);
 }
 
@@ -143,7 +148,7 @@ struct StageStoresPass : tilegpu::impl::StageStoresPassBase<StageStoresPass> {
     if (!target || failed(checkSequential(kernel)))
       return signalPassFailure();
     if (!tile::getSwitch(kernel, tile::kAsyncStoresAttr)
-             .value_or(isWorthIt(kernel)))
+             .value_or(isWorthIt(kernel, *target)))
       return markAllAnalysesPreserved();
     SmallVector<TmaStore, 2> stores = plan(*target);
     auto areOrdered = llvm::map_to_vector(stores, [&](const TmaStore &each) {

@@ -5,7 +5,7 @@
 // whole.
 //
 // Requires: offsets are multiples of the box, so that no box lies across the
-// start of the view, and rows are multiples of 16 bytes.
+// start of the view or of the padding, and rows are multiples of 16 bytes.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,6 +18,7 @@
 #include "quartile/Layout/NamedLayouts.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace quartile;
@@ -49,10 +50,43 @@ static std::optional<unsigned> findAccumulatorColumns(Value tile) {
   return std::nullopt;
 }
 
+/// The store of a padded tile ends its view at `min(whole - used, offset) +
+/// used`. If that is so along `axis`, gives the view its whole extent back.
+static std::optional<int64_t> widenView(tile::ViewStoreOp store,
+                                        unsigned axis) {
+  auto view = store.getView().getDefiningOp<tile::MakeViewOp>();
+  if (!view)
+    return std::nullopt;
+  SmallVector<Value> extents = view.getShape();
+  Value &extent = MutableArrayRef(extents).take_back(2)[axis];
+  auto end = extent.getDefiningOp<arith::AddIOp>();
+  auto start = end ? end.getLhs().getDefiningOp<arith::MinSIOp>() : nullptr;
+  auto latest = start ? start.getLhs().getDefiningOp<arith::SubIOp>() : nullptr;
+  APInt used;
+  if (!latest || latest.getRhs() != end.getRhs() ||
+      start.getRhs() != store.getOffsets().take_back(2)[axis] ||
+      !matchPattern(end.getRhs(), m_ConstantInt(&used)) ||
+      !used.isStrictlyPositive())
+    return std::nullopt;
+  extent = latest.getLhs();
+  OpBuilder builder(store);
+  store.getViewMutable().set(
+      tile::MakeViewOp::create(builder, view.getLoc(), view.getBase(), extents,
+                               view.getStrides(), view.getType().getLayout()));
+  return used.getSExtValue();
+}
+
 llvm::Expected<TmaStore> TmaStore::plan(tile::ViewStoreOp store,
                                         AxisAnalysis &axes) {
   RankedTensorType type = store.getValue().getType();
+  // Threads may yet make the store, and they need the narrow view.
+  Value narrow = store.getView();
+  SmallVector<int64_t> used(type.getShape());
+  for (unsigned axis = 0; type.getRank() == 2 && axis < 2; ++axis)
+    used[axis] =
+        std::min(used[axis], widenView(store, axis).value_or(INT64_MAX));
   llvm::Expected<MappedView> view = MappedView::get(store, type, axes);
+  store.getViewMutable().set(narrow);
   if (!view)
     return view.takeError();
   if (view->isBlocked())
@@ -82,12 +116,16 @@ llvm::Expected<TmaStore> TmaStore::plan(tile::ViewStoreOp store,
   plan.pieceType = BufferType::get(type.getElementType(),
                                    makeSwizzledLayout(piece, inner, bits));
   plan.box = view->getBoxShape(piece);
+  plan.used = used;
   for (auto [axis, offset] : llvm::enumerate(store.getOffsets().take_back(2))) {
     plan.box[axis] = std::gcd(plan.box[axis], axes.getDivisibility(offset));
     if (plan.box[axis] < least[axis])
       return llvm::createStringError("its offset along axis " + Twine(axis) +
                                      " is not known to be a multiple of " +
                                      Twine(least[axis]));
+    plan.box[axis] = std::gcd(plan.box[axis], used[axis]);
+    if (plan.box[axis] < least[axis])
+      return llvm::createStringError("its padding starts within a box");
   }
   return plan;
 }
@@ -98,6 +136,8 @@ void TmaStore::drain(OpBuilder &builder, RingOp ring, Value map,
   auto wait = RingWaitOp::create(builder, loc, ring, Agent::Tma);
   for (SmallVector<int64_t> place :
        StaticTileOffsetRange(pieceType.getShape(), box)) {
+    if (corner[0] + place[0] >= used[0] || corner[1] + place[1] >= used[1])
+      continue;
     SmallVector<Value> start = store.getOffsets();
     for (auto [axis, offset] :
          llvm::enumerate(MutableArrayRef(start).take_back(2)))
@@ -119,6 +159,8 @@ void TmaStore::apply(bool isOrdered) {
   ArrayRef<int64_t> shape = pieceType.getShape();
   for (SmallVector<int64_t> corner :
        StaticTileOffsetRange(store.getValue().getType().getShape(), shape)) {
+    if (corner[0] >= used[0] || corner[1] >= used[1])
+      continue;
     Value piece = builder.createOrFold<tile::SliceOp>(loc, store.getValue(),
                                                       corner, shape);
     auto acquire = RingAcquireOp::create(builder, loc, ring, Agent::Threads);

@@ -35,6 +35,8 @@ private:
   MappedView view;
   BufferType pieceType;
   llvm::SmallVector<int64_t> box;
+  /// The tile's shape without its padding.
+  llvm::SmallVector<int64_t> used;
 };
 
 } // namespace quartile::tilegpu

@@ -96,12 +96,11 @@ func.func @column_sums_need_shares_of_columns(%a: !f, %out: !out, %i: i32) attri
   return
 }
 
-// A split should have 16 trips of 64, and a cluster at most 8 CTAs.
+// A split should have 16 trips of 64.
 // CHECK-LABEL: @advice
 // CHECK-NOT:   tilegpu.cluster
 // CHECK:       %[[WORTH:.*]] = arith.divsi %{{.*}}, %c16
-// CHECK:       %[[COUNT:.*]] = arith.minsi %[[WORTH]], %c8
-// CHECK:       tilegpu.advise_splits %[[COUNT]]
+// CHECK:       tilegpu.advise_splits %[[WORTH]]
 func.func @advice(%a: !f, %out: !out, %i: i32, %n: i32) {
   %zero = arith.constant dense<0.0> : !sum
   %0 = scf.for %k = %i to %n step %i iter_args(%acc = %zero) -> !sum : i32 {

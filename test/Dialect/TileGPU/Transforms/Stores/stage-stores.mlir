@@ -98,3 +98,23 @@ func.func @not_asked_for(%base: !tile.ptr<f16> {tile.divisibility = 16 : i32},
   tile.view_store %view[%i, %i], %x : !view, !small
   return
 }
+
+// A tile of 256 rows with 160 in use: a whole piece, and one box of the next.
+// CHECK-LABEL:   @padding_is_not_stored
+// CHECK:         tilegpu.tensor_map %arg0[%arg1, %arg1] {{.*}} box [32, 64]
+// CHECK-COUNT-5: tilegpu.tma_store
+// CHECK-NOT:     {{tma_store|view_store}}
+func.func @padding_is_not_stored(%base: !tile.ptr<f16> {tile.divisibility = 16 : i32},
+    %n: i32 {tile.divisibility = 128 : i32}, %i: i32 {tile.divisibility = 128 : i32}, %x: !large)
+    attributes {tile.async_stores = true} {
+  %one = arith.constant 1 : i64
+  %pitch = arith.constant 4096 : i64
+  %used = arith.constant 160 : i32
+  %latest = arith.subi %n, %used : i32
+  %start = arith.minsi %latest, %i : i32
+  %end = arith.addi %start, %used : i32
+  %view = tile.make_view %base shape [%end, %n] strides [%pitch, %one] : !view
+  // expected-remark @below {{is stored by TMA}}
+  tile.view_store %view[%i, %i], %x : !view, !large
+  return
+}

@@ -60,6 +60,8 @@ class ScaledTensor(ScaledStorage):
             )
         else:
             self._scale_layout = layouts.check_new_layout(scale_layout, self._format)
+        # Kept whole, since a trace may make symbols of the extents in a packed layout's name.
+        self._layout_name = scale_layout
         self._scale_strides = self._check_scales(_arrays.describe(scales, "scales"))
         self._set_global_scale(global_scale)
 
@@ -111,9 +113,7 @@ class ScaledTensor(ScaledStorage):
 
     @property
     def scale_layout(self) -> str:
-        return (
-            packed.spell(self._scale_layout, self._shape) if self._is_packed else self._scale_layout
-        )
+        return self._layout_name
 
     @property
     def global_scale(self) -> float | Array | None:
@@ -125,11 +125,11 @@ class ScaledTensor(ScaledStorage):
 
     def with_scale_layout(self, name: str) -> ScaledTensor:
         """This tensor with "natural" or "blocked" scales. Values are shared unless packed."""
-        if self._is_packed:
-            return self._unpack().with_scale_layout(name)
-        if name == self._scale_layout:
+        if name == self._layout_name:
             return self
         layouts.check_layout_name(name)
+        if self._is_packed:
+            return self._unpack().with_scale_layout(name)
         if self._scale_layout == "row":
             data, scales = self._bytes()
             repeated = _arrays.empty(self._natural_shape, "uint8", like=scales)

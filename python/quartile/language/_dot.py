@@ -159,13 +159,20 @@ def _pair_with_coded(coded: ScaledTile, other: Any, allows_fp8: bool) -> list[Fa
     return [_decode_to_fp8(coded._factor) if takes_fp8 else coded._factor, plain]
 
 
+def _has_blocks_along(operand: Any, axis: int) -> bool:
+    if not isinstance(operand, ScaledTile) or len(operand.shape) < 2:
+        return True
+    return operand.scales.shape[axis] != operand.shape[axis]
+
+
 def _choose_factors(lhs: Any, rhs: Any, allows_fp8: bool) -> list[Factor]:
     """The operands in the forms that are cheapest to multiply."""
     blocks = {FORMATS[each.format].block for each in (lhs, rhs) if isinstance(each, ScaledTile)}
-    # Formats that do not mix are left for the verifier to name.
-    if len(blocks) == 1 and _is_coded(rhs):
+    # Formats that do not mix, and a forgotten transpose, are left for the verifier to name.
+    is_valid = len(blocks) == 1 and _has_blocks_along(lhs, -1) and _has_blocks_along(rhs, -2)
+    if is_valid and _is_coded(rhs):
         return _pair_with_coded(rhs, lhs, allows_fp8)[::-1]
-    if len(blocks) == 1 and _is_coded(lhs):
+    if is_valid and _is_coded(lhs):
         return _pair_with_coded(lhs, rhs, allows_fp8)
     return [
         Factor((each.values, each.scales) if isinstance(each, ScaledTile) else (to_tensor(each),))

@@ -136,7 +136,7 @@ def _to_global_scale(value: Any, shape: Shape) -> tensor | None:
 
 def scale_shape(shape: Shape, format: str) -> Shape:
     block = FORMATS[format].block
-    if not shape or shape[-1] < block:
+    if not shape or shape[-1] % block:
         raise CompileError(
             f"the last axis of an {format} tile holds blocks of {block}, "
             f"but the shape is {list(shape)}"

@@ -107,7 +107,7 @@ def _identify(value: Any) -> object:
     if isinstance(value, ScaledTensor):
         return (
             value._format.name,
-            value._scale_layout,
+            value._layout_name,
             value._global_strides,
             runtime.identify_array(value._data),
             runtime.identify_array(value._scales),

@@ -173,3 +173,29 @@ def test_hopper_decodes_with_few_instructions_and_no_staging(rng, kind, dtype, t
     assert "transform" not in compiled.asm["tilegpu"]
     (loop,) = innermost_loops(disassemble(compiled, tmp_path), "HGMMA")
     assert len(loop) <= 24 * sum("HGMMA" in each for each in loop)
+
+
+def test_weights_of_another_shape_may_take_the_same_memory(rng):
+    """An allocator reuses addresses, and padding gives both the same arrays."""
+    w, values, _ = packed_weights(rng, (32, 64), "nvfp4")
+    fewer = qt.ScaledTensor(w.data, w.scales, "nvfp4", scale_layout="packed:20x64")
+    x = rng.standard_normal((4, 64)).astype(np.float16)
+    with qt.simulate("sm_90a"):
+        for each in (fewer, w):
+            found = qt.ops.gemm(x, each, out_dtype="float32")
+            assert_product(found, x.astype(float), values[: each.shape[0]])
+
+
+@pytest.mark.parametrize("kind", ["narrow", "coded"])
+@pytest.mark.parametrize("layout", ["row", "natural"])
+@pytest.mark.parametrize("side", ["lhs", "rhs"])
+def test_blocks_must_lie_along_the_contracted_axis(rng, kind, layout, side):
+    @qt.jit
+    def square(a, w, c, SIDE: tl.constexpr):
+        x, y = a.load((0, 0), (64, 64)), w.load((0, 0), (64, 64))
+        c.store((0, 0), tl.dot(x.T, y.T) if SIDE == "lhs" else tl.dot(x, y))
+
+    a = qt.quantize(rng.standard_normal((64, 64)), "mxfp8", scale_layout=layout)
+    w = packed_weights(rng, (64, 64), kind)[0]
+    with qt.simulate("sm_90a"), pytest.raises(qt.CompileError, match=f"blocks of {side} do not"):
+        square[(1,)](a, w, qt.view(poisoned((64, 64))), side)

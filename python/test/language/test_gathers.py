@@ -143,3 +143,14 @@ def test_refusals(case, message):
     x = np.ones((8, 64), np.float32)
     with qt.simulate("sm_90a"), pytest.raises(qt.CompileError, match=message):
         misusing[(1,)](qt.quantize(x, "nvfp4") if case == "block" else qt.view(x), case)
+
+
+@pytest.mark.parametrize("width", [40, 80])
+def test_a_scaled_tile_holds_whole_blocks(width):
+    @qt.jit
+    def copy(w, out, WIDTH: tl.constexpr):
+        out.store((0, 0), w.gather((tl.arange(0, 16), 0), WIDTH).dequantize())
+
+    w, out = qt.quantize(np.ones((16, 128)), "mxfp4"), np.zeros((16, width), np.float32)
+    with qt.simulate("sm_90a"), pytest.raises(qt.CompileError, match="holds blocks of 32"):
+        copy[(1,)](w, qt.view(out), width)

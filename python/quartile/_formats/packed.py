@@ -57,7 +57,7 @@ def _pad(shape: Shape) -> Shape:
     return (*batch, cdiv(rows, ATOM_ROWS) * ATOM_ROWS, cdiv(depth, ATOM_DEPTH) * ATOM_DEPTH)
 
 
-def spell(layout: str, shape: Shape) -> str:
+def _spell(layout: str, shape: Shape) -> str:
     """The arrays cannot tell how much of them is padding, so the name does."""
     return layout if _pad(shape) == shape else f"{layout}:{shape[-2]}x{shape[-1]}"
 
@@ -151,21 +151,29 @@ def _code_nvfp4(scales: Array, back: bool) -> Array:
     return result
 
 
+def _count_missing(drops: Array) -> Array:
+    """How many drops below each have no code."""
+    return _arrays.view_as(drops >= MISSING_DROPS.start, "uint8") * len(MISSING_DROPS)
+
+
 def _code_drops(drops: Array) -> Array:
     """Blocks of zeros may have any scale. Their codes keep it, and are never infinite."""
-    drops[drops >= MISSING_DROPS.stop] -= len(MISSING_DROPS)
+    drops = drops - _count_missing(drops)
     return (TOP_EXPONENT - drops % EXPONENTS) * 8 + drops // EXPONENTS
 
 
 def _decode_drops(codes: Array) -> Array:
     drops = TOP_EXPONENT - codes // 8 + codes % 8 * EXPONENTS
-    drops[drops >= MISSING_DROPS.start] += len(MISSING_DROPS)
-    return drops
+    return drops + _count_missing(drops)
+
+
+def _has_contents(array: Array) -> bool:
+    return 0 not in array.shape and _arrays.describe(array, "scales").device != "meta"
 
 
 def _code_mx(data: Array, scales: Array) -> tuple[str, Array, Array | None]:
     """The layout, and the scales and tops as it stores them."""
-    if 0 in scales.shape:
+    if not _has_contents(scales):
         return NARROW, scales, None
     is_live = _arrays.maximum((data & 0x77).reshape(*scales.shape, -1))[..., 0] != 0
     tops = _arrays.maximum(scales * is_live)
@@ -184,7 +192,7 @@ def pack(data: Array, scales: Array, format: Format) -> Packed:
     tops = None
     if format != NVFP4:
         layout, scales, tops = _code_mx(data, scales)
-    elif (scales >= 0x80).any():
+    elif _has_contents(scales) and (scales >= 0x80).any():
         layout = WIDE
     else:
         layout, scales = CODED, _code_nvfp4(scales, back=False)
@@ -195,7 +203,7 @@ def pack(data: Array, scales: Array, format: Format) -> Packed:
     if tops is not None:
         matrix[..., : shape[-2], -ATOM_COLUMNS] = tops[..., 0]
     values = _order_values(_padded(data, rows, depth // 2), back=False)
-    return Packed(values, _order_scales(matrix, atoms, back=False), spell(layout, shape))
+    return Packed(values, _order_scales(matrix, atoms, back=False), _spell(layout, shape))
 
 
 def unpack(

@@ -108,6 +108,9 @@ class QuantizedLinear(torch.nn.Module):  # type: ignore[misc]
         self.activation_scale = activation_scale
         # A copy, since a bias that is mapped from a checkpoint may be misaligned.
         self.register_buffer("bias", None if bias is None else bias.detach().clone())
+        # torch.export miscounts the buffers that follow absent ones, so those go last.
+        for name in [name for name, buffer in self._buffers.items() if buffer is None]:
+            self._buffers[name] = self._buffers.pop(name)
 
     @classmethod
     def from_linear(
@@ -220,7 +223,8 @@ class QuantizedLinear(torch.nn.Module):  # type: ignore[misc]
             self._hold(held.with_scale_layout("blocked"))
         super()._load_from_state_dict(state, prefix, metadata, strict, missing, unexpected, errors)
         if held is not None:
-            self._hold(_repack(self._wrap_weight(), held))
+            loaded, assigns = self._wrap_weight(), metadata.get("assign_to_params_buffers")
+            self._hold(loaded._pack() if assigns else _repack(loaded, held))
 
     def _make_room(self, name: str, stored: torch.Tensor) -> None:
         own = self._buffers[name]

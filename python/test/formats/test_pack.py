@@ -162,3 +162,39 @@ def test_compiled_code_takes_packed_weights(place):
 
     compiled = torch.compile(run, backend="aot_eager", fullgraph=True)
     torch.testing.assert_close(compiled(x, list(map(pack, ws))), run(x, ws))
+
+
+def test_compiled_code_takes_packed_weights_of_changing_shapes(place):
+    import torch
+
+    compiled = torch.compile(lambda x, w: qt.ops.gemm(x, w), backend="aot_eager", fullgraph=True)
+    x = torch.randn(5, 96, device=place).bfloat16()
+    for rows in (40, 50):
+        w = qt.quantize(torch.randn(rows, 96, device=place), "mxfp4")
+        torch.testing.assert_close(compiled(x, pack(w)), qt.ops.gemm(x, w))
+
+
+@pytest.mark.parametrize("format", ["nvfp4", "mxfp4"])
+def test_a_packed_layer_may_start_on_the_meta_device(place, format):
+    import torch
+
+    from quartile.torch import QuantizedLinear
+
+    empty = QuantizedLinear(pack(qt.quantize(torch.empty(40, 96, device="meta"), format)))
+    usual = QuantizedLinear(qt.quantize(torch.randn(40, 96, device=place), format))
+    layer, x = copy.deepcopy(empty), torch.randn(5, 96, device=place).bfloat16()
+    assert layer.state_dict()["weight_data"].shape == (40, 48)
+    layer.load_state_dict(usual.state_dict(), assign=True)
+    assert layer.weight.scale_layout.startswith("packed")
+    torch.testing.assert_close(layer(x), usual(x))
+
+
+def test_assigning_a_state_leaves_the_old_weights_alone(place):
+    import torch
+
+    from quartile.torch import QuantizedLinear
+
+    first, second = (qt.quantize(torch.randn(40, 96, device=place), "mxfp4") for _ in range(2))
+    old = pack(first)
+    QuantizedLinear(old).load_state_dict(QuantizedLinear(second).state_dict(), assign=True)
+    assert torch.equal(old.dequantize(), first.dequantize())

@@ -116,6 +116,12 @@ def test_export_with_dynamic_rows(place, options, strict):
         assert torch.equal(exported.module()(x), layer(x))
 
 
+def test_export_of_a_layer_with_a_bias_and_no_global_scale(place):
+    layer = QuantizedLinear.from_linear(torch.nn.Linear(64, 32, device=place), "mxfp4")
+    x = halves(place, 4, 64)
+    assert torch.equal(torch.export.export(layer, (x,), strict=False).module()(x), layer(x))
+
+
 def test_export_with_dynamic_batches(place):
     class Model(torch.nn.Module):
         def forward(self, x, w):

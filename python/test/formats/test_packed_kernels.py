@@ -134,6 +134,12 @@ def test_a_tile_may_start_anywhere(device, rng, kind, rows):
         assert_product(found[2], x.astype(float), expected)
 
 
+def test_a_step_may_be_one_block_deep(device, rng):
+    w, values, _ = packed_weights(rng, (70, 96), "nvfp4")
+    x = rng.standard_normal((20, 96)).astype(np.float16)
+    assert_product(multiply(device, x, w, (16, 64, 16))[0], x.astype(float), values)
+
+
 def test_the_library_takes_packed_weights(device, rng):
     x = rng.standard_normal((20, 160)).astype(np.float16)
     a, wide = device.put(x), {"out_dtype": "float32"}

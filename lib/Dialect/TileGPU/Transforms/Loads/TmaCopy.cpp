@@ -15,6 +15,8 @@ using namespace quartile;
 using namespace quartile::tilegpu;
 
 static constexpr int64_t sectorBits = 256;
+/// The fewest columns of packed FP4 that fill whole bytes.
+static constexpr int64_t packedByteSpan = 32;
 
 /// Whether only MMAs read `scales`, as those of a right factor, and leave out
 /// at least half an atom's rows.
@@ -48,6 +50,9 @@ llvm::Expected<TmaCopy> TmaCopy::plan(tile::ViewLoadOp load,
   if (view->hasAtoms()) {
     if (copy.isPacked() && load.getConfined())
       return llvm::createStringError("it would read whole atoms");
+    if (copy.isPacked() && bits == 4 &&
+        load.getType().getDimSize(1) < packedByteSpan)
+      return llvm::createStringError("it has only one value of each byte");
     copy.granule = view->getAtomShape();
   } else {
     int64_t unit = copy.granule[copy.innerAxis] = tmaUnitBits / bits;
@@ -201,6 +206,14 @@ void TmaCopy::fill(OpBuilder &builder, Value buffer, Value slot) {
 Value TmaCopy::read(OpBuilder &builder, Value buffer, ArrayRef<int64_t> offsets,
                     ArrayRef<int64_t> shape) {
   Location loc = load.getLoc();
+  if (isPacked() && bufferType.getElementBits() == 4 &&
+      shape[1] < packedByteSpan) {
+    Value bytes =
+        read(builder, buffer, {offsets[0], offsets[1] & -packedByteSpan},
+             {shape[0], packedByteSpan});
+    return takeWindow(builder, bytes,
+                      {1, offsets[1] % packedByteSpan, shape[1]});
+  }
   auto getIndex = [&](Value base, unsigned axis) {
     return builder.createOrFold<arith::AddIOp>(
         loc, base, createI32(builder, loc, offsets[axis]));

@@ -1,6 +1,6 @@
 //===- AssemblerFaults.cpp - PTX that ptxas gets wrong --------------------===//
 //
-// docs/hardware-evidence.md gives the experiments behind these two faults.
+// docs/hardware-evidence.md gives the experiments behind these three faults.
 //
 // A lost operand. Up to release 13.0, `ptxas` takes the register operand of a
 // `wgmma` to be dead after it if only later trips of its loop need it, and
@@ -11,6 +11,10 @@
 // A stray constant. `cvt` from e4m3 takes the high half of a register for free.
 // If `ptxas` finds late that the register is constant, it converts some other
 // number. So only what has surely been loaded is converted that way.
+//
+// A lost sign. Where `ptxas` joins two integer minima or maxima into one of
+// three operands, it may drop the negation of one of those. So a negation that
+// feeds them is spelled in a way that `ptxas` does not recognise.
 //
 //===----------------------------------------------------------------------===//
 
@@ -176,6 +180,21 @@ static void convertFromLowHalf(CallInst &conversion) {
   conversion.eraseFromParent();
 }
 
+//===--- The lost sign ----------------------------------------------------===//
+
+static void hideNegations(MinMaxIntrinsic &extremum) {
+  IRBuilder<> builder(&extremum);
+  for (Use &operand : extremum.args()) {
+    Value *source = nullptr;
+    if (operand->getType()->isIntegerTy(32) &&
+        PatternMatch::match(operand.get(),
+                            PatternMatch::m_Neg(PatternMatch::m_Value(source))))
+      operand.set(createAssembly(builder, "add.s32 $0, $1, -1; not.b32 $0, $0;",
+                                 "=r,r", source->getType(), source,
+                                 /*hasEffects=*/false));
+  }
+}
+
 PreservedAnalyses AvoidAssemblerFaults::run(Function &function,
                                             FunctionAnalysisManager &analyses) {
   const LoopInfo &loops = analyses.getResult<LoopAnalysis>(function);
@@ -190,6 +209,8 @@ PreservedAnalyses AvoidAssemblerFaults::run(Function &function,
     else if (call->getIntrinsicID() == Intrinsic::nvvm_e4m3x2_to_f16x2_rn &&
              !isSurelyLoaded(call->getArgOperand(0)))
       convertFromLowHalf(*call);
+    else if (auto *extremum = dyn_cast<MinMaxIntrinsic>(call))
+      hideNegations(*extremum);
   }
   return PreservedAnalyses::none();
 }

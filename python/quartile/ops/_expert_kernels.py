@@ -98,8 +98,8 @@ def list_visits(counts, rows, SCHEDULE: tl.constexpr):
 
 
 @jit
-def greatest(a, b, c, d, e, f, g, h):
-    return tl.maximum(a, e), tl.maximum(b, f), tl.maximum(c, g), tl.maximum(d, h)
+def narrow_down(a, b, c, d, e, f, g, h):
+    return tl.maximum(a, e), tl.maximum(b, f), tl.maximum(c, g), tl.minimum(d, h)
 
 
 @jit
@@ -111,8 +111,7 @@ def find_visit(visit, stops, ends, rows):
     """
     is_past = ends <= visit
     past = [tl.where(is_past, each, 0) for each in (tl.arange(1, 1 + ends.shape[0]), ends, stops)]
-    expert, first, start, stop = tl.reduce((*past, -tl.where(is_past, rows, stops)), 0, greatest)
-    return expert, first, start, -stop
+    return tl.reduce((*past, tl.where(is_past, rows, stops)), 0, narrow_down)
 
 
 @jit

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 
 import ml_dtypes
 import numpy as np
@@ -180,6 +181,20 @@ def test_random_programs(target, tmp_path):
 @pytest.mark.parametrize("target", TARGETS)
 def test_more_random_programs(target, tmp_path):
     check_programs(target, range(100, 700 if target == "sm_90a" else 200), tmp_path)
+
+
+@qt.jit
+def least_by_negation(x, out):
+    tl.store(out, -tl.max(-tl.load(x + tl.arange(0, 128))))
+
+
+def test_a_maximum_of_negations_keeps_their_signs(device, rng):
+    x, out = rng.integers(1, 10**6, 128).astype(np.int32), np.zeros(1, np.int32)
+    compiled = launch(device, least_by_negation, (1,), x, out)
+    assert out[0] == x.min()
+    negated = re.findall(r"neg\.s32\s+(%r\d+),", compiled.asm["ptx"])
+    operands = re.findall(r"m(?:ax|in)\.s32\s+%r\d+, (%r\d+), (%r\d+);", compiled.asm["ptx"])
+    assert operands and set(negated).isdisjoint(itertools.chain(*operands))
 
 
 class Assembled:

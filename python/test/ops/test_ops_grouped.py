@@ -63,6 +63,16 @@ def test_experts(device, rng, kinds, dtype):
         np.testing.assert_array_equal(c.read(), by_expert(x, y, counts))
 
 
+@pytest.mark.parametrize("experts", [100, 128, 300])
+def test_many_experts_with_packed_weights(device, rng, experts):
+    a, x = make(device, rng, (90, 64), "bfloat16")
+    b, y = make(device, rng, (experts, 32, 64), "nvfp4", "natural")
+    counts = np.bincount([*rng.integers(0, experts, 45), *[77] * 41], minlength=experts)
+    c = Framed(device, (90, 32))
+    qt.ops.moe_gemm(a, qt.pack(b, target="sm_90a"), device.put(counts), out=c.array)
+    np.testing.assert_array_equal(c.read(), by_expert(x, y, counts))
+
+
 def test_a_nan_stays_with_its_expert_and_its_row(device, rng):
     x, y = (rng.integers(-4, 5, shape).astype(np.float16) for shape in [(12, 64), (3, 16, 64)])
     x[[4, 11]], y[2] = np.nan, np.nan

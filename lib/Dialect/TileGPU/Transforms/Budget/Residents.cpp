@@ -29,8 +29,7 @@ static unsigned grantResidents(RolesOp roles, unsigned wanted,
     sums = std::max(sums, getAccumulatorRegisters(getLiveAccumulators(role),
                                                   role.getWarps()));
   auto fits = [&](unsigned count) {
-    return target.getRegistersPerThread(count * countThreads(roles)) >=
-               2 * leastWorkingRegisters &&
+    return count * countThreads(roles) <= target.threadsPerCta &&
            sharedBytes <= target.getSharedBytes(count) &&
            sums + leastWorkingRegisters <=
                RegisterShares(roles, count, target).compute;

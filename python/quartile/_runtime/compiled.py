@@ -96,6 +96,11 @@ class CompiledKernel:
         """32-bit words per thread that ptxas stores to local memory for want of registers."""
         return self.assemble().spilled_bytes // 4
 
+    @property
+    def _serializes_products(self) -> bool:
+        """Whether ptxas, if it has run, made each `wgmma` wait for the one before."""
+        return self._cubin is not None and "instructions are serialized" in self._cubin.report
+
     def explain(self) -> str:
         """Prints and returns the schedule: roles, rings, memory, main loop and registers."""
         try:

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._math import cdiv, next_power_of_2
 from .._native import cost
 from . import _tiles
 from ._work import Extent, Work
+
+_MOST_STREAMED = 32
+"""Up to this many rows, a tile waits for its weights and their decoding, not the tensor core."""
+_MOST_ROWS = 160
+"""A thread then has 160 sums, and just enough registers to decode beside them."""
 
 
 class Product(NamedTuple):
@@ -71,7 +76,7 @@ class Schedule(NamedTuple):
 class Launch(NamedTuple):
     schedule: Schedule
     programs: int
-    options: dict[str, object]
+    options: dict[str, Any]
 
 
 def _make_launch(
@@ -80,7 +85,7 @@ def _make_launch(
     columns: int,
     depth: int,
     most_programs: int | None,
-    options: dict[str, object],
+    options: dict[str, Any],
 ) -> Launch:
     """Without `most_programs`, there is a program for each tile that any counts could give."""
     schedule = Schedule(
@@ -122,31 +127,40 @@ def _choose_as_dense(product: Product, target: str, multiprocessors: int) -> Lau
     )
 
 
-def _choose_for_packed(product: Product, multiprocessors: int) -> Launch:
+def _list_heights(product: Product) -> list[tuple[int, ...]]:
+    """From the heights that waste least where counts are uneven, down to a single one."""
     usual = product.usual_rows
-    if usual <= 32:
-        heights, columns, depth, warps, residents = (cdiv(usual, 8) * 8,), 128, 256, 4, 2
-    else:
-        heights, columns, depth, warps, residents = (
-            (min(cdiv(usual, 16) * 16, 128),),
-            256,
-            128,
-            8,
-            1,
-        )
-    options: dict[str, object] = {
-        "num_warps": warps,
-        "residents": residents,
-        "dependent_launch": True,
-    }
+    if usual <= _MOST_STREAMED:
+        return [(cdiv(usual, 8) * 8,)]
+    top = cdiv(usual, 16) * 16 if usual <= _MOST_ROWS else 128
+    plain = min(top, 128) if product.is_gathered else top
+    if top > 128:
+        return [(64, 128, top), (plain,)]
+    return [(cdiv(top, 32) * 16, top), (plain,)]
+
+
+def _launch_packed(product: Product, heights: tuple[int, ...], multiprocessors: int) -> Launch:
+    """Threads decode each weight once for a tile, so the tile's height sets what limits it."""
+    columns, depth, warps, residents = 128, 256, 4, 2
+    tiles = product.busy_experts * cdiv(product.work.width * product.matrices, columns)
+    if heights[-1] > _MOST_STREAMED and product.is_gathered:
+        columns, depth, warps, residents = 256, 64 if heights[-1] > 128 else 128, 8, 1
+    elif heights[-1] > _MOST_STREAMED:
+        depth = 64
+    elif tiles < residents * multiprocessors and product.matrices == 1:
+        columns, residents = 64, 4
+    elif tiles <= multiprocessors:
+        warps, residents = 8, 1
+    options = {"num_warps": warps, "residents": residents, "dependent_launch": True}
     return _make_launch(product, heights, columns, depth, multiprocessors * residents, options)
 
 
 @functools.lru_cache(maxsize=4096)
-def choose(product: Product, target: str, multiprocessors: int) -> Launch:
-    if product.is_packed and not cost.TARGETS[target].has_block_scales:
-        return _choose_for_packed(product, multiprocessors)
-    return _choose_as_dense(product, target, multiprocessors)
+def list_launches(product: Product, target: str, multiprocessors: int) -> tuple[Launch, ...]:
+    """The best first. Each later one needs fewer registers, and gives the same bits."""
+    if not product.is_packed or cost.TARGETS[target].has_block_scales:
+        return (_choose_as_dense(product, target, multiprocessors),)
+    return tuple(_launch_packed(product, each, multiprocessors) for each in _list_heights(product))
 
 
 def is_worth_sorting(tokens: int, choices: int, experts: int) -> bool:

@@ -11,11 +11,12 @@ from .._formats.quantization import quantize
 from .._formats.tensor import ScaledTensor, empty_scaled
 from .._math import cdiv, next_power_of_2
 from .._runtime import backend
+from .._runtime.jit import JITFunction
 from .._tracing import traceable
 from ..errors import ArgumentError
 from . import _expert_kernels as kernels
 from . import _expert_tiles, _layer, _operands
-from ._expert_tiles import Launch, Product
+from ._expert_tiles import Product
 from ._invariance import is_batch_invariant
 from ._operands import Matrix, Operand, Shape
 from ._overlap import check_disjoint
@@ -33,12 +34,17 @@ class _Step(NamedTuple):
     product: Product
     device: str
 
-    def choose(self) -> Launch:
-        place = backend.for_device(self.device)
-        product = self.product
+    def run(self, kernel: JITFunction, *arguments: Any) -> None:
+        place, product = backend.for_device(self.device), self.product
         if is_batch_invariant():
             product = product._replace(work=product.work._replace(ordered_splits=1))
-        return _expert_tiles.choose(product, place.target, place.multiprocessors)
+        *wishes, launch = _expert_tiles.list_launches(product, place.target, place.multiprocessors)
+        for wish in wishes:
+            # Only `ptxas` can tell whether a kernel with several heights has registers enough.
+            if not kernel.warmup(*arguments, wish.schedule, **wish.options)._serializes_products:
+                launch = wish
+                break
+        kernel[(launch.programs,)](*arguments, launch.schedule, **launch.options)
 
 
 class _Gate(NamedTuple):
@@ -78,8 +84,7 @@ def _plan_gemm(a: Matrix, b: Matrix, counts: Array, out: Matrix | None, dtype: A
 
 
 def _multiply(step: _Step, a: Matrix, b: Matrix, bias: Array, routes: Array, c: Matrix) -> None:
-    schedule, programs, options = step.choose()
-    kernels.moe_gemm[(programs,)](*map(argument, (a, b, bias, routes, c)), schedule, **options)
+    step.run(kernels.moe_gemm, *map(argument, (a, b, bias, routes, c)))
 
 
 @traceable
@@ -209,11 +214,8 @@ def _gate(
     else:
         hidden = narrowing.empty(plan.hidden.shape, like=x)
     if plan.gate.size:
-        schedule, programs, options = plan.up.choose()
         inputs = map(argument, (narrowing.apply(x) if narrowing else x, w13, bias, routes))
-        kernels.gate_up[(programs,)](
-            *inputs, tokens, argument(hidden), plan.gate, schedule, **options
-        )
+        plan.up.run(kernels.gate_up, *inputs, tokens, argument(hidden), plan.gate)
     return narrowing.apply(hidden) if narrowing and narrowing.needs_whole_rows else hidden
 
 

@@ -33,11 +33,19 @@ MixedCta::MixedCta(const Target &target, const Share &share,
       !staged && schedule.splits == 1 &&
       isWorthStoringAsync(lhs.held * rhs.held) &&
       (leastSlots + 1) * slotBytes + maxScratchBytes <= target.sharedBytes;
+  // A span shrinks until the least slots of loads fit beside its own.
+  auto countStagedBytes = [&](int64_t span) {
+    return staged * span * share.bits / 8;
+  };
+  double spare = std::min<double>(
+      mostStagingSlotBytes,
+      1.0 * (target.sharedBytes - maxScratchBytes) / leastSlots - slotBytes);
+  int64_t span = std::min(schedule.depth, longestSpan);
+  while (span > sliceDepth && countStagedBytes(span) > spare)
+    span /= 2;
   double others = std::min<double>(sums * resultBytes, maxScratchBytes) +
                   (teams - 1) * sums * share.accumulators * sumBytes +
-                  2 * std::min(staged * std::min(schedule.depth, longestSpan) *
-                                   share.bits / 8,
-                               mostStagingSlotBytes);
+                  2 * countStagedBytes(span);
   double room = target.getSharedBytes(schedule.residents) - others;
   slots = std::min<double>(room / slotBytes, deepestRing);
 }

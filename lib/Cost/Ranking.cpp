@@ -21,8 +21,8 @@ static constexpr int64_t atomBlocks = 4, atomRows = 128;
 static bool fitsAccumulators(const Product &product, const Share &share,
                              const Target &target) {
   // Decoding takes registers too, and more of them unless weights are packed.
-  if (isMixed(target, product) && !product.isPacked)
-    return share.countSums() <= wholeSmSums / 2;
+  if (isMixed(target, product))
+    return share.countSums() <= int64_t{256} * (product.isPacked ? 176 : 128);
   if (!product.hasPartialSums)
     return share.countSums() <= wholeSmSums * 3 / 4;
   // Threads hold the sums of a step's blocks, each for all columns of the MMA.
@@ -113,10 +113,8 @@ static void addMixedSchedules(std::vector<Schedule> &schedules,
     for (each.splits = 1; each.splits <= mostSplits; ++each.splits) {
       uint64_t turns = countTurns(tiles, each.parts * each.splits,
                                   each.residents, multiprocessors);
-      bool suits = each.residents == 1
-                       ? each.splits == 1 || turns == 1 || isOrdered
-                       : turns >= each.residents &&
-                             (each.splits <= 2 || turns == each.residents);
+      bool suits = maySpread(turns, each.splits, each.residents) ||
+                   (isOrdered && each.residents == 1);
       if (suits && (!isOrdered || each.splits == product.orderedSplits) &&
           MixedCta(target, share, each, isOrdered).slots >= leastSlots)
         schedules.push_back(each);

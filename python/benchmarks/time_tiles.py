@@ -164,7 +164,7 @@ def main() -> None:
     parser.add_argument("--mixed", action="store_true", help="products that decode only weights")
     options = parser.parse_args()
     products = list_products(options.mixed)
-    _dense._DECODED_ROWS = dict.fromkeys(_dense._DECODED_ROWS, sys.maxsize)
+    _dense._DECODED_ROWS = sys.maxsize
     # The workers are forked before this process touches the GPU, and compile ahead of it.
     context = multiprocessing.get_context("fork")
     with context.Pool(max(context.cpu_count() - 1, 1)) as pool, options.timings.open("w") as file:

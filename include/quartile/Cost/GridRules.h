@@ -67,6 +67,14 @@ constexpr uint64_t countTurns(uint64_t programs, unsigned size,
          (late * residents + clusters - 1) / clusters;
 }
 
+/// Whether `splits` may repay their exchange. They do not in a later wave of
+/// lone CTAs, and many of them leave too few warps in a last, partial wave.
+constexpr bool maySpread(uint64_t turns, unsigned splits, unsigned residents) {
+  if (residents == 1)
+    return splits == 1 || turns == 1;
+  return turns == residents || (turns > residents && splits <= 2);
+}
+
 /// How a grid of programs is spread over the SMs.
 struct Spread {
   unsigned splits = 1;
@@ -80,7 +88,7 @@ constexpr Spread chooseSpread(uint64_t programs, int64_t length,
                               unsigned multiprocessors) {
   // Beside that depth, this is about how long a wave takes to start and end,
   // and the first further split and each later one to add their sums.
-  constexpr double wave = 0.5, exchange = 0.2, further = 0.05;
+  constexpr double wave = 1, exchange = 0.2, further = 0.05;
   auto getTime = [&](Spread spread) {
     auto [splits, residents] = spread;
     uint64_t turns = countTurns(programs, splits, residents, multiprocessors);
@@ -93,9 +101,9 @@ constexpr Spread chooseSpread(uint64_t programs, int64_t length,
   for (unsigned residents = 1; residents <= mostResidents; ++residents) {
     for (unsigned splits = 1; splits <= std::min(length, mostSplits);
          ++splits) {
-      if (residents == 1 &&
-          takesSeveralWaves(programs, splits, multiprocessors))
-        break;
+      if (!maySpread(countTurns(programs, splits, residents, multiprocessors),
+                     splits, residents))
+        continue;
       Spread spread = {splits, residents};
       if (double time = getTime(spread); time < least) {
         best = spread;

@@ -21,7 +21,7 @@ from ._overlap import check_disjoint
 from ._plans import Plan, argument, make_plan, remembered
 
 _COPIED_TILE = 32, 128
-_DECODED_ROWS = {"bfloat16": 2048, "float16": 4096}
+_DECODED_ROWS = 1536
 """From here a pass over the weights costs less than decoding them for each tile of rows."""
 
 
@@ -39,7 +39,7 @@ def _repays_decoding(a: Operand, b: Operand) -> bool:
         return False
     is_exact = a.kind == "bfloat16" or b.kind == "nvfp4"
     can_allocate = isinstance(b.value.data, np.ndarray) or _arrays.is_torch(b.value.data)
-    return is_exact and can_allocate and math.prod(a.shape[:-1]) >= _DECODED_ROWS[a.kind]
+    return is_exact and can_allocate and math.prod(a.shape[:-1]) >= _DECODED_ROWS
 
 
 @remembered

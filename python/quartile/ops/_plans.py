@@ -87,6 +87,7 @@ def make_plan(
         allows_clusters=not is_interleaved and not any(map(_has_blocked_scales, results)),
         is_packed=is_packed,
         multiplies_fp8=layouts == {"row", NARROW},
+        stages_twice=kinds == {"float16", "mxfp4"} and not is_packed,
     )
     return Plan(tuple(Result(c.shape, c.kind) for c in results), factors[0].device, work)
 

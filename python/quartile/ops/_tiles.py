@@ -103,6 +103,8 @@ def candidates(work: Work, target: str, multiprocessors: int) -> list[Tile]:
     if 1 in (work.height, work.width) and max(work.bits) == 4 and not work.ordered_splits:
         return [_vector_tile(work)]
     ranked = cost.rank_schedules(cost.TARGETS[target], multiprocessors, work.product, _shapes(work))
+    if work.stages_twice:  # The staging threads spill unless the float16 side is short.
+        ranked.sort(key=lambda each: each.sides[work.bits.index(16)] > _SIDES[0])
     return [_tile(work, each) for each in ranked]
 
 

@@ -32,6 +32,8 @@ class Work(NamedTuple):
     is_packed: bool = False
     multiplies_fp8: bool = False
     """Whether packed weights are decoded to FP8, for rows of FP8 that need no decoding."""
+    stages_twice: bool = False
+    """Whether threads make two bfloat16 factors of the float16 one, as unpacked MXFP4 needs."""
 
     @property
     def product(self) -> cost.Product:

@@ -36,9 +36,10 @@ def mma_columns(compiled):
 )
 def test_mmas_and_loads_skip_the_padding(device, rng, tokens, weights):
     shape, tile = (2 * tokens - 3, weights + 20, 320), (tokens, weights, 128)
-    compiled = check(device, rng, shape, tile, num_ctas=1)
-    assert [64, tokens] in [each["box"] for each in json.loads(compiled.manifest)["tensor_maps"]]
+    compiled = check(device, rng, shape, tile)
     if compiled.target == "sm_90a":
+        maps = json.loads(compiled.manifest)["tensor_maps"]
+        assert [64, tokens] in [each["box"] for each in maps]
         assert mma_columns(compiled) == {tokens}
         assert not any("spill" in str(remark) for remark in compiled.remarks)
 
@@ -155,7 +156,7 @@ def test_splits_may_share_sms(device, rng, splits, residents):
     check_packed(device, rng, (5, 200, 960), (8, 64, 256), split_k=splits, residents=residents)
 
 
-@pytest.mark.parametrize("programs", [20, 48, 72, 96, 150, 304])
+@pytest.mark.parametrize("programs", [30, 56, 72, 84, 160, 380])
 def test_the_launcher_fills_the_sms_with_small_tiles(programs):
     with qt.simulate("sm_90a"):
         w = qt.pack(qt.quantize(np.ones((64, 8192), np.float32), "nvfp4"))

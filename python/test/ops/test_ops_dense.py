@@ -96,7 +96,7 @@ def test_the_output_may_interleave_with_an_operand(target, rng):
 @pytest.mark.parametrize("scale", [None, 0.5, "row"])
 @pytest.mark.parametrize("kinds", [("bfloat16", "mxfp4"), ("float16", "nvfp4")], ids="-".join)
 def test_many_rows_decode_the_weights_once(device, rng, monkeypatch, kinds, scale):
-    monkeypatch.setattr(qt.ops._dense, "_DECODED_ROWS", dict.fromkeys(kinds, 300))
+    monkeypatch.setattr(qt.ops._dense, "_DECODED_ROWS", 300)
     (a, x), (b, y) = (
         make(device, rng, (3, 101, 96), kinds[0]),
         make(device, rng, (73, 96), kinds[1]),

@@ -65,6 +65,21 @@ def test_the_largest_tiles_fit(target, kinds, weights, layout):
         assert kernel.warmup(*arguments, *tile.constants, **tile.options).asm["cubin"]
 
 
+@pytest.mark.parametrize("tokens", [3, 40, 150, 700, 4100])
+def test_tiles_of_packed_weights_fit_and_do_not_spill(tokens):
+    with qt.simulate("sm_90a"):
+        sample = qt.pack(qt.quantize(np.ones((16, 4096), np.float32), "nvfp4"))
+        for columns in 1536, 9216, 27648:
+            scales = np.empty((columns // 16, *sample.scales.shape[1:]), np.uint8)
+            data = np.empty((columns, 2048), np.uint8)
+            w = qt.ScaledTensor(data, scales, "nvfp4", scale_layout=sample.scale_layout)
+            x, c = (np.empty((tokens, n), np.float16) for n in (4096, columns))
+            tile = _dense._plan_gemm(x, w, None, c, None).choose_tile()
+            arguments = map(_plans.argument, (x, w, None, c))
+            kernel = _kernels.gemm.warmup(*arguments, *tile.constants, **tile.options)
+            assert kernel.n_spills == 0 and not any("has room for" in r for r in kernel.remarks)
+
+
 @pytest.mark.parametrize("tokens", [17, 40, 100, 200, 330])
 def test_tiles_fit_the_tokens_on_hopper(tokens):
     tile = _tiles.choose(Work((Extent(1, tokens, 16896),), 4096, (16, 4)), "sm_90a", 132)

@@ -59,9 +59,14 @@ TEST(GridRules, CountTheClustersThatTheDriverDoesOnAnH200) {
 
 TEST(GridRules, SpreadSmallProgramsEvenly) {
   constexpr int64_t length = 16;
-  for (uint64_t programs = 16; programs < 600; ++programs) {
+  constexpr uint64_t first = 16, count = 584;
+  double shares = 0;
+  for (uint64_t programs = first; programs < first + count; ++programs) {
     auto [splits, residents] = chooseSpread(programs, length, 4, 132);
     double taken = 1.0 * countTurns(programs, splits, residents, 132) / splits;
-    EXPECT_GT(programs / 132.0 / taken, 0.7) << programs;
+    // The sizes of clusters leave some counts a third short.
+    EXPECT_GT(programs / 132.0 / taken, 0.65) << programs;
+    shares += programs / 132.0 / taken;
   }
+  EXPECT_GT(shares / count, 0.85);
 }

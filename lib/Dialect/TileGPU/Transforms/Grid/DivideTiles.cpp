@@ -27,11 +27,20 @@ using namespace mlir;
 using namespace quartile;
 using namespace quartile::tilegpu;
 
-static bool fillsAnSm(func::FuncOp kernel) {
+/// Registers need not hold the padding of one side, if that spares a quarter.
+static int64_t countSums(AccumulatorChain &chain, const Target &target) {
+  ArrayRef<int64_t> shape = tile::getShape(chain.result.getType());
+  auto [lhs, rhs] = DotOperands(chain.dots.front()).factors;
+  int64_t all = shape[0] * shape[1];
+  int64_t used = std::min(getUsedExtent(lhs->get(), 0) * shape[1],
+                          shape[0] * getUsedExtent(rhs->get(), 1));
+  return !target.tensorMemoryColumns && used <= all * 3 / 4 ? used : all;
+}
+
+static bool fillsAnSm(func::FuncOp kernel, const Target &target) {
   DenseMap<Operation *, int64_t> elements;
   for (AccumulatorChain &chain : AccumulatorChain::findAll(kernel))
-    elements[chain.init->getOwner()] +=
-        llvm::product_of(tile::getShape(chain.result.getType()));
+    elements[chain.init->getOwner()] += countSums(chain, target);
   return llvm::is_contained(llvm::make_second_range(elements),
                             cost::wholeSmSums);
 }
@@ -87,7 +96,7 @@ struct DivideTilesPass : tilegpu::impl::DivideTilesPassBase<DivideTilesPass> {
       return signalPassFailure();
     auto requested = kernel->getAttrOfType<IntegerAttr>(tile::kNumCTAsAttr);
     if (kernel->hasAttr(clusterAttrName) ||
-        (requested ? requested.getInt() == 1 : !fillsAnSm(kernel)))
+        (requested ? requested.getInt() == 1 : !fillsAnSm(kernel, *target)))
       return;
 
     SmallVector<Operation *> dots = findDots(kernel);

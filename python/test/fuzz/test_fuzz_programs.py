@@ -75,6 +75,7 @@ def test_the_kinds_of_program():
         "odd strides",
         "packed weights",
         "promoted FP8 sum",
+        "spare warps",
         "tile on both sides",
         "unused product",
         "wholly outside",

@@ -11,6 +11,7 @@ from .._native import cost
 from . import _tiles
 from ._work import Extent, Work
 
+_LEAST_ROWS = 8
 _MOST_STREAMED = 32
 """Up to this many rows, a tile waits for its weights and their decoding, not the tensor core."""
 _MOST_ROWS = 160
@@ -29,12 +30,14 @@ class Product(NamedTuple):
     """Whether tiles must start at multiples of their height."""
     zeroes_rest: bool = False
     """Whether rows that no expert takes are written."""
-    is_packed: bool = False
-    """Whether the weights are, and the rows go to the tensor core as they are."""
 
     @property
     def rows(self) -> int:
         return self.work.height
+
+    @property
+    def decodes_only_packed_weights(self) -> bool:
+        return self.work.is_packed and (self.work.bits[0] == 16 or self.work.multiplies_fp8)
 
     @property
     def matrices(self) -> int:
@@ -129,36 +132,60 @@ def _choose_as_dense(product: Product, target: str, multiprocessors: int) -> Lau
 
 def _list_heights(product: Product) -> list[tuple[int, ...]]:
     """From the heights that waste least where counts are uneven, down to a single one."""
-    usual = product.usual_rows
+    usual, fitted = product.usual_rows, cdiv(product.usual_rows, 16) * 16
+    # A router's favourites take several times the mean.
+    if min(4 * product.rows / product.busy_experts, product.rows) <= _LEAST_ROWS:
+        return [(_LEAST_ROWS,)]
     if usual <= _MOST_STREAMED:
-        return [(cdiv(usual, 8) * 8,)]
-    top = cdiv(usual, 16) * 16 if usual <= _MOST_ROWS else 128
-    plain = min(top, 128) if product.is_gathered else top
-    if top > 128:
-        return [(64, 128, top), (plain,)]
-    return [(cdiv(top, 32) * 16, top), (plain,)]
+        return [(_LEAST_ROWS if usual <= _LEAST_ROWS else 16, _MOST_STREAMED), (fitted,)]
+    if usual <= 64:
+        return [(_MOST_STREAMED, 64), (fitted,)]
+    if usual <= 128:
+        return [(64, fitted), (fitted,)]
+    if usual <= _MOST_ROWS:
+        # A gate has no registers to spare.
+        return [(64, 128, fitted), (128 if product.is_gathered else fitted,)]
+    # The tallest tiles decode least, but pad most, and no other CTA hides their epilogue.
+    if usual >= 4 * 256 and product.work.depth >= 2048 and not product.is_gathered:
+        return [(128, 192, 256), (256,)]
+    return [(64, 128), (128,)]
+
+
+def _shape_packed(product: Product, height: int, multiprocessors: int) -> tuple[int, int, int, int]:
+    """Columns, depth, warps and residents. One resident's epilogue runs beside the other's loop."""
+    if height > _MOST_ROWS:
+        return 128, 64, 8, 1
+    if height > _MOST_STREAMED and product.is_gathered:
+        # Two roles of four warps leave two residents too few registers.
+        return 256, 64 if height > 128 else 128, 8, 1
+    if height > _MOST_STREAMED:
+        return 128, 64 if height > 64 else 128, 4, 2
+    if height == _LEAST_ROWS:
+        # So few tiles should all run at once, on as many warps as there is room for.
+        tiles = product.busy_experts * cdiv(product.work.width * product.matrices, 128)
+        waves = cdiv(tiles, multiprocessors)
+        if waves <= 2 and product.matrices == 1:
+            return 64, 256, 4, 4
+        if waves == 1:
+            return 128, 256, 8, 1
+        if waves == 3:
+            return 128, 256, 4, 3
+    return 128, 256, 4, 2
 
 
 def _launch_packed(product: Product, heights: tuple[int, ...], multiprocessors: int) -> Launch:
-    """Threads decode each weight once for a tile, so the tile's height sets what limits it."""
-    columns, depth, warps, residents = 128, 256, 4, 2
-    tiles = product.busy_experts * cdiv(product.work.width * product.matrices, columns)
-    if heights[-1] > _MOST_STREAMED and product.is_gathered:
-        columns, depth, warps, residents = 256, 64 if heights[-1] > 128 else 128, 8, 1
-    elif heights[-1] > _MOST_STREAMED:
-        depth = 64
-    elif tiles < residents * multiprocessors and product.matrices == 1:
-        columns, residents = 64, 4
-    elif tiles <= multiprocessors:
-        warps, residents = 8, 1
+    columns, depth, warps, residents = _shape_packed(product, heights[-1], multiprocessors)
+    if product.work.ordered_splits and product.work.multiplies_fp8:
+        # Each step cuts a sum of FP8 short, even one that adds only the zeros past the end of K.
+        depth = 128
     options = {"num_warps": warps, "residents": residents, "dependent_launch": True}
     return _make_launch(product, heights, columns, depth, multiprocessors * residents, options)
 
 
 @functools.lru_cache(maxsize=4096)
 def list_launches(product: Product, target: str, multiprocessors: int) -> tuple[Launch, ...]:
-    """The best first. Each later one needs fewer registers, and gives the same bits."""
-    if not product.is_packed or cost.TARGETS[target].has_block_scales:
+    """The best first. Each later one needs fewer registers."""
+    if not product.decodes_only_packed_weights or cost.TARGETS[target].has_block_scales:
         return (_choose_as_dense(product, target, multiprocessors),)
     return tuple(_launch_packed(product, each, multiprocessors) for each in _list_heights(product))
 

@@ -67,7 +67,6 @@ def _plan_step(
         plan.work,
         b.shape[0],
         is_aligned=_layout(a) in ("blocked", "packed"),
-        is_packed=_layout(b) == "packed" and _layout(a) in (None, "row"),
         **facts,
     )
     return _Step(plan.results[0], product, plan.device)

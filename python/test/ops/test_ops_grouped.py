@@ -1,13 +1,16 @@
 """`grouped_gemm` and `moe_gemm`."""
 
 import json
+import re
 
 import numpy as np
 import pytest
 from ops_support import Framed, make
+from reference import random_scaled
 
 import quartile as qt
 import quartile.language as tl
+from quartile._runtime.compiled import CompiledKernel
 
 
 def test_groups_of_differing_and_empty_extents(device, rng):
@@ -71,6 +74,50 @@ def test_many_experts_with_packed_weights(device, rng, experts):
     c = Framed(device, (90, 32))
     qt.ops.moe_gemm(a, qt.pack(b, target="sm_90a"), device.put(counts), out=c.array)
     np.testing.assert_array_equal(c.read(), by_expert(x, y, counts))
+
+
+@pytest.mark.parametrize("mean", [1, 3, 12, 30, 70, 130, 200])
+def test_each_height_of_tile_for_packed_weights(device, rng, mean):
+    counts = np.array([mean // 3, 0, 3 * mean - mean // 3 - mean // 2, mean // 2 + mean])
+    a, x = make(device, rng, (4 * mean, 128), "bfloat16")
+    b, y = make(device, rng, (4, 48, 128), "mxfp4", "natural")
+    c = Framed(device, (4 * mean, 48))
+    qt.ops.moe_gemm(a, qt.pack(b, target="sm_90a"), device.put(counts), out=c.array)
+    np.testing.assert_array_equal(c.read(), by_expert(x, y, counts))
+
+
+def test_the_tallest_tiles(device, rng):
+    a, x = make(device, rng, (2150, 2048), "bfloat16")
+    b, y = make(device, rng, (2, 16, 2048), "nvfp4", "natural")
+    counts, c = np.array([150, 256 + 100]), Framed(device, (2150, 16))
+    qt.ops.moe_gemm(a, qt.pack(b, target="sm_90a"), device.put(counts), out=c.array)
+    np.testing.assert_array_equal(c.read(), by_expert(x, y, counts))
+
+
+@pytest.mark.parametrize("is_short", [False, True])
+def test_one_height_is_taken_where_ptxas_is_short_of_registers(rng, monkeypatch, is_short):
+    launched = []
+    kernel = qt.ops._expert_kernels.moe_gemm
+
+    class Watched:
+        warmup = kernel.warmup
+
+        def __getitem__(self, grid):
+            return lambda *arguments, **options: launched.append(
+                kernel[grid](*arguments, **options)
+            )
+
+    monkeypatch.setattr(qt.ops._expert_kernels, "moe_gemm", Watched())
+    monkeypatch.setattr(CompiledKernel, "_serializes_products", is_short)
+    x = rng.integers(-4, 5, (60, 64)).astype(np.float16)
+    (b, y), counts = random_scaled(rng, (2, 32, 64), exact=True), np.array([55, 5])
+    with qt.simulate("sm_90a"):
+        found = qt.ops.moe_gemm(x, qt.pack(b), counts, out_dtype="float32")
+    np.testing.assert_array_equal(found, by_expert(x, y, counts))
+    heights = set(re.findall(r"m64n(\d+)k16", launched[0].asm["ptx"]))
+    assert len(heights) == (1 if is_short else 2)
+    # Nor may the search for a program's tile make `ptxas` wait after each `wgmma`.
+    assert "serialized" not in launched[0].assemble().report
 
 
 def test_a_nan_stays_with_its_expert_and_its_row(device, rng):

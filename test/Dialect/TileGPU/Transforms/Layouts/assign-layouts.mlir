@@ -171,3 +171,28 @@ func.func @unscheduled_dot() {
   }
   return
 }
+
+// -----
+
+// Each warp holds all of a short table, and so searches it without a barrier.
+// CHECK-LABEL: @a_table_in_every_warp
+// CHECK:       tile.load {{.*}} warp = {{\[}}[0], [0]]
+// CHECK-NOT:   convert_layout
+// CHECK:       tile.reduce
+func.func @a_table_in_every_warp(%base: !tile.ptr<i32>) {
+  tilegpu.roles {
+    tilegpu.role "compute" warps 4 {
+      %i = tile.arange 0 : tensor<128xi32>
+      %s = tile.splat %base : tensor<128x!tile.ptr<i32>>
+      %p = tile.addptr %s, %i : tensor<128x!tile.ptr<i32>>, tensor<128xi32>
+      %x = tile.load %p : tensor<128x!tile.ptr<i32>>
+      %sum = tile.reduce %x axis 0 : (tensor<128xi32>) -> i32 {
+      ^bb0(%a: i32, %b: i32):
+        %c = arith.addi %a, %b : i32
+        tile.yield %c : i32
+      }
+      tile.store %base, %sum : !tile.ptr<i32>
+    }
+  }
+  return
+}

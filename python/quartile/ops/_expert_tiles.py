@@ -125,7 +125,7 @@ def _choose_as_dense(product: Product, target: str, multiprocessors: int) -> Lau
         (tile.rows,),
         tile.columns * product.matrices,
         tile.depth,
-        multiprocessors if takes_turns else None,
+        multiprocessors * tile.residents if takes_turns else None,
         tile.options | ({"persistent": False} if takes_turns else {}),
     )
 

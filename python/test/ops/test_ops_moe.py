@@ -106,6 +106,12 @@ def test_layers(device, rng, kind, dtype, settings, tokens):
     layer.check(*layer.route(tokens, 3))
 
 
+@pytest.mark.parametrize("tokens", [1, 12, 200])
+def test_one_choice_among_many_experts(device, rng, tokens):
+    layer = Layer(device, rng, "nvfp4", "float16", experts=130, size=64, inner=16, layout="packed")
+    layer.check(*layer.route(tokens, 1))
+
+
 @pytest.mark.parametrize("layout", ["natural", "packed"])
 def test_one_expert_may_take_many_tiles_of_tokens(device, rng, layout):
     layer = Layer(device, rng, "nvfp4", "bfloat16", experts=9, size=64, inner=64, layout=layout)

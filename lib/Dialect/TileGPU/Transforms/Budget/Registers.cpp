@@ -95,6 +95,18 @@ RegisterNeeds::RegisterNeeds(RoleOp compute) {
   });
 }
 
+/// Whether a role of less than a warpgroup scans a table that would take most
+/// of the registers of one that only issues instructions.
+static bool scansLongTable(RoleOp role) {
+  if (role.getWarps() >= warpgroupWarps)
+    return false;
+  WalkResult walk = role.walk([](tile::ScanOp scan) {
+    return WalkResult(
+        success(2 * countRegisters(scan->getResult(0)) < leastIssuerRegisters));
+  });
+  return walk.wasInterrupted();
+}
+
 RegisterShares::RegisterShares(RolesOp roles, unsigned residents,
                                const Target &target) {
   unsigned allGroups = llvm::divideCeil(roles.getNumWarps(), warpgroupWarps);
@@ -125,6 +137,10 @@ RegisterShares::RegisterShares(RolesOp roles, unsigned residents,
                   ampleHelperRegisters * helperGroups;
   if (helperGroups)
     share = std::min<int64_t>(share, std::max(ample, spare / computeGroups));
+  else if (llvm::any_of(roles.getOps<RoleOp>(), scansLongTable))
+    share = std::min<int64_t>(
+        share, std::max(ample, (int64_t{pool} - ampleWorkingRegisters) /
+                                   computeGroups));
   share = llvm::alignDown(share, 8);
   if (share <= even || (ample <= even && residents == 1))
     return;

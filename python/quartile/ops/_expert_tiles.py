@@ -176,8 +176,7 @@ def _shape_packed(product: Product, height: int, multiprocessors: int) -> tuple[
 def _launch_packed(product: Product, heights: tuple[int, ...], multiprocessors: int) -> Launch:
     columns, depth, warps, residents = _shape_packed(product, heights[-1], multiprocessors)
     if product.work.ordered_splits and product.work.multiplies_fp8:
-        # Each step cuts a sum of FP8 short, even one that adds only the zeros past the end of K.
-        depth = 128
+        depth = _tiles.ORDERED_FP8_DEPTH
     options = {"num_warps": warps, "residents": residents, "dependent_launch": True}
     return _make_launch(product, heights, columns, depth, multiprocessors * residents, options)
 

@@ -13,6 +13,9 @@ from .._math import cdiv, next_power_of_2
 from .._native import cost
 from ._work import Tile, Work
 
+ORDERED_FP8_DEPTH = 128
+"""Each step cuts a sum of FP8 short, even one that adds only the zeros past the end of K."""
+
 _SIDES = (64, 128, 256)
 _FITTED_SIDES = (*range(8, 64, 8), *range(64, 257, 16))
 """Each is a kernel to compile, so their steps grow with them."""
@@ -105,6 +108,8 @@ def candidates(work: Work, target: str, multiprocessors: int) -> list[Tile]:
     ranked = cost.rank_schedules(cost.TARGETS[target], multiprocessors, work.product, _shapes(work))
     if work.stages_twice:  # The staging threads spill unless the float16 side is short.
         ranked.sort(key=lambda each: each.sides[work.bits.index(16)] > _SIDES[0])
+    if work.multiplies_fp8 and work.ordered_splits:
+        ranked.sort(key=lambda each: each.depth != ORDERED_FP8_DEPTH)
     return [_tile(work, each) for each in ranked]
 
 

@@ -277,9 +277,26 @@ void multiply(const MatrixOperand &a, unsigned firstRow, const MatrixOperand &b,
                          &b.values[firstColumn * depth], columns, d, stride,
                          accumulate);
 
+  // Other rows round as they would alone, so that none depends on a neighbour.
+  auto isExtreme = [](const MatrixOperand &operand, unsigned row) {
+    return !operand.extremeScales.empty() &&
+           llvm::any_of(operand.extremeScales[row],
+                        [](float scale) { return scale != 1; });
+  };
+  std::vector<uint32_t> usual(size_t(columns) * stripRows);
+  for (size_t n = 0; accumulate && n < columns; ++n)
+    std::copy_n(&d[n * stride], stripRows, &usual[n * stripRows]);
+  multiplyStrip(Strip(&a.values[firstRow * depth], depth),
+                &b.values[firstColumn * depth], columns, usual.data(),
+                stripRows, accumulate);
+
   for (unsigned n = 0; n < columns; ++n) {
     for (unsigned m = 0; m < stripRows; ++m) {
       uint32_t &cell = d[(n * stride) + m];
+      if (!isExtreme(a, firstRow + m) && !isExtreme(b, firstColumn + n)) {
+        cell = usual[(n * stripRows) + m];
+        continue;
+      }
       double sum = accumulate ? std::bit_cast<float>(cell) : 0;
       for (unsigned k = 0; k < depth; ++k)
         sum += a.getExactValue(firstRow + m, k) *

@@ -92,6 +92,24 @@ def test_gemv_and_dual(device, rng):
     assert_invariant(device, lambda r: qt.ops.dual_gemm_silu(a[r], *weights, out_dtype="float32"))
 
 
+def test_a_dual_product_of_float16_in_two_parts(device, rng):
+    a = Rows(device, rng, (140, 8192), "float16")
+    weights = [Rows(device, rng, (72, 8192), "mxfp4").all() for _ in range(2)]
+    weights = [each.with_scale_layout("blocked") for each in weights]
+    assert_invariant(device, lambda r: qt.ops.dual_gemm_silu(a[r], *weights, out_dtype="float32"))
+
+
+def test_beside_a_row_with_extreme_scales(device, rng):
+    x, w = (rng.standard_normal((n, 128)) * 2.0 ** rng.integers(-8, 8, (n, 128)) for n in (140, 72))
+    x[0] *= 2.0**-60
+    b = device.put(qt.quantize(w, "mxfp8"))
+
+    def multiply(rows):
+        return qt.ops.gemm(device.put(qt.quantize(x[rows], "mxfp8")), b, out_dtype="float32")
+
+    assert_invariant(device, multiply)
+
+
 def test_groups_and_experts(device, rng):
     a, b = Rows(device, rng, (140, 608), "bfloat16"), Rows(device, rng, (2, 72, 608), "mxfp4")
 

@@ -54,9 +54,14 @@ static bool canJoin(const DotGroup &group, tile::DotOp dot) {
       return dot->isBeforeInBlock(block->findAncestorOpInBlock(*user));
     });
   };
-  tile::DotOp first = group.front();
-  return first->getBlock() == block &&
-         (first.getLhs() == dot.getLhs() || first.getRhs() == dot.getRhs()) &&
+  auto sharesFactor = [&](tile::DotOp other) {
+    return other.getLhs() == dot.getLhs() || other.getRhs() == dot.getRhs();
+  };
+  // A chain that is cut in two would add in an order that depends on its depth.
+  bool extendsChain =
+      continues(dot, group.back()) && sharesFactor(group.back());
+  return group.front()->getBlock() == block &&
+         (sharesFactor(group.front()) || extendsChain) &&
          llvm::all_of(group, isUnusedSoFar);
 }
 

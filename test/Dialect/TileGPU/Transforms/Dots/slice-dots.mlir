@@ -147,3 +147,21 @@ func.func @a_block_longer_than_a_slice(%v: !values, %s: tensor<128x1xf8E4M3FN>, 
   %0 = tile.dot %a, %b, %c : !factor, !factor -> !sum
   return %0 : !sum
 }
+
+// The last dot shares no factor with the first, yet both chains go slice by slice.
+// CHECK-LABEL: @two_chains_stay_whole
+// CHECK:       %[[A:.*]] = tile.dot {{.*}}, %arg5 :
+// CHECK:       tile.dot {{.*}}, %[[A]] :
+// CHECK:       %[[B:.*]] = tile.dot {{.*}}, %arg5 :
+// CHECK-NOT:   tile.dot {{.*}}:
+// CHECK:       tile.dot {{[^,]*, [^,]*}}, %[[B]] :
+func.func @two_chains_stay_whole(%v: !values, %w: !values, %s: !scales, %high: !factor,
+    %low: !factor, %c: !sum) -> (!sum, !sum) {
+  %a = tile.apply_scale %v, %s : !values, !scales -> !factor
+  %b = tile.apply_scale %w, %s : !values, !scales -> !factor
+  %0 = tile.dot %a, %high, %c : !factor, !factor -> !sum
+  %1 = tile.dot %a, %low, %0 : !factor, !factor -> !sum
+  %2 = tile.dot %b, %high, %c : !factor, !factor -> !sum
+  %3 = tile.dot %b, %low, %2 : !factor, !factor -> !sum
+  return %1, %3 : !sum, !sum
+}

@@ -49,10 +49,11 @@ def _plan_gemm(a: Matrix, b: Matrix, bias: Array | None, out: Matrix | None, dty
     added = [] if bias is None else [_operands.bias(bias, shape[-1], left)]
     c = _operands.result("out", out, dtype, shape, factors)
     plan = _plan(factors, added, c, out is not None)
-    if not _repays_decoding(left, right):
+    # A caller who gives `out` is promised that nothing is allocated.
+    if out is not None or not _repays_decoding(left, right):
         return plan
     values = right._replace(value=a, kind=left.kind)
-    return plan._replace(decoded=make_plan((left, values), [c], plan.apart is not None))
+    return plan._replace(decoded=make_plan((left, values), [c], False))
 
 
 @remembered

@@ -105,7 +105,14 @@ def test_many_rows_decode_the_weights_once(device, rng, monkeypatch, kinds, scal
     b = qt.ScaledTensor(
         b.data, b.scales, b.format, scale_layout="blocked", global_scale=device.put(factors)
     )
-    out = Framed(device, (3, 101, 73))
+    found = device.get(qt.ops.gemm(a, b, out_dtype="float32"))
+    assert qt.ops._dense._plan_gemm(a, b, None, None, "float32").decoded
+    assert_product(found, x, y if scale is None else y * factors)
+
+
+def test_many_rows_allocate_nothing_with_out(device, rng, monkeypatch):
+    (a, x), (b, y) = make(device, rng, (1600, 32), "bfloat16"), make(device, rng, (8, 32), "nvfp4")
+    out = Framed(device, (1600, 8))
+    monkeypatch.setattr(qt._arrays, "empty", lambda *_, **__: pytest.fail("it allocated"))
     qt.ops.gemm(a, b, out=out.array)
-    assert qt.ops._dense._plan_gemm(a, b, None, out.array, None).decoded
-    assert_product(out.read(), x, y if scale is None else y * factors)
+    assert_product(out.read(), x, y)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from .. import _arrays
 from .._arrays import Array
 from .._formats.formats import find_format
+from .._formats.tensor import ScaledTensor
 from ..errors import ArgumentError
 from . import _operands
 from ._expert_kernels import ACTIVATIONS
@@ -25,11 +26,16 @@ class Layer(NamedTuple):
     """The weights of the pairs, and any biases."""
 
 
-def _check_weights(x: Operand, w13: Operand, w2: Operand) -> None:
-    if x.is_scaled:
+def _check_tokens(x: Matrix) -> None:
+    if isinstance(x, ScaledTensor):
         raise ArgumentError(
-            f"x must be float16 or bfloat16, not {x.kind}; activation_format quantises it"
+            f"x must be float16 or bfloat16, not {x.format}; activation_format quantises it"
         )
+    if (dtype := _arrays.describe(x, "x").dtype) not in ("float16", "bfloat16"):
+        raise ArgumentError(f"x must be float16 or bfloat16, not {dtype}")
+
+
+def _check_weights(x: Operand, w13: Operand, w2: Operand) -> None:
     if len(x.shape) != 2:
         raise ArgumentError(f"x must have axes [tokens, H], but has shape {x.shape}")
     size = x.shape[1]
@@ -69,6 +75,7 @@ def check(
         raise ArgumentError(f"activation must be one of {tuple(ACTIVATIONS)}, not {activation!r}")
     if not isinstance(interleaved, bool):
         raise ArgumentError(f"interleaved must be True or False, not {interleaved!r}")
+    _check_tokens(x)
     a, first, second = map(_operands.factor, ("x", "w13", "w2"), (x, w13, w2))
     _check_weights(a, first, second)
     if format is not None:

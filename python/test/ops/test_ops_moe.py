@@ -234,7 +234,7 @@ X = np.ones((4, 64), np.float16)
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"x": X.astype(np.float32)}, "x must be a ScaledTensor, or a float16|x must be float16"),
+        ({"x": X.astype(np.float32)}, "x must be float16 or bfloat16, not float32"),
         ({"x": scaled(4, 64)}, "x must be float16 or bfloat16, not nvfp4"),
         ({"x": X[None]}, r"x must have axes \[tokens, H\]"),
         ({"w13": scaled(3, 64, 32)}, "w13 must be .* with H = 64"),

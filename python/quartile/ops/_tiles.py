@@ -14,7 +14,7 @@ from .._native import cost
 from ._work import Tile, Work
 
 ORDERED_FP8_DEPTH = 128
-"""Each step cuts a sum of FP8 short, even one that adds only the zeros past the end of K."""
+"""A step may cut a short sum of FP8 again, even if it adds only the zeros past the end of K."""
 
 _SIDES = (64, 128, 256)
 _FITTED_SIDES = (*range(8, 64, 8), *range(64, 257, 16))

@@ -6,13 +6,15 @@
 //
 // Requires: the loop writes no global memory, and the load is not confined, so
 // that it is harmless in front of a loop that never runs. From a view that may
-// be invalid in that case, and through pointers, it then reads nothing.
+// be invalid in that case, and through pointers, it then reads nothing. A
+// division that such a load needs then divides by one.
 //
 //===----------------------------------------------------------------------===//
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/Tile/Transforms/Passes.h"
 
+#include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -73,12 +75,41 @@ static void readOnlyIfLoopRuns(LoadOp load, scf::ForOp loop) {
   load.getMaskMutable().assign(mask);
 }
 
+static bool isVector(Type type) {
+  auto tile = dyn_cast<RankedTensorType>(type);
+  return tile && llvm::is_contained(tile.getShape(), tile.getNumElements());
+}
+
 /// Whether `op` loads one row or column, which takes few registers to keep.
 static bool loadsVector(Operation *op) {
   auto load = dyn_cast<LoadOp>(op);
-  auto type = load ? dyn_cast<RankedTensorType>(load.getType()) : nullptr;
-  return type && !load.getIsVolatile() &&
-         llvm::is_contained(type.getShape(), type.getNumElements());
+  return load && !load.getIsVolatile() && isVector(load.getType());
+}
+
+/// Whether `op` is a division on which the place of a row or column depends.
+static bool placesVector(Operation *op) {
+  if (!isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(
+          op) ||
+      isa<TensorType>(op->getResult(0).getType()))
+    return false;
+  SetVector<Operation *> users;
+  getForwardSlice(op, &users, ForwardSliceOptions([&](Operation *user) {
+                    return user->getBlock() == op->getBlock() &&
+                           (isa<ViewLoadOp>(user) ||
+                            llvm::none_of(user->getResultTypes(),
+                                          llvm::IsaPred<TensorType>));
+                  }));
+  return llvm::any_of(users, [](Operation *user) {
+    return isa<ViewLoadOp>(user) && isVector(user->getResult(0).getType());
+  });
+}
+
+static void divideOnlyIfLoopRuns(Operation *division, scf::ForOp loop) {
+  ImplicitLocOpBuilder b(division->getLoc(), loop);
+  Value divisor = division->getOperand(1);
+  Value one = arith::ConstantIntOp::create(b, divisor.getType(), 1);
+  division->setOperand(
+      1, b.createOrFold<arith::SelectOp>(createRuns(b, loop), divisor, one));
 }
 
 static void hoist(LoopLikeOpInterface loop) {
@@ -91,7 +122,7 @@ static void hoist(LoopLikeOpInterface loop) {
         auto load = dyn_cast<ViewLoadOp>(op);
         bool canMove = load ? !load.getConfined() &&
                                   (counted || isAlwaysValid(load.getView()))
-                            : counted && loadsVector(op);
+                            : counted && (loadsVector(op) || placesVector(op));
         return isPure(op) || (loadsMayMove && canMove);
       },
       [&](Operation *op, Region *) {
@@ -100,6 +131,8 @@ static void hoist(LoopLikeOpInterface loop) {
           readOnlyIfLoopRuns(load, counted);
         if (auto load = dyn_cast<LoadOp>(op))
           readOnlyIfLoopRuns(load, counted);
+        if (!isPure(op) && placesVector(op))
+          divideOnlyIfLoopRuns(op, counted);
         loop.moveOutOfLoop(op);
       });
 }

@@ -42,3 +42,20 @@ func.func @vectors_through_pointers(%column: tensor<4x1x!tile.ptr<f32>>,
   }
   return
 }
+
+// CHECK-LABEL: @division_that_places_a_scale
+// CHECK:       %[[DIVISOR:.*]] = arith.select %{{.*}}, %arg2, %c1_i32
+// CHECK-NEXT:  %[[ROW:.*]] = arith.divsi %arg1, %[[DIVISOR]]
+// CHECK-NEXT:  tile.view_load %{{.*}}[%[[ROW]]]
+// CHECK-NEXT:  scf.for
+func.func @division_that_places_a_scale(%base: !tile.ptr<f32>, %m: i32, %n: i32, %stride: i64,
+    %start: tensor<16xf32>) -> tensor<16xf32> {
+  %view = tile.make_view %base shape [%n] strides [%stride] : !tile.view<1 x f32>
+  %sum = scf.for %i = %m to %n step %n iter_args(%acc = %start) -> tensor<16xf32> : i32 {
+    %row = arith.divsi %m, %n : i32
+    %scales = tile.view_load %view[%row] : !tile.view<1 x f32> -> tensor<16xf32>
+    %next = arith.addf %acc, %scales : tensor<16xf32>
+    scf.yield %next : tensor<16xf32>
+  }
+  return %sum : tensor<16xf32>
+}

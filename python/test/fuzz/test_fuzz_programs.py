@@ -88,11 +88,12 @@ def test_a_seed_names_one_program():
 
 
 def test_a_persistent_cluster_runs_several_programs():
-    drafts = (generator.generate(seed) for seed in range(100))
+    drafts = (generator.generate(seed) for seed in range(1000))
     program, ready = next(
         (program, ready)
         for program, ready in drafts
-        if program.launch.options == {"persistent": True} and program.launch.grid[2] > 2
+        if program.launch.options == {"persistent": True}
+        and program.launch.grid[2:] > (program.launch.clusters,)
     )
     with qt.sim.profile() as launches:
         assert "persistent" in ready.judge(open_place("sm_100a")).schedules

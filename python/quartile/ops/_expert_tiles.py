@@ -186,7 +186,11 @@ def list_launches(product: Product, target: str, multiprocessors: int) -> tuple[
     """The best first. Each later one needs fewer registers."""
     if not product.decodes_only_packed_weights or cost.TARGETS[target].has_block_scales:
         return (_choose_as_dense(product, target, multiprocessors),)
-    return tuple(_launch_packed(product, each, multiprocessors) for each in _list_heights(product))
+    heights = _list_heights(product)
+    (height,) = heights[-1]
+    if product.is_gathered and height > 96:  # A gate's two sums can crowd even one height.
+        heights.append((height - 16,))
+    return tuple(_launch_packed(product, each, multiprocessors) for each in heights)
 
 
 def is_worth_sorting(tokens: int, choices: int, experts: int) -> bool:

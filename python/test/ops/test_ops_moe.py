@@ -8,6 +8,7 @@ from ops_support import HALVES, Framed, make
 from reference import BLOCK
 
 import quartile as qt
+from quartile._runtime.compiled import CompiledKernel
 
 
 def sigmoid(x):
@@ -209,6 +210,12 @@ def test_a_token_has_the_same_bits_in_any_batch(device, rng, kind, layout, forma
             some = layer.run(*(each[rows] for each in inputs), activation_format=format)
             np.testing.assert_array_equal(some, whole[rows])
     assert np.isfinite(whole).all()
+
+
+def test_the_last_resort_for_a_crowded_gate(device, rng, monkeypatch):
+    monkeypatch.setattr(CompiledKernel, "_serializes_products", True)
+    layer = Layer(device, rng, "nvfp4", "bfloat16", experts=2, layout="packed", bias=True)
+    layer.check(*layer.route(200, 2))
 
 
 def test_the_order_in_which_threads_run_changes_no_bit(rng):

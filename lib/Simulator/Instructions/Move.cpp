@@ -99,12 +99,29 @@ static Action decodeMov(Decoder &decoder) {
   return offset ? addOffset(result, source, offset) : copy(result, source);
 }
 
+/// The address of a parameter is a host address here, but on a GPU it fits in
+/// 32 bits, and some compilers keep no more. This restores the rest.
+static Action widenParameterAddress(Reg result, Reg source, uint64_t offset) {
+  return [=](Warp &warp, LaneMask lanes) {
+    uint64_t base = warp.cluster.grid.parameterAddress;
+    for (unsigned lane : EachLane(lanes)) {
+      Value value = warp.regs.get(source, lane);
+      warp.regs.set(result, lane,
+                    {base + uint32_t(value.bits + offset - base),
+                     value.poison ? allPoison : 0});
+    }
+  };
+}
+
 static Action decodeCvta(Decoder &decoder) {
   bool isFromGeneric = decoder.accept("to");
-  uint64_t window = getWindow(decoder.space());
+  Space space = decoder.space();
+  uint64_t window = getWindow(space);
   decoder.expect("u64");
   Reg result = decoder.result(b64Type);
   auto [source, offset] = takeDisplaced(decoder, b64Type);
+  if (space == Space::Param && !isFromGeneric)
+    return widenParameterAddress(result, source, offset);
   return addOffset(result, source, offset + (isFromGeneric ? -window : window));
 }
 

@@ -87,3 +87,10 @@ def test_a_barrier_that_need_not_wait_for_the_exit_orders_nothing(changes):
         changes,
         "race on tensor memory|not all allocated",
     )
+
+
+def test_a_parameter_whose_address_is_kept_in_32_bits():
+    """Triton 3.9 reaches its tensor maps in this way."""
+    body = """mov.b32 %r1, out_; cvt.u64.u32 %d1, %r1; cvta.param.u64 %d1, %d1;
+        ld.u64 %d2, [%d1]; st.global.b32 [%d2], 7;"""
+    assert run(body, 1, target="sm_120a")[0] == 7

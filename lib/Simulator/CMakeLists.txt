@@ -42,6 +42,7 @@ quartile_library(QuartileSimulator
   Machine/Profiler.cpp
   Machine/Registers.cpp
   Machine/SharedMemory.cpp
+  Machine/Target.cpp
   Machine/TensorMemory.cpp
   Machine/Warp.cpp
   Numerics/Formats.cpp

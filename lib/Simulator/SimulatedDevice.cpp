@@ -2,7 +2,7 @@
 
 #include "quartile/Simulator/SimulatedDevice.h"
 
-#include "Machine/Program.h"
+#include "Machine/Target.h"
 
 #include "quartile/Simulator/TensorMap.h"
 
@@ -30,7 +30,7 @@ public:
     common.cluster = manifest.cluster;
     common.sharedBytes = manifest.sharedBytes;
     common.isDependent = manifest.isDependentLaunch;
-    unsigned multiprocessors = countMultiprocessors(manifest.target);
+    unsigned multiprocessors = getCapacities(manifest.target).multiprocessors;
     residentClusters =
         std::max(1u, multiprocessors / manifest.getClusterSize());
   }

@@ -14,8 +14,6 @@
 namespace quartile::sim {
 namespace {
 
-constexpr unsigned maxSharedBytes = 232448;
-constexpr unsigned maxClusterSize = 16;
 /// A GPU keeps at least this many CTAs resident, and kernels may rely on it.
 constexpr unsigned maxResidentCtas = 148;
 
@@ -61,7 +59,12 @@ void verifyGeometry(const Program &program, const LaunchOptions &options) {
     fail("the kernel allows at most {0} threads, not {1}",
          getVolume(*program.maxThreads), getVolume(block));
 
+  const Target &target = program.target;
+  unsigned maxClusterSize = target.capacities.clusterSize;
   Dim3 cluster = getClusterShape(program, options);
+  if (maxClusterSize == 1 && cluster != Dim3{1, 1, 1})
+    fail("the target {0} lacks clusters, but the launch has the cluster {1}",
+         target.name, describe(cluster));
   if (std::ranges::max(cluster) > maxClusterSize || getVolume(cluster) == 0 ||
       getVolume(cluster) > maxClusterSize)
     fail("the cluster {0} does not have 1 to {1} CTAs", describe(cluster),
@@ -74,12 +77,13 @@ void verifyGeometry(const Program &program, const LaunchOptions &options) {
       fail("the grid {0} is not a multiple of the cluster {1}", describe(grid),
            describe(cluster));
 
+  unsigned maxSharedBytes = target.capacities.sharedBytes;
   unsigned staticBytes = program.dynamicSharedOffset - Program::sharedBase;
   if (options.sharedBytes > maxSharedBytes ||
       options.sharedBytes + staticBytes > maxSharedBytes)
     fail("{0} static and {1} dynamic bytes of shared memory exceed the limit "
-         "of {2}",
-         staticBytes, options.sharedBytes, maxSharedBytes);
+         "of {2} on {3}",
+         staticBytes, options.sharedBytes, maxSharedBytes, target.name);
   if (options.parameters.size() != program.parameters.size())
     fail("the kernel takes {0} parameters, not {1}", program.parameters.size(),
          options.parameters.size());

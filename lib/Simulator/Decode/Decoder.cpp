@@ -23,6 +23,8 @@ Decoder::Decoder(Symbols &symbols, const syntax::Instruction &syntax,
 static bool hasFeature(const Target &target, Feature feature) {
   unsigned architecture = target.architecture;
   switch (feature) {
+  case Feature::XorSign:
+    return architecture >= 86;
   case Feature::FP8:
     return architecture >= 89;
   case Feature::Hopper:
@@ -39,6 +41,8 @@ static bool hasFeature(const Target &target, Feature feature) {
     return architecture >= 100 && architecture < 120 && target.isSpecific;
   case Feature::Tcgen05Chip:
     return hasFeature(target, Feature::Tcgen05) && !target.isFamily;
+  case Feature::NarrowMmaSync:
+    return architecture / 10 == 12 && target.isSpecific;
   }
   llvm_unreachable("unknown feature");
 }

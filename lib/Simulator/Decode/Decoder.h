@@ -22,6 +22,8 @@ enum class Fit : uint8_t { Exact, Wider };
 
 /// Something that not every target has.
 enum class Feature : uint8_t {
+  /// sm_86 and later.
+  XorSign,
   /// sm_89 and later.
   FP8,
   /// sm_90 and later.
@@ -38,6 +40,8 @@ enum class Feature : uint8_t {
   Tcgen05,
   /// The same, with `a` alone.
   Tcgen05Chip,
+  /// The sm_120 family, with `a` or `f`.
+  NarrowMmaSync,
 };
 
 class Decoder {

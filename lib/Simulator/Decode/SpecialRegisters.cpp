@@ -11,7 +11,7 @@ namespace quartile::sim {
 static const Grid &getGrid(const Warp &warp) { return warp.cluster.grid; }
 
 static uint64_t getMultiprocessors(const Warp &warp) {
-  return countMultiprocessors(getGrid(warp).program.target.name);
+  return getGrid(warp).program.target.capacities.multiprocessors;
 }
 
 static std::optional<Preset> getVectorRegister(llvm::StringRef name,
@@ -70,7 +70,10 @@ std::optional<Preset> getSpecialRegister(llvm::StringRef name) {
   static const llvm::StringMap<uint64_t (*)(W)> table = {
       {"WARP_SZ", [](W) -> uint64_t { return warpSize; }},
       {"%warpid", [](W w) -> uint64_t { return w.index; }},
-      {"%nwarpid", [](W) -> uint64_t { return 64; }},
+      {"%nwarpid",
+       [](W w) -> uint64_t {
+         return getGrid(w).program.target.capacities.warpsPerMultiprocessor;
+       }},
       {"%nsmid", getMultiprocessors},
       {"%smid",
        [](W w) {

@@ -212,8 +212,11 @@ Symbol Symbols::lookUp(StringRef name) {
     return known->second;
   if (const syntax::Variable *variable = moduleVariables.lookup(name))
     return globals[name] = place(*variable);
-  if (std::optional<Preset> special = getSpecialRegister(name))
+  if (std::optional<Preset> special = getSpecialRegister(name)) {
+    if (name.contains("cluster") && program.target.capacities.clusterSize == 1)
+      fail("the target {0} lacks '{1}'", program.target.name, name);
     return globals[name] = {Space::Const, addPreset(*special, 64)};
+  }
   fail("'{0}' is not declared", name);
 }
 

@@ -118,6 +118,8 @@ static Action decodeAtomic(Decoder &decoder) {
   unsigned size = type.getBytes();
   if (type.bits < 16 || type.bits > 64 || type.kind > Type::BFloat)
     decoder.failAsUnimplemented();
+  if (count > 1 || type.kind == Type::BFloat)
+    decoder.require(Feature::Hopper);
 
   bool returnsOld = decoder.getName() == "atom";
   std::vector<Reg> results(count, decoder.symbols.getSink(type.bits));
@@ -175,12 +177,14 @@ static Action decodeProxyFence(Decoder &decoder) {
 }
 
 static Action decodeFence(Decoder &decoder) {
-  decoder.accept("mbarrier_init");
-  decoder.acceptPrefixed("sync_restrict::");
+  if (decoder.accept("mbarrier_init") ||
+      decoder.acceptPrefixed("sync_restrict::"))
+    decoder.require(Feature::Hopper);
   bool acquires = !decoder.accept("release");
   if (acquires)
     decoder.acceptOneOf({"sc", "acq_rel", "acquire"});
-  decoder.expectOneOf({"cta", "cluster", "gpu", "gl", "sys"});
+  if (decoder.expectOneOf({"cluster", "cta", "gpu", "gl", "sys"}) == 0)
+    decoder.require(Feature::Hopper);
   return [=](Warp &warp, LaneMask) {
     std::atomic_thread_fence(std::memory_order_seq_cst);
     if (acquires)

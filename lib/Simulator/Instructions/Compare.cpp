@@ -90,6 +90,8 @@ struct Comparison {
 Action decodeSetp(Decoder &decoder) {
   Comparison comparison(decoder);
   Type type = decoder.type();
+  if (type.kind == Type::BFloat)
+    decoder.require(Feature::Hopper);
   bool isPlain = !comparison.combiner && !comparison.flushes &&
                  decoder.peek().kind != syntax::Operand::Kind::Pair;
   auto vectorized = [&]<typename T>(T) {
@@ -120,6 +122,8 @@ Action decodeSet(Decoder &decoder) {
   Comparison comparison(decoder);
   Type resultType = decoder.type();
   Type type = decoder.type();
+  if (type.kind == Type::BFloat || resultType.kind == Type::BFloat)
+    decoder.require(Feature::Hopper);
   if (resultType.bits > 32)
     decoder.failAsUnimplemented();
   Reg result = decoder.result(resultType);

@@ -51,6 +51,11 @@ Conversion::Conversion(Decoder &decoder)
     if (type.kind == Type::E2M1 || type.kind == Type::UE8M0)
       decoder.require(Feature::BlackwellSpecific);
   }
+  // Before sm_90, bf16 goes only to and from f32, and tf32 has one rounding.
+  bool hasBFloat = to.kind == Type::BFloat || from.kind == Type::BFloat;
+  if ((hasBFloat && (flushes || (to != f32Type && from != f32Type))) ||
+      (to.kind == Type::TF32 && rounding != Rounding::NearestAway))
+    decoder.require(Feature::Hopper);
   if (from.count > to.count || from.kind == Type::TF32 ||
       (to.count > from.count && from != f32Type))
     decoder.failAsUnimplemented();

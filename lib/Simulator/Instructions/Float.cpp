@@ -161,6 +161,9 @@ Action decodeArithmetic(Decoder &decoder, Function function,
         makeScalar<float>(operands, treatment, function, indices), rounding));
     return runAll(std::move(actions));
   }
+  if (type.kind == Type::BFloat &&
+      !llvm::is_contained({"fma", "min", "max"}, decoder.getName()))
+    decoder.require(Feature::Hopper);
   Operands operands = takeOperands(decoder, type, Arity);
 
   if constexpr (!std::is_null_pointer_v<OnHalves>) {
@@ -225,6 +228,8 @@ Action decodeMinOrMax(Decoder &decoder) {
   bool isMax = decoder.getName() == "max";
   bool keepsNaN = decoder.accept("NaN");
   bool xorsSigns = decoder.accept("xorsign");
+  if (xorsSigns)
+    decoder.require(Feature::XorSign);
   bool dropsSigns = decoder.accept("abs");
   auto pick = [=]<typename T>(T a, T b) {
     T result = dropsSigns ? pickFloat(std::abs(a), std::abs(b), isMax)

@@ -56,7 +56,8 @@ bool acceptCacheHints(Decoder &decoder) {
 }
 
 void acceptScope(Decoder &decoder) {
-  decoder.acceptOneOf({"cta", "cluster", "gpu", "sys"});
+  if (decoder.acceptOneOf({"cluster", "cta", "gpu", "sys"}) == 0U)
+    decoder.require(Feature::Hopper);
 }
 
 unsigned expectCtaGroup(Decoder &decoder) {

@@ -170,6 +170,8 @@ static Action decodeDivide(Decoder &decoder) {
 static Action decodeMinOrMax(Decoder &decoder) {
   bool isMax = decoder.getName() == "max";
   bool hasRelu = decoder.accept("relu");
+  if (hasRelu)
+    decoder.require(Feature::Hopper);
   Type type = decoder.type();
   auto pick = [=]<typename T>(T a, T b) {
     T result = (a > b) == isMax ? a : b;

@@ -172,12 +172,70 @@ struct SmallMatrix {
 };
 } // namespace
 
+/// Element `index` of a row of 16 that are packed from its first bit.
+static uint32_t getPackedElement(const uint8_t *row, unsigned index,
+                                 unsigned bits) {
+  unsigned first = index * bits;
+  uint32_t word = bits == 8
+                      ? row[index]
+                      : llvm::support::endian::read16le(row + (first / 8));
+  return (word >> (first % 8)) & lowBits(bits);
+}
+
+/// The forms of `ldmatrix` that give each element the low bits of a byte. A
+/// register has 8 rows of the result, and a lane 4 adjacent bytes of one.
+static Action decodeByteMatrixLoad(Decoder &decoder) {
+  decoder.require(Feature::BlackwellSpecific);
+  bool transposes = decoder.expectOneOf({"m8n16", "m16n16"});
+  if (transposes)
+    decoder.expect("trans");
+  unsigned bits = 8;
+  if (!transposes || !decoder.accept("b8")) {
+    decoder.expect("b8x16");
+    bits = decoder.expectOneOf({"b4x16_p64", "b6x16_p32"}) ? 6 : 4;
+  }
+  unsigned count = transposes ? 2 << decoder.expectOneOf({"x1", "x2"})
+                              : 1 << decoder.expectOneOf({"x1", "x2", "x4"});
+  std::vector<Reg> regs = decoder.results(b32Type, count);
+  Address address = decoder.address(decoder.space());
+
+  return [=](Warp &warp, LaneMask) {
+    Accessor accessor = warp.getAccessor();
+    Lanes<Bytes> rows;
+    for (unsigned lane = 0; lane < 8 * count; ++lane) {
+      auto [cta, offset] = locateShared(warp, address, lane, 16);
+      rows[lane] = cta->shared.access(offset, 16, Mode::Read, accessor);
+    }
+    countAccess(warp, lowBits(8 * count), address, 16, /*isWrite=*/false);
+    for (unsigned i = 0; i < count; ++i) {
+      for (unsigned lane = 0; lane < warpSize; ++lane) {
+        Value value;
+        for (unsigned byte = 0; byte < 4; ++byte) {
+          unsigned row = (8 * i) + (lane / 4);
+          unsigned column = (4 * (lane % 4)) + byte;
+          Bytes source = rows[transposes ? (row / 16 * 16) + column : row];
+          unsigned index = transposes ? row % 16 : column;
+          value.bits |= getPackedElement(source.data, index, bits)
+                        << (8 * byte);
+          value.poison |= getPackedElement(source.poison, index, bits)
+                          << (8 * byte);
+        }
+        warp.regs.set(regs[i], lane, value);
+      }
+    }
+  };
+}
+
 static Action decodeMatrixAccess(Decoder &decoder) {
   bool isLoad = decoder.getName() == "ldmatrix";
   if (!isLoad)
     decoder.require(Feature::Hopper);
   decoder.expectAligned();
-  decoder.expect("m8n8");
+  if (!decoder.accept("m8n8")) {
+    if (!isLoad)
+      decoder.failAsUnimplemented();
+    return decodeByteMatrixLoad(decoder);
+  }
   decoder.expect("b16");
   unsigned count = 1 << decoder.expectOneOf({"x1", "x2", "x4"});
   bool transposes = decoder.accept("trans");
@@ -236,8 +294,10 @@ static Action decodeMovmatrix(Decoder &decoder) {
 }
 
 static Action decodePrefetch(Decoder &decoder) {
-  decoder.expectOneOf(
-      {"L1", "L2", "tensormap", "L2::evict_last", "L2::evict_normal"});
+  if (decoder.accept("tensormap"))
+    decoder.require(Feature::Hopper);
+  else
+    decoder.expectOneOf({"L1", "L2", "L2::evict_last", "L2::evict_normal"});
   decoder.address(decoder.space());
   return doNothing;
 }

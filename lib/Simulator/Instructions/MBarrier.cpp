@@ -43,10 +43,11 @@ static Action decodeInvalidate(Decoder &decoder) {
 
 static Action decodeArrive(Decoder &decoder, bool drops) {
   bool expectsBytes = decoder.accept("expect_tx");
-  if (expectsBytes)
-    decoder.require(Feature::Hopper);
-  decoder.accept("noComplete");
+  bool cannotComplete = decoder.accept("noComplete");
+  bool hasCount = decoder.getOperandCount() > 2;
   bool isRelaxed = decoder.acceptOneOf({"release", "relaxed"}).value_or(0);
+  if (expectsBytes || isRelaxed || (hasCount && !cannotComplete))
+    decoder.require(Feature::Hopper);
   Space space = takeModifiers(decoder);
   Reg state = decoder.result(b64Type);
   Address address = decoder.address(space);
@@ -143,9 +144,11 @@ void waitForPhases(Warp &warp, const PhaseWaits &waits, Reg result) {
 
 } // namespace
 
-static Action decodeWait(Decoder &decoder) {
+static Action decodeWait(Decoder &decoder, bool maySuspend) {
   bool takesParity = decoder.accept("parity");
   bool isRelaxed = decoder.acceptOneOf({"acquire", "relaxed"}).value_or(0);
+  if (maySuspend || isRelaxed)
+    decoder.require(Feature::Hopper);
   Space space = takeModifiers(decoder);
   Reg result = decoder.result(predType);
   Address address = decoder.address(space);
@@ -184,7 +187,8 @@ void addMBarrierOpcodes(OpcodeTable &table) {
   table["mbarrier.complete_tx"] = [](Decoder &d) {
     return decodeByteCount(d, -1);
   };
-  table["mbarrier.try_wait"] = table["mbarrier.test_wait"] = decodeWait;
+  table["mbarrier.try_wait"] = [](Decoder &d) { return decodeWait(d, true); };
+  table["mbarrier.test_wait"] = [](Decoder &d) { return decodeWait(d, false); };
 }
 
 } // namespace quartile::sim

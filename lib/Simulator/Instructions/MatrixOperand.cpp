@@ -158,6 +158,24 @@ void MatrixOperand::gatherTensorMemory(TensorMemory::Cells cells) {
   }
 }
 
+/// In registers, a 4-bit or 6-bit value has a byte of its own, and its sign is
+/// bit 5. Packs 16 of them as in shared memory, and says whether all the other
+/// bits were zero: what the hardware makes of those is not known.
+static bool packContainers(uint8_t *chunk, unsigned bits) {
+  std::array<uint8_t, 16> packed = {};
+  unsigned shift = 6 - bits;
+  bool isClean = true;
+  for (unsigned i = 0; i < 16; ++i) {
+    unsigned code = (chunk[i] & 0x3FU) >> shift;
+    isClean &= code << shift == chunk[i];
+    unsigned first = i * bits;
+    packed[first / 8] |= code << (first % 8);
+    packed[(first / 8) + 1] |= code >> (8 - (first % 8));
+  }
+  llvm::copy(packed, chunk);
+  return isClean;
+}
+
 void MatrixOperand::gatherFragment(const RegisterFile &regs,
                                    llvm::ArrayRef<Reg> fragment,
                                    unsigned count) {
@@ -173,6 +191,11 @@ void MatrixOperand::gatherFragment(const RegisterFile &regs,
     for (unsigned lane : EachLane(regs.getPoisoned(reg)))
       poisoned.set(top + (lane / 4));
   }
+  if (unsigned bits = getPayloadBytes(format) / 2; bits < 8)
+    for (unsigned row = rowCount; row < rowCount + count; ++row)
+      for (unsigned byte = 0; byte < rowBytes; byte += 16)
+        if (!packContainers(&bytes[row][byte], bits))
+          poisoned.set(row);
   rowCount += count;
 }
 

@@ -36,19 +36,6 @@ const syntax::Function &findEntry(const syntax::Module &module,
        llvm::join(names, ", "));
 }
 
-Target parseTarget(const syntax::Module &module) {
-  Target target{.name = module.target.str(), .version = module.version};
-  StringRef text = module.target.substr(3);
-  target.isFamily = text.consume_back("f");
-  target.isSpecific = target.isFamily || text.consume_back("a");
-  if (text.getAsInteger(10, target.architecture) ||
-      (target.isFamily && target.architecture < 100))
-    fail("the PTX has the unknown target {0}", module.target);
-  if ((target.isFamily || target.architecture == 103) && target.version < 88)
-    fail("the target {0} needs PTX version 8.8", module.target);
-  return target;
-}
-
 /// Numbers the instructions in reverse post-order.
 void orderInstructions(Program &program) {
   std::vector<Instruction> &code = program.instructions;
@@ -242,7 +229,9 @@ void Loader::addBlock(const syntax::Block &block) {
 
 Program Loader::load(const syntax::Function &entry) {
   program.name = entry.name;
-  program.target = parseTarget(module);
+  program.target = Target::parse(module.target, module.version);
+  if (entry.requiredCluster && program.target.capacities.clusterSize == 1)
+    fail("the target {0} lacks clusters", module.target);
   program.requiredThreads = entry.requiredThreads;
   program.maxThreads = entry.maxThreads;
   program.requiredCluster = entry.requiredCluster;

@@ -4,6 +4,7 @@
 #define QUARTILE_SIMULATOR_MACHINE_PROGRAM_H
 
 #include "Machine/Registers.h"
+#include "Machine/Target.h"
 #include "quartile/Simulator/Simulator.h"
 
 #include "llvm/ADT/SmallVector.h"
@@ -69,23 +70,6 @@ struct StaticData {
   /// Offsets of 64-bit words that hold an offset and need the block's address.
   std::vector<uint64_t> relocations;
 };
-
-struct Target {
-  std::string name;
-  /// 90 for sm_90a.
-  unsigned architecture = 0;
-  /// Whether the name ends in `a` or `f`.
-  bool isSpecific = false;
-  /// Whether it ends in `f`: the code must run on a whole family of chips.
-  bool isFamily = false;
-  /// Ten times the major version of PTX, plus the minor.
-  unsigned version = 0;
-};
-
-/// The SMs of an H100 or a B200.
-inline unsigned countMultiprocessors(llvm::StringRef target) {
-  return target.starts_with("sm_10") ? 148 : 132;
-}
 
 struct Program {
   /// Shared memory below this offset belongs to the system.

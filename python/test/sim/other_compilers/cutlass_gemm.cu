@@ -1,9 +1,12 @@
-// A CUTLASS NVFP4 GEMM, with just enough host code to get its parameter bytes.
-// TILE_M, TILE_N, CLUSTER_M and CLUSTER_N come from the command line; a TILE_M
-// of 256 makes it use pairs of CTAs.
+// A block-scaled CUTLASS GEMM, with just enough host code to get its parameter
+// bytes. ARCHITECTURE, FORMAT_A, FORMAT_B, TILE_M, TILE_N, CLUSTER_M and
+// CLUSTER_N come from the command line; a TILE_M of 256 makes it use pairs of
+// CTAs on sm_100a.
 
 #define CUTLASS_ENABLE_DIRECT_CUDA_DRIVER_CALL
 
+// These come first: the headers for sm_120 use them without including them.
+#include <cute/tensor.hpp>
 #include <cutlass/cutlass.h>
 
 #include <cutlass/device_kernel.h>
@@ -16,28 +19,45 @@
 namespace gemm = cutlass::gemm;
 using cute::Int;
 using cutlass::arch::OpClassBlockScaledTensorOp;
-using cutlass::arch::Sm100;
 using cutlass::layout::ColumnMajor;
 using cutlass::layout::RowMajor;
 
-using Element = cutlass::nv_float4_t<cutlass::float_e2m1_t>;
-using Tile = cute::Shape<Int<TILE_M>, Int<TILE_N>, Int<256>>;
+using nvfp4 = cutlass::nv_float4_t<cutlass::float_e2m1_t>;
+using mxfp4 = cutlass::mx_float4_t<cutlass::float_e2m1_t>;
+using mxfp8 = cutlass::mx_float8_t<cutlass::float_e4m3_t>;
+using A = FORMAT_A;
+using B = FORMAT_B;
 using Cluster = cute::Shape<Int<CLUSTER_M>, Int<CLUSTER_N>, Int<1>>;
 
+#if ARCHITECTURE == 120
+using Architecture = cutlass::arch::Sm120;
+using Tile = cute::Shape<Int<TILE_M>, Int<TILE_N>, Int<128>>;
+using EpilogueTile = cutlass::epilogue::collective::EpilogueTileAuto;
+using EpilogueSchedule = cutlass::epilogue::collective::EpilogueScheduleAuto;
+using Schedule = gemm::collective::KernelScheduleAuto;
+#else
+using Architecture = cutlass::arch::Sm100;
+using Tile = cute::Shape<Int<TILE_M>, Int<TILE_N>, Int<256>>;
+using EpilogueTile = cute::Shape<Int<128>, Int<64>>;
 using EpilogueSchedule =
     std::conditional_t<TILE_M == 256, cutlass::epilogue::TmaWarpSpecialized2Sm,
                        cutlass::epilogue::TmaWarpSpecialized1Sm>;
-using Epilogue = cutlass::epilogue::collective::CollectiveBuilder<
-    Sm100, OpClassBlockScaledTensorOp, Tile, Cluster,
-    cute::Shape<Int<128>, Int<64>>, float, float, void, RowMajor, 4, float,
-    RowMajor, 4, EpilogueSchedule>::CollectiveOp;
-
 using Schedule = std::conditional_t<TILE_M == 256,
                                     gemm::KernelTmaWarpSpecialized2SmNvf4Sm100,
                                     gemm::KernelTmaWarpSpecialized1SmNvf4Sm100>;
+#endif
+
+// FP4 beside FP8 is padded, which needs rows of a multiple of 128 elements.
+constexpr int alignment = std::is_same_v<A, B> ? 32 : 128;
+
+using Epilogue = cutlass::epilogue::collective::CollectiveBuilder<
+    Architecture, OpClassBlockScaledTensorOp, Tile, Cluster, EpilogueTile,
+    float, float, void, RowMajor, 4, float, RowMajor, 4,
+    EpilogueSchedule>::CollectiveOp;
+
 using Mainloop = gemm::collective::CollectiveBuilder<
-    Sm100, OpClassBlockScaledTensorOp, Element, RowMajor, 32, Element,
-    ColumnMajor, 32, float, Tile, Cluster,
+    Architecture, OpClassBlockScaledTensorOp, A, RowMajor, alignment, B,
+    ColumnMajor, alignment, float, Tile, Cluster,
     gemm::collective::StageCountAutoCarveout<sizeof(Epilogue::SharedStorage)>,
     Schedule>::CollectiveOp;
 
@@ -69,11 +89,11 @@ extern "C" int prepare(Encoder encode, int m, int n, int k, void *a,
   encoder = encode;
   Kernel::Arguments arguments{gemm::GemmUniversalMode::kGemm, {m, n, k, 1}};
   auto &loop = arguments.mainloop;
-  loop.ptr_A = static_cast<Element::DataType *>(a);
-  loop.ptr_B = static_cast<Element::DataType *>(b);
+  loop.ptr_A = static_cast<A::DataType *>(a);
+  loop.ptr_B = static_cast<B::DataType *>(b);
   loop.dA = loop.dB = {k, {}, 0};
-  loop.ptr_SFA = static_cast<Element::ScaleFactorType *>(aScales);
-  loop.ptr_SFB = static_cast<Element::ScaleFactorType *>(bScales);
+  loop.ptr_SFA = static_cast<A::ScaleFactorType *>(aScales);
+  loop.ptr_SFB = static_cast<B::ScaleFactorType *>(bScales);
   loop.layout_SFA = Scales::tile_atom_to_shape_SFA(arguments.problem_shape);
   loop.layout_SFB = Scales::tile_atom_to_shape_SFB(arguments.problem_shape);
   arguments.epilogue.ptr_D = d;

@@ -13,7 +13,7 @@ from sim_support import SCALED_FORMATS, aligned, block_scales, scaled_matrix, sm
 from other_compilers import triton_kernels as kernels
 from other_compilers.triton_peer import Descriptor, run
 
-BLACKWELL, HOPPER = 100, 90
+BLACKWELL, HOPPER, GEFORCE = 100, 90, 120
 
 
 def unwritten(*shape):
@@ -60,6 +60,32 @@ def test_scaled_dot_through_pointers(rng, name, tile_n, specialize):
     ptx = run(kernels.scaled_pointers, BLACKWELL, (1, n // tile_n), arguments, constants)
     assert "block_scale" in ptx
     np.testing.assert_array_equal(c, a.values @ b.values.T)
+
+
+@pytest.mark.parametrize("name", SCALED_FORMATS)
+def test_scaled_mma_sync(rng, name):
+    constants = scaled_constants(name, 64, specialize=False)
+    m, n, k = 128, 128, 3 * constants["BK"]
+    a, b = scaled_matrix(rng, name, m, k), scaled_matrix(rng, name, n, k)
+    c = unwritten(m, n)
+    arguments = [a.data, a.scales, b.data, b.scales, c, n, k]
+    ptx = run(kernels.scaled_pointers, GEFORCE, (1, 2), arguments, constants, num_stages=2)
+    assert re.search(r"mma\.sync\S*block_scale", ptx)
+    np.testing.assert_array_equal(c, a.values @ b.values.T)
+
+
+@pytest.mark.parametrize(
+    ("capability", "dtype"),
+    [(80, np.float16), (86, ml_dtypes.bfloat16), (89, ml_dtypes.float8_e4m3fn)],
+)
+def test_dot_before_hopper(rng, capability, dtype):
+    m, n, k = 144, 48, 208
+    a, b = small_integers(rng, (m, k), dtype), small_integers(rng, (n, k), dtype)
+    c = unwritten(m, n)
+    constants = {"BM": 64, "BN": 32, "BK": 64, "DOUBLE_A": False}
+    ptx = run(kernels.dense_pointers, capability, (3, 2), [a, b, c, m, n, k], constants)
+    assert "mma.sync" in ptx
+    np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32).T)
 
 
 @pytest.mark.parametrize(

@@ -199,7 +199,8 @@ static Result describe(const Driver &driver, int ordinal, GpuProperties &gpu) {
   for (auto [field, attribute] :
        {std::pair(&gpu.major, ComputeCapabilityMajor),
         std::pair(&gpu.minor, ComputeCapabilityMinor),
-        std::pair(&gpu.multiprocessors, MultiprocessorCount)})
+        std::pair(&gpu.multiprocessors, MultiprocessorCount),
+        std::pair(&gpu.sharedBytes, MaxSharedBytesPerBlock)})
     if (Result result = driver.deviceGetAttribute(field, attribute, device))
       return result;
   return 0;

@@ -16,6 +16,7 @@ enum DeviceAttribute : int {
   MultiprocessorCount = 16,
   ComputeCapabilityMajor = 75,
   ComputeCapabilityMinor = 76,
+  MaxSharedBytesPerBlock = 97,
 };
 
 enum FunctionAttribute : int { MaxDynamicSharedBytes = 8 };

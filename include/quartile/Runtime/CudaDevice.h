@@ -19,6 +19,8 @@ struct GpuProperties {
   int major = 0;
   int minor = 0;
   int multiprocessors = 0;
+  /// The most that one CTA can have.
+  int sharedBytes = 0;
 };
 
 struct CudaSystem {

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._native import runtime
-from .._runtime import backend, cache, ptxas
+from .._runtime import backend, cache, gpu_targets, ptxas
 from .._version import __version__
 from ..errors import Error
 from .cache import describe as describe_cache
@@ -47,15 +47,26 @@ def _check_gpus() -> Iterator[_Finding]:
     if not gpus:
         yield _Finding("GPU", "none", f"kernels run in the simulator, as {backend.DEFAULT_TARGET}")
     by_target = {}
-    for ordinal in range(len(gpus)):
+    for ordinal, properties in enumerate(gpus):
         try:
             gpu = backend.Gpu(ordinal)
         except Error as error:
             yield _Finding(f"GPU {ordinal}", str(error), broken=True)
         else:
-            yield _Finding(f"GPU {ordinal}", f"{gpu.name}, {gpu.target}, {gpu.multiprocessors} SMs")
-            by_target[gpu.target] = gpu
+            state = f"{gpu.name}, {gpu.target}, {gpu.multiprocessors} SMs"
+            yield _Finding(f"GPU {ordinal}", state, _explain_target(gpu, properties))
+            by_target[gpu.target, gpu.architecture] = gpu
     yield from dict.fromkeys(map(_check_assembler, by_target.values())) or [_check_ptxas()]
+
+
+def _explain_target(gpu: backend.Gpu, properties: runtime.GpuProperties) -> str:
+    """Nothing, if the GPU runs a target of its own."""
+    nearest = gpu_targets.list_runnable(properties)[0]
+    if gpu.target != nearest:
+        return f"QUARTILE_TARGET chose this target; without it the GPU gets {nearest}"
+    if gpu.architecture != gpu.target:
+        return f"{gpu.architecture} has no target of its own, and this is the nearest that it runs"
+    return ""
 
 
 def _describe(found: ptxas.Ptxas) -> _Finding:
@@ -70,6 +81,8 @@ def _check_assembler(gpu: backend.Gpu) -> _Finding:
         return _Finding("ptxas", state or advice, state and advice, broken=True)
     if found:
         return _describe(found)
+    if gpu.architecture != gpu.target:
+        return _Finding("ptxas", f"the driver assembles the PTX of {gpu.target} for this GPU")
     state = f"none suits both the driver and {gpu.target}, so the driver assembles the PTX"
     major = backend.driver_release()[0]
     advice = f"for cubins and register counts, set QUARTILE_PTXAS to the last ptxas of CUDA {major}"

@@ -8,6 +8,8 @@ class Rates:
 
 class Target:
     rates: Rates
+    shared_bytes: int
+    ptx_version: int
     has_block_scales: bool
 
 TARGETS: dict[str, Target]

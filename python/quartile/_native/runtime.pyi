@@ -17,6 +17,7 @@ class GpuProperties:
     major: int
     minor: int
     multiprocessors: int
+    shared_bytes: int
 
 def query_cuda() -> tuple[int, list[GpuProperties]]: ...
 def current_gpu() -> int: ...

@@ -200,7 +200,7 @@ class Autotuner(_Wrapper):
         run: Callable[..., CompiledKernel],
     ) -> Config:
         measured = len(configs) > 1 and bool(self._do_bench or isinstance(place, backend.Gpu))
-        problem = repr((place.name, summary, configs, measured))
+        problem = repr((place.name, place.target, summary, configs, measured))
         key = cache.make_key("autotune", compiler_identity(), self._kernel.fingerprint(), problem)
         if entry := cache.load(key):
             best = configs[int(entry["index"])]

@@ -17,7 +17,7 @@ from .._native import runtime, simulator
 from .._roofline import GPUS
 from ..errors import ArgumentError, Error, LaunchError, SimulationError
 from ..sim import _checks
-from . import ptxas
+from . import gpu_targets, ptxas
 from .compiled import CompiledKernel
 
 DEFAULT_TARGET = "sm_100a"
@@ -70,15 +70,9 @@ class Gpu(Backend):
         if ordinal >= len(gpus):
             raise LaunchError(f"an array is on GPU {ordinal}, but the driver has {len(gpus)}")
         gpu = gpus[ordinal]
-        target = f"sm_{gpu.major}{gpu.minor}a"
-        if target not in TARGETS and gpu.major == 10:
-            target = "sm_100f"  # It runs on the whole family.
-        if target not in TARGETS:
-            raise LaunchError(
-                f"the {gpu.name} (compute capability {gpu.major}.{gpu.minor}) is not supported; "
-                f"the targets are {', '.join(TARGETS)}, and qt.simulate runs any of them"
-            )
+        target = gpu_targets.choose(gpu)
         super().__init__(gpu.name, target, gpu.multiprocessors, ordinal, LaunchError)
+        self.architecture = gpu_targets.find_architecture(gpu, target)
         # A module is never unloaded, so each is loaded only once.
         self._launchers: dict[str, runtime.Launcher] = {}
 
@@ -88,11 +82,15 @@ class Gpu(Backend):
 
     def find_assembler(self) -> ptxas.Ptxas | None:
         """None if the driver itself is to assemble the PTX."""
-        return ptxas.find_for_driver(self.target, driver_release())
+        driver = driver_release()
+        # The driver knows its GPU, which may be newer than any ptxas here.
+        if self.architecture != self.target and driver >= ptxas.least_release(self.target):
+            return None
+        return ptxas.find_for_driver(self.target, driver)
 
     def prepare(self, compiled: CompiledKernel) -> runtime.Launcher:
         if assembler := self.find_assembler():
-            compiled._assemble_with(assembler)
+            compiled._assemble_with(assembler, self.architecture)
         return self._launchers.setdefault(compiled.hash, runtime.Launcher(compiled.manifest))
 
     def load(self, compiled: CompiledKernel, launcher: runtime.Launcher) -> None:

@@ -118,9 +118,11 @@ class CompiledKernel:
         """Runs ptxas, once. The result has the cubin's `image` and ptxas's `report`."""
         return self._cubin or self._assemble_with(None)
 
-    def _assemble_with(self, assembler: ptxas.Ptxas | None) -> ptxas.Cubin:
-        """The result becomes the kernel's cubin."""
-        self._cubin = ptxas.assemble(self._result["ptx"], self.target, self.name, assembler)
+    def _assemble_with(self, assembler: ptxas.Ptxas | None, architecture: str = "") -> ptxas.Cubin:
+        """The result becomes the kernel's cubin. It is for the target, or for a later GPU."""
+        assembler = assembler or ptxas.find(ptxas.least_release(self.target))
+        ptx = self._result["ptx"]
+        self._cubin = ptxas.assemble(ptx, architecture or self.target, self.name, assembler)
         return self._cubin
 
     def _stage(self, name: str) -> str | bytes:

@@ -11,15 +11,16 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from .._native import cost
 from ..errors import CompileError, OutOfResources
 from . import cache
 
 Release = tuple[int, int]
 
-OLDEST_RELEASE = (12, 9)
-"""The first that reads PTX 8.8, and so serves every target."""
-_HOPPER_RELEASE = (12, 7)
-"""The first that reads PTX 8.6."""
+_FIRST_READERS = {86: (12, 7), 87: (12, 8), 88: (12, 9)}
+"""For each version of PTX, the first release that reads it."""
+OLDEST_RELEASE = max(_FIRST_READERS.values())
+"""The first that serves every target."""
 
 _FLAGS = ("--verbose", "--generate-line-info")
 _OUT_OF_RESOURCES = re.compile(r"Register allocation failed|Insufficient registers|uses too much")
@@ -98,7 +99,7 @@ def spell(release: Release) -> str:
 
 def least_release(target: str) -> Release:
     """The first release of CUDA that reads the PTX of our kernels for `target`."""
-    return _HOPPER_RELEASE if target == "sm_90a" else OLDEST_RELEASE
+    return _FIRST_READERS[cost.TARGETS[target].ptx_version]
 
 
 def find(least: Release = OLDEST_RELEASE) -> Ptxas:

@@ -19,6 +19,12 @@ static void bindTargets(py::module_ &module) {
       .def("get_flops_per_cycle", &Rates::getFlopsPerCycle);
   py::class_<Target>(module, "Target")
       .def_readonly("rates", &Target::rates)
+      .def_readonly("shared_bytes", &Target::sharedBytes)
+      .def_property_readonly("ptx_version",
+                             [](const Target &target) {
+                               return std::stoi(
+                                   target.ptxFeature.ltrim("+ptx").str());
+                             })
       .def_property_readonly("has_block_scales", [](const Target &target) {
         return target.mma.hasBlockScales;
       });

@@ -64,7 +64,8 @@ static void bindGpus(py::module_ &module) {
       .def_readonly("name", &GpuProperties::name)
       .def_readonly("major", &GpuProperties::major)
       .def_readonly("minor", &GpuProperties::minor)
-      .def_readonly("multiprocessors", &GpuProperties::multiprocessors);
+      .def_readonly("multiprocessors", &GpuProperties::multiprocessors)
+      .def_readonly("shared_bytes", &GpuProperties::sharedBytes);
   module.def("query_cuda", [] {
     CudaSystem system = unwrap(queryCudaSystem());
     return std::pair(system.driverVersion, system.gpus);

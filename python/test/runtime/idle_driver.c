@@ -1,14 +1,18 @@
-// A libcuda for an H100 that runs nothing. Its memory is the host's. With
-// IDLE_DRIVER_FAULTS set, a launch spoils the context, as a fault does.
+// A libcuda that runs nothing, by default for an H100. Its memory is the
+// host's. With IDLE_DRIVER_FAULTS set, a launch spoils the context, as a fault
+// does. Before Hopper, it refuses tensor maps and the attributes of a launch.
 
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { Success, InvalidValue, InvalidContext = 201, IllegalAddress = 700 };
+enum { NotSupported = 801 };
+enum { Major = 75, Minor = 76, SharedBytes = 97 };
+enum { AttributeCountOffset = 48 };
 
 // A test may set these, before the driver is first used.
-int version = 13000, major = 9;
+int version = 13000, major = 9, minor = 0, sharedKiB = 227;
 size_t allocationBytes =
     0; // Allocations have this size, and are aligned to it.
 void (*onLoad)(const void *image);
@@ -19,6 +23,7 @@ static _Thread_local void *current;
 static int fault;
 
 static int status(void) { return current ? fault : InvalidContext; }
+static int sinceHopper(void) { return major < 9 ? NotSupported : status(); }
 static int give(int *to, int value) { return *to = value, Success; }
 
 int cuInit(unsigned flags) { return flags ? InvalidValue : Success; }
@@ -27,7 +32,10 @@ int cuDeviceGetCount(int *count) { return give(count, 1); }
 int cuDeviceGet(int *device, int ordinal) { return give(device, ordinal); }
 int cuCtxGetDevice(int *device) { return give(device, 0); }
 int cuDeviceGetAttribute(int *value, int attribute) {
-  return give(value, attribute == 75 ? major : attribute == 76 ? 0 : 132);
+  return give(value, attribute == Major         ? major
+                     : attribute == Minor       ? minor
+                     : attribute == SharedBytes ? sharedKiB * 1024
+                                                : 132);
 }
 int cuDeviceGetName(char *name) { return strcpy(name, "Idle GPU"), Success; }
 int cuGetErrorName(int error, const char **name) {
@@ -75,14 +83,18 @@ int cuModuleLoadData(void **module, const void *image) {
 }
 int cuModuleUnload(void) { return status(); }
 int cuModuleGetFunction(void) { return status(); }
-int cuFuncSetAttribute(void) { return status(); }
+int cuFuncSetAttribute(void *function, int attribute, int bytes) {
+  (void)function, (void)attribute;
+  return bytes > sharedKiB * 1024 ? InvalidValue : status();
+}
 int cuOccupancyMaxActiveBlocksPerMultiprocessor(void) { return status(); }
-int cuOccupancyMaxActiveClusters(void) { return status(); }
+int cuOccupancyMaxActiveClusters(void) { return sinceHopper(); }
 int cuTensorMapEncodeTiled(void *map) {
-  return memset(map, 0xFF, 128), status();
+  return memset(map, 0xFF, 128), sinceHopper();
 }
 int cuLaunchKernelEx(const void *config, void *function, void **parameters) {
-  int before = status();
+  int hasAttributes = *(int *)((char *)config + AttributeCountOffset);
+  int before = hasAttributes ? sinceHopper() : status();
   (void)function;
   if (onLaunch)
     onLaunch(config, parameters);

@@ -22,7 +22,8 @@ def build(folder):
     if not shutil.which("cc"):
         pytest.skip("needs a C compiler")
     subprocess.run(["cc", "-shared", "-fPIC", SOURCE, "-o", folder / "libcuda.so.1"], check=True)
-    return {"LD_LIBRARY_PATH": f"{folder}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":")}
+    folders = f"{folder}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":")
+    return {"LD_LIBRARY_PATH": folders, "QUARTILE_TARGET": ""}
 
 
 def call(environment, function, *arguments):

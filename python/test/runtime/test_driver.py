@@ -119,11 +119,11 @@ def test_a_foreign_pointer_reaches_the_drivers_allocation(environment):
 
 
 def make_assembler(path, release):
-    """Its cubins hold only its release."""
+    """Its cubins hold only its release and its arguments."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(
         f'#!/bin/sh\n[ "$1" = --version ] && echo "release {release}, a mock" && exit\n'
-        f'cat > /dev/null\nprintf "\\177ELF {release}"\n'
+        f'cat > /dev/null\nprintf "\\177ELF {release} %s" "$*"\n'
     )
     path.chmod(0o755)
     return str(path)

@@ -44,6 +44,7 @@ def _describe_gpu() -> dict[str, object]:
     return {
         "device": gpu.name,
         "target": gpu.target,
+        "architecture": gpu.architecture,
         "multiprocessors": gpu.multiprocessors,
         "driver": _driver_release(),
         "driver_cuda": ptxas.spell(backend.driver_release()),

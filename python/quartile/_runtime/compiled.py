@@ -120,7 +120,6 @@ class CompiledKernel:
 
     def _assemble_with(self, assembler: ptxas.Ptxas | None, architecture: str = "") -> ptxas.Cubin:
         """The result becomes the kernel's cubin. It is for the target, or for a later GPU."""
-        assembler = assembler or ptxas.find(ptxas.least_release(self.target))
         ptx = self._result["ptx"]
         self._cubin = ptxas.assemble(ptx, architecture or self.target, self.name, assembler)
         return self._cubin

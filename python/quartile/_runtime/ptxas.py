@@ -99,7 +99,8 @@ def spell(release: Release) -> str:
 
 def least_release(target: str) -> Release:
     """The first release of CUDA that reads the PTX of our kernels for `target`."""
-    return _FIRST_READERS[cost.TARGETS[target].ptx_version]
+    ours = cost.TARGETS.get(target)
+    return _FIRST_READERS[ours.ptx_version] if ours else OLDEST_RELEASE
 
 
 def find(least: Release = OLDEST_RELEASE) -> Ptxas:

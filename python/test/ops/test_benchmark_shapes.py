@@ -116,7 +116,7 @@ def triton_instructions_per_mma(columns, folder):
     """In the issuing warp of Triton's warp-specialised NVFP4 GEMM, with tiles as wide."""
     pytest.importorskip("triton")
     from other_compilers.triton_kernels import scaled_tma
-    from other_compilers.triton_peer import Descriptor, compile_kernel
+    from other_compilers.triton_peer import Descriptor, build
 
     def describe(rows):
         scales = np.zeros((2, 4, 2, 256), ml_dtypes.float8_e4m3fn)
@@ -128,7 +128,7 @@ def triton_instructions_per_mma(columns, folder):
     c = Descriptor(np.zeros((256, 256), np.float32), (128, columns))
     constants = {"ELEMENT": "e2m1", "BLOCK": 16, "BN": columns, "BK": 256, "SPECIALIZE": True}
     arguments = [*describe(128), *describe(columns), c, 1024]
-    compiled = compile_kernel(scaled_tma, 100, arguments, constants, num_stages=3)
+    compiled = build(scaled_tma, 100, arguments, constants, num_stages=3)
     return min(map(instructions_per_mma, innermost_loops(disassemble(compiled, folder), "UTCOMMA")))
 
 

@@ -8,10 +8,10 @@ import pytest
 
 pytest.importorskip("triton")
 
-from sim_support import SCALED_FORMATS, aligned, block_scales, scaled_matrix, small_integers
+from sim_support import SCALED_FORMATS, aligned, scaled_matrix, small_integers
 
 from other_compilers import triton_kernels as kernels
-from other_compilers.triton_peer import Descriptor, run
+from other_compilers.triton_peer import Descriptor, describe_scaled, run
 
 BLACKWELL, HOPPER, GEFORCE = 100, 90, 120
 
@@ -34,16 +34,7 @@ def test_scaled_dot_through_tma(rng, name, tile_n, specialize):
     m, n, k = 256, 256, 5 * constants["BK"]
     a, b = scaled_matrix(rng, name, m, k), scaled_matrix(rng, name, n, k)
     c = unwritten(m, n)
-    atoms = constants["BK"] // constants["BLOCK"] // 4
-
-    def describe(matrix, rows):
-        scales = block_scales(matrix.scales)
-        return [
-            Descriptor(matrix.data, (rows, 128)),
-            Descriptor(scales.reshape(*scales.shape[:2], 2, 256), (-(-rows // 128), atoms, 2, 256)),
-        ]
-
-    arguments = [*describe(a, 128), *describe(b, tile_n), Descriptor(c, (128, tile_n)), k]
+    arguments = describe_scaled(a, b, c, constants)
     ptx = run(kernels.scaled_tma, BLACKWELL, (2, n // tile_n), arguments, constants)
     assert "block_scale" in ptx
     np.testing.assert_array_equal(c, a.values @ b.values.T)

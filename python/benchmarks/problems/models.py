@@ -55,11 +55,46 @@ DENSE = [
 ]
 FP8 = [SQUARE_MX._replace(tokens=(16, 256, 4096)), GEMMA_DOWN._replace(tokens=(40, 600))]
 
-QWEN_UP = Layer("Qwen3 30B gate and up", "nvfp4", 1536, 2048, ROUTED_TOKENS, 128, 8)
-QWEN_DOWN = Layer("Qwen3 30B down", "nvfp4", 2048, 768, ROUTED_TOKENS, 128, 8)
-GPT_OSS_UP = Layer("gpt-oss 20B gate and up", "mxfp4", 5760, 2880, ROUTED_TOKENS, 32, 4)
-GPT_OSS_DOWN = Layer("gpt-oss 20B down", "mxfp4", 2880, 2880, ROUTED_TOKENS, 32, 4)
-EXPERTS = [QWEN_UP, QWEN_DOWN, GPT_OSS_UP, GPT_OSS_DOWN]
+
+class Mixture(NamedTuple):
+    """A layer of gated experts."""
+
+    name: str
+    format: str
+    hidden: int
+    inner: int
+    experts: int
+    choices: int
+    tokens: tuple[int, ...]
+    is_gpt_oss: bool = False
+    """It has biases, its own gate, and rows of the gate and of "up" in turns."""
+
+    def _layer(self, part: str, columns: int, depth: int) -> Layer:
+        routing = self.tokens, self.experts, self.choices
+        return Layer(f"{self.name} {part}", self.format, columns, depth, *routing)
+
+    @property
+    def up(self) -> Layer:
+        return self._layer("gate and up", 2 * self.inner, self.hidden)
+
+    @property
+    def down(self) -> Layer:
+        return self._layer("down", self.hidden, self.inner)
+
+
+TUNED_MIXTURES = [
+    Mixture("Qwen3 30B", "nvfp4", 2048, 768, 128, 8, ROUTED_TOKENS),
+    Mixture("gpt-oss 20B", "mxfp4", 2880, 2880, 32, 4, ROUTED_TOKENS, is_gpt_oss=True),
+]
+"""The tiles of experts were chosen from timings of these."""
+OTHER_TOKENS = (1, 24, 200, 700, 4096)
+OTHER_MIXTURES = [
+    Mixture("Mixtral 8x7B", "nvfp4", 4096, 14336, 8, 2, OTHER_TOKENS),
+    Mixture("DeepSeek-V2-Lite", "mxfp4", 2048, 1408, 64, 6, OTHER_TOKENS),
+    Mixture("DeepSeek-V3 (a quarter)", "nvfp4", 7168, 512, 256, 8, OTHER_TOKENS),
+    Mixture("gpt-oss 120B", "mxfp4", 2880, 2880, 128, 4, OTHER_TOKENS, is_gpt_oss=True),
+]
+MIXTURES = [*TUNED_MIXTURES, *OTHER_MIXTURES]
 
 
 class Weights(NamedTuple):

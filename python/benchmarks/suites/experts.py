@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterator
 
 import torch
@@ -47,11 +48,12 @@ def candidates(setting: Setting, layer: Layer, tokens: int) -> list[Candidate]:
 
 
 def rows(setting: Setting) -> Iterator[Row]:
-    for layer in models.EXPERTS:
-        for tokens in layer.tokens:
+    for model in models.MIXTURES:
+        goal = "experts" if model in models.TUNED_MIXTURES else "other experts"
+        for layer, tokens in itertools.product((model.up, model.down), model.tokens):
             yield Row(
                 layer.title(tokens),
-                "experts",
+                goal,
                 functools.partial(candidates, setting, layer, tokens),
                 layer.flops(tokens),
                 layer.share_read(tokens),

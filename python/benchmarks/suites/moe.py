@@ -5,7 +5,6 @@ Humming gets rows that are already sorted, and has no bias, gate or weighted sum
 
 import functools
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import torch
 
@@ -13,27 +12,13 @@ import quartile as qt
 from peers import humming_layers
 from problems import models, operands
 from problems.candidates import Candidate, Check, Role, Row, Setting, close_to, in_both_types
-from problems.models import Layer, Routes
+from problems.models import Mixture, Routes
 
 INPUT_SIZE = 1 / 8
 """With it the result stays finite in float16, and gpt-oss clamps few of its gates."""
 
 
-class Model(NamedTuple):
-    name: str
-    up: Layer
-    down: Layer
-    is_gpt_oss: bool
-    """It has biases, its own gate, and rows of the gate and of "up" in turns."""
-
-
-MODELS = [
-    Model("Qwen3 30B", models.QWEN_UP, models.QWEN_DOWN, False),
-    Model("gpt-oss 20B", models.GPT_OSS_UP, models.GPT_OSS_DOWN, True),
-]
-
-
-def gate(model: Model, both: torch.Tensor) -> torch.Tensor:
+def gate(model: Mixture, both: torch.Tensor) -> torch.Tensor:
     if not model.is_gpt_oss:
         gates, ups = both.chunk(2, dim=1)
         return gates * gates.sigmoid() * ups
@@ -42,7 +27,7 @@ def gate(model: Model, both: torch.Tensor) -> torch.Tensor:
 
 
 def reference(
-    setting: Setting, model: Model, x: torch.Tensor, routes: Routes, biases: list[torch.Tensor]
+    setting: Setting, model: Mixture, x: torch.Tensor, routes: Routes, biases: list[torch.Tensor]
 ) -> torch.Tensor:
     experts, pairs = routes.ids.flatten().long().sort()
     tokens = pairs // model.up.choices
@@ -56,7 +41,7 @@ def reference(
     return parts.new_zeros(x.shape).index_add_(0, tokens, parts)
 
 
-def two_products(setting: Setting, model: Model, routes: Routes) -> Candidate:
+def two_products(setting: Setting, model: Mixture, routes: Routes) -> Candidate:
     products, checks = [], []
     for layer in (model.up, model.down):
         weights = models.weights(setting, layer)
@@ -78,7 +63,7 @@ def two_products(setting: Setting, model: Model, routes: Routes) -> Candidate:
     return Candidate("Humming's two products", Role.PEER, run, inputs, check, dtype="bfloat16")
 
 
-def candidates(setting: Setting, model: Model, tokens: int) -> list[Candidate]:
+def candidates(setting: Setting, model: Mixture, tokens: int) -> list[Candidate]:
     layers, routes = (model.up, model.down), models.route(setting, model.up, tokens)
     inputs = [models.weights(setting, layer).packed for layer in layers]
     source = operands.activations(setting, tokens, model.up.depth, size=INPUT_SIZE)
@@ -102,12 +87,12 @@ def candidates(setting: Setting, model: Model, tokens: int) -> list[Candidate]:
 
 
 def rows(setting: Setting) -> Iterator[Row]:
-    for model in MODELS:
+    for model in models.MIXTURES:
         layers = model.up, model.down
-        for tokens in model.up.tokens:
+        for tokens in model.tokens:
             yield Row(
                 model.up._replace(name=model.name).title(tokens),
-                "moe",
+                "moe" if model in models.TUNED_MIXTURES else "other moe",
                 functools.partial(candidates, setting, model, tokens),
                 sum(layer.flops(tokens) for layer in layers),
                 model.up.share_read(tokens),

@@ -31,7 +31,7 @@ from harness import gpu, precompile
 from peers import cuda
 from problems import models, operands
 from problems.candidates import DTYPES, Role, Setting
-from problems.models import Layer
+from problems.models import Layer, Mixture
 from reports import goals
 
 pytestmark = pytest.mark.filterwarnings("ignore:This process.*fork:DeprecationWarning")
@@ -140,8 +140,8 @@ def test_experts(setting):
 
 @pytest.mark.parametrize(("format", "is_gpt_oss"), [("nvfp4", False), ("mxfp4", True)])
 def test_whole_layers(setting, format, is_gpt_oss):
-    up, down = (Layer("experts", format, n, k, (), 4, 2) for n, k in ((128, 128), (128, 64)))
-    verify(suites.moe.candidates(setting, suites.moe.Model("a model", up, down, is_gpt_oss), 9))
+    model = Mixture("a model", format, 128, 64, 4, 2, (), is_gpt_oss)
+    verify(suites.moe.candidates(setting, model, 9))
 
 
 class PlainLayer(torch.nn.Module):
@@ -175,11 +175,11 @@ def test_humming_gets_the_problem_that_is_checked(setting, monkeypatch):
     for name in ("", ".layer", ".forward", ".tune"):
         monkeypatch.setitem(sys.modules, f"humming{name}", stand_in)
     setting = dataclasses.replace(setting, has_humming=True)
-    up, down = (Layer("experts", "mxfp4", n, k, (), 4, 2) for n, k in ((128, 128), (128, 64)))
+    model = Mixture("a model", "mxfp4", 128, 64, 4, 2, (), is_gpt_oss=True)
     for found in (
         suites.dense.candidates(setting, Layer("a layer", "nvfp4", 64, 256), 5),
-        suites.experts.candidates(setting, up, 9),
-        suites.moe.candidates(setting, suites.moe.Model("a model", up, down, True), 9),
+        suites.experts.candidates(setting, model.up, 9),
+        suites.moe.candidates(setting, model, 9),
     ):
         [peer] = [each for each in found if each.role is Role.PEER]
         assert peer.dtype == "bfloat16"

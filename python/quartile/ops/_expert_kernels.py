@@ -86,15 +86,13 @@ def count_visits(start, stop, SCHEDULE: tl.constexpr):
 
 
 @jit
-def list_visits(counts, rows, SCHEDULE: tl.constexpr):
-    """What `find_visit` needs, and how many visits there are."""
-    count = counts.load((0,), (SCHEDULE.padded_experts,))
+def list_visits(counts, first, start, visit, rows, SCHEDULE: tl.constexpr):
+    """Where the rows and the visits of some experts end, given where those of the first start."""
+    count = counts.load((first,), (SCHEDULE.listed_experts,))
     count = tl.minimum(tl.maximum(count, 0), rows).to(tl.int64)
-    total = tl.cumsum(count)
+    total = start + tl.cumsum(count)
     starts, stops = [tl.minimum(each, rows).to(tl.int32) for each in (total - count, total)]
-    ends = tl.cumsum(count_visits(starts, stops, SCHEDULE))
-    rest = count_visits(tl.max(stops), rows, SCHEDULE) if SCHEDULE.zeroes_rest else 0
-    return (stops, ends, rows), tl.max(ends) + rest
+    return stops, visit + tl.cumsum(count_visits(starts, stops, SCHEDULE))
 
 
 @jit
@@ -103,14 +101,14 @@ def narrow_down(a, b, c, d, e, f, g, h):
 
 
 @jit
-def find_visit(visit, stops, ends, rows):
+def find_visit(visit, origin, stops, ends, rows):
     """The expert, the number of its first visit, and the range of its rows.
 
-    `stops` and `ends` say where each expert's rows and visits end. The rows that are left over
-    belong to one more expert, past the last.
+    `origin` has the first three of those for the first expert that `stops` and `ends` list. The
+    rows that are left over belong to one more expert, past the last.
     """
-    is_past = ends <= visit
-    past = [tl.where(is_past, each, 0) for each in (tl.arange(1, 1 + ends.shape[0]), ends, stops)]
+    is_past, following = ends <= visit, origin[0] + tl.arange(1, 1 + ends.shape[0])
+    past = [tl.where(is_past, (following, ends, stops)[i], origin[i]) for i in range(3)]
     return tl.reduce((*past, tl.where(is_past, rows, stops)), 0, narrow_down)
 
 
@@ -141,21 +139,35 @@ def run_visit(tile, body, arguments, table, across, WIDTH: tl.constexpr, SCHEDUL
 
 
 @jit
+def run_turns(run, first, end, arguments, SCHEDULE: tl.constexpr):
+    """Runs this program's tiles from `first` up to `end`, and gives its next one."""
+    if SCHEDULE.takes_turns:
+        for tile in range(first, end, tl.num_programs(0)):
+            run(tile, *arguments, SCHEDULE)
+    elif first < end:
+        run(first, *arguments, SCHEDULE)
+    return first + tl.cdiv(tl.maximum(end - first, 0), tl.num_programs(0)) * tl.num_programs(0)
+
+
+@jit
 def run_tiles(body, arguments, routes, c, WIDTH: tl.constexpr, SCHEDULE: tl.constexpr):
     """Runs `body` on this program's tiles of `c`.
 
     It gets a tile's place: the expert, the range of its rows, and the first row and column.
     """
-    rows, across = c.shape[0], tl.cdiv(c.shape[1], WIDTH)
+    rows, across, tile = c.shape[0], tl.cdiv(c.shape[1], WIDTH), tl.program_id(0)
     if len(routes.shape) == 2:
-        run, table, visits = run_pair, routes, rows
+        run_turns(run_pair, tile, rows * across, (body, arguments, routes, across, WIDTH), SCHEDULE)
     else:
-        run, (table, visits) = run_visit, list_visits(routes, rows, SCHEDULE)
-    if SCHEDULE.takes_turns:
-        for tile in range(tl.program_id(0), visits * across, tl.num_programs(0)):
-            run(tile, body, arguments, table, across, WIDTH, SCHEDULE)
-    elif tl.program_id(0) < visits * across:
-        run(tl.program_id(0), body, arguments, table, across, WIDTH, SCHEDULE)
+        start, visit = 0, 0
+        for first in range(0, max(SCHEDULE.experts, 1), SCHEDULE.listed_experts):
+            stops, ends = list_visits(routes, first, start, visit, rows, SCHEDULE)
+            table = ((first, visit, start), stops, ends, rows)
+            start, visit = tl.max(stops), tl.max(ends)
+            if SCHEDULE.zeroes_rest and first + SCHEDULE.listed_experts >= SCHEDULE.experts:
+                visit += count_visits(start, rows, SCHEDULE)
+            given = (body, arguments, table, across, WIDTH)
+            tile = run_turns(run_visit, tile, visit * across, given, SCHEDULE)
 
 
 @jit

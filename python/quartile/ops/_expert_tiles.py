@@ -72,8 +72,13 @@ class Schedule(NamedTuple):
     zeroes_rest: bool
 
     @property
-    def padded_experts(self) -> int:
-        return next_power_of_2(self.experts)
+    def listed_experts(self) -> int:
+        """How many experts' counts a program holds at one time."""
+        padded = next_power_of_2(self.experts)
+        if not self.takes_turns:
+            return padded
+        # The load warp holds them too, and tall tiles leave it few registers.
+        return min(padded, 256 if self.heights[-1] <= _MOST_STREAMED else 64)
 
 
 class Launch(NamedTuple):
@@ -145,8 +150,9 @@ def _list_heights(product: Product) -> list[tuple[int, ...]]:
     if usual <= _MOST_ROWS:
         # A gate has no registers to spare.
         return [(64, 128, fitted), (128 if product.is_gathered else fitted,)]
-    # The tallest tiles decode least, but pad most, and no other CTA hides their epilogue.
-    if usual >= 4 * 256 and product.work.depth >= 2048 and not product.is_gathered:
+    # The tallest tiles decode least, but no other CTA hides their epilogue. They also pad most,
+    # unless one holds all the rows.
+    if not 256 < usual < 4 * 256 and product.work.depth >= 2048 and not product.is_gathered:
         return [(128, 192, 256), (256,)]
     return [(64, 128), (128,)]
 
@@ -164,6 +170,8 @@ def _shape_packed(product: Product, height: int, multiprocessors: int) -> tuple[
         # So few tiles should all run at once, on as many warps as there is room for.
         tiles = product.busy_experts * cdiv(product.work.width * product.matrices, 128)
         waves = cdiv(tiles, multiprocessors)
+        if 2 * tiles <= multiprocessors and product.matrices == 1:
+            return 64, 256, 8, 2
         if waves <= 2 and product.matrices == 1:
             return 64, 256, 4, 4
         if waves == 1:
@@ -173,8 +181,11 @@ def _shape_packed(product: Product, height: int, multiprocessors: int) -> tuple[
     return 128, 256, 4, 2
 
 
-def _launch_packed(product: Product, heights: tuple[int, ...], multiprocessors: int) -> Launch:
+def _launch_packed(
+    product: Product, heights: tuple[int, ...], multiprocessors: int, is_shallow: bool = False
+) -> Launch:
     columns, depth, warps, residents = _shape_packed(product, heights[-1], multiprocessors)
+    depth = 64 if is_shallow else depth
     if product.work.ordered_splits and product.work.multiplies_fp8:
         depth = _tiles.ORDERED_FP8_DEPTH
     options = {"num_warps": warps, "residents": residents, "dependent_launch": True}
@@ -187,10 +198,14 @@ def list_launches(product: Product, target: str, multiprocessors: int) -> tuple[
     if not product.decodes_only_packed_weights or cost.TARGETS[target].has_block_scales:
         return (_choose_as_dense(product, target, multiprocessors),)
     heights = _list_heights(product)
+    launches = [_launch_packed(product, each, multiprocessors) for each in heights]
     (height,) = heights[-1]
-    if product.is_gathered and height > 96:  # A gate's two sums can crowd even one height.
-        heights.append((height - 16,))
-    return tuple(_launch_packed(product, each, multiprocessors) for each in heights)
+    if product.is_gathered and height > 96:
+        # A gate's two sums can crowd even one height. Fewer rows help, unless they cost a tile.
+        is_shallow = cdiv(product.usual_rows, height - 16) > cdiv(product.usual_rows, height)
+        last = height if is_shallow else height - 16
+        launches.append(_launch_packed(product, (last,), multiprocessors, is_shallow))
+    return tuple(launches)
 
 
 def is_worth_sorting(tokens: int, choices: int, experts: int) -> bool:

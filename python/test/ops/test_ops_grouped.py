@@ -76,6 +76,34 @@ def test_many_experts_with_packed_weights(device, rng, experts):
     np.testing.assert_array_equal(c.read(), by_expert(x, y, counts))
 
 
+@pytest.mark.parametrize(("experts", "rows"), [(130, 4400), (600, 300)])
+@pytest.mark.parametrize("share", [0.8, 1.3])
+def test_counts_are_listed_some_experts_at_a_time(device, rng, experts, rows, share):
+    """One list has no rows at all, and the counts end before or after the rows do."""
+    a, x = make(device, rng, (rows, 64), "bfloat16")
+    b, y = make(device, rng, (experts, 16, 64), "nvfp4", "natural")
+    busy = [3, 17, 63, experts - 2, experts - 1]
+    counts = np.bincount(rng.choice(busy, int(share * rows)), minlength=experts)
+    c = Framed(device, (rows, 16))
+    qt.ops.moe_gemm(a, qt.pack(b, target="sm_90a"), device.put(counts), out=c.array)
+    np.testing.assert_array_equal(c.read(), by_expert(x, y, counts))
+
+
+@pytest.mark.parametrize(("experts", "mean"), [(128, 8), (256, 128), (512, 1), (512, 80)])
+def test_many_experts_cause_no_spills(rng, monkeypatch, experts, mean):
+    compiled = []
+
+    def compile_only(kernel, grid):
+        return lambda *arguments, **options: compiled.append(kernel.warmup(*arguments, **options))
+
+    monkeypatch.setattr(qt.JITFunction, "__getitem__", compile_only)
+    b, _ = random_scaled(rng, (experts, 16, 64))
+    with qt.simulate("sm_90a"):
+        x, counts = np.empty((experts * mean, 64), np.float16), np.full(experts, mean)
+        qt.ops.moe_gemm(x, qt.pack(b), counts)
+    assert [each.n_spills for each in compiled] == [0]
+
+
 @pytest.mark.parametrize("mean", [1, 3, 12, 30, 70, 130, 200])
 def test_each_height_of_tile_for_packed_weights(device, rng, mean):
     counts = np.array([mean // 3, 0, 3 * mean - mean // 3 - mean // 2, mean // 2 + mean])

@@ -212,10 +212,11 @@ def test_a_token_has_the_same_bits_in_any_batch(device, rng, kind, layout, forma
     assert np.isfinite(whole).all()
 
 
-def test_the_last_resort_for_a_crowded_gate(device, rng, monkeypatch):
+@pytest.mark.parametrize("tokens", [180, 210], ids=["lower", "shallower"])
+def test_the_last_resort_for_a_crowded_gate(device, rng, monkeypatch, tokens):
     monkeypatch.setattr(CompiledKernel, "_serializes_products", True)
     layer = Layer(device, rng, "nvfp4", "bfloat16", experts=2, layout="packed", bias=True)
-    layer.check(*layer.route(200, 2))
+    layer.check(*layer.route(tokens, 2))
 
 
 def test_the_order_in_which_threads_run_changes_no_bit(rng):

@@ -95,14 +95,14 @@ RegisterNeeds::RegisterNeeds(RoleOp compute) {
   });
 }
 
-/// Whether a role of less than a warpgroup scans a table that would take most
-/// of the registers of one that only issues instructions.
+/// Whether a role of less than a warpgroup scans a table that would take a
+/// third of the registers of one that only issues instructions.
 static bool scansLongTable(RoleOp role) {
   if (role.getWarps() >= warpgroupWarps)
     return false;
   WalkResult walk = role.walk([](tile::ScanOp scan) {
     return WalkResult(
-        success(2 * countRegisters(scan->getResult(0)) < leastIssuerRegisters));
+        success(3 * countRegisters(scan->getResult(0)) < leastIssuerRegisters));
   });
   return walk.wasInterrupted();
 }

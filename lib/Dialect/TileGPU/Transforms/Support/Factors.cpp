@@ -69,8 +69,9 @@ static bool servesAsScales(Value value) {
     Operation *user = use.getOwner();
     if (auto decoding = dyn_cast<tile::ApplyScaleOp>(user))
       return &use == &decoding.getScalesMutable();
-    return isa<tile::TransOp, tile::ReshapeOp, tile::SliceOp>(user) &&
-           servesAsScales(user->getResult(0));
+    return (isa<tile::TransOp, tile::ReshapeOp, tile::SliceOp>(user) ||
+            user->hasTrait<OpTrait::Elementwise>()) &&
+           llvm::all_of(user->getResults(), servesAsScales);
   });
 }
 

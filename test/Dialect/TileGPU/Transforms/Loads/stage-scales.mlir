@@ -29,6 +29,20 @@ func.func @of_the_left_factor(%v: !values, %view: !view, %b: !factor, %c: !sum, 
   return %0 : !sum
 }
 
+// CHECK-LABEL: @computed_from_what_is_loaded
+// CHECK:       %[[SCALES:.*]] = tilegpu.load_shared
+// CHECK-NEXT:  arith.bitcast %[[SCALES]]
+func.func @computed_from_what_is_loaded(%v: !values, %view: !view, %b: !factor, %c: !sum, %n: i32) -> !sum {
+  %0 = scf.for %k = %n to %n step %n iter_args(%acc = %c) -> !sum : i32 {
+    %s = tile.view_load %view[%n, %k] : !view -> !scales
+    %codes = arith.bitcast %s : !scales to tensor<64x4xi8>
+    %a = tile.apply_scale %v, %codes : !values, tensor<64x4xi8> -> !factor
+    %next = tile.dot %a, %b, %acc : !factor, !factor -> !sum
+    scf.yield %next : !sum
+  }
+  return %0 : !sum
+}
+
 // The role that stages the right factor loads its scales itself.
 // CHECK-LABEL: @not_of_the_right_factor
 // CHECK-NOT:   tilegpu.ring

@@ -35,7 +35,7 @@ from reports.results import Record
 
 HERE = Path(__file__).parent
 SUITES = sorted(module.name for module in pkgutil.iter_modules([str(HERE / "suites")]))
-SERVING = ["dense", "experts", "fp8", "moe", "user", "quantize"]
+SERVING = ["dense", "experts", "fp8", "moe", "user", "unpacked", "quantize"]
 COMPILING_SHARE = 0.5
 """Of a time limit, how much may go on compiling ahead."""
 SAVING_SECONDS = 2

@@ -92,6 +92,7 @@ OTHER_MIXTURES = [
     Mixture("Mixtral 8x7B", "nvfp4", 4096, 14336, 8, 2, OTHER_TOKENS),
     Mixture("DeepSeek-V2-Lite", "mxfp4", 2048, 1408, 64, 6, OTHER_TOKENS),
     Mixture("DeepSeek-V3 (a quarter)", "nvfp4", 7168, 512, 256, 8, OTHER_TOKENS),
+    Mixture("Qwen3-Next 80B", "nvfp4", 2048, 512, 512, 10, OTHER_TOKENS),
     Mixture("gpt-oss 120B", "mxfp4", 2880, 2880, 128, 4, OTHER_TOKENS, is_gpt_oss=True),
 ]
 MIXTURES = [*TUNED_MIXTURES, *OTHER_MIXTURES]

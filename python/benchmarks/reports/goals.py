@@ -46,6 +46,7 @@ HEADLINE = {
     "user": Goal("A ten-line kernel at its best tile", "the library", 1.05, is_cost=True),
     "nvfp4 types": Goal("NVFP4 layers in float16", "the same in bfloat16", 1.0, format="nvfp4"),
     "mxfp4 types": Goal("MXFP4 layers in float16", "the same in bfloat16", 1.0, format="mxfp4"),
+    "unpacked": Goal("float16 by unpacked MXFP4", "the same in bfloat16", 1.0),
     "quantize": Goal("Quantising", _COPY, 0.85),
     "transposed": Goal("Quantising a transpose", _COPY, 0.7),
     "row scales": Goal("Quantising with a scale for each row", _COPY, 0.85),

@@ -27,6 +27,7 @@ from ..language._packed_views import (
     ATOM_ROWS,
     CODED,
     EXPONENTS,
+    GREATEST_DROP,
     MISSING_DROPS,
     NARROW,
     TOP_EXPONENT,
@@ -38,7 +39,7 @@ Shape = tuple[int, ...]
 
 _ATOM_BYTES = ATOM_ROWS * ATOM_COLUMNS
 _NAME = re.compile(rf"({CODED}|{NARROW}|{WIDE})(?::([0-9]{{1,10}})x([0-9]{{1,10}}))?")
-_GREATEST_DROP = {NARROW: 11, CODED: 21}
+_GREATEST_DROP = {NARROW: 11, CODED: GREATEST_DROP}
 """How many octaves a scale may lie below its row's top, so that products stay exact."""
 
 

@@ -21,6 +21,8 @@ ATOM_ROWS, ATOM_DEPTH, ATOM_COLUMNS = 16, 64, 4
 
 TOP_EXPONENT = 30
 """That of the code of an MX row's top, which means 2."""
+GREATEST_DROP = 21
+"""How many octaves a coded scale may lie below the top, so that products stay exact."""
 EXPONENTS = TOP_EXPONENT + 1
 MISSING_DROPS = range(160, 168)
 """The drops below a top, modulo 256, that the 248 finite codes leave out."""

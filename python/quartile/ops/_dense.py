@@ -14,15 +14,17 @@ from .._formats.tensor import dequantize
 from .._runtime.jit import JITFunction
 from .._tracing import traceable
 from ..errors import ArgumentError
-from . import _kernels, _operands
+from . import _kernels, _near_kernels, _operands
 from ._invariance import is_batch_invariant
 from ._operands import Matrix, Operand
 from ._overlap import check_disjoint
-from ._plans import Plan, argument, make_plan, remembered
+from ._plans import Decoding, Plan, argument, make_plan, remembered
 
 _COPIED_TILE = 32, 128
 _DECODED_ROWS = 1536
 """From here a pass over the weights costs less than decoding them for each tile of rows."""
+_MOST_STAGED_ROWS = 256
+"""Up to here a product takes no scratch memory, so threads decode scaled rows for each tile."""
 
 
 def _plan(factors: Sequence[Operand], added: Sequence[Operand], c: Operand, is_given: bool) -> Plan:
@@ -33,13 +35,34 @@ def _plan(factors: Sequence[Operand], added: Sequence[Operand], c: Operand, is_g
     return make_plan(factors, [c], True)._replace(apart=apart)
 
 
-def _repays_decoding(a: Operand, b: Operand) -> bool:
-    """Whether so many rows meet `b` that its values should be written out, in the type of `a`."""
-    if a.is_scaled or not b.is_scaled or b.value._is_packed or len(b.shape) > 2 or 0 in b.shape:
-        return False
-    is_exact = a.kind == "bfloat16" or b.kind == "nvfp4"
-    can_allocate = isinstance(b.value.data, np.ndarray) or _arrays.is_torch(b.value.data)
-    return is_exact and can_allocate and math.prod(a.shape[:-1]) >= _DECODED_ROWS
+def _choose_decoded(a: Operand, b: Operand) -> tuple[int, str] | None:
+    """Which factor's values should be written out for so many rows, and in which dtype."""
+    if not b.is_scaled or len(b.shape) > 2 or 0 in b.shape:
+        return None
+    rows, dtype = math.prod(a.shape[:-1]), "float16" if b.kind == "nvfp4" else "bfloat16"
+    if not b.value._is_packed:
+        is_exact = a.kind in ("bfloat16", dtype)
+        return (1, a.kind) if is_exact and rows >= _DECODED_ROWS else None
+    has_blocks = a.is_scaled and a.value.scale_layout in ("natural", "blocked")
+    # The copy is never larger than one of the weights would be.
+    return (0, dtype) if has_blocks and _MOST_STAGED_ROWS < rows <= b.shape[0] else None
+
+
+def _plan_decoding(factors: Sequence[Operand], c: Operand) -> Decoding | None:
+    if (chosen := _choose_decoded(*factors)) is None:
+        return None
+    (side, dtype), plain = chosen, list(factors)
+    data = factors[side].value.data
+    if not isinstance(data, np.ndarray) and not _arrays.is_torch(data):
+        return None
+    plain[side] = factors[side]._replace(value=None, kind=dtype)
+    return Decoding(side, dtype, make_plan(plain, [c], False))
+
+
+def _assume_near_scales(plan: Plan) -> Plan:
+    apart = plan.apart and _assume_near_scales(plan.apart)
+    work = plan.work._replace(stages_twice=False)
+    return plan._replace(work=work, apart=apart, assumes_near_scales=True)
 
 
 @remembered
@@ -49,11 +72,10 @@ def _plan_gemm(a: Matrix, b: Matrix, bias: Array | None, out: Matrix | None, dty
     added = [] if bias is None else [_operands.bias(bias, shape[-1], left)]
     c = _operands.result("out", out, dtype, shape, factors)
     plan = _plan(factors, added, c, out is not None)
+    if plan.work.stages_twice and right.is_scaled and not b._is_packed:
+        return _assume_near_scales(plan)
     # A caller who gives `out` is promised that nothing is allocated.
-    if out is not None or not _repays_decoding(left, right):
-        return plan
-    values = right._replace(value=a, kind=left.kind)
-    return plan._replace(decoded=make_plan((left, values), [c], False))
+    return plan if out is not None else plan._replace(decoding=_plan_decoding(factors, c))
 
 
 @remembered
@@ -82,9 +104,29 @@ def _run(kernel: JITFunction, plan: Plan, inputs: tuple[Any, ...], out: Matrix |
         tiles = plan.work.count_tiles(*_COPIED_TILE)
         _kernels.copy[(tiles,)](argument(sums), argument(c), *_COPIED_TILE)
         return c
-    tile = plan.choose_tile()
-    kernel[(tile.copies,)](*map(argument, (*inputs, c)), *tile.constants, **tile.options)
+    tile, arguments = plan.choose_tile(), [*map(argument, (*inputs, c))]
+    kernel[(tile.copies,)](*arguments, *tile.constants, **tile.options)
+    if plan.assumes_near_scales:
+        _near_kernels.redo_far_strips[(plan.work.count_tiles(*_near_kernels.STRIP),)](
+            *arguments,
+            16 if plan.work.height <= 16 else 64,
+            num_warps=8,
+            residents=2,
+            warp_specialize=False,  # Each role would have to look at the scales.
+            dependent_launch=True,
+            ordered_sums=tile.is_ordered or None,
+        )
     return c
+
+
+def _multiply(plan: Plan, a: Matrix, b: Matrix, bias: Array | None, out: Matrix | None) -> Matrix:
+    if not plan.decoding or is_batch_invariant():
+        kernel = _near_kernels.near_gemm if plan.assumes_near_scales else _kernels.gemm
+        return _run(kernel, plan, (a, b, bias), out)
+    (side, dtype, decoded), factors = plan.decoding, [a, b]
+    source = factors[side]
+    factors[side] = dequantize(source._with_global_scale(None), dtype)
+    return _run(_kernels.decoded_gemm, decoded, (*factors, source, side, bias), out)
 
 
 @traceable
@@ -107,11 +149,7 @@ def gemm(
         out_dtype: float16, bfloat16 or float32. By default that of `out`, or else
             float16 unless an operand is bfloat16.
     """
-    plan = _plan_gemm(a, b, bias, out, out_dtype)
-    if plan.decoded and not is_batch_invariant():
-        values = dequantize(b._with_global_scale(None), a.dtype)
-        return _run(_kernels.decoded_gemm, plan.decoded, (a, values, b, bias), out)
-    return _run(_kernels.gemm, plan, (a, b, bias), out)
+    return _multiply(_plan_gemm(a, b, bias, out, out_dtype), a, b, bias, out)
 
 
 @traceable
@@ -120,7 +158,7 @@ def gemv(a: Matrix, b: Matrix, *, out: Array | None = None, out_dtype: Any = Non
 
     The arguments are those of `gemm`.
     """
-    return _run(_kernels.gemm, _plan_gemv(a, b, out, out_dtype), (a, b, None), out)
+    return _multiply(_plan_gemv(a, b, out, out_dtype), a, b, None, out)
 
 
 @traceable

@@ -91,14 +91,23 @@ def gemm(a, b, bias, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, EV
 
 @jit
 def decoded_gemm(
-    a, values, b, bias, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, EVICT: tl.constexpr
+    a,
+    b,
+    source,
+    SIDE: tl.constexpr,
+    bias,
+    c,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+    EVICT: tl.constexpr,
 ):
-    """`values` are those of `b`, without its global scale."""
+    """The factor on SIDE has the values of `source`, without its global scale. `b` is a matrix."""
     batch, m, n = locate(tl.program_id(0), c, BM, BN)
-    acc = multiply(a, values, batch, m, n, BM, BN, BK, EVICT)
-    scale = b.load_global_scale((n, 0), (BN, BK))
+    acc = multiply(a, b, batch, m, n, BM, BN, BK, EVICT)
+    scale = source.load_global_scale(((*batch, m, 0), (n, 0))[SIDE], (acc.shape[SIDE], BK))
     if scale is not None:
-        acc *= scale.T if len(scale.shape) > 0 else scale
+        acc *= scale.T if SIDE == 1 and len(scale.shape) > 0 else scale
     store(c, (*batch, m, n), add_bias(acc, bias, n))
 
 

@@ -40,6 +40,15 @@ class Result(NamedTuple):
         return _arrays.empty(self.shape, self.kind, beside)
 
 
+class Decoding(NamedTuple):
+    """A factor that may be decoded once beforehand."""
+
+    side: int
+    dtype: str
+    plan: Plan
+    """For its 16-bit values."""
+
+
 class Plan(NamedTuple):
     """It refers to no array, and so keeps none alive."""
 
@@ -51,8 +60,9 @@ class Plan(NamedTuple):
     """Whether all rows meet a `b` of one shape, on which a batch-invariant split may depend."""
     apart: Plan | None = None
     """If the result lies between the elements of an input: the plan for one that does not."""
-    decoded: Plan | None = None
-    """If `b` may be decoded once beforehand: the plan for its 16-bit values."""
+    decoding: Decoding | None = None
+    assumes_near_scales: bool = False
+    """Whether `_near_kernels.py` has the product."""
 
     def choose_tile(self) -> Tile:
         place, work = backend.for_device(self.device), self.work
@@ -98,7 +108,7 @@ def _has_blocked_scales(operand: Operand) -> bool:
 
 def argument(value: Matrix | None) -> object:
     """What a kernel takes."""
-    return value if value is None or isinstance(value, ScaledTensor) else View(value, None)
+    return value if value is None or isinstance(value, ScaledTensor | int) else View(value, None)
 
 
 def _identify(value: Any) -> object:

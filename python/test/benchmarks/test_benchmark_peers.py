@@ -26,6 +26,7 @@ import suites.quantize
 import suites.rows
 import suites.source
 import suites.tuning
+import suites.unpacked
 import suites.user
 from harness import gpu, precompile
 from peers import cuda
@@ -132,6 +133,10 @@ def test_dense_layers(setting, format, fp8):
     found = suites.dense.candidates(setting, Layer("a layer", format, 64, 256), 5, fp8)
     assert [each.dtype for each in found if each.name == "Quartile"] == list(DTYPES)
     verify(found)
+
+
+def test_unpacked_weights(setting):
+    verify(suites.unpacked.candidates(setting, Layer("a layer", "mxfp4", 64, 256), 5))
 
 
 def test_experts(setting):

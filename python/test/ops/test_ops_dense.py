@@ -106,8 +106,31 @@ def test_many_rows_decode_the_weights_once(device, rng, monkeypatch, kinds, scal
         b.data, b.scales, b.format, scale_layout="blocked", global_scale=device.put(factors)
     )
     found = device.get(qt.ops.gemm(a, b, out_dtype="float32"))
-    assert qt.ops._dense._plan_gemm(a, b, None, None, "float32").decoded
+    assert qt.ops._dense._plan_gemm(a, b, None, None, "float32").decoding
     assert_product(found, x, y if scale is None else y * factors)
+
+
+@pytest.mark.parametrize(
+    ("kinds", "scale"),
+    [(("mxfp8", "mxfp4"), None), (("mxfp4", "mxfp4"), 0.5), (("nvfp4", "nvfp4"), "row")],
+    ids=str,
+)
+def test_many_scaled_rows_are_decoded_once_for_packed_weights(device, rng, kinds, scale):
+    factors = 2.0 ** rng.integers(-2, 3, (3, 90, 1)).astype(np.float32) if scale == "row" else scale
+    a, x = make(device, rng, (3, 90, 96), kinds[0], global_scale=factors)
+    b, y = make(device, rng, (272, 96), kinds[1], global_scale=0.25)
+    b = qt.pack(b, target="sm_90a")
+    assert qt.ops._dense._plan_gemm(a, b, None, None, "float32").decoding
+    assert_product(device.get(qt.ops.gemm(a, b, out_dtype="float32")), x, y)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(256, 512), (300, 288)])
+def test_no_scratch_for_few_rows_nor_more_than_the_weights(rng, rows, columns):
+    a, b = (qt.quantize(rng.standard_normal((n, 64)), "mxfp4") for n in (rows, columns))
+    with qt.simulate("sm_90a"), qt.sim.profile() as launches:
+        packed = qt.pack(b)
+        qt.ops.gemm(a, packed)
+    assert [each.name for each in launches] == ["gemm"]
 
 
 def test_many_rows_allocate_nothing_with_out(device, rng, monkeypatch):

@@ -66,6 +66,7 @@ static void buildPlanToTileGPUPipeline(OpPassManager &pipeline) {
   kernel.addPass(tilegpu::createSinkStoresPass());
   kernel.addPass(tilegpu::createSkewProductsPass());
   kernel.addPass(tilegpu::createFillAheadPass());
+  kernel.addPass(tilegpu::createReadAheadPass());
   kernel.addPass(tilegpu::createAllocatePass());
 
   kernel.addPass(tilegpu::createOverlapLaunchesPass());
@@ -83,6 +84,7 @@ void quartile::buildTileGPUToNVVMPipeline(OpPassManager &pipeline) {
   pipeline.addPass(tilegpu::createVerifyRingsPass());
   OpPassManager &kernel = pipeline.nest<func::FuncOp>();
   kernel.addPass(tilegpu::createVerifyStagesPass());
+  kernel.addPass(tilegpu::createGroupCopiesPass());
   kernel.addPass(tilegpu::createExpandStagesPass());
   kernel.addPass(tilegpu::createInsertBarriersPass());
   pipeline.addPass(createConvertTileGPUToNVVMPass());

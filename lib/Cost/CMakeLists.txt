@@ -6,5 +6,6 @@ quartile_library(QuartileCost
   Ranking.cpp
   Roofline.cpp
   Share.cpp
+  Warps.cpp
 
   LINK QuartileTarget)

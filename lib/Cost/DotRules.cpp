@@ -2,6 +2,8 @@
 
 #include "quartile/Cost/DotRules.h"
 
+#include "llvm/Support/MathExtras.h"
+
 #include "quartile/Target/Descriptors.h"
 
 using namespace quartile;
@@ -25,6 +27,8 @@ bool cost::isBetterTransposed(const MmaTraits &mma, DotSide rows,
   int64_t saved = getArea(rows, columns) - getArea(columns, rows);
   if (saved != 0 || !mma.takesLhsFromRegisters)
     return saved > 0;
+  if (mma.needsFactorsInRegisters)
+    return columns.isDecoded && !rows.isDecoded;
 
   // The left factor is decoded in the compute warps and skips shared memory, so
   // it should be the one with more to decode. Dots that share a factor share
@@ -56,4 +60,43 @@ unsigned cost::countDecoderSets(const MmaTraits &mma, Sides sides,
 unsigned cost::chooseTeams(unsigned sets, unsigned residents, int64_t slices) {
   // With two slices, a team decodes one while the other is multiplied.
   return std::max<int64_t>(std::min<int64_t>(sets / residents, slices / 2), 1);
+}
+
+std::array<int32_t, 4> cost::chooseCuts(Sides sides, Sides work) {
+  std::array<int32_t, 4> cuts = {};
+  for (int32_t &side : cuts) {
+    side = sides[0] <= 16 || sides[1] * work[1] > sides[0] * work[0];
+    sides[side] /= 2;
+  }
+  return cuts;
+}
+
+Sides cost::divideAmongWarps(Sides sides, std::array<int32_t, 4> cuts,
+                             int64_t warps) {
+  constexpr Sides least = {16, 8};
+  for (int32_t side : llvm::ArrayRef(cuts).take_front(llvm::Log2_64(warps))) {
+    side ^= sides[side] <= least[side];
+    sides[side] = std::max(sides[side] / 2, least[side]);
+  }
+  return sides;
+}
+
+int64_t cost::countShares(Sides sides, Sides work, int64_t units,
+                          unsigned warps) {
+  // Warps that divide one side repeat the work on the other's factor. Shares
+  // repeat nothing, but each has sums of its own, to be added at the end.
+  constexpr int64_t ampleSums = int64_t{32} * 32;
+  int64_t shares = 1;
+  auto repeatsMuch = [&] {
+    auto [rows, columns] =
+        divideAmongWarps(sides, chooseCuts(sides, work), warps / shares);
+    if (rows * columns * (warps / shares) > sides[0] * sides[1])
+      return true;
+    // A left factor that is decoded should be so by one warp only.
+    return work[0] > work[1] ? columns < sides[1] && rows * columns <= ampleSums
+                             : rows * columns < ampleSums;
+  };
+  while (2 * shares <= std::min<int64_t>(units, warps) && repeatsMuch())
+    shares *= 2;
+  return shares;
 }

@@ -8,6 +8,7 @@
 
 #include "Mixed.h"
 #include "Share.h"
+#include "Warps.h"
 
 #include "quartile/Cost/GridRules.h"
 #include "quartile/Cost/Roofline.h"
@@ -182,6 +183,8 @@ double cost::estimateMicroseconds(const Target &target,
                                   const Constants &constants) {
   if (countTiles(product, schedule.sides) == 0)
     return 0;
+  if (target.mma.needsFactorsInRegisters)
+    return estimateWarps(target, multiprocessors, product, schedule, constants);
   if (isMixed(target, product))
     return estimateMixed(target, multiprocessors, product, schedule, constants);
   Estimator estimator(target, multiprocessors, product, schedule, constants);

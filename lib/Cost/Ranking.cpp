@@ -2,6 +2,7 @@
 
 #include "Mixed.h"
 #include "Share.h"
+#include "Warps.h"
 
 #include "quartile/Cost/GridRules.h"
 #include "quartile/Target/Descriptors.h"
@@ -163,6 +164,49 @@ static void addSchedules(std::vector<Schedule> &schedules, const Target &target,
   }
 }
 
+/// Those of a target whose warps multiply by themselves.
+static void addWarpSchedules(std::vector<Schedule> &schedules,
+                             const Target &target, unsigned multiprocessors,
+                             const Product &product, Sides sides) {
+  Share share(target, product, sides, 1);
+  if (isPaddedNeedlessly(product, share) ||
+      !llvm::isPowerOf2_64(share.lhs.own) ||
+      (share.rhs.isScaled && !llvm::isPowerOf2_64(share.rhs.own)))
+    return;
+
+  uint64_t tiles = countTiles(product, sides);
+  bool maySplit = product.allowsClusters && !product.orderedSplits &&
+                  share.countSums() <= mostSplitSums / 4;
+  auto addSpreads = [&](Schedule each) {
+    WarpCta cta(target, product, share, each);
+    if (!cta.fitsRegisters || cta.slots < (target.hasRoles ? 2 : leastSlots))
+      return;
+    each.isPersistent = target.hasRoles && each.residents == 1 &&
+                        product.extents.size() == 1 &&
+                        takesSeveralWaves(tiles, 1, multiprocessors);
+    int64_t most = std::min<int64_t>(maySplit ? target.ctasPerCluster : 1,
+                                     product.depth / each.depth);
+    most =
+        each.residents > 1 ? 1 : countSplits(tiles, 1, most, multiprocessors);
+    for (; each.splits <= most; each.splits *= 2)
+      schedules.push_back(each);
+  };
+
+  // A step has at least the four blocks whose scales fill a word.
+  int64_t shallowest = 32;
+  if (share.lhs.isScaled || share.rhs.isScaled)
+    shallowest = product.hasMxScales && !product.isPacked ? 128 : 64;
+  int64_t deepest = product.hasPartialSums ? shallowest : 512;
+  for (int64_t depth = shallowest; depth <= deepest; depth *= 2)
+    for (unsigned warps : {4, 8})
+      for (unsigned residents : {1, 2, 3, 4})
+        if (depth == shallowest || depth <= product.depth)
+          addSpreads({.sides = sides,
+                      .depth = depth,
+                      .residents = residents,
+                      .warps = warps});
+}
+
 unsigned cost::countOrderedSplits(int64_t columns, int64_t depth,
                                   unsigned multiprocessors) {
   // Few rows need the splits to fill the GPU with the shortest tiles. Many rows
@@ -179,6 +223,10 @@ std::vector<Schedule> cost::rankSchedules(const Target &target,
                                           llvm::ArrayRef<Sides> tiles) {
   std::vector<Schedule> schedules;
   for (Sides sides : tiles) {
+    if (target.mma.needsFactorsInRegisters) {
+      addWarpSchedules(schedules, target, multiprocessors, product, sides);
+      continue;
+    }
     addSchedules(schedules, target, multiprocessors, product, sides, 1);
     // Shorter sides leave halves that are too small to repay a cluster.
     if (product.allowsClusters && target.hasClusters() &&

@@ -11,7 +11,8 @@ using namespace quartile;
 using namespace quartile::cost;
 
 static unsigned getMmaBits(const Target &target, const Product &product) {
-  return target.mma.hasBlockScales || product.multipliesFp8
+  return target.mma.hasBlockScales ||
+                 (product.multipliesFp8 && target.mma.hasFp8)
              ? *llvm::max_element(product.bits)
              : 16;
 }
@@ -25,7 +26,7 @@ Share::Share(const Target &target, const Product &product, Sides sides,
   for (auto [index, stored] : llvm::enumerate(product.bits)) {
     FactorShare &factor = factors[index > 0];
     factor.count += 1;
-    factor.decoded += stored < bits;
+    factor.decoded += stored < bits && !(target.mma.mixesWidths && bits == 8);
     factor.isScaled |= stored < 16;
     factor.rowBytes += stored / 8.0 + (stored < 16 ? scaleBytes : 0);
   }

@@ -1,5 +1,6 @@
 quartile_library(QuartileLayout
   LinearLayout.cpp
   NamedLayouts.cpp
+  WarpTiling.cpp
 
   LINK LLVMSupport)

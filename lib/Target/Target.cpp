@@ -27,6 +27,46 @@ static constexpr MmaTraits tcgen05 = {
     .hasOneIssuer = true,
 };
 
+static constexpr MmaTraits getMmaSync(unsigned capability) {
+  return {
+      .family = MmaFamily::MmaSync,
+      .instruction = "mma.sync",
+      .leastRows = 16,
+      .leastColumns = 8,
+      .leastTransposableBits = 16,
+      .hasFp8 = capability >= 89,
+      .hasBlockScales = capability >= 120,
+      .mixesWidths = capability >= 120,
+      .hasShortFp8Sums = capability == 89,
+      .takesLhsFromRegisters = true,
+      .needsFactorsInRegisters = true,
+  };
+}
+
+static constexpr Rates a100 = {
+    .gpu = "A100",
+    .multiprocessors = 108,
+    .dramBytesPerSecond = 2.039e12,
+    .f16FlopsPerSecond = 312e12,
+    .f16FlopsPerCycle = 2048,
+};
+
+static constexpr Rates rtx3090 = {
+    .gpu = "RTX 3090",
+    .multiprocessors = 82,
+    .dramBytesPerSecond = 0.936e12,
+    .f16FlopsPerSecond = 71e12,
+    .f16FlopsPerCycle = 512,
+};
+
+static constexpr Rates rtx4090 = {
+    .gpu = "RTX 4090",
+    .multiprocessors = 128,
+    .dramBytesPerSecond = 1.008e12,
+    .f16FlopsPerSecond = 165e12,
+    .f16FlopsPerCycle = 512,
+};
+
 static constexpr Rates h100 = {
     .gpu = "H100",
     .multiprocessors = 132,
@@ -43,36 +83,83 @@ static constexpr Rates b200 = {
     .f16FlopsPerCycle = 8192,
 };
 
-/// The chips of the family differ in nothing that the compiler uses.
-static constexpr Target getBlackwell(llvm::StringLiteral name) {
+static constexpr Rates rtx5090 = {
+    .gpu = "RTX 5090",
+    .multiprocessors = 170,
+    .dramBytesPerSecond = 1.792e12,
+    .f16FlopsPerSecond = 209.5e12,
+    .f16FlopsPerCycle = 512,
+    .scaledSpeedup = 2,
+};
+
+static constexpr Rates gb10 = {
+    .gpu = "GB10",
+    .multiprocessors = 48,
+    .dramBytesPerSecond = 0.273e12,
+    .f16FlopsPerSecond = 125e12,
+    .f16FlopsPerCycle = 1024,
+};
+
+/// Of every GPU that is not made for data centres.
+static constexpr unsigned smallSharedBytes = 99 * 1024;
+
+static constexpr Target getSm8x(llvm::StringLiteral name, unsigned capability,
+                                Rates rates) {
+  return {
+      .name = name,
+      .ptxFeature = "+ptx86",
+      .mma = getMmaSync(capability),
+      .hasFp8Conversions = capability >= 89,
+      .hasMatrixStores = false,
+      .hasWideAtomics = false,
+      .hasRoles = false,
+      .hasTma = false,
+      .hasMulticast = false,
+      .hasDependentLaunch = false,
+      .rates = rates,
+      .ctasPerCluster = 1,
+      .ctasPerSm = 16,
+      .sharedBytes = capability == 80 ? 163 * 1024 : smallSharedBytes,
+  };
+}
+
+/// The chips of a family differ in no instruction that the compiler uses.
+static constexpr Target getSm10x(llvm::StringLiteral name) {
   return {
       .name = name,
       .ptxFeature = "+ptx88",
       .mma = tcgen05,
       .hasFp4Conversions = true,
-      .hasTma = true,
-      .hasDependentLaunch = true,
       .rates = b200,
-      .ctasPerCluster = 8,
       .tensorMemoryColumns = 512,
   };
 }
 
+static constexpr Target getSm12x(llvm::StringLiteral name, Rates rates) {
+  return {
+      .name = name,
+      .ptxFeature = "+ptx88",
+      .mma = getMmaSync(120),
+      .hasFp4Conversions = true,
+      // It assembles, but to a call into the driver.
+      .hasMulticast = false,
+      .rates = rates,
+      .ctasPerSm = 24,
+      .sharedBytes = smallSharedBytes,
+  };
+}
+
 static constexpr Target targets[] = {
-    {
-        .name = "sm_90a",
-        .ptxFeature = "+ptx86",
-        .mma = wgmma,
-        .hasFp4Conversions = false,
-        .hasTma = true,
-        .hasDependentLaunch = true,
-        .rates = h100,
-        .ctasPerCluster = 8,
-        .tensorMemoryColumns = 0,
-    },
-    getBlackwell("sm_100a"),
-    getBlackwell("sm_100f"),
-    getBlackwell("sm_103a"),
+    getSm8x("sm_80", 80, a100),
+    getSm8x("sm_86", 86, rtx3090),
+    getSm8x("sm_89", 89, rtx4090),
+    {.name = "sm_90a", .ptxFeature = "+ptx86", .mma = wgmma, .rates = h100},
+    getSm10x("sm_100a"),
+    getSm10x("sm_100f"),
+    getSm10x("sm_103a"),
+    getSm12x("sm_120a", rtx5090),
+    getSm12x("sm_120f", rtx5090),
+    getSm12x("sm_121a", gb10),
 };
 
 unsigned Target::getSharedBytes(unsigned residents) const {

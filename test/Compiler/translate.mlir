@@ -15,7 +15,7 @@
 // MANIFEST:    "entry":{{ *}}"kernel"
 // NO-TARGET:   the module has no 'tilegpu.target' attribute
 // NO-MANIFEST: the module has no 'tilegpu.manifest' attribute
-// UNKNOWN:     unknown target "sm_1"; the targets are sm_90a, sm_100a
+// UNKNOWN:     unknown target "sm_1"; the targets are sm_80, sm_86, sm_89, sm_90a, sm_100a
 func.func @kernel(%p: !tile.ptr<i32>, %x: i32) {
   tile.store %p, %x : !tile.ptr<i32> loc(callsite("a \"helper\".py":7:5 at "main.py":20:1))
   return

@@ -66,6 +66,21 @@ unsigned countDecoderSets(const MmaTraits &mma, Sides sides,
 /// How many of those `sets` are teams of one CTA, whose trips have `slices`.
 unsigned chooseTeams(unsigned sets, unsigned residents, int64_t slices);
 
+/// How many times the work of reading an element it is to decode one.
+inline constexpr int64_t decodingWork = 4;
+
+/// Where warps multiply by themselves: the side that each doubling of their
+/// number should halve. `work` is what a warp spends on an element of a factor.
+std::array<int32_t, 4> chooseCuts(Sides sides, Sides work);
+
+/// The tile of each of `warps` that make those `cuts`, where they can.
+Sides divideAmongWarps(Sides sides, std::array<int32_t, 4> cuts, int64_t warps);
+
+/// Into how many shares those `warps` should divide K, of which a step has
+/// `units` that cannot be divided. It pays where the tile is too small for
+/// them.
+int64_t countShares(Sides sides, Sides work, int64_t units, unsigned warps);
+
 /// Whether TMA should store this many sums, beside decoding threads.
 inline bool isWorthStoringAsync(int64_t sums) {
   return sums >= int64_t{128} * 128;

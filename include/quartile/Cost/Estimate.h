@@ -49,6 +49,8 @@ struct Schedule {
   unsigned splits = 1;
   bool isPersistent = false;
   unsigned residents = 1;
+  /// Unless it is 0, the compute role has this many.
+  unsigned warps = 0;
 };
 
 /// What the published rates do not say. Cycles are those of one SM.

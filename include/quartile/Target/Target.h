@@ -19,6 +19,8 @@ enum class MmaFamily : uint8_t {
   Wgmma,
   /// By one thread, into tensor memory.
   Tcgen05,
+  /// By a warp, from its registers and into them.
+  MmaSync,
 };
 
 /// What a GPU's tensor cores can do.
@@ -35,11 +37,17 @@ struct MmaTraits {
   /// than 16 bits is never allowed.
   unsigned leastTransposableBits;
 
+  bool hasFp8 = true;
   bool hasBlockScales = false;
+  /// Whether FP4 can meet FP8 without being converted to it.
+  bool mixesWidths = false;
   /// Whether an MMA of FP8 sums in fewer bits than f32 has.
   bool hasShortFp8Sums = false;
   /// Whether the left factor may stay in the registers of those who decode it.
   bool takesLhsFromRegisters = false;
+  /// Whether both factors must be in registers, so that each warp reads and
+  /// decodes all that it multiplies.
+  bool needsFactorsInRegisters = false;
   /// Whether two CTAs can run one MMA, each with half of the right factor.
   bool hasPairs = false;
   /// Whether one thread starts an MMA, and the tensor core tells a barrier when
@@ -60,6 +68,8 @@ struct Rates {
 
   /// These are of one SM.
   unsigned f16FlopsPerCycle;
+  /// GeForce halves the rate of 16-bit MMAs, but not that of scaled ones.
+  unsigned scaledSpeedup = 1;
   unsigned sharedBytesPerCycle = 128;
   /// This is why a few SMs cannot use all of DRAM's bandwidth.
   unsigned globalBytesPerCycle = 64;
@@ -71,7 +81,8 @@ struct Rates {
 
   /// An MMA takes as many bits of K in a cycle, whatever its elements.
   double getFlopsPerCycle(unsigned elementBits) const {
-    return f16FlopsPerCycle * 16.0 / elementBits;
+    return f16FlopsPerCycle * 16.0 / elementBits *
+           (elementBits < 16 ? scaledSpeedup : 1);
   }
 };
 
@@ -83,17 +94,26 @@ struct Target {
   llvm::StringRef ptxFeature;
 
   MmaTraits mma;
-  /// Whether `cvt` knows e2m1 and ue8m0.
-  bool hasFp4Conversions;
-  bool hasTma;
+  /// Whether `cvt` knows e2m1 and ue8m0, and whether it knows e4m3 and e5m2.
+  bool hasFp4Conversions = false;
+  bool hasFp8Conversions = true;
+  bool hasMatrixStores = true;
+  /// Whether atomics add bf16, and several words at once.
+  bool hasWideAtomics = true;
+  /// Whether warps can sleep on a barrier in memory, and trade registers.
+  /// Otherwise every warp both loads and multiplies.
+  bool hasRoles = true;
+  bool hasTma = true;
+  bool hasMulticast = true;
   /// Whether a kernel can start before the one in front of it has ended.
-  bool hasDependentLaunch;
+  bool hasDependentLaunch = true;
 
   /// Of the GPU that stands for the target.
   Rates rates;
 
-  unsigned ctasPerCluster;
-  unsigned tensorMemoryColumns;
+  unsigned ctasPerCluster = 8;
+  unsigned ctasPerSm = 32;
+  unsigned tensorMemoryColumns = 0;
   unsigned sharedBytes = 232448;
   unsigned registersPerCta = 65536;
   unsigned registersPerThread = 255;

@@ -27,6 +27,7 @@ quartile_library(QuartileTileGPUToNVVM
   Roles/SetUp.cpp
   Support/Emitter.cpp
   Support/Fragment.cpp
+  TensorCore/MmaSync.cpp
   TensorCore/Tcgen05.cpp
   TensorCore/Wgmma.cpp
   TileGPUToNVVM.cpp

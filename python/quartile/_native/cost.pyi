@@ -11,6 +11,7 @@ class Target:
     shared_bytes: int
     ptx_version: int
     has_block_scales: bool
+    multiplies_by_warps: bool
 
 TARGETS: dict[str, Target]
 
@@ -43,6 +44,7 @@ class Schedule:
     splits: int
     is_persistent: bool
     residents: int
+    warps: int
     def __init__(
         self,
         sides: Sequence[int],

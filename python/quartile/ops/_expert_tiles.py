@@ -195,7 +195,8 @@ def _launch_packed(
 @functools.lru_cache(maxsize=4096)
 def list_launches(product: Product, target: str, multiprocessors: int) -> tuple[Launch, ...]:
     """The best first. Each later one needs fewer registers."""
-    if not product.decodes_only_packed_weights or cost.TARGETS[target].has_block_scales:
+    gpu = cost.TARGETS[target]
+    if not product.decodes_only_packed_weights or gpu.has_block_scales or gpu.multiplies_by_warps:
         return (_choose_as_dense(product, target, multiprocessors),)
     heights = _list_heights(product)
     launches = [_launch_packed(product, each, multiprocessors) for each in heights]

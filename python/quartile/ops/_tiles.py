@@ -39,10 +39,12 @@ def _vector_tile(work: Work) -> Tile:
     return Tile(*sides, loads * _WARP_DEPTH, work.count_tiles(*sides), warps)
 
 
-def _sides(work: Work, extent: int, least: int) -> list[int]:
+def _sides(work: Work, extent: int, least: int, by_warps: bool) -> list[int]:
     whole = max(next_power_of_2(extent), _LEAST_SIDE)
     # Partial sums leave room for only a narrow tile.
     sides = (32, *_SIDES) if work.has_partial_sums else _SIDES
+    if by_warps:
+        sides = (16, 32, *_SIDES)
     return sorted({max(min(side, whole), least) for side in sides})
 
 
@@ -52,8 +54,9 @@ def _fitted_sides(extent: int) -> list[int]:
     return [side for count, side in counts.items() if count == 1 or side > _SIDES[0] // 2]
 
 
-def _shapes(work: Work) -> list[tuple[int, int]]:
-    heights, widths = _sides(work, work.height, 1), _sides(work, work.width, work.least_columns)
+def _shapes(work: Work, by_warps: bool) -> list[tuple[int, int]]:
+    heights = _sides(work, work.height, 1, by_warps)
+    widths = _sides(work, work.width, work.least_columns, by_warps)
     # Plain rows that meet decoded weights lie along N, which may be any multiple of 8.
     is_mixed = work.bits[0] > work.bits[1] and (work.bits[0] == 16 or work.multiplies_fp8)
     if is_mixed and work.least_columns == 1 and not work.has_partial_sums:
@@ -61,7 +64,7 @@ def _shapes(work: Work) -> list[tuple[int, int]]:
     shapes = list(itertools.product(heights, widths))
     # Only whole atoms of scales can be entered half-way.
     is_regular = work.depth % 256 == 0 and all(each.columns % 128 == 0 for each in work.extents)
-    if is_regular and work.least_columns == 1 and len(work.bits) == 2:
+    if is_regular and work.least_columns == 1 and len(work.bits) == 2 and not by_warps:
         shapes.append((128, 192))
     return shapes
 
@@ -83,6 +86,7 @@ def _tile(work: Work, schedule: cost.Schedule) -> Tile:
         columns,
         schedule.depth,
         work.count_tiles(rows, columns),
+        warps=schedule.warps or None,
         parts=schedule.parts,
         splits=schedule.splits,
         is_persistent=schedule.is_persistent,
@@ -105,7 +109,9 @@ def candidates(work: Work, target: str, multiprocessors: int) -> list[Tile]:
     """Every tile that fits, the best first."""
     if 1 in (work.height, work.width) and max(work.bits) == 4 and not work.ordered_splits:
         return [_vector_tile(work)]
-    ranked = cost.rank_schedules(cost.TARGETS[target], multiprocessors, work.product, _shapes(work))
+    gpu = cost.TARGETS[target]
+    shapes = _shapes(work, gpu.multiplies_by_warps)
+    ranked = cost.rank_schedules(gpu, multiprocessors, work.product, shapes)
     if work.stages_twice:  # The staging threads spill unless the float16 side is short.
         ranked.sort(key=lambda each: each.sides[work.bits.index(16)] > _SIDES[0])
     if work.multiplies_fp8 and work.ordered_splits:

@@ -93,5 +93,5 @@ class Tile(NamedTuple):
             "split_k": self.splits,
             "persistent": self.is_persistent,
             "ordered_sums": self.is_ordered or None,
-            "residents": self.residents if self.residents > 1 else None,
+            "residents": self.residents if self.residents > 1 or self.warps else None,
         }

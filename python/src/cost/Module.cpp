@@ -25,6 +25,10 @@ static void bindTargets(py::module_ &module) {
                                return std::stoi(
                                    target.ptxFeature.ltrim("+ptx").str());
                              })
+      .def_property_readonly("multiplies_by_warps",
+                             [](const Target &target) {
+                               return target.mma.needsFactorsInRegisters;
+                             })
       .def_property_readonly("has_block_scales", [](const Target &target) {
         return target.mma.hasBlockScales;
       });
@@ -115,7 +119,8 @@ PYBIND11_MODULE(cost, module) {
       .def_readonly("parts", &Schedule::parts)
       .def_readonly("splits", &Schedule::splits)
       .def_readonly("is_persistent", &Schedule::isPersistent)
-      .def_readonly("residents", &Schedule::residents);
+      .def_readonly("residents", &Schedule::residents)
+      .def_readonly("warps", &Schedule::warps);
 
   module.def("count_ordered_splits", &countOrderedSplits);
   module.def("estimate_microseconds", &estimateMicroseconds);

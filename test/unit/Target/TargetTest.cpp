@@ -9,7 +9,7 @@ using namespace quartile;
 TEST(Target, IsFoundByName) {
   for (const Target &target : Target::getAll())
     EXPECT_EQ(Target::lookup(target.name), &target);
-  EXPECT_EQ(Target::lookup("sm_80"), nullptr);
+  EXPECT_EQ(Target::lookup("sm_75"), nullptr);
 }
 
 TEST(Target, RegistersGoToWholeWarpgroups) {

@@ -115,6 +115,9 @@ static std::pair<Fragment, Fragment> widenFactors(Emitter &e,
         0x1p-14);
   scales = isMx && type.isBF16() ? widenE8M0ToBF16(e, scales)
                                  : convertFloats(e, scales, type);
+  if (isFp4 && type.isF16() && !e.target.hasFp8Conversions)
+    return {multiply(e, moveFp4Fields(e, values, type, from, to), 0x1p14),
+            scales};
   if (isFp4 && type.isF16() && !e.target.hasFp4Conversions)
     return {relabelFp4(e, values, from, to), multiply(e, scales, relabelGain)};
   values = reorder(convertFloats(e, values, type), from, to);

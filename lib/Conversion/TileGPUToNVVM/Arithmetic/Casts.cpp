@@ -52,6 +52,19 @@ static Fragment widenE2M1(Emitter &e, const Fragment &source) {
       });
 }
 
+/// Two of the e4m3 values in `word`, as f16. Their fields move into place, and
+/// a multiplication makes up for the other bias, subnormals included.
+static Value widenE4M3ByBits(Emitter &e, Value word, unsigned half) {
+  Value high = e.permute(word, e.i32(0), half ? 0x3424 : 0x1404);
+  Value magnitudes = e.bitAnd(e.lshr(high, 1), 0x3F803F80);
+  // Only the code of NaN carries into the top bit of the exponent.
+  Value nans = e.bitAnd(e.add(magnitudes, 0x00800080), 0x40004000);
+  Value bits = e.bitOr(e.bitOr(magnitudes, nans), e.bitAnd(high, 0x80008000));
+  Type pair = VectorType::get(2, e.getF16Type());
+  return LLVM::FMulOp::create(e, e.bitcast(bits, pair),
+                              e.bitcast(e.i32(0x5C005C00), pair));
+}
+
 static Value widenE8M0(Emitter &e, Value code) {
   Value exponent = e.resize(code, 32);
   Value isSpecial = e.bitOr(e.eq(exponent, 0), e.eq(exponent, 0xFF));
@@ -72,7 +85,9 @@ static Fragment widen(Emitter &e, const Fragment &source) {
         });
   if (isa<Float8E4M3FNType>(from))
     return expandWords(
-        e, source, e.getF16Type(), 2, [&](Value word, unsigned half) {
+        e, source, e.getF16Type(), 2, [&](Value word, unsigned half) -> Value {
+          if (!e.target.hasFp8Conversions)
+            return widenE4M3ByBits(e, word, half);
           Value codes = e.bitcast(e.resize(e.lshr(word, 16 * half), 16),
                                   VectorType::get(2, e.getI8Type()));
           return NVVM::ConvertF8x2ToF16x2Op::create(

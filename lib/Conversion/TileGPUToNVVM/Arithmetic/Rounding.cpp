@@ -28,8 +28,42 @@ static Fragment packGroups(Emitter &e, const Fragment &source, Type type,
   return result.slice(0, source.size());
 }
 
+/// The code that `cvt.rn.satfinite` would give, in the low byte.
+static Value encodeFP8ByBits(Emitter &e, Value element, FloatType to) {
+  const llvm::fltSemantics &format = to.getFloatSemantics();
+  int dropped = 24 - static_cast<int>(APFloat::semanticsPrecision(format));
+  int leastExponent = APFloat::semanticsMinExponent(format);
+  auto power = [&](int exponent) { return e.f32(std::ldexp(1.0f, exponent)); };
+  Type i32 = e.getI32Type();
+
+  // Beside a number that is so much larger, a magnitude is rounded to its step.
+  Value magnitude = LLVM::MinNumOp::create(
+      e, LLVM::FAbsOp::create(e, element),
+      e.f32(APFloat::getLargest(format).convertToFloat()));
+  Value normal = LLVM::MaxNumOp::create(e, magnitude, power(leastExponent));
+  Value shifter = e.bitcast(
+      e.add(e.bitAnd(e.bitcast(normal, i32), 0x7F800000), dropped << 23),
+      e.getF32Type());
+  Value rounded = LLVM::FSubOp::create(
+      e, LLVM::FAddOp::create(e, magnitude, shifter), shifter);
+  // With the least exponent of f32, the fields are those of the code.
+  Value fields = LLVM::FMulOp::create(e, rounded, power(-126 - leastExponent));
+  Value code = e.bitOr(e.lshr(e.bitcast(fields, i32), dropped),
+                       e.bitAnd(e.lshr(e.bitcast(element, i32), 24), 0x80));
+  return e.select(
+      LLVM::FCmpOp::create(e, LLVM::FCmpPredicate::uno, element, element),
+      e.i32(0x7F), code);
+}
+
 /// A word of up to four elements.
 static Value encodeFP8(Emitter &e, ArrayRef<Value> elements, Type to) {
+  if (!e.target.hasFp8Conversions) {
+    Value word = e.i32(0);
+    for (auto [index, element] : llvm::enumerate(elements))
+      word = e.add(word, e.shl(encodeFP8ByBits(e, element, cast<FloatType>(to)),
+                               8 * index));
+    return word;
+  }
   SmallVector<Value, 2> halves;
   for (; !elements.empty();
        elements = elements.drop_front(std::min<size_t>(elements.size(), 2)))
@@ -61,8 +95,25 @@ static Value roundMagnitudeToE2M1(Emitter &e, Value element) {
   return e.bitcast(LLVM::FSubOp::create(e, shifter, shifted), e.getI32Type());
 }
 
-/// A word of up to eight elements. Their signs are those of FP8, in which NaN
-/// is positive.
+/// The signs of up to four elements, each at the top of a byte. A conversion
+/// makes NaN positive.
+static Value getSigns(Emitter &e, ArrayRef<Value> elements) {
+  if (e.target.hasFp8Conversions)
+    return encodeFP8(e, elements, e.getType<Float8E4M3FNType>());
+  auto toHalves = [&](size_t first) {
+    auto get = [&](size_t index) {
+      return index < elements.size() ? elements[index] : e.f32(0);
+    };
+    return e.bitcast(e.intrinsic("llvm.nvvm.ff2f16x2.rn",
+                                 VectorType::get(2, e.getF16Type()),
+                                 {get(first + 1), get(first)}),
+                     e.getI32Type());
+  };
+  Value low = toHalves(0);
+  return e.permute(low, toHalves(2), 0x7531);
+}
+
+/// A word of up to eight elements.
 static Value encodeE2M1(Emitter &e, ArrayRef<Value> elements) {
   Value codes = e.i32(0);
   SmallVector<Value, 4> evenAndOdd[2];
@@ -74,12 +125,9 @@ static Value encodeE2M1(Emitter &e, ArrayRef<Value> elements) {
         distance < 0 ? e.lshr(bits, -distance) : e.shl(bits, distance), codes);
     evenAndOdd[index % 2].push_back(element);
   }
-  Type fp8 = e.getType<Float8E4M3FNType>();
-  Value signs =
-      e.bitAnd(e.lshr(encodeFP8(e, evenAndOdd[0], fp8), 4), 0x08080808);
+  Value signs = e.bitAnd(e.lshr(getSigns(e, evenAndOdd[0]), 4), 0x08080808);
   if (!evenAndOdd[1].empty())
-    signs =
-        e.bitOr(signs, e.bitAnd(encodeFP8(e, evenAndOdd[1], fp8), 0x80808080));
+    signs = e.bitOr(signs, e.bitAnd(getSigns(e, evenAndOdd[1]), 0x80808080));
   return e.bitOr(e.bitAnd(codes, 0x77777777), signs);
 }
 

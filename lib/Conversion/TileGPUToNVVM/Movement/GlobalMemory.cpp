@@ -60,6 +60,9 @@ public:
 
   /// The width of the registers that the instruction takes.
   unsigned registerBits = 32;
+  /// Whether `opcode` is a compare-and-swap, to be repeated until it has added
+  /// the one bf16 of data.
+  bool addsBySwaps = false;
 
 private:
   Fragment order(Type of, ValueRange values) const;
@@ -112,6 +115,19 @@ Fragment Access::fromRegisters(ArrayRef<Value> registers) {
                              }));
 }
 
+/// `$0` is the old value, `$1` the address, `$2` the addend and `$3` any guard.
+static std::string formatAddBySwaps(const Twine &swap, bool isGuarded) {
+  return ("{ .reg .b16 one, addend, expected, sum; .reg .pred again; " +
+          Twine(isGuarded ? "@!$3 bra done; " : "") +
+          "mov.b16 one, 0x3F80; mov.b16 addend, $2; mov.b16 $0, 0; "
+          "retry: mov.b16 expected, $0; "
+          "fma.rn.bf16 sum, expected, one, addend; " +
+          swap +
+          " $0, [$1], expected, sum; setp.ne.b16 again, $0, expected; "
+          "@again bra retry; done: }")
+      .str();
+}
+
 Lowered Access::emit(const Twine &opcode, bool hasResult,
                      ArrayRef<ValueRange> data, ValueRange fill) {
   auto sources = llvm::map_to_vector<2>(
@@ -140,9 +156,9 @@ Lowered Access::emit(const Twine &opcode, bool hasResult,
       if (hasResult)
         operands.append(toRegisters(others, first));
     }
-    SmallVector<Value> registers =
-        e.ptx(text + ";", types, operands, /*hasEffects=*/true,
-              guard ? types.size() : 0);
+    SmallVector<Value> registers = e.ptx(
+        addsBySwaps ? formatAddBySwaps(opcode, guard != nullptr) : text + ";",
+        types, operands, /*hasEffects=*/true, guard ? types.size() : 0);
     if (hasResult)
       result.append(fromRegisters(registers));
   }
@@ -258,16 +274,24 @@ static Lowered emitAtomic(Emitter &e, Op op, Access &access, unsigned width,
   return lowered;
 }
 
+static bool addsBySwaps(tile::AtomicRMWOp op, const Target &target) {
+  return op.getKind() == tile::AtomicKind::FAdd &&
+         getElementTypeOrSelf(op.getType()).isBF16() && !target.hasWideAtomics;
+}
+
 static Lowered lowerAtomic(Emitter &e, tile::AtomicRMWOp op,
                            Operands<tile::AtomicRMWOp> operands,
                            const AccessPlan &plan) {
   Access access(e, op, plan, operands.getPtr(), operands.getMask(),
                 /*isOnce=*/true);
+  Type element = getElementTypeOrSelf(op.getType());
+  access.addsBySwaps = addsBySwaps(op, e.target);
   return emitAtomic(e, op, access, plan.width,
-                    getOperation(op.getKind(),
-                                 getElementTypeOrSelf(op.getType()),
-                                 plan.width),
-                    /*hasReduction=*/op.getKind() != tile::AtomicKind::Exchange,
+                    access.addsBySwaps
+                        ? "cas.b16"
+                        : getOperation(op.getKind(), element, plan.width),
+                    /*hasReduction=*/!access.addsBySwaps &&
+                        op.getKind() != tile::AtomicKind::Exchange,
                     operands.getValue());
 }
 
@@ -294,13 +318,18 @@ static bool readsAhead(tile::LoadOp load, const tilegpu::GlobalAccess &access) {
          llvm::any_of(load->getBlock()->getOps<tile::LoadOp>(), streams);
 }
 
-static AccessPlan makePlan(Operation *op, const tilegpu::GlobalAccess &access) {
+static AccessPlan makePlan(Operation *op, const tilegpu::GlobalAccess &access,
+                           const Target &target) {
   LinearLayout layout =
       tilegpu::getThreadLayout(op->getOperand(0).getType(), op);
   AccessPlan plan = {layout, layout, access.getWidth(layout),
                      tilegpu::sharesResult(op)};
   if (auto load = dyn_cast<tile::LoadOp>(op))
     plan.readsAhead = readsAhead(load, access);
+  if (auto atomic = dyn_cast<tile::AtomicRMWOp>(op);
+      atomic && !target.hasWideAtomics)
+    plan.width = std::min(
+        plan.width, getElementTypeOrSelf(atomic.getType()).isF16() ? 2u : 1u);
   plan.ordered.setBases(Dim::Register, {})
       .appendSteps(Dim::Register, access.axis, 1, plan.width);
   for (uint32_t basis : layout.getBases(Dim::Register))
@@ -342,7 +371,7 @@ void lowering::populateGlobalPatterns(Patterns &patterns, ModuleOp module) {
     SmallVector<Operation *> accesses;
     kernel.walk([&](Operation *op) {
       if (auto access = tilegpu::GlobalAccess::get(op, axes))
-        plans->emplace(op, makePlan(op, *access));
+        plans->emplace(op, makePlan(op, *access, patterns.target));
       if (isa<tile::LoadOp>(op) ||
           (tilegpu::writesGlobalMemory(op) && !isa<tile::BarrierOp>(op)))
         accesses.push_back(op);

@@ -104,7 +104,8 @@ Transfer::Transfer(Emitter &e, Value origin, const LinearLayout &memory,
     placeFirst(*next, llvm::Log2_32(width));
   }
   if (!(swizzled & (vectorBits / bits - 1)) && !isRemote &&
-      !(direction == Direction::Store && layout.getCopyMask(Dim::Lane)))
+      (direction != Direction::Store ||
+       (e.target.hasMatrixStores && !layout.getCopyMask(Dim::Lane))))
     if (!tryMatrices(/*transposed=*/false))
       tryMatrices(/*transposed=*/true);
 

@@ -3,6 +3,8 @@
 #include "Buffers.h"
 #include "Support/Patterns.h"
 
+#include "llvm/Support/FormatVariadic.h"
+
 using namespace mlir;
 using namespace quartile;
 using namespace quartile::lowering;
@@ -16,10 +18,13 @@ static Lowered lowerCopyAsync(Emitter &e, tilegpu::CopyAsyncOp op,
   unsigned bytes = op.getWidth() * packing * type.getElementBits() / 8;
   uint32_t withinCopy = layout.getElement(op.getAxis(), op.getWidth() - 1);
   auto getOffset = [&](uint32_t element) {
+    if (layout.getRank() > type.getShape().size())
+      return element;
     SmallVector<int64_t> coordinates = layout.getCoordinates(element);
     coordinates[op.getAxis()] *= packing;
     return getAddressOffset(type, coordinates);
   };
+
   uint32_t threadBits = 0;
   Value threadOffset = e.applyToThread(layout, [&](uint32_t element) {
     threadBits |= getOffset(element);
@@ -35,15 +40,16 @@ static Lowered lowerCopyAsync(Emitter &e, tilegpu::CopyAsyncOp op,
       uint32_t offset = getOffset(element);
       Value address = e.add(operands.getBuffer().front(),
                             e.bitXor(threadOffset, offset & threadBits));
-      Value size = op.getMask() ? e.select(operands.getMask()[index],
-                                           e.i32(bytes), e.i32(0))
-                                : Value();
-      NVVM::CpAsyncOp::create(
-          e, e.toSharedPointer(e.add(address, offset & ~threadBits)), source,
-          bytes,
-          bytes == 16 ? NVVM::LoadCacheModifierKind::CG
-                      : NVVM::LoadCacheModifierKind::CA,
-          size);
+      SmallVector<Value> inputs = {e.add(address, offset & ~threadBits),
+                                   source};
+      // NVVM's op takes a size, which costs more to compute than a predicate.
+      if (op.getMask())
+        inputs.push_back(e.bitXor(operands.getMask()[index], e.i1(true)));
+      e.ptx(llvm::formatv("cp.async.{0}.shared.global [$0], [$1], {1}{2};",
+                          bytes == 16 ? "cg" : "ca", bytes,
+                          op.getMask() ? ", $2" : "")
+                .str(),
+            {}, inputs, /*hasEffects=*/true);
     }
   });
   return {};

@@ -40,7 +40,6 @@ static bool isLight(RolesOp roles) {
 }
 
 unsigned lowering::countResidentCtas(RolesOp roles, const Target &target) {
-  constexpr unsigned mostCtas = 32;
   if (!roles->getBlock()->getOps<RingOp>().empty())
     return roles.getResidents();
   bool streams = false;
@@ -51,6 +50,7 @@ unsigned lowering::countResidentCtas(RolesOp roles, const Target &target) {
     return 0;
   if (!isLight(roles))
     return 1;
-  return std::min(mostCtas, target.registersPerCta /
-                                (roles.getNumThreads() * lightRegisters));
+  return std::min(target.ctasPerSm,
+                  target.registersPerCta /
+                      (roles.getNumThreads() * lightRegisters));
 }

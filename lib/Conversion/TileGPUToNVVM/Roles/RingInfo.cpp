@@ -77,8 +77,9 @@ FailureOr<RingInfo> RingInfo::get(RingOp ring, RolesOp roles,
   llvm::SmallSetVector<Party, 2> producers, consumers;
   bool isMulticast = false;
   for (Operation *user : ring->getUsers()) {
-    if (!getRole(user) || !isa<RingAcquireOp, RingCommitOp, RingWaitOp,
-                               RingReleaseOp, RingPositionOp>(user))
+    if (!getRole(user) ||
+        !isa<RingAcquireOp, RingCommitOp, RingWaitOp, RingReleaseOp,
+             RingResetOp, RingPositionOp>(user))
       return user->emitOpError(
           "uses a ring, but is not a ring op within a role");
     if (isa<RingAcquireOp, RingWaitOp>(user) &&
@@ -98,6 +99,12 @@ FailureOr<RingInfo> RingInfo::get(RingOp ring, RolesOp roles,
     return ring.emitOpError()
            << "needs one producer, but has " << producers.size();
   info.producer = producers.front().second;
+  info.isGrouped = ring.getGrouped();
+  if (info.isGrouped &&
+      (info.producer != Agent::Copy ||
+       !llvm::all_equal(llvm::map_range(ring->getUsers(), getRole))))
+    return ring.emitOpError("is grouped, so one role must fill it by copies "
+                            "and read it");
 
   auto isMma = [](Party party) { return party.second == Agent::Mma; };
   bool isPair = getCluster(ring).getPair();
@@ -134,8 +141,8 @@ FailureOr<RingInfo> RingInfo::get(RingOp ring, RolesOp roles,
       info.producer == Agent::Tma && !llvm::all_of(consumers, isMma);
   info.full.arrivals =
       countArrivals(producers.front(), info.full.reach, target);
-  // Such a ring is filled once, and the kernel's last barrier guards it.
-  if (ring.getReusesMemory() && ring.getAcrossCluster())
+  // Other barriers guard a grouped ring, and one that is filled only once.
+  if ((ring.getReusesMemory() && ring.getAcrossCluster()) || info.isGrouped)
     return info;
   for (Party consumer : consumers)
     info.empty.arrivals += countArrivals(consumer, info.empty.reach, target);

@@ -49,6 +49,8 @@ struct RingInfo {
   bool hasLateReleases = false;
   /// Whether TMA writes where threads have read.
   bool overwritesReads = false;
+  /// Whether groups of copies take the place of the barriers.
+  bool isGrouped = false;
 };
 
 } // namespace quartile::lowering

@@ -25,6 +25,8 @@ static bool isIssuedMma(Emitter &e, Agent agent) {
 /// TMA and the tensor core use the async proxy. Only a fence makes them see
 /// what threads have written, or wait for what threads have yet to read.
 static void fenceAsyncProxy(Emitter &e) {
+  if (!e.target.hasTma)
+    return;
   NVVM::FenceProxyOp::create(
       e, NVVM::ProxyKind::async_shared,
       NVVM::SharedSpaceAttr::get(e.getContext(),
@@ -63,15 +65,26 @@ static void waitForPhase(Emitter &e, Value barrier, Value parity,
   auto loop = scf::WhileOp::create(e, TypeRange(), ValueRange());
   OpBuilder::InsertionGuard guard(e);
   e.createBlock(&loop.getBefore());
-  Value isDone = NVVM::MBarrierTryWaitOp::create(
-      e, e.getI1Type(), pointer, parity, Value(), getScope(ordering),
-      /*relaxed=*/isFenced);
+  Value isDone;
+  if (e.target.hasRoles)
+    isDone = NVVM::MBarrierTryWaitOp::create(e, e.getI1Type(), pointer, parity,
+                                             Value(), getScope(ordering),
+                                             /*relaxed=*/isFenced);
+  else
+    isDone = e.ptx("mbarrier.test_wait.parity.shared.b64 $0, [$1], $2;",
+                   e.getI1Type(), {barrier, parity}, /*hasEffects=*/true)[0];
   scf::ConditionOp::create(e, e.bitXor(isDone, e.i1(true)), ValueRange());
   e.createBlock(&loop.getAfter());
   scf::YieldOp::create(e);
   e.setInsertionPointAfter(loop);
   if (isFenced)
     NVVM::FenceSyncRestrictOp::create(e, NVVM::MemOrderKind::ACQUIRE);
+}
+
+/// Waits until all warps have finished all but their `pending` latest groups.
+static void awaitCopies(Emitter &e, unsigned pending) {
+  NVVM::CpAsyncWaitGroupOp::create(e, pending);
+  e.barrier();
 }
 
 /// Waits for the next slot of a party, and moves its cursor on.
@@ -93,6 +106,9 @@ static Lowered lowerOpen(Emitter &e, Op op, Operands<Op>,
 
   constexpr bool isProducer = std::is_same_v<Op, RingAcquireOp>;
   auto wait = [&] {
+    if constexpr (!isProducer)
+      if (ring.isGrouped)
+        return awaitCopies(e, op.getPending());
     Ordering ordering = getOrdering(ring, /*isFull=*/!isProducer);
     // Where slots overlap, it is the other one's release that makes room.
     if (!isProducer)
@@ -232,7 +248,9 @@ static Lowered lowerCommit(Emitter &e, RingCommitOp op,
   if (op.getAgent() == Agent::Threads && ring.full.reach != Reach::Cluster &&
       llvm::any_of(ring.type.getBuffers(), std::mem_fn(&BufferType::isShared)))
     fenceAsyncProxy(e);
-  if (op.getAgent() == Agent::Tma)
+  if (ring.isGrouped)
+    NVVM::CpAsyncCommitGroupOp::create(e);
+  else if (op.getAgent() == Agent::Tma)
     expectBytes(e, slot, schedule.getExpectedBytes(op), ring, schedule);
   else
     arrive(e, slot, /*isFull=*/true, op.getAgent(), ring, schedule);
@@ -252,6 +270,16 @@ static Lowered lowerRelease(Emitter &e, RingReleaseOp op,
   e.when(schedule.mayHaveNoSlot(op) ? e.ne(slot, 0) : Value(), [&] {
     arrive(e, slot, /*isFull=*/false, op.getAgent(), ring, schedule);
   });
+  return {};
+}
+
+static Lowered lowerReset(Emitter &e, RingResetOp op, Operands<RingResetOp>,
+                          const Schedule &schedule) {
+  if (!schedule.getRing(op).isGrouped)
+    return op.emitOpError("needs a grouped ring");
+  awaitCopies(e, /*pending=*/0);
+  for (Cursor cursor : schedule.getCursors(op))
+    LLVM::StoreOp::create(e, e.i32(0), cursor.index);
   return {};
 }
 
@@ -330,6 +358,7 @@ void lowering::populateRingPatterns(Patterns &patterns,
   addScheduled(patterns, schedule, lowerOpen<RingWaitOp>);
   addScheduled(patterns, schedule, lowerCommit);
   addScheduled(patterns, schedule, lowerRelease);
+  addScheduled(patterns, schedule, lowerReset);
   addScheduled(patterns, schedule, lowerPosition);
   addScheduled(patterns, schedule, lowerTmaLoad);
   addScheduled(patterns, schedule, lowerTmaStore);

@@ -31,6 +31,10 @@ static Value elect(Emitter &e) {
 /// A role that asks for more registers than the others give up waits for ever.
 static LogicalResult checkRegisters(RolesOp roles, const Target &target) {
   unsigned even = roles.getLaunchRegisters(target);
+  for (RoleOp role : roles.getOps<RoleOp>())
+    if (role.getRegisters() && !target.hasRoles)
+      return role.emitOpError() << "cannot trade registers on " << target.name;
+
   int64_t excess = 0;
   for (RoleOp role : roles.getOps<RoleOp>())
     if (role.getFirstWarp() % warpgroupWarps == 0)
@@ -48,7 +52,8 @@ LogicalResult Schedule::gatherRing(Emitter &e, RingOp ring) {
   if (failed(info))
     return failure();
   rings.push_back(std::move(*info));
-  DenseMap<std::tuple<Operation *, Agent, unsigned>, Cursor> parties;
+  DenseMap<std::tuple<Operation *, Agent, unsigned>, Cursor> known;
+  parties.emplace_back();
   for (Operation *user : ring->getUsers()) {
     ringNumbers[user] = rings.size() - 1;
     if (auto release = dyn_cast<RingReleaseOp>(user);
@@ -67,10 +72,11 @@ LogicalResult Schedule::gatherRing(Emitter &e, RingOp ring) {
     if (!acquire && !wait)
       continue;
     Agent agent = acquire ? acquire.getAgent() : wait.getAgent();
-    Cursor &cursor = parties[{getRole(user), agent, acquire != nullptr}];
+    Cursor &cursor = known[{getRole(user), agent, acquire != nullptr}];
     // A wait for parity 1 passes on a new barrier, so slots start empty.
     if (!cursor.index)
-      cursor = {createVariable(e, 0), createVariable(e, acquire ? 1 : 0)};
+      cursor = parties.back().emplace_back(
+          Cursor{createVariable(e, 0), createVariable(e, acquire ? 1 : 0)});
     cursors[user] = cursor;
   }
   return success();
@@ -147,6 +153,10 @@ std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
   Block *entry = roles->getBlock();
   OpBuilder builder = OpBuilder::atBlockBegin(entry);
   Emitter e(builder, roles, target);
+  if (e.cluster.getSize() > target.ctasPerCluster) {
+    roles.emitError() << target.name << " has no clusters";
+    return nullptr;
+  }
   if (e.cluster.getPair() && !target.mma.hasPairs) {
     roles.emitError() << target.name << " has no pairs of CTAs";
     return nullptr;
@@ -154,7 +164,8 @@ std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
   WalkResult walk = entry->walk([&](Operation *op) -> WalkResult {
     if (auto ring = dyn_cast<RingOp>(op))
       return schedule->gatherRing(e, ring);
-    if (isa<RingCommitOp, RingReleaseOp, RingPositionOp, TmaLoadOp>(op) &&
+    if (isa<RingCommitOp, RingReleaseOp, RingResetOp, RingPositionOp,
+            TmaLoadOp>(op) &&
         !schedule->ringNumbers.contains(op))
       return op->emitOpError("must name a 'tilegpu.ring' directly");
     if (llvm::any_of(op->getResultTypes(), isInTensorMemory) &&
@@ -178,6 +189,10 @@ std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
     schedule->drainStores(role);
   }
   return schedule;
+}
+
+SmallVector<Cursor> Schedule::getCursors(RingResetOp op) const {
+  return parties[ringNumbers.at(op)];
 }
 
 Value Schedule::getWarpId(Emitter &e) const {

@@ -28,6 +28,8 @@ public:
   }
   Cursor getCursor(mlir::Operation *op) const { return cursors.at(op); }
 
+  /// Those of all parties of the ring that `op` names.
+  llvm::SmallVector<Cursor> getCursors(tilegpu::RingResetOp op) const;
   bool mayHaveNoSlot(tilegpu::RingReleaseOp op) const {
     return carriedReleases.contains(op);
   }
@@ -74,6 +76,7 @@ private:
   llvm::SmallVector<RingInfo, 4> rings;
   llvm::DenseMap<mlir::Operation *, unsigned> ringNumbers;
   llvm::DenseMap<mlir::Operation *, Cursor> cursors;
+  llvm::SmallVector<llvm::SmallVector<Cursor>, 4> parties;
   llvm::DenseSet<mlir::Operation *> carriedReleases;
   /// Roles that only issue instructions. One elected thread runs all of each.
   llvm::DenseSet<mlir::Operation *> issuers;

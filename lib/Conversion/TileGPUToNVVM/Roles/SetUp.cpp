@@ -85,7 +85,7 @@ void Schedule::initializeBarriers(Emitter &e) {
   // The last warp, so that the first can prefetch meanwhile.
   e.when(e.eq(e.getThreadId(), (roles.getNumWarps() - 1) * warpSize), [&] {
     for (const RingInfo &ring : rings) {
-      for (unsigned slot = 0; slot < ring.depth; ++slot) {
+      for (unsigned slot = 0; slot < ring.depth && !ring.isGrouped; ++slot) {
         unsigned offset = ring.barriers + slot * slotBarrierBytes;
         for (auto [at, count] : {std::pair(offset, ring.full.arrivals),
                                  {offset + barrierBytes, ring.empty.arrivals}})
@@ -94,7 +94,8 @@ void Schedule::initializeBarriers(Emitter &e) {
               e.i32(std::max(count, 1u)), Value());
       }
     }
-    NVVM::FenceMbarrierInitOp::create(e);
+    if (target.hasClusters())
+      NVVM::FenceMbarrierInitOp::create(e);
   });
 }
 
@@ -121,13 +122,14 @@ void Schedule::setUp(Emitter &e) {
                       : e.shuffle(NVVM::ShflKind::idx, e.getWarpId(), 0);
   bool allocates = target.tensorMemoryColumns && roles.getTensorColumns();
   RoleOp loader = allocates ? findLoader(roles) : nullptr;
-  if (!rings.empty())
+  bool hasBarriers = !llvm::all_of(rings, std::mem_fn(&RingInfo::isGrouped));
+  if (hasBarriers)
     initializeBarriers(e);
   if (e.cluster.getSize() > 1 && (allocates || !rings.empty())) {
     // The barriers' own fence has released all that other CTAs need to see.
     NVVM::ClusterArriveRelaxedOp::create(e, UnitAttr());
     NVVM::ClusterWaitOp::create(e, UnitAttr());
-  } else if (!rings.empty() && (loader || !allocates)) {
+  } else if (hasBarriers && (loader || !allocates)) {
     e.barrier();
   }
 

@@ -7,6 +7,7 @@
 
 namespace quartile::lowering {
 
+void populateMmaSyncPatterns(Patterns &patterns);
 void populateTcgen05Patterns(Patterns &patterns, const Schedule &schedule);
 void populateWgmmaPatterns(Patterns &patterns, const Schedule &schedule);
 
@@ -14,6 +15,8 @@ void populateWgmmaPatterns(Patterns &patterns, const Schedule &schedule);
 inline void populateTensorCorePatterns(Patterns &patterns,
                                        const Schedule &schedule) {
   switch (patterns.target.mma.family) {
+  case MmaFamily::MmaSync:
+    return populateMmaSyncPatterns(patterns);
   case MmaFamily::Wgmma:
     return populateWgmmaPatterns(patterns, schedule);
   case MmaFamily::Tcgen05:

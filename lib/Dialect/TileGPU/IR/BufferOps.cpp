@@ -89,6 +89,15 @@ LogicalResult CopyAsyncOp::verify() {
   SmallVector<int64_t> shape(pointers.getShape());
   Type element = pointer ? pointer.getPointeeType() : Type();
   uint64_t width = getWidth();
+  if (getMask() && getMask().getType() != tile::getMaskType(pointers))
+    return emitOpError("needs a bit of its mask for each pointer");
+  if (shape.size() == 3 && buffer.getShape().size() == 2) {
+    if (!element || !element.isInteger(8) ||
+        pointers.getNumElements() != buffer.getFootprint() || getAxis() != 2 ||
+        width != 16 || shape[2] < 16)
+      return emitOpError("must move all bytes of a buffer's atoms, 16 at once");
+    return success();
+  }
   if (element && element.isInteger(8) && buffer.getElementBits() == 4 &&
       getAxis() < shape.size()) {
     element = buffer.getElementType();
@@ -96,10 +105,8 @@ LogicalResult CopyAsyncOp::verify() {
     width *= 2;
   }
   if (element != buffer.getElementType() ||
-      ArrayRef(shape) != buffer.getMap().getShape() ||
-      (getMask() && getMask().getType() != tile::getMaskType(pointers)))
-    return emitOpError("needs a pointer, and any mask bit, for each element of "
-                       "a whole buffer");
+      ArrayRef(shape) != buffer.getMap().getShape())
+    return emitOpError("needs a pointer for each element of a whole buffer");
   if (getAxis() >= pointers.getRank() ||
       !llvm::is_contained({32u, 64u, 128u}, width * buffer.getElementBits()) ||
       width > buffer.getMap().getContiguity(Dim::Offset, getAxis()))

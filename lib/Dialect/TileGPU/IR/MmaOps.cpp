@@ -2,6 +2,7 @@
 
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 #include "quartile/Layout/NamedLayouts.h"
+#include "quartile/Layout/WarpTiling.h"
 #include "quartile/Target/Descriptors.h"
 
 using namespace mlir;
@@ -167,4 +168,98 @@ LinearLayout WgmmaWaitOp::getResultLayout() {
 
 LinearLayout WgmmaWaitOp::getOperandLayout(unsigned) {
   return getResultLayout();
+}
+
+int64_t MmaSyncOp::getStep() {
+  return mmaDepthBits / std::max(getLhs().getType().getElementTypeBitWidth(),
+                                 getRhs().getType().getElementTypeBitWidth());
+}
+
+int64_t MmaSyncOp::getBlockSize() {
+  return isa<Float8E4M3FNType>(getElementTypeOrSelf(getLhsScales())) ? 16 : 32;
+}
+
+bool MmaSyncOp::needsWait() { return false; }
+
+static LogicalResult verifyScales(MmaSyncOp op, Matrix lhs, Matrix rhs) {
+  Matrix lhsScales(op.getLhsScales()), rhsScales(op.getRhsScales());
+  unsigned bits = mmaDepthBits / op.getStep();
+  if (lhsScales.element != rhsScales.element ||
+      bits > (op.getBlockSize() == 16 ? 4 : 8))
+    return op.emitOpError()
+           << "cannot scale " << lhs.element << " by " << lhsScales.element
+           << " and " << rhs.element << " by " << rhsScales.element;
+  int64_t needed = lhs.shape[1] / op.getBlockSize(),
+          blocks = lhsScales.shape[1];
+  int64_t first = op.getFirstBlock();
+  if (lhsScales.shape[0] != lhs.shape[0] ||
+      rhsScales.shape != ArrayRef({blocks, rhs.shape[1]}) ||
+      first % needed != 0 || first + needed > blocks ||
+      (op.getShares() > 1 && blocks != needed))
+    return op.emitOpError()
+           << "needs " << needed << " scales for each row of lhs and each "
+           << "column of rhs, from a multiple of that number on";
+  return success();
+}
+
+LogicalResult MmaSyncOp::verify() {
+  if (!llvm::all_of(getOperandTypes(), [](Type type) {
+        return llvm::all_of(cast<ShapedType>(type).getShape(), [](int64_t n) {
+          return n > 0 && llvm::isPowerOf2_64(n);
+        });
+      }))
+    return emitOpError("needs extents that are powers of two");
+  if (llvm::any_of(getCuts(), [](uint32_t axis) { return axis > 1; }))
+    return emitOpError("can cut only along axes 0 and 1");
+  if (std::optional<uint32_t> columns = getColumns())
+    if (*columns == 0 || *columns % 8 || *columns > getType().getDimSize(1))
+      return emitOpError("computes a multiple of 8 of its columns");
+
+  // Each share is a product of its own, in which FP4 may stand for FP8.
+  Matrix lhs(getLhs()), rhs(getRhs()), acc(getAcc());
+  Matrix wideLhs = lhs, wideRhs = rhs;
+  for (Matrix *factor : {&wideLhs, &wideRhs}) {
+    if (!isa<Float4E2M1FNType>(factor->element))
+      continue;
+    if (!getLhsScales())
+      return emitOpError("needs scales to multiply FP4");
+    if (lhs.element != rhs.element)
+      factor->element = Float8E4M3FNType::get(getContext());
+  }
+  std::array<int64_t, 2> share = {std::min(acc.shape[0], lhs.shape[0]),
+                                  acc.shape[1]};
+  acc.shape = share;
+  if (failed(verifyProduct(*this, wideLhs, wideRhs, acc, 16, 8)))
+    return failure();
+  if (lhs.shape[1] < getShares() * getStep())
+    return emitOpError() << "needs " << getStep() << " of K for each share";
+  if (RoleOp role = getRole(*this); role && role.getWarps() < getShares())
+    return emitOpError("needs a warp for each share of K");
+  return getLhsScales() ? verifyScales(*this, lhs, rhs) : success();
+}
+
+static WarpTiling getTiling(MmaSyncOp op) {
+  return WarpTiling(
+      {op.getLhs().getType().getDimSize(0), op.getType().getDimSize(1)},
+      op.getShares(), op.getCuts(), {op.getRowAtoms(), op.getColumnAtoms()},
+      getRole(op).getWarps());
+}
+
+LinearLayout MmaSyncOp::getResultLayout() {
+  return getTiling(*this).getAccumulatorLayout();
+}
+
+LinearLayout MmaSyncOp::getOperandLayout(unsigned operandNumber) {
+  unsigned acc = getAccMutable().getOperandNumber();
+  if (operandNumber == acc)
+    return getResultLayout();
+  RankedTensorType lhs = getLhs().getType(), rhs = getRhs().getType();
+  if (operandNumber > acc)
+    return getTiling(*this).getScaleLayout(
+        operandNumber - acc - 1, getLhsScales().getType().getDimSize(1));
+  // Beside FP8, a lane still takes a whole word of FP4.
+  int64_t run =
+      32 / std::min(lhs.getElementTypeBitWidth(), rhs.getElementTypeBitWidth());
+  return getTiling(*this).getFactorLayout(operandNumber, lhs.getDimSize(1),
+                                          run);
 }

@@ -27,13 +27,17 @@ quartile_library(QuartileTileGPUTransforms
   Grid/SplitK.cpp
   Layouts/AssignLayouts.cpp
   Layouts/LayoutRules.cpp
+  Loads/Addressing.cpp
+  Loads/BufferedView.cpp
   Loads/CopyAsync.cpp
   Loads/ExpandViews.cpp
-  Loads/Gather.cpp
   Loads/HintEvictions.cpp
+  Loads/PointerCopy.cpp
   Loads/PrefetchLoads.cpp
+  Loads/RingLoad.cpp
   Loads/StageScales.cpp
   Loads/TmaCopy.cpp
+  Loads/ViewCopy.cpp
   Loads/WarmCache.cpp
   Reports/Explain.cpp
   Reports/WriteManifest.cpp
@@ -49,9 +53,11 @@ quartile_library(QuartileTileGPUTransforms
   SetTarget.cpp
   Stages/ExpandStages.cpp
   Stages/FillAhead.cpp
+  Stages/GroupCopies.cpp
   Stages/LoadAhead.cpp
   Stages/Lookahead.cpp
   Stages/Progress.cpp
+  Stages/ReadAhead.cpp
   Stages/SkewProducts.cpp
   Stages/VerifyStages.cpp
   Stores/SinkStores.cpp
@@ -63,7 +69,9 @@ quartile_library(QuartileTileGPUTransforms
   Support/Preconditions.cpp
   Support/Rewriting.cpp
   Support/Rings.cpp
+  Support/WarpShares.cpp
   TensorCore/DrainInPieces.cpp
+  TensorCore/MmaSync.cpp
   TensorCore/OverlapAccumulators.cpp
   TensorCore/OverlapWgmma.cpp
   TensorCore/Placement.cpp

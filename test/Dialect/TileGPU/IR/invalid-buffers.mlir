@@ -82,7 +82,7 @@ func.func @half_the_lanes(%acc: !half) {
 // -----
 
 func.func @copy_into_a_slice(%p: tensor<64x64x!tile.ptr<f16>>, %a: !lhs64) {
-  // expected-error @below {{needs a pointer, and any mask bit, for each element of a whole buffer}}
+  // expected-error @below {{needs a pointer for each element of a whole buffer}}
   tilegpu.copy_async %p into %a axis 1 width 8 : tensor<64x64x!tile.ptr<f16>>, !lhs64
   return
 }

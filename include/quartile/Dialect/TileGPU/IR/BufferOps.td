@@ -140,6 +140,8 @@ def TileGPU_CopyAsyncOp : TileGPU_Op<"copy_async"> {
     one thread, contiguous, aligned and masked alike. Masked elements become
     zero bits. Only a commit `by copy` shows that the op has finished. FP4 is
     copied through pointers to bytes, which pair its elements along `axis`.
+    Pointers with a third axis lead to the bytes of whole atoms, in the order of
+    the buffer's memory.
 
     ```mlir
     tilegpu.copy_async %p if %mask : tensor<64x64xi1, #r> into %b axis 1 width 8

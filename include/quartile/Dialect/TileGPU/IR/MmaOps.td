@@ -110,6 +110,56 @@ def TileGPU_WgmmaOp : TileGPU_Op<"wgmma", [
   let hasVerifier = 1;
 }
 
+def TileGPU_MmaSyncOp : TileGPU_Op<"mma_sync", [
+    AllTypesMatch<["acc", "result"]>, SameVariadicOperandSize, TileGPU_Product,
+    DeclareOpInterfaceMethods<TileGPU_RegisterProduct, ["needsWait"]>,
+    DeclareOpInterfaceMethods<TileGPU_LayoutAnchor, ["getOperandLayout"]>]> {
+  let summary = "Multiply two tiles in registers, each warp by itself";
+  let description = [{
+    Adds `lhs` (M x K) times `rhs` (K x N) to `acc`. Scales are M x blocks and
+    blocks x N, and those from `first_block` on apply. With `columns`, only that
+    many matter.
+
+    `acc` may have several times M rows. K is then divided into as many
+    *shares*, each with its own warps and its own M rows of `acc`. Further warps
+    halve the tile along each axis of `cuts` in turn.
+
+    With `row_atoms` or `column_atoms`, warps take the rows or columns in the
+    order in which an atom of scales holds them.
+
+    ```mlir
+    %d = tilegpu.mma_sync %a, %b, %c cuts [0, 1]
+        : tensor<128x16xf16>, tensor<16x128xf16>, tensor<128x128xf32>
+    ```
+  }];
+  let arguments = (ins
+      2DTensorOf<[AnyFloat]>:$lhs, 2DTensorOf<[AnyFloat]>:$rhs,
+      2DTensorOf<[F32]>:$acc,
+      Optional<2DTensorOf<[F8E4M3FN, F8E8M0FNU]>>:$lhsScales,
+      Optional<2DTensorOf<[F8E4M3FN, F8E8M0FNU]>>:$rhsScales,
+      DenseI32ArrayAttr:$cuts, OptionalAttr<I32Attr>:$columns,
+      DefaultValuedOptionalAttr<I32Attr, "0">:$first_block,
+      UnitAttr:$row_atoms, UnitAttr:$column_atoms);
+  let results = (outs 2DTensorOf<[F32]>:$result);
+  let assemblyFormat = [{
+    $lhs `,` $rhs `,` $acc
+    (`scales` `(` $lhsScales^ `,` $rhsScales `:` type($lhsScales) `,`
+     type($rhsScales) `)`)? (`first_block` $first_block^)?
+    `cuts` $cuts (`row_atoms` $row_atoms^)? (`column_atoms` $column_atoms^)?
+    (`columns` $columns^)? attr-dict `:` type($lhs) `,` type($rhs) `,` type($acc)
+  }];
+  let extraClassDeclaration = [{
+    int64_t getShares() {
+      return getType().getDimSize(0) / getLhs().getType().getDimSize(0);
+    }
+    /// How much of K one instruction takes.
+    int64_t getStep();
+    /// How many values along K share a scale.
+    int64_t getBlockSize();
+  }];
+  let hasVerifier = 1;
+}
+
 def TileGPU_WgmmaWaitOp : TileGPU_Op<"wgmma_wait", [
     AllTypesMatch<["acc", "result"]>, TileGPU_ProductWait,
     DeclareOpInterfaceMethods<TileGPU_LayoutAnchor, ["getOperandLayout"]>]> {

@@ -22,6 +22,7 @@ def TileGPU_RingOp : TileGPU_Op<"ring"> {
     | --- | --- |
     | `across_cluster` | A slot is full, or empty, only once it is so in every CTA |
     | `reuses_memory` | The other rings are finished before this is filled, so it lies over them |
+    | `grouped` | One role fills it by copies and reads it, with no mbarriers. A commit ends a group of copies. A wait lets its `pending` latest groups run on, and joins the warps |
     | `in_place` | The one slot keeps its contents. Its one consumer, a role's threads, may change them before the release, and the producer goes on from there |
     | `overlays` | The buffers at these positions start at the slot's beginning again. They divide the buffers into groups, and each fill uses one group |
     | `overlap` | The two slots share that many columns: the last of the first slot. A consumer releases a slot once it has read those, and reads the rest before its next wait |
@@ -37,11 +38,12 @@ def TileGPU_RingOp : TileGPU_Op<"ring"> {
                        DefaultValuedOptionalAttr<I32Attr, "0">:$overlap,
                        UnitAttr:$across_cluster, UnitAttr:$reuses_memory,
                        UnitAttr:$in_place,
-                       DefaultValuedOptionalAttr<DenseI32ArrayAttr, "{}">:$overlays);
+                       DefaultValuedOptionalAttr<DenseI32ArrayAttr, "{}">:$overlays,
+                       UnitAttr:$grouped);
   let results = (outs Res<TileGPU_RingType, "", [MemAlloc]>:$result);
   let assemblyFormat = [{
     $labels (`across_cluster` $across_cluster^)? (`reuses_memory` $reuses_memory^)?
-    (`in_place` $in_place^)? (`overlays` $overlays^)?
+    (`in_place` $in_place^)? (`grouped` $grouped^)? (`overlays` $overlays^)?
     (`depth` $depth^)? (`overlap` $overlap^)? (`at` $offsets^)? (`barriers` $barriers^)?
     attr-dict `:` qualified(type($result))
   }];
@@ -56,15 +58,19 @@ def TileGPU_RingOp : TileGPU_Op<"ring"> {
   let hasVerifier = 1;
 }
 
-class TileGPU_RingOpenOp<string mnemonic> : TileGPU_Op<mnemonic> {
-  let arguments = (ins TileGPU_RingType:$ring, TileGPU_AgentProp:$agent);
+class TileGPU_RingOpenOp<string mnemonic, dag attributes = (ins)>
+    : TileGPU_Op<mnemonic> {
+  let arguments = !con((ins TileGPU_RingType:$ring, TileGPU_AgentProp:$agent),
+                       attributes);
   let results = (outs TileGPU_SlotType:$slot,
                       Variadic<TileGPU_BufferType>:$buffers);
   let builders = [
     OpBuilder<(ins "::mlir::Value":$ring, "Agent":$agent), [{
       auto buffers = ::llvm::cast<RingType>(ring.getType()).getBuffers();
-      build($_builder, $_state, $_builder.getType<SlotType>(),
-            ::llvm::to_vector_of<::mlir::Type>(buffers), ring, agent);
+      $_state.addOperands(ring);
+      $_state.addTypes($_builder.getType<SlotType>());
+      $_state.addTypes(::llvm::to_vector_of<::mlir::Type>(buffers));
+      $_state.getOrAddProperties<Properties>().agent = agent;
     }]>
   ];
   let assemblyFormat = [{
@@ -101,7 +107,8 @@ def TileGPU_RingCommitOp : TileGPU_RingCloseOp<"ring.commit"> {
   }];
 }
 
-def TileGPU_RingWaitOp : TileGPU_RingOpenOp<"ring.wait"> {
+def TileGPU_RingWaitOp : TileGPU_RingOpenOp<"ring.wait", (ins
+    DefaultValuedOptionalAttr<ConfinedAttr<I32Attr, [IntNonNegative]>, "0">:$pending)> {
   let summary = "Wait until the next slot is full";
   let description = [{
     ```mlir
@@ -117,6 +124,20 @@ def TileGPU_RingReleaseOp : TileGPU_RingCloseOp<"ring.release"> {
     tilegpu.ring.release %ring[%slot] by mma : !tilegpu.ring<!a, !b>
     ```
   }];
+}
+
+def TileGPU_RingResetOp : TileGPU_Op<"ring.reset"> {
+  let summary = "Empty a `grouped` ring";
+  let description = [{
+    Waits for all copies, and joins the warps. Slots that were filled and never
+    waited for are dropped.
+
+    ```mlir
+    tilegpu.ring.reset %ring : !tilegpu.ring<!a, !b>
+    ```
+  }];
+  let arguments = (ins TileGPU_RingType:$ring);
+  let assemblyFormat = "$ring attr-dict `:` qualified(type($ring))";
 }
 
 def TileGPU_RingPositionOp : TileGPU_Op<"ring.position", [Pure]> {

@@ -225,10 +225,11 @@ def TileGPU_Product : TileGPU_Interface<"Product"> {
 
 def TileGPU_RegisterProduct : TileGPU_Interface<"RegisterProduct"> {
   let description = [{
-    A product that adds to sums in registers. Its one result is unfinished, and
-    its operands are busy, until a wait covers it.
+    A product that adds to sums in registers, and has them as its one result.
   }];
   let methods = [
+    InterfaceMethod<"Whether its result is unfinished, and its operands busy, until a wait covers it.",
+                    "bool", "needsWait", (ins), "", "return true;">,
     InterfaceMethod<"The left factor: a buffer or a tile.", "::mlir::Value", "getLhs">,
     InterfaceMethod<"The sums that it adds to.", "::mlir::OpOperand &", "getAccMutable">,
     InterfaceMethod<"How many of their columns matter, unless all do.",

@@ -66,7 +66,8 @@ def DecodeDotsPass : SchedulePass<"tilegpu-decode-dots"> {
   let description = [{
     Without a block-scaled MMA, both factors get their scales applied: NVFP4 in
     float16, which is exact, and MX in bfloat16. With one, FP4 beside FP8
-    becomes FP8.
+    becomes FP8, unless the MMA mixes the two. Without an MMA for FP8, that
+    becomes float16.
   }];
 }
 
@@ -77,7 +78,8 @@ def SliceDotsPass : SchedulePass<"tilegpu-slice-dots"> {
     one is cut into dots of 64 along K. With `wgmma`, where the right factor is
     decoded or small, K is also permuted within spans of up to 256, so that each
     thread's part of the left factor is contiguous in the stored data. The right
-    factor is then decoded a span at a time.
+    factor is then decoded a span at a time. With `mma.sync` K is permuted within
+    each slice, and a slice has 64 of K for each warp that shares it.
   }];
 }
 
@@ -99,6 +101,9 @@ def PrefetchLoadsPass : SchedulePass<"tilegpu-prefetch-loads"> {
 
     A load through pointers that were computed from another load is a gather. In
     a loop it gets a ring of its own, which `cp.async` fills.
+
+    For `mma.sync`, every matrix that a dot needs passes through a ring. What TMA
+    cannot load goes by `cp.async`, or else by threads.
   }];
 }
 
@@ -121,6 +126,10 @@ def SelectMmaPass : SchedulePass<"tilegpu-select-mma"> {
     While tensor memory has room, a sum that threads update between a loop's
     dots stays there, in an `in_place` ring, and a left factor that they compute
     from a product is written there.
+
+    For `mma.sync`, a dot becomes one op for each step along K, and the factors
+    of a step are read while the one before is multiplied. Warps that a small
+    tile has no use for take shares of K.
   }];
 }
 
@@ -243,11 +252,28 @@ def SinkStoresPass : SchedulePass<"tilegpu-sink-stores"> {
   }];
 }
 
+def ReadAheadPass : SchedulePass<"tilegpu-read-ahead"> {
+  let summary = "Read the first factors of the next trip before the last product";
+  let description = [{
+    Applies to loops of `mma_sync` ops, as far as registers are to spare. The
+    pass only puts the wait for a slot and those reads in a stage.
+  }];
+}
+
 def FillAheadPass : SchedulePass<"tilegpu-fill-ahead"> {
-  let summary = "Keep TMA some trips ahead in a role that reads its own ring";
+  let summary = "Keep loads some trips ahead in a role that reads its own ring";
   let description = [{
     This pipelines a kernel that has no roles. The distance is one trip less
     than the ring holds. The pass only puts the fills in stages.
+  }];
+}
+
+def GroupCopiesPass : SchedulePass<"tilegpu-group-copies"> {
+  let summary = "Wait for a role's own copies by counting their groups";
+  let description = [{
+    Makes a ring `grouped` if one role fills it by `cp.async` and reads it on
+    every trip of its loops, and a wait lies between each release of a slot and
+    its next fill. A trip then has one barrier for the ring, and no branch.
   }];
 }
 

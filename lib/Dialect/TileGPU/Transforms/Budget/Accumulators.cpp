@@ -104,6 +104,12 @@ static bool isWorkedOn(Value sum, bool isNextTrip = false) {
   });
 }
 
+SmallVector<RegisterProductOpInterface> tilegpu::findOwnProducts(Block *block) {
+  return llvm::filter_to_vector(
+      block->getOps<RegisterProductOpInterface>(),
+      [](RegisterProductOpInterface product) { return !product.needsWait(); });
+}
+
 bool tilegpu::waitsForProducts(Block *block) {
   return llvm::any_of(block->getOps<ProductWaitOpInterface>(),
                       [](ProductWaitOpInterface wait) {

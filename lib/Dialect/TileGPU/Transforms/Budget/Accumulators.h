@@ -21,6 +21,10 @@ getAccumulatorRegisters(llvm::ArrayRef<mlir::RankedTensorType> accumulators,
 /// The main role, and any other that holds accumulators.
 llvm::SmallVector<RoleOp> findComputeRoles(RolesOp roles);
 
+/// The products in `block` that its threads compute as they go, with no wait.
+llvm::SmallVector<RegisterProductOpInterface>
+findOwnProducts(mlir::Block *block);
+
 /// Whether threads wait in `block` for a `wgmma` in order to work on its
 /// result. The tensor core then idles, unless other warps have work for it.
 bool waitsForProducts(mlir::Block *block);

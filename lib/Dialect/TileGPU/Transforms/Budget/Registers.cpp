@@ -31,7 +31,10 @@ bool tilegpu::fitsBesideAProduct(int64_t sums, const Target &target) {
 }
 
 unsigned tilegpu::chooseComputeWarps(func::FuncOp kernel) {
-  constexpr int64_t mostAccumulatorRegisters = 192;
+  // Factors take registers too, unless the tensor core reads them itself.
+  const Target *target = getTarget(kernel);
+  int64_t mostAccumulatorRegisters =
+      target && target->mma.needsFactorsInRegisters ? 128 : 192;
 
   auto requested = kernel->getAttrOfType<IntegerAttr>(tile::kNumWarpsAttr);
   SmallVector<RankedTensorType> accumulators = getLiveAccumulators(kernel);
@@ -85,13 +88,35 @@ static int64_t getWorkingRegisters(scf::ForOp loop) {
   return movesTiles.wasInterrupted() ? 96 : 40;
 }
 
+/// What the factors of two steps take, of which one is read while the other is
+/// multiplied. Of longer steps, `ptxas` keeps only a part at a time.
+static int64_t countFactorRegisters(scf::ForOp loop) {
+  constexpr int64_t mostRegisters = 64;
+  int64_t most = 0;
+  for (RegisterProductOpInterface product : findOwnProducts(loop.getBody())) {
+    int64_t words = 0;
+    for (OpOperand &operand : product->getOpOperands())
+      if (const LinearLayout *layout = getLayout(operand.get().getType());
+          layout && &operand != &product.getAccMutable())
+        words += layout->getSize(Dim::Register) *
+                 tile::getElementBitWidth(operand.get().getType()) / 32;
+    most = std::max(most, std::min(2 * words, mostRegisters));
+  }
+  return most;
+}
+
 RegisterNeeds::RegisterNeeds(RoleOp compute) {
   int64_t sums =
       getAccumulatorRegisters(getLiveAccumulators(compute), compute.getWarps());
   ample = sums + getWorkingRegisters(compute);
   compute.walk([&](scf::ForOp loop) {
-    if (waitsForProducts(loop.getBody()))
-      alternating = std::max(alternating, sums + getWorkingRegisters(loop));
+    int64_t factors = countFactorRegisters(loop);
+    if (!factors && !waitsForProducts(loop.getBody()))
+      return;
+    alternating =
+        std::max(alternating, sums + factors + getWorkingRegisters(loop));
+    if (factors)
+      ample = std::max(ample, alternating);
   });
 }
 
@@ -113,6 +138,8 @@ RegisterShares::RegisterShares(RolesOp roles, unsigned residents,
   unsigned even = target.getRegistersPerThread(allGroups * warpgroupWarps *
                                                warpSize * residents);
   compute = helper = issuer = even;
+  if (!target.hasRoles)
+    return;
   unsigned computeGroups = 0, helperGroups = 0;
   int64_t ample = 0;
   for (RoleOp role : roles.getOps<RoleOp>())

@@ -8,6 +8,7 @@
 #include "Residents.h"
 #include "Resources.h"
 
+#include "quartile/Cost/DotRules.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 
@@ -71,14 +72,20 @@ static Depths getDepths(RingOp ring, unsigned numStages) {
   // With room for the pieces of one tile, threads need not wait for TMA.
   if (ring.isReadByTma())
     return {ring, 1, 2, uses < deepest ? uses : std::max(2u, fillsInATrip)};
-  // Threads that stage a factor for their own `wgmma` never get further ahead.
-  if (producer == Agent::Threads &&
-      llvm::all_equal(llvm::map_range(ring->getUsers(), getRole)))
+  bool isPrivate = llvm::all_equal(llvm::map_range(ring->getUsers(), getRole));
+  // Threads that stage a factor for their own products never get further ahead.
+  if (producer == Agent::Threads && isPrivate)
     return {ring, 1, 2, 2};
   bool isStage = producer == Agent::Tma || producer == Agent::Copy;
   unsigned wanted =
       std::min(uses, std::max(2u, isStage ? numStages * fillsInATrip : 0));
-  return {ring, isStage ? std::min(uses, fillsInATrip + 1) : 1, wanted,
+  // Threads that copy for themselves cannot refill a slot as soon as it is
+  // free.
+  if (producer == Agent::Copy && isPrivate)
+    wanted = std::min<unsigned>(
+        uses, (numStages ? numStages : cost::leastSlots) * fillsInATrip);
+  unsigned enough = isStage ? std::min(uses, fillsInATrip + 1) : 1;
+  return {ring, producer == Agent::Copy && isPrivate ? wanted : enough, wanted,
           std::min(uses, std::max(wanted, getUsefulDepth(producer)))};
 }
 

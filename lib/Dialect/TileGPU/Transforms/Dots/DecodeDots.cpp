@@ -1,7 +1,8 @@
 //===- DecodeDots.cpp - Widen narrow factors ------------------------------===//
 //
 // Ensures: a `tile.dot_scaled` is left only if the target has a block-scaled
-// MMA, and then its factors have the same width.
+// MMA, and then its factors have widths that go together. FP8 is left only if
+// the target multiplies it.
 //
 // Requires: without that MMA, each MX value times its scale is a bf16. Beyond
 // that range it becomes infinite, or loses its low bits.
@@ -65,6 +66,18 @@ static void matchWidths(tile::DotScaledOp dot) {
       tile::withElementType(type, builder.getType<Float8E4M3FNType>()), half));
 }
 
+/// Float16 holds every value of both kinds of FP8.
+static void widenFp8(tile::DotOp dot) {
+  OpBuilder builder(dot);
+  for (OpOperand *factor : DotOperands(dot).factors) {
+    Type type = factor->get().getType();
+    if (tile::getElementBitWidth(type) == 8)
+      factor->set(arith::ExtFOp::create(
+          builder, dot.getLoc(),
+          tile::withElementType(type, builder.getF16Type()), factor->get()));
+  }
+}
+
 /// Decodes a matrix as it was loaded, and transposes the result. Its slices are
 /// then read from memory one at a time, in the order that they have there.
 static void decodeBeforeTransposing(tile::ApplyScaleOp op) {
@@ -86,7 +99,10 @@ struct DecodeDotsPass : tilegpu::impl::DecodeDotsPassBase<DecodeDotsPass> {
     const Target *target = getTarget(getOperation());
     if (!target)
       return signalPassFailure();
-    getOperation().walk(target->mma.hasBlockScales ? matchWidths : decode);
+    if (!target->mma.mixesWidths)
+      getOperation().walk(target->mma.hasBlockScales ? matchWidths : decode);
+    if (!target->mma.hasFp8)
+      getOperation().walk(widenFp8);
     getOperation().walk(decodeBeforeTransposing);
     eraseDeadOps(getOperation());
   }

@@ -92,19 +92,6 @@ static void expandDot(Operation *dot, unsigned matrixSide) {
   dot->erase();
 }
 
-static Value sumRows(ImplicitLocOpBuilder &builder, Value matrix) {
-  auto reduce = tile::ReduceOp::create(builder, ValueRange(matrix), /*axis=*/1);
-  OpBuilder::InsertionGuard guard(builder);
-  Type number = builder.getF32Type();
-  Block *combiner =
-      builder.createBlock(&reduce.getCombiner(), {}, {number, number},
-                          {builder.getLoc(), builder.getLoc()});
-  Value sum = arith::AddFOp::create(builder, combiner->getArgument(0),
-                                    combiner->getArgument(1));
-  tile::YieldOp::create(builder, sum);
-  return reduce.getResult(0);
-}
-
 static void expandChain(AccumulatorChain &chain) {
   Value init = chain.init->get();
   ArrayRef<int64_t> shape = tile::getShape(init.getType());
@@ -124,8 +111,8 @@ static void expandChain(AccumulatorChain &chain) {
       arith::ConstantOp::create(builder, builder.getZeroAttr(sumsType)));
   SmallVector<OpOperand *> uses = chain.retype(sumsType);
   builder.setInsertionPointAfterValue(chain.result);
-  Value total =
-      tile::ReshapeOp::create(builder, sumRows(builder, chain.result), shape);
+  Value total = tile::ReshapeOp::create(
+      builder, createSum(builder, chain.result, /*axis=*/1), shape);
   total = arith::AddFOp::create(builder, init, total);
   for (OpOperand *use : uses)
     use->set(total);

@@ -199,7 +199,9 @@ static bool isBetterTransposed(const AccumulatorChain &chain,
     Value factor = operands.factors[side]->get();
     return {.extent = shape[side],
             .used = getUsedExtent(factor, side),
-            .isDecoded = operands.scales[side] || isDecoded(factor),
+            .isDecoded =
+                (operands.scales[side] && !target.mma.hasBlockScales) ||
+                isDecoded(factor),
             .sharers = llvm::count_if(factor.getUsers(), isDot)};
   };
   return cost::isBetterTransposed(target.mma, getSide(0), getSide(1));

@@ -4,12 +4,12 @@
 // decoded once and is soon dead. Each is independent of the others, or only
 // adds to the one before it.
 //
-// Ensures: a dot with a decoded factor has a K of at most 64.
+// Ensures: a dot with a decoded factor has a K of at most 64 for each warp.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Budget/Forecast.h"
-#include "Loads/Gather.h"
+#include "Loads/PointerCopy.h"
 #include "Loads/TmaCopy.h"
 #include "SpanCutter.h"
 #include "Support/Factors.h"
@@ -75,13 +75,14 @@ static int64_t getStagedBytes(const DotGroup &group) {
   return bytes;
 }
 
-static bool isWorthPermuting(const DotGroup &group, int64_t room) {
+static bool isWorthPermuting(const DotGroup &group, const Target &target,
+                             int64_t room) {
   bool hasRoom = getStagedBytes(group) * sliceDepth <= room;
   return llvm::all_of(group, [&](tile::DotOp dot) {
     ArrayRef<int64_t> shape = dot.getType().getShape();
     return isDecoded(dot.getLhs()) && !isPacked(dot.getLhs()) &&
            tile::getElementBitWidth(dot.getLhs().getType()) == 16 &&
-           (isDecoded(dot.getRhs()) ||
+           (isDecoded(dot.getRhs()) || target.mma.needsFactorsInRegisters ||
             cost::isWorthCopying({shape[0], shape[1]}, hasRoom));
   });
 }
@@ -92,7 +93,7 @@ static bool loadsByThreads(Block *block, AxisAnalysis &axes) {
   return llvm::any_of(*block, [&](Operation &op) {
     if (!isa<tile::LoadOp, tile::ViewLoadOp>(op) ||
         tile::getShape(op.getResult(0).getType()).size() < 2 ||
-        loadsScales(&op) || Gather::plan(&op, axes))
+        loadsScales(&op) || (isGather(&op) && PointerCopy::plan(&op, axes)))
       return false;
     auto load = dyn_cast<tile::ViewLoadOp>(op);
     return !load || llvm::errorToBool(TmaCopy::plan(load, axes).takeError());
@@ -125,12 +126,22 @@ static void slice(DotGroup &group, const Target &target, int64_t room,
   auto kernel = group.front()->getParentOfType<func::FuncOp>();
   bool permutes = target.mma.takesLhsFromRegisters &&
                   tile::getSwitch(kernel, tile::kOrderedSumsAttr) != true &&
-                  isWorthPermuting(group, room);
-  int64_t span = permutes && allowsSpans ? chooseSpan(group, room) : sliceDepth;
+                  isWorthPermuting(group, target, room);
+  int64_t span = sliceDepth;
+  if (target.mma.needsFactorsInRegisters)
+    span *= countShares(group.front());
+  else if (permutes && allowsSpans)
+    span = chooseSpan(group, room);
   SliceOrder order = SliceOrder::Stored;
   if (permutes)
     order = llvm::all_of(group, canInterleave) ? SliceOrder::Interleaved
                                                : SliceOrder::Dealt;
+  // A warp shuffles whichever of its factors is smaller.
+  constexpr int64_t usualWarpRows = 32;
+  if (permutes && target.mma.needsFactorsInRegisters &&
+      !isDecoded(group.front().getRhs()) &&
+      group.front().getType().getDimSize(1) > usualWarpRows)
+    order = SliceOrder::Runs;
 
   // The dots of a chain share a sum, which the last one's result stands for.
   SmallVector<Value> sums;
@@ -141,8 +152,8 @@ static void slice(DotGroup &group, const Target &target, int64_t room,
     chains.push_back(sums.size() - 1);
   }
   for (int64_t start = 0; start < getDepth(group.front()); start += span) {
-    SpanCutter cutter(builder, start, span, order);
-    for (int64_t offset = 0; offset < span; offset += sliceDepth) {
+    SpanCutter cutter(builder, target, start, span, order);
+    for (int64_t offset = 0; offset < span; offset += cutter.getDepth()) {
       for (auto [dot, chain] : llvm::zip(group, chains)) {
         Value lhs = cutter.cut(dot.getLhs(), 1, offset);
         sums[chain] = tile::DotOp::create(builder, dot.getLoc(), lhs,

@@ -20,12 +20,17 @@ bool tilegpu::canInterleave(tile::DotOp dot) {
 
 /// The four lanes that share a row of a 16-bit `wgmma` operand take pairs of
 /// elements in turn. This reorders each slice so that they get 16 neighbours
-/// each, paired as FP4 is cheapest to decode: two apart for f16, four for bf16.
-static Value dealToLanes(OpBuilder &builder, Value rowsByDepth) {
+/// each, paired as FP4 is cheapest to decode.
+Value SpanCutter::dealToLanes(Value rowsByDepth) {
   Location loc = rowsByDepth.getLoc();
   ArrayRef<int64_t> shape = tile::getShape(rowsByDepth.getType());
   int64_t slices = shape[0] * shape[1] / sliceDepth;
-  int64_t apart = getElementTypeOrSelf(rowsByDepth).isBF16() ? 4 : 2;
+  // Bit moves pair elements four apart, `cvt` from e4m3 two, and from e2m1 one.
+  int64_t apart = 4;
+  if (getElementTypeOrSelf(rowsByDepth).isF16() && target.hasFp8Conversions)
+    apart = target.hasFp4Conversions ? 1 : 2;
+  if (order == SliceOrder::Runs)
+    apart = 1;
   Value result = tile::ReshapeOp::create(
       builder, loc, rowsByDepth,
       ArrayRef<int64_t>{slices, 4, 8 / apart, 2, apart});
@@ -43,7 +48,7 @@ Value SpanCutter::getSpan(Value factor, unsigned kAxis) {
 
 /// `matrix` holds a span of values or of scales.
 Value SpanCutter::interleave(Value matrix, unsigned kAxis) {
-  int64_t count = span / sliceDepth;
+  int64_t count = span / getDepth();
   if (order != SliceOrder::Interleaved || count == 1)
     return matrix;
   if (kAxis == 0)
@@ -68,8 +73,8 @@ Value SpanCutter::cutLeft(Value factor, int64_t offset) {
       held = interleave(source, window.axis);
     return takeWindow(builder, held, window);
   };
-  return dealToLanes(builder, cutFactor(builder, getSpan(factor, 1),
-                                        {1, offset, sliceDepth}, cutSource));
+  return dealToLanes(cutFactor(builder, getSpan(factor, 1),
+                               {1, offset, getDepth()}, cutSource));
 }
 
 /// The span is decoded whole, so that one slot, and one wait, serves it.
@@ -77,11 +82,11 @@ Value SpanCutter::cutRight(Value factor, int64_t offset) {
   Value &whole = staged[factor];
   if (!whole) {
     Value rows = transposeMatrix(builder, getSpan(factor, 0));
-    whole = dealToLanes(builder, interleave(rows, 1));
-    if (span > sliceDepth)
+    whole = dealToLanes(interleave(rows, 1));
+    if (span > getDepth())
       whole = SpanOp::create(builder, whole.getLoc(), whole);
   }
-  Value part = takeWindow(builder, whole, {1, offset, sliceDepth});
+  Value part = takeWindow(builder, whole, {1, offset, getDepth()});
   return transposeMatrix(builder, part);
 }
 

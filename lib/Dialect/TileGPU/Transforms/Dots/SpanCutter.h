@@ -3,11 +3,11 @@
 #ifndef QUARTILE_DIALECT_TILEGPU_TRANSFORMS_DOTS_SPANCUTTER_H
 #define QUARTILE_DIALECT_TILEGPU_TRANSFORMS_DOTS_SPANCUTTER_H
 
+#include "Support/WarpShares.h"
+
 #include "quartile/Dialect/Tile/IR/Tile.h"
 
 namespace quartile::tilegpu {
-
-inline constexpr int64_t sliceDepth = 64;
 
 /// A dot may take K in any order, if both factors agree.
 enum class SliceOrder : uint8_t {
@@ -17,6 +17,9 @@ enum class SliceOrder : uint8_t {
   /// A lane's runs in all the slices are neighbours too, so it loads them and
   /// their scales at once.
   Interleaved,
+  /// As `Dealt`, but a lane's run keeps its order. Threads that read a plain
+  /// right factor then need not shuffle it.
+  Runs,
 };
 
 /// Whether no block of the left factor of `dot` is longer than a lane's run, so
@@ -27,9 +30,16 @@ bool canInterleave(tile::DotOp dot);
 /// stored order is one slice.
 class SpanCutter {
 public:
-  SpanCutter(mlir::OpBuilder &builder, int64_t start, int64_t span,
-             SliceOrder order)
-      : builder(builder), start(start), span(span), order(order) {}
+  SpanCutter(mlir::OpBuilder &builder, const Target &target, int64_t start,
+             int64_t span, SliceOrder order)
+      : builder(builder), target(target), start(start), span(span),
+        order(order) {}
+
+  /// How much of K each slice has. Warps that multiply by themselves take the
+  /// whole span at once, as they may share it.
+  int64_t getDepth() const {
+    return target.mma.needsFactorsInRegisters ? span : sliceDepth;
+  }
 
   /// The slice of `factor` that begins `offset` into the span.
   mlir::Value cut(mlir::Value factor, unsigned kAxis, int64_t offset);
@@ -37,10 +47,12 @@ public:
 private:
   mlir::Value getSpan(mlir::Value factor, unsigned kAxis);
   mlir::Value interleave(mlir::Value matrix, unsigned kAxis);
+  mlir::Value dealToLanes(mlir::Value rowsByDepth);
   mlir::Value cutLeft(mlir::Value factor, int64_t offset);
   mlir::Value cutRight(mlir::Value factor, int64_t offset);
 
   mlir::OpBuilder &builder;
+  const Target &target;
   int64_t start;
   int64_t span;
   SliceOrder order;

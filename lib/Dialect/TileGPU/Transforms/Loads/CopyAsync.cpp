@@ -11,7 +11,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Gather.h"
+#include "PointerCopy.h"
 #include "Support/Factors.h"
 #include "Support/Rewriting.h"
 #include "Support/Rings.h"

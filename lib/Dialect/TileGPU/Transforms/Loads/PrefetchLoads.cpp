@@ -1,4 +1,4 @@
-//===- PrefetchLoads.cpp - View loads and gathers into rings --------------===//
+//===- PrefetchLoads.cpp - The loads of factors into rings ----------------===//
 //
 // The result is still one sequential program, in which a slot is filled and
 // then at once waited for. Loads get ahead of their uses only when the two
@@ -8,18 +8,21 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Gather.h"
+#include "PointerCopy.h"
 #include "Support/Factors.h"
 #include "Support/Preconditions.h"
 #include "Support/Rewriting.h"
 #include "Support/Rings.h"
 #include "TmaCopy.h"
+#include "ViewCopy.h"
 
 #include "quartile/Dialect/TileGPU/Analysis/AccumulatorChain.h"
+#include "quartile/Dialect/TileGPU/Analysis/GlobalAccess.h"
 #include "quartile/Dialect/TileGPU/Analysis/Replication.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Matchers.h"
 
 namespace quartile::tilegpu {
 #define GEN_PASS_DEF_PREFETCHLOADSPASS
@@ -49,12 +52,15 @@ static DenseSet<Operation *> findFactorSources(func::FuncOp kernel) {
   return sources;
 }
 
-/// Whether a result of `group` is needed before `load` is.
-static bool isNeededBefore(ArrayRef<TmaCopy> group, tile::ViewLoadOp load) {
+/// Loads that share a ring.
+using Group = SmallVector<std::unique_ptr<RingLoad>, 4>;
+
+/// Whether a tile of `group` is needed before `load` is.
+static bool isNeededBefore(const Group &group, Operation *load) {
   Block *block = load->getBlock();
   SmallVector<Operation *> worklist;
-  for (const TmaCopy &copy : group)
-    llvm::append_range(worklist, copy.getLoad()->getUsers());
+  for (const auto &each : group)
+    llvm::append_range(worklist, each->getTile().getUsers());
   while (!worklist.empty()) {
     Operation *user = worklist.pop_back_val();
     if (load->isBeforeInBlock(block->findAncestorOpInBlock(*user)))
@@ -78,6 +84,8 @@ static void readAtUses(Reader read, Value value, bool transposed,
   Value whole;
   for (OpOperand &use : llvm::make_early_inc_range(value.getUses())) {
     Operation *user = use.getOwner();
+    if (isa<StoreSharedOp>(user))
+      continue;
     OpBuilder builder(user);
     auto slice = dyn_cast<tile::SliceOp>(user);
     if (auto trans = dyn_cast<tile::TransOp>(user)) {
@@ -97,100 +105,144 @@ static void readAtUses(Reader read, Value value, bool transposed,
   }
 }
 
-static void prefetch(Gather &gather) {
-  Value tile = gather.getTile();
-  Location loc = tile.getLoc();
-  RingOp ring =
-      declareRing(tile.getDefiningOp(), gather.getBufferType(), getLabel(tile));
-  OpBuilder builder(tile.getDefiningOp());
-  auto acquire = RingAcquireOp::create(builder, loc, ring, Agent::Copy);
-  gather.fill(builder, acquire.getBuffers()[0]);
-  RingCommitOp::create(builder, loc, ring, acquire.getSlot(), Agent::Copy);
-  RingWaitOp wait = consumeSlot(builder, ring, Agent::Threads);
-  auto read = [&](OpBuilder &at, ArrayRef<int64_t> offsets,
-                  ArrayRef<int64_t> shape) -> Value {
-    return LoadSharedOp::create(
-        at, loc, tile::withShape(tile.getType(), shape),
-        sliceBuffer(at, wait.getBuffers()[0], offsets, shape));
-  };
-  readAtUses(read, tile, /*transposed=*/false, wait);
+/// Puts `load` in the last of `groups`, if it can wait for the same slot.
+static void addToGroup(SmallVectorImpl<Group> &groups,
+                       std::unique_ptr<RingLoad> load) {
+  Operation *op = load->getTile().getDefiningOp();
+  if (groups.empty() ||
+      groups.back().front()->getTile().getParentBlock() != op->getBlock() ||
+      op->isBeforeInBlock(groups.back().back()->getTile().getDefiningOp()) ||
+      isNeededBefore(groups.back(), op))
+    groups.emplace_back();
+  groups.back().push_back(std::move(load));
 }
 
-static void prefetch(MutableArrayRef<TmaCopy> group) {
+static void prefetch(const Group &group) {
   SmallVector<BufferType> types;
   SmallVector<std::string> labels;
-  for (TmaCopy &copy : group) {
-    types.push_back(copy.getBufferType());
-    labels.push_back(getLabel(copy.getLoad()));
+  for (const auto &load : group) {
+    types.push_back(load->getBufferType());
+    labels.push_back(getLabel(load->getTile()));
   }
-  tile::ViewLoadOp last = group.back().getLoad();
+  Operation *last = group.back()->getTile().getDefiningOp();
+  Agent agent = group.back()->getAgent();
   RingOp ring = declareRing(last, types, labels);
 
-  OpBuilder builder(last);
-  auto acquire =
-      RingAcquireOp::create(builder, last.getLoc(), ring, Agent::Tma);
-  for (auto [copy, buffer] : llvm::zip(group, acquire.getBuffers()))
-    copy.fill(builder, buffer, acquire.getSlot());
-  RingCommitOp::create(builder, last.getLoc(), ring, acquire.getSlot(),
-                       Agent::Tma);
+  ImplicitLocOpBuilder b(last->getLoc(), last->getNextNode());
+  auto acquire = RingAcquireOp::create(b, ring, agent);
+  for (auto [load, buffer] : llvm::zip(group, acquire.getBuffers()))
+    load->fill(b, buffer, acquire.getSlot());
+  RingCommitOp::create(b, ring, acquire.getSlot(), agent);
 
-  RingWaitOp wait = consumeSlot(builder, ring, Agent::Threads);
-  for (auto [copy, buffer] : llvm::zip(group, wait.getBuffers())) {
+  RingWaitOp wait = consumeSlot(b, ring, Agent::Threads);
+  for (auto [load, buffer] : llvm::zip(group, wait.getBuffers())) {
     auto read = [&](OpBuilder &at, ArrayRef<int64_t> offsets,
                     ArrayRef<int64_t> shape) {
-      return copy.read(at, buffer, offsets, shape);
+      return load->read(at, buffer, offsets, shape);
     };
-    readAtUses(read, copy.getLoad(), /*transposed=*/false, wait);
+    readAtUses(read, load->getTile(), /*transposed=*/false, wait);
   }
 }
 
 namespace {
 struct PrefetchLoadsPass
     : tilegpu::impl::PrefetchLoadsPassBase<PrefetchLoadsPass> {
-  llvm::Expected<TmaCopy> plan(tile::ViewLoadOp load) {
-    if (getAnalysis<ReplicationAnalysis>().isBound(load.getResult()))
+  bool isBound(Operation *load) {
+    return getAnalysis<ReplicationAnalysis>().isBound(load->getResult(0));
+  }
+
+  template <typename Copy>
+  llvm::Expected<Copy> plan(tile::ViewLoadOp load) {
+    if (isBound(load))
       return llvm::createStringError(
           "it depends on what the kernel writes or multiplies");
-    return TmaCopy::plan(load, getAnalysis<AxisAnalysis>());
+    return Copy::plan(load, getAnalysis<AxisAnalysis>());
+  }
+
+  /// Null if threads are to make `load`. A remark says which, and why.
+  std::unique_ptr<RingLoad> planView(tile::ViewLoadOp load,
+                                     const Target &target) {
+    InFlightDiagnostic remark = emitRemark(load.getLoc());
+    remark << "'" << getLabel(load) << "' is loaded by ";
+    std::string obstacle;
+    if (target.hasTma) {
+      llvm::Expected<TmaCopy> copy = plan<TmaCopy>(load);
+      if (copy) {
+        remark << "TMA";
+        return std::make_unique<TmaCopy>(std::move(*copy));
+      }
+      obstacle = ", not by TMA: " + toString(copy.takeError());
+    }
+    if (target.mma.needsFactorsInRegisters) {
+      llvm::Expected<ViewCopy> copy = plan<ViewCopy>(load);
+      if (copy) {
+        remark << "cp.async" << obstacle;
+        return std::make_unique<ViewCopy>(std::move(*copy));
+      }
+      std::string reason = toString(copy.takeError());
+      if (obstacle.empty())
+        obstacle = ", not by cp.async: " + reason;
+    }
+    remark << "threads" << obstacle;
+    return nullptr;
+  }
+
+  std::unique_ptr<RingLoad> planPointers(Operation *load,
+                                         const Target &target) {
+    if (isBound(load) ||
+        !(target.mma.needsFactorsInRegisters || isGather(load)))
+      return nullptr;
+    auto copy = PointerCopy::plan(load, getAnalysis<AxisAnalysis>());
+    if (!copy)
+      return nullptr;
+    emitRemark(load->getLoc(), "this load is pipelined with cp.async");
+    return std::make_unique<PointerCopy>(*copy);
+  }
+
+  /// Each warp needs much of a factor, so threads share the loading too.
+  std::unique_ptr<RingLoad> planThreads(Operation *load) {
+    Type type = load->getResult(0).getType();
+    if (llvm::is_contained(tile::getShape(type), 1) ||
+        !tile::isNumber(getElementTypeOrSelf(type)) ||
+        !llvm::is_contained({4u, 8u, 16u, 32u}, tile::getElementBitWidth(type)))
+      return nullptr;
+    unsigned axis = 1;
+    if (auto access = GlobalAccess::get(load, getAnalysis<AxisAnalysis>()))
+      axis = access->axis;
+    else if (auto view = load->getOperand(0).getDefiningOp<tile::MakeViewOp>())
+      axis = tile::getElementBitWidth(type) < 8 ||
+             !matchPattern(view.getStrides().take_back(2)[0], m_One());
+    return std::make_unique<ThreadLoad>(getLoadedMatrix(load, axis), axis);
   }
 
   void runOnOperation() override {
-    if (failed(checkSequential(getOperation())))
+    const Target *target = getTarget(getOperation());
+    if (!target || failed(checkSequential(getOperation())))
       return signalPassFailure();
+
     DenseSet<Operation *> sources = findFactorSources(getOperation());
-    SmallVector<SmallVector<TmaCopy, 4>, 4> groups;
-    getOperation().walk([&](tile::ViewLoadOp load) {
-      if (!sources.contains(load) || load.getType().getRank() != 2)
+    bool isForWarps = target->mma.needsFactorsInRegisters;
+    SmallVector<Group, 2> byTma, byCopies, alone;
+    getOperation().walk([&](Operation *op) {
+      if (!isa<tile::LoadOp, tile::ViewLoadOp>(op) || !sources.contains(op) ||
+          tile::getShape(op->getResult(0).getType()).size() != 2)
         return;
-      llvm::Expected<TmaCopy> copy = plan(load);
-      if (!copy) {
-        emitRemark(load.getLoc())
-            << "'" << getLabel(load) << "' is loaded by threads, not by TMA: "
-            << toString(copy.takeError());
+      auto view = dyn_cast<tile::ViewLoadOp>(op);
+      auto load = view ? planView(view, *target) : planPointers(op, *target);
+      if (!load && isForWarps)
+        load = planThreads(op);
+      if (!load)
         return;
-      }
-      emitRemark(load.getLoc())
-          << "'" << getLabel(load) << "' is loaded by TMA";
-      if (groups.empty() ||
-          groups.back().front().getLoad()->getBlock() != load->getBlock() ||
-          isNeededBefore(groups.back(), load))
-        groups.emplace_back();
-      groups.back().push_back(std::move(*copy));
+      if (load->getAgent() == Agent::Tma)
+        addToGroup(byTma, std::move(load));
+      else if (load->getAgent() == Agent::Copy && isForWarps)
+        addToGroup(byCopies, std::move(load));
+      else
+        alone.emplace_back().push_back(std::move(load));
     });
-    SmallVector<Gather> gathers;
-    getOperation().walk([&](tile::LoadOp load) {
-      if (!sources.contains(load) ||
-          getAnalysis<ReplicationAnalysis>().isBound(load.getResult()))
-        return;
-      if (auto gather = Gather::plan(load, getAnalysis<AxisAnalysis>())) {
-        emitRemark(load.getLoc(), "this load is pipelined with cp.async");
-        gathers.push_back(*gather);
-      }
-    });
-    for (auto &group : groups)
+
+    for (const Group &group : llvm::concat<Group>(byTma, byCopies, alone))
       prefetch(group);
-    for (Gather &gather : gathers)
-      prefetch(gather);
     eraseDeadOps(getOperation());
   }
 };

@@ -58,6 +58,7 @@ struct StageScalesPass : tilegpu::impl::StageScalesPassBase<StageScalesPass> {
     if (!target || failed(checkSequential(kernel)))
       return signalPassFailure();
     if (!target->mma.takesLhsFromRegisters ||
+        target->mma.needsFactorsInRegisters ||
         kernel->hasAttr(tile::kNoWarpSpecializeAttr))
       return;
 

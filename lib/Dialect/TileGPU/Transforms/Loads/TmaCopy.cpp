@@ -15,9 +15,6 @@ using namespace quartile;
 using namespace quartile::tilegpu;
 
 static constexpr int64_t sectorBits = 256;
-/// The fewest columns of packed FP4 that fill whole bytes.
-static constexpr int64_t packedByteSpan = 32;
-
 /// Whether only MMAs read `scales`, as those of a right factor, and leave out
 /// at least half an atom's rows.
 static bool hasSpareRows(tile::ViewLoadOp scales) {
@@ -41,62 +38,16 @@ llvm::Expected<TmaCopy> TmaCopy::plan(tile::ViewLoadOp load,
   if (!view)
     return view.takeError();
   TmaCopy copy(load, *view);
-  unsigned rank = view->getShape().size();
-  Type element = load.getType().getElementType();
-  unsigned bits = tile::getElementBitWidth(element);
-  auto divides = [&](int64_t factor, Value value) {
-    return axes.getDivisibility(value) % factor == 0;
-  };
-  if (view->hasAtoms()) {
-    if (copy.isPacked() && load.getConfined())
-      return llvm::createStringError("it would read whole atoms");
-    if (copy.isPacked() && bits == 4 &&
-        load.getType().getDimSize(1) < packedByteSpan)
-      return llvm::createStringError("it has only one value of each byte");
-    copy.granule = view->getAtomShape();
-  } else {
-    int64_t unit = copy.granule[copy.innerAxis] = tmaUnitBits / bits;
-    // TMA would round them up, and so read what the program does not.
-    if (load.getConfined() && getUsedExtent(load, copy.innerAxis) < unit)
-      return llvm::createStringError("its rows are shorter than 16 bytes");
-  }
-
-  SmallVector<int64_t> shape(load.getType().getShape());
-  copy.needsMask.assign(rank, !load.getFillBits().isZero());
-  // The padding in a last atom is inside the map, and may hold anything.
-  for (unsigned axis : {0, 1})
-    if (copy.isBlocked() &&
-        !divides(copy.granule[axis], view->getShape()[rank - 2 + axis]))
-      copy.needsMask[rank - 2 + axis] = true;
-  if (load.getUnfilledRows())
-    copy.needsMask[rank - 2] = false;
-  copy.isAdvanced = copy.isBlocked() && shape[0] >= scaleAtomRows &&
-                    !divides(scaleAtomRows, copy.getOffset(0)) &&
-                    !llvm::is_contained(copy.needsMask, true) &&
-                    hasSpareRows(load);
-  for (unsigned axis : {0, 1}) {
-    int64_t granule = copy.granule[axis];
-    int64_t alignment = axis == 0 && copy.isAdvanced
-                            ? granule / 2
-                            : std::min(shape[axis], granule);
-    if (!divides(alignment, copy.getOffset(axis)))
-      return llvm::createStringError("its offset along axis " + Twine(axis) +
-                                     " is not known to be a multiple of " +
-                                     Twine(alignment));
-    shape[axis] = std::max(shape[axis], granule);
-  }
-
-  if (view->hasAtoms()) {
-    copy.bufferType = BufferType::get(
-        element, copy.isBlocked() ? makeScaleAtomLayout(shape)
-                                  : makePackedLayout(shape, bits));
-    copy.planMulticast();
-    return copy;
-  }
-  int64_t &rows = shape[1 - copy.innerAxis];
-  rows = std::max(rows, patternRows);
-  copy.bufferType =
-      BufferType::get(element, makeSwizzledLayout(shape, copy.innerAxis, bits));
+  if (llvm::Error error = copy.planGranules(tmaUnitBits, axes))
+    return error;
+  // Only in tensor memory can an MMA start within an atom.
+  copy.isAdvanced =
+      copy.isBlocked() && getTarget(load)->tensorMemoryColumns > 0 &&
+      load.getType().getDimSize(0) >= scaleAtomRows &&
+      axes.getDivisibility(copy.getOffset(0)) % scaleAtomRows != 0 &&
+      !llvm::is_contained(copy.needsMask, true) && hasSpareRows(load);
+  if (llvm::Error error = copy.planBuffer(patternRows, axes))
+    return error;
   copy.planMulticast();
   return copy;
 }
@@ -113,7 +64,7 @@ void TmaCopy::planMulticast() {
     auto id = source.getDefiningOp<CtaIdOp>();
     return id && id.getAxis() == ClusterAxis::Part;
   };
-  if (getCluster(load).getParts() == 1 ||
+  if (getCluster(load).getParts() == 1 || !getTarget(load)->hasMulticast ||
       llvm::any_of(findSources(load->getOperands()), isPart))
     return;
   ArrayRef<int64_t> shape = bufferType.getShape();
@@ -174,13 +125,11 @@ void TmaCopy::fill(OpBuilder &builder, Value buffer, Value slot) {
         createI32(builder, loc, shape[axis]));
     return builder.createOrFold<arith::AddIOp>(loc, half, place);
   };
-  auto getStart = [&](unsigned axis, Value place) {
-    Value start = getOffset(axis);
-    if (startsWithin(axis))
-      start = arith::AndIOp::create(builder, loc, start,
-                                    createI32(builder, loc, -granule[axis]));
-    return builder.createOrFold<arith::AddIOp>(loc, start, place);
+  auto getCoordinate = [&](unsigned axis, Value place) {
+    return builder.createOrFold<arith::AddIOp>(loc, getStart(builder, axis),
+                                               place);
   };
+
   // The rows of a padded tile leave the end of their slice unfilled.
   auto slice = llvm::map_to_vector(box, [](int64_t extent) -> int64_t {
     return llvm::PowerOf2Ceil(extent);
@@ -193,7 +142,7 @@ void TmaCopy::fill(OpBuilder &builder, Value buffer, Value slot) {
     for (int64_t column = 0; column < shape[1]; column += box[1]) {
       SmallVector<Value> place = {getPlace(0, row), getPlace(1, column)};
       SmallVector<Value> start = load.getOffsets().drop_back(2);
-      start.append({getStart(0, place[0]), getStart(1, place[1])});
+      start.append({getCoordinate(0, place[0]), getCoordinate(1, place[1])});
       SmallVector<Value> coordinates = view.getCoordinates(builder, start);
       TmaLoadOp::create(
           builder, loc, map, coordinates,
@@ -201,58 +150,4 @@ void TmaCopy::fill(OpBuilder &builder, Value buffer, Value slot) {
           policy, multicastAxis.has_value(), bytes);
     }
   }
-}
-
-Value TmaCopy::read(OpBuilder &builder, Value buffer, ArrayRef<int64_t> offsets,
-                    ArrayRef<int64_t> shape) {
-  Location loc = load.getLoc();
-  if (isPacked() && bufferType.getElementBits() == 4 &&
-      shape[1] < packedByteSpan) {
-    Value bytes =
-        read(builder, buffer, {offsets[0], offsets[1] & -packedByteSpan},
-             {shape[0], packedByteSpan});
-    return takeWindow(builder, bytes,
-                      {1, offsets[1] % packedByteSpan, shape[1]});
-  }
-  auto getIndex = [&](Value base, unsigned axis) {
-    return builder.createOrFold<arith::AddIOp>(
-        loc, base, createI32(builder, loc, offsets[axis]));
-  };
-  SmallVector<Value> within;
-  for (unsigned axis : {0, 1}) {
-    Value start = createI32(builder, loc, 0);
-    if (startsWithin(axis))
-      start = arith::AndIOp::create(builder, loc, getOffset(axis),
-                                    createI32(builder, loc, granule[axis] - 1));
-    within.push_back(getIndex(start, axis));
-  }
-  auto type = RankedTensorType::get(shape, bufferType.getElementType());
-  Value result = LoadSharedOp::create(
-      builder, loc, type,
-      isAdvanced
-          ? BufferAdvanceOp::create(builder, loc, buffer, within[0])
-          : builder.createOrFold<BufferSliceOp>(loc, buffer, within, shape));
-
-  unsigned batchAxes = needsMask.size() - 2;
-  for (auto [axis, offset, extent] :
-       llvm::enumerate(load.getOffsets(), view.getShape())) {
-    if (!needsMask[axis])
-      continue;
-    Value inside =
-        axis < batchAxes
-            ? createBoundsMask(builder, loc, offset, extent, std::nullopt,
-                               shape)
-            : createBoundsMask(builder, loc, getIndex(offset, axis - batchAxes),
-                               extent, axis - batchAxes, shape);
-    APInt bits = load.getFillBits();
-    auto number = dyn_cast<FloatType>(type.getElementType());
-    DenseElementsAttr fill =
-        number ? DenseElementsAttr::get(
-                     type, APFloat(number.getFloatSemantics(), bits))
-               : DenseElementsAttr::get(type, bits);
-    result =
-        arith::SelectOp::create(builder, loc, inside, result,
-                                arith::ConstantOp::create(builder, loc, fill));
-  }
-  return result;
 }

@@ -135,6 +135,13 @@ static std::string describe(Operation *op, int64_t &count) {
                        tile::formatShape(wgmma.getType().getShape()),
                        rhs.getShape()[0], rhs.getElementType());
       })
+      .Case([](MmaSyncOp mma) {
+        RankedTensorType lhs = mma.getLhs().getType();
+        return formatv("mma.sync over {0}x{1}x{2} of {3}{4}", lhs.getDimSize(0),
+                       mma.getType().getDimSize(1), lhs.getDimSize(1),
+                       lhs.getElementType(),
+                       mma.getLhsScales() ? " with block scales" : "");
+      })
       .Case([&](CopyAsyncOp copy) {
         return "cp.async of " +
                tile::formatShape(copy.getBuffer().getType().getShape());

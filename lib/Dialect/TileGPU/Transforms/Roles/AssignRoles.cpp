@@ -73,11 +73,14 @@ struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
 
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
+    const Target *target = getTarget(kernel);
+    if (!target)
+      return signalPassFailure();
     helpers.clear();
 
     // The tensor core keeps order only among the ops of one thread.
     SmallVector<Operation *> tensorCoreOps;
-    if (!kernel->hasAttr(tile::kNoWarpSpecializeAttr)) {
+    if (allowsRoles(kernel, *target)) {
       kernel.walk([&](CopyScalesOp copy) { tensorCoreOps.push_back(copy); });
       // One role issues all loads, so that two share a warpgroup's registers.
       unsigned loadWarps = 1;

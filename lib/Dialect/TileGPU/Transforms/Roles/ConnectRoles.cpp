@@ -33,7 +33,8 @@ using namespace quartile::tilegpu;
 static Value passOn(OpResult value, StringAttr owner) {
   Operation *source = value.getOwner();
   auto type = dyn_cast<RankedTensorType>(value.getType());
-  if (!type || isa<RegisterProductOpInterface>(source) ||
+  auto product = dyn_cast<RegisterProductOpInterface>(source);
+  if (!type || (product && product.needsWait()) ||
       !tile::isNumber(type.getElementType()) ||
       type.getElementTypeBitWidth() < 8) {
     emitError(source->getLoc())

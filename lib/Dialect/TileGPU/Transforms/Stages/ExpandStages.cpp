@@ -80,17 +80,19 @@ private:
 };
 } // namespace
 
-/// Masks a load or a prefetch off unless `condition` holds.
+/// Masks a load, a copy or a prefetch off unless `condition` holds.
 static void maskOff(Operation *op, Value condition) {
-  TypeSwitch<Operation *>(op).Case<tile::LoadOp, PrefetchOp>([&](auto access) {
-    ImplicitLocOpBuilder b(op->getLoc(), op);
-    Value mask = condition;
-    if (Type pointers = access.getPtr().getType(); isa<TensorType>(pointers))
-      mask = tile::SplatOp::create(b, tile::getMaskType(pointers), mask);
-    if (access.getMask())
-      mask = arith::AndIOp::create(b, mask, access.getMask());
-    access.getMaskMutable().assign(mask);
-  });
+  TypeSwitch<Operation *>(op).Case<tile::LoadOp, CopyAsyncOp, PrefetchOp>(
+      [&](auto access) {
+        ImplicitLocOpBuilder b(op->getLoc(), op);
+        Value mask = condition;
+        if (Type pointers = access.getPtr().getType();
+            isa<TensorType>(pointers))
+          mask = tile::SplatOp::create(b, tile::getMaskType(pointers), mask);
+        if (access.getMask())
+          mask = arith::AndIOp::create(b, mask, access.getMask());
+        access.getMaskMutable().assign(mask);
+      });
 }
 
 void TripWriter::write(OpBuilder &builder, const Stage &stage) {

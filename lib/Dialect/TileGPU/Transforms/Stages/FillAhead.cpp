@@ -1,8 +1,8 @@
 //===- FillAhead.cpp - Pipeline a ring without roles ----------------------===//
 //
 // A role that both fills and reads a ring would wait for each slot in full. So
-// the loop starts with its first slots filled, and each trip ends by filling
-// those of a later one.
+// the loop starts with its first slots filled, and each trip fills those of a
+// later one.
 //
 // Expects: rings have depths, and a trip releases its slots before the next
 // trip ends.
@@ -11,10 +11,12 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Budget/Accumulators.h"
 #include "Lookahead.h"
 #include "Progress.h"
 #include "VerifyStages.h"
 
+#include "quartile/Analysis/ControlFlow.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
@@ -33,14 +35,25 @@ using namespace quartile::tilegpu;
 static SmallVector<Operation *> findFills(scf::ForOp loop, RingOp ring) {
   SetVector<Operation *> fills;
   for (auto acquire : loop.getOps<RingAcquireOp>())
-    if (acquire.getRing() == ring && acquire.getAgent() == Agent::Tma)
+    if (acquire.getRing() == ring &&
+        (acquire.getAgent() == Agent::Tma || acquire.getAgent() == Agent::Copy))
       fills.insert(acquire);
   for (size_t i = 0; i < fills.size(); ++i) {
     if (fills[i]->getParentOp() != loop ||
-        !isa<RingAcquireOp, BufferSliceOp, TmaLoadOp, RingCommitOp>(fills[i]))
+        !isa<RingAcquireOp, BufferSliceOp, TmaLoadOp, CopyAsyncOp,
+             RingCommitOp>(fills[i]))
       return {};
     fills.insert_range(fills[i]->getUsers());
   }
+  // The indices of a gather come along.
+  for (Operation *fill : SmallVector<Operation *>(fills.getArrayRef()))
+    for (Value source : isa<CopyAsyncOp>(fill)
+                            ? findSources(fill->getOperands())
+                            : SetVector<Value>())
+      if (auto load = source.getDefiningOp<tile::LoadOp>();
+          load && load->getParentOp() == loop && !getStage(load))
+        fills.insert(load);
+
   SmallVector<Operation *> ordered = fills.takeVector();
   llvm::sort(ordered, std::mem_fn(&Operation::isBeforeInBlock));
   return ordered;
@@ -56,7 +69,11 @@ static void fillAhead(scf::ForOp loop, RingOp ring,
       !isCheapToRunAhead(loop, fills))
     return;
   llvm::erase_if(fills, isPure);
-  OpBuilder builder(loop.getBody()->getTerminator());
+  // Products that threads compute themselves have released the last slots by
+  // the time that they start.
+  auto products = findOwnProducts(loop.getBody());
+  OpBuilder builder(products.empty() ? loop.getBody()->getTerminator()
+                                     : products.front());
   keepIfValid(createStage(builder, "fill",
                           std::min<int64_t>(distance, mostTripsAhead), fills),
               replication);

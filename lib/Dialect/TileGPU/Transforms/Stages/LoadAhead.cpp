@@ -15,6 +15,7 @@
 #include "Support/Rings.h"
 #include "VerifyStages.h"
 
+#include "quartile/Analysis/ControlFlow.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Analysis/GlobalAccess.h"
 #include "quartile/Dialect/TileGPU/Analysis/Replication.h"
@@ -68,10 +69,16 @@ static Operation *findLaunchPoint(Block *body) {
 static void loadAhead(scf::ForOp loop, int64_t &spare,
                       const ReplicationAnalysis &replication,
                       const AxisAnalysis &axes) {
+  // The indices of a copy run as far ahead as it does.
+  SmallVector<Value> addresses;
+  for (CopyAsyncOp copy : loop.getOps<CopyAsyncOp>())
+    llvm::append_range(addresses, copy->getOperands());
+  SetVector<Value> indices = findSources(addresses);
+
   SmallVector<Operation *> early;
   for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
     if (replication.isBound(load.getOperation()) || getStage(load) ||
-        !isCheapToRunAhead(loop, load.getOperation()))
+        indices.contains(load) || !isCheapToRunAhead(loop, load.getOperation()))
       continue;
     if (isa<TensorType>(load.getType()))
       prefetchAhead(load,
@@ -102,7 +109,8 @@ struct LoadAheadPass : tilegpu::impl::LoadAheadPassBase<LoadAheadPass> {
     for (RoleOp role : findComputeRoles(roles)) {
       int64_t spare = countSpareRegisters(role, *target);
       role.walk([&](scf::ForOp loop) {
-        if (waitsForProducts(loop.getBody()))
+        if (waitsForProducts(loop.getBody()) ||
+            !findOwnProducts(loop.getBody()).empty())
           loadAhead(loop, spare, getAnalysis<ReplicationAnalysis>(),
                     getAnalysis<AxisAnalysis>());
       });

@@ -100,13 +100,22 @@ SmallVector<Lookahead, 0> Lookahead::getAll(scf::ForOp loop) {
   return all;
 }
 
+/// Waits count the groups of copies, so every trip must commit one.
+static bool fillsGroupedRing(Operation *op) {
+  auto ring = isa<RingAcquireOp, RingCommitOp>(op)
+                  ? op->getOperand(0).getDefiningOp<RingOp>()
+                  : nullptr;
+  return ring && ring.getGrouped();
+}
+
 SetVector<Operation *> tilegpu::findSkipped(const Stage &stage) {
   SetVector<Operation *> skipped;
   auto isSkipped = [&](Value input) {
     return skipped.contains(input.getDefiningOp());
   };
   for (Operation *op : stage.ops)
-    if (!(isPure(op) || isa<tile::LoadOp, PrefetchOp>(op)) ||
+    if (!(isPure(op) || isa<tile::LoadOp, PrefetchOp, CopyAsyncOp>(op) ||
+          fillsGroupedRing(op)) ||
         llvm::any_of(getInputs(op), isSkipped))
       skipped.insert(op);
   return skipped;

@@ -131,9 +131,9 @@ bool RingState::tryStep(Operation *op) {
   return true;
 }
 
-/// The ops on `rings` that `loop` runs in that many trips, in their order.
-static SmallVector<Operation *>
-listSteps(scf::ForOp loop, const SetVector<RingOp> &rings, unsigned trips) {
+SmallVector<Operation *> tilegpu::listSteps(scf::ForOp loop,
+                                            const SetVector<RingOp> &rings,
+                                            unsigned trips) {
   SmallVector<Operation *> steps;
   auto run = [&](Operation *op, unsigned trip) {
     // A carried slot is that of the trip before.

@@ -11,6 +11,11 @@ namespace quartile::tilegpu {
 /// starts and is used alike on every trip.
 bool hasRingToItself(mlir::scf::ForOp loop, RingOp ring);
 
+/// The ops on `rings` that `loop` runs in that many trips, in their order.
+llvm::SmallVector<mlir::Operation *>
+listSteps(mlir::scf::ForOp loop, const llvm::SetVector<RingOp> &rings,
+          unsigned trips);
+
 /// Reports an error if the stages of `loop` could make roles wait for each
 /// other, or a role for itself, for ever.
 mlir::LogicalResult verifyProgress(mlir::scf::ForOp loop);

@@ -121,6 +121,8 @@ static LogicalResult verifySharedByTrips(Operation *op, Value buffer) {
 static LogicalResult verifyProducts(scf::ForOp loop) {
   for (RegisterProductOpInterface product :
        loop.getOps<RegisterProductOpInterface>()) {
+    if (!product.needsWait())
+      continue;
     auto wait = product->hasOneUse()
                     ? dyn_cast<ProductWaitOpInterface>(*product->user_begin())
                     : nullptr;

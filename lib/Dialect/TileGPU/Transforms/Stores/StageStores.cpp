@@ -53,13 +53,12 @@ static bool isWorthIt(func::FuncOp kernel, const Target &target) {
       return WalkResult::advance();
     hasProduct = true;
     int64_t sums = llvm::product_of(tile::getShape(op->getResult(0).getType()));
-    if (isa<BufferType>(product.getLhs().getType()))
+    if (isa<BufferType>(product.getLhs().getType()) || !product.needsWait())
       return WalkResult(success(sums >= leastElements && isPersistent(kernel)));
     return WalkResult(success(isDecoded(product.getLhs()) && hasRoom &&
                               cost::isWorthStoringAsync(sums)));
   });
-  return hasProduct && !walk.wasInterrupted() &&
-         !kernel->hasAttr(tile::kNoWarpSpecializeAttr);
+  return hasProduct && !walk.wasInterrupted() && allowsRoles(kernel, target);
 }
 
 /// Why no store of the kernel can go to TMA, or nothing.

@@ -43,8 +43,10 @@ static LogicalResult checkFits(Operation *dot, const Target &target) {
   DotOperands operands(dot);
   Type lhs = operands.factors[0]->get().getType();
   Type rhs = operands.factors[1]->get().getType();
-  unsigned bits = tile::getElementBitWidth(lhs);
-  if (bits != tile::getElementBitWidth(rhs) ||
+  auto [narrow, bits] = std::minmax(
+      {tile::getElementBitWidth(lhs), tile::getElementBitWidth(rhs)});
+  if ((narrow != bits && !target.mma.mixesWidths) ||
+      (bits == 8 && !target.mma.hasFp8) ||
       (operands.scales[0] && !target.mma.hasBlockScales))
     return dot->emitOpError() << "must be decoded for " << target.name;
   int64_t leastDepth = mmaDepthBits / bits;

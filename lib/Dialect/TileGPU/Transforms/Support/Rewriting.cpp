@@ -2,6 +2,8 @@
 
 #include "Rewriting.h"
 
+#include "quartile/Dialect/Tile/IR/Tile.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Iterators.h"
 
@@ -17,4 +19,19 @@ void tilegpu::eraseDeadOps(Operation *root) {
     if (op != root && isOpTriviallyDead(op))
       op->erase();
   });
+}
+
+Value quartile::tilegpu::createSum(ImplicitLocOpBuilder &builder, Value tile,
+                                   unsigned axis) {
+  auto reduce =
+      quartile::tile::ReduceOp::create(builder, ValueRange(tile), axis);
+  OpBuilder::InsertionGuard guard(builder);
+  Type number = builder.getF32Type();
+  Block *combiner =
+      builder.createBlock(&reduce.getCombiner(), {}, {number, number},
+                          {builder.getLoc(), builder.getLoc()});
+  Value sum = arith::AddFOp::create(builder, combiner->getArgument(0),
+                                    combiner->getArgument(1));
+  quartile::tile::YieldOp::create(builder, sum);
+  return reduce.getResult(0);
 }

@@ -10,6 +10,10 @@ namespace quartile::tilegpu {
 mlir::Value createI32(mlir::OpBuilder &builder, mlir::Location loc,
                       int64_t value);
 
+/// The sum of a tile of f32 along `axis`.
+mlir::Value createSum(mlir::ImplicitLocOpBuilder &builder, mlir::Value tile,
+                      unsigned axis);
+
 /// Erases the ops in `root` that are unused and have no side effects.
 void eraseDeadOps(mlir::Operation *root);
 

@@ -31,6 +31,10 @@ SmallVector<Operation *> tilegpu::getProgram(Block &entry) {
   return program;
 }
 
+bool tilegpu::allowsRoles(func::FuncOp kernel, const Target &target) {
+  return target.hasRoles && !kernel->hasAttr(tile::kNoWarpSpecializeAttr);
+}
+
 bool tilegpu::isPersistent(func::FuncOp kernel) {
   return kernel.walk([](NumClustersOp) { return WalkResult::interrupt(); })
       .wasInterrupted();

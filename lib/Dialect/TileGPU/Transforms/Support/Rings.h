@@ -15,6 +15,9 @@ mlir::OpBuilder getDeclarationBuilder(mlir::Operation *op);
 /// buffers, tensor maps and words to the launcher) and what those need.
 llvm::SmallVector<mlir::Operation *> getProgram(mlir::Block &entry);
 
+/// Whether `kernel` may give its loads to warps of their own.
+bool allowsRoles(mlir::func::FuncOp kernel, const Target &target);
+
 /// Whether `kernel` loops over its programs itself.
 bool isPersistent(mlir::func::FuncOp kernel);
 

@@ -14,6 +14,8 @@
 
 namespace quartile::tilegpu {
 
+void selectMmaSync(mlir::func::FuncOp kernel, ReplicationAnalysis &replication);
+
 void selectWgmma(mlir::func::FuncOp kernel, Stager &stager,
                  ReplicationAnalysis &replication);
 void selectTcgen05(mlir::func::FuncOp kernel, const Target &target,

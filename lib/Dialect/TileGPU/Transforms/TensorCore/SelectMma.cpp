@@ -76,6 +76,9 @@ struct SelectMmaPass : tilegpu::impl::SelectMmaPassBase<SelectMmaPass> {
     });
 
     switch (target->mma.family) {
+    case MmaFamily::MmaSync:
+      selectMmaSync(kernel, getAnalysis<ReplicationAnalysis>());
+      break;
     case MmaFamily::Wgmma:
       selectWgmma(kernel, stager, getAnalysis<ReplicationAnalysis>());
       break;

@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 import torch
 
+from quartile._runtime import backend
+
 HANG_SECONDS = 4
 """Nothing that is waited for takes a tenth of this."""
 
@@ -19,7 +21,7 @@ def describe() -> tuple[str, str, int] | None:
     if not torch.cuda.is_available():
         return None
     card = torch.cuda.get_device_properties(0)
-    return card.name, f"sm_{card.major}{card.minor}a", card.multi_processor_count
+    return card.name, backend.Gpu(0).target, card.multi_processor_count
 
 
 def cache_bytes() -> int:

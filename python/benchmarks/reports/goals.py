@@ -64,6 +64,8 @@ GOALS = {
     "grouped": Goal("Grouped GEMM", _BEST, 1.3),
     "activations": Goal("16 bits x NVFP4", "cuBLAS on 16-bit weights", 2.8),
     "float16": Goal("16-bit GEMM", "cuBLAS", 1.0),
+    "portable float16": Goal("float16 GEMM for sm_8x", "Triton for that target", 1.0),
+    "portable fp4": Goal("16 bits x FP4 for sm_8x", "Triton for that target", 1.0),
     "source": Goal("float16 GEMM from a Triton source", "Triton", 1.15),
     "attention": Goal("Attention from a Triton source", "Triton", 1.0),
     "recurrence": Goal("Delta rule from a Triton source", "Triton", 1.15, is_cost=True),

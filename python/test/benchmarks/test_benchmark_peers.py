@@ -231,6 +231,7 @@ def test_compiling_ahead_leaves_nothing_to_compile(setting, tmp_path, monkeypatc
 
 def test_every_goal_has_rows_with_names_of_their_own(tmp_path):
     rows = run.find_rows(run.SUITES, Setting("sm_90a", tmp_path, gemm_source=(Path(), "launch")))
+    rows += run.find_rows(["portable"], Setting("sm_80", tmp_path))
     assert {row.goal for row in rows} == {
         key for key, goal in goals.GOALS.items() if not goal.format
     }

@@ -9,7 +9,8 @@ import quartile as qt
 from quartile import _arrays
 from quartile._runtime.backend import has_gpu
 
-TARGETS = ("sm_100a", "sm_90a")
+TARGETS = tuple(os.environ.get("QUARTILE_TEST_TARGETS", "sm_100a sm_90a").split())
+"""Those of the tests that suit any target. `make test-slow` runs them on the others too."""
 
 
 def pytest_runtest_setup(item):

@@ -3,9 +3,13 @@
 A later card runs that PTX too. A configuration counts only if the target has the shared memory.
 """
 
+from typing import Any
+from unittest import mock
+
 import torch
 import triton
 import triton.language as tl
+from triton.backends.nvidia.compiler import CUDABackend
 
 import quartile as qt
 from peers.triton_nvfp4 import DECODE, finish
@@ -84,6 +88,17 @@ def separate_parities(x: torch.Tensor) -> torch.Tensor:
     return torch.cat([x[:, 0::2], x[:, 1::2]], dim=1)
 
 
+_make_ptx = CUDABackend.make_ptx
+
+
+def _make_ptx_for_arch(
+    backend: CUDABackend, source: str, metadata: Any, options: Any, _: int
+) -> str:
+    """Triton schedules for the option `arch`, but would write PTX for the card."""
+    return _make_ptx(backend, source, metadata, options, int(options.arch.removeprefix("sm")))
+
+
+@mock.patch.object(CUDABackend, "make_ptx", _make_ptx_for_arch)
 def gemm(
     x: torch.Tensor,
     separated: torch.Tensor,

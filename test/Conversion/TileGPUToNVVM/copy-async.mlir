@@ -11,7 +11,7 @@
 // CHECK:         nvvm.mbarrier.init
 // CHECK:         nvvm.mbarrier.try_wait
 // CHECK:         nvvm.fence.proxy
-// CHECK-COUNT-2: nvvm.cp.async.shared.global {{.*}}, 16, cache = cg, %
+// CHECK-COUNT-2: cp.async.cg.shared.global [$0], [$1], 16, $2;
 // CHECK:         nvvm.cp.async.mbarrier.arrive {{.*}}noinc = true
 // CHECK:         nvvm.cp.async.wait.group 0
 func.func @two_rows_for_each_thread(%base: !tile.ptr<f16>, %inside: i1) {

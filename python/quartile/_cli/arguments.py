@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import ast
 import re
+from dataclasses import replace
 
 from .. import _arrays
 from .. import language as tl
 from .._arguments import Format
-from .._formats import layouts
+from .._formats import layouts, packed
 from .._formats.formats import FORMATS
 from .._signature import Argument, Constant, Group, Pointer, Scalar, Scaled, View
 from ..errors import ArgumentError
+from ..language._packed_views import ATOM_COLUMNS, ATOM_DEPTH, ATOM_ROWS
 
 HELP = """\
 argument types:
@@ -25,6 +27,8 @@ argument types:
   nvfp4:global          with a global scale, as qt.quantize makes NVFP4; it is a
                         float, or with :global_ptr the address of one, or with
                         :global_rows that of one for each row; :no_global has none
+  mxfp4:packed_narrow   what qt.pack returns, by its scale_layout: :packed,
+                        :packed_narrow or :packed_wide
   TYPE,TYPE,...         a list
 Arrays and their rows start at multiples of 16 bytes, unless :unaligned is added.
 """
@@ -57,8 +61,9 @@ def parse_type(text: str) -> Argument:
     rank = int(_take(words, "[1-9]d").rstrip("d") or 0)
     argument: Argument
     if base in FORMATS and rank != 1:
-        natural = bool(_take(words, "natural"))
-        argument = _scaled(FORMATS[base], rank or 2, alignment, natural, _take(words, _GLOBAL))
+        format = FORMATS[base]
+        layout = _take(words, "|".join(["natural", *packed.list_layouts(format)])) or "blocked"
+        argument = _scaled(format, rank or 2, alignment, layout, _take(words, _GLOBAL))
     elif _arrays.find_dtype_name(base) is None:
         raise ArgumentError(f"{text!r} is not an argument type; see --help")
     elif rank or _take(words, "ptr"):
@@ -93,18 +98,25 @@ def _view(base: Pointer, rank: int, extent_step: int, stride_step: int) -> View:
 
 
 def _scaled(
-    format: Format, rank: int, alignment: int | None, natural: bool, global_word: str
+    format: Format, rank: int, alignment: int | None, layout: str, global_word: str
 ) -> Scaled:
     step = (alignment or 1) * format.packing
     values = _view(Pointer(format.value_dtype, alignment or 1), rank, max(step, format.block), step)
-    if natural:
+    if layout == "natural":
         outer, inner = Scalar("int64"), _UNIT_STRIDE
+    elif packed.is_packed(layout):
+        atom = Scalar("int64", value=ATOM_ROWS * ATOM_DEPTH)
+        values = replace(values, strides=(*values.strides[:-1], atom))
+        outer, inner = (
+            Scalar("int64", _VECTOR_BYTES),
+            Scalar("int64", value=ATOM_ROWS * ATOM_COLUMNS),
+        )
     else:
         outer = Scalar("int64", layouts.ATOM_BYTES)
         inner = Scalar("int64", value=layouts.ATOM_BYTES)
     return Scaled(
         format.name,
-        "natural" if natural else "blocked",
+        layout,
         values,
         Pointer(format.scale_dtype, alignment or 1),
         (*[outer] * (rank - 1), inner),

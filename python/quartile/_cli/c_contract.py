@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 
+from .._formats import packed
 from .._formats.formats import FORMATS
 from .._formats.layouts import ATOM_BYTES, ATOM_COLUMNS
 from .._frontend.arguments import parameters
 from .._signature import Argument, Group, Pointer, Scaled
+from ..language._packed_views import ATOM_DEPTH, ATOM_ROWS
 
 
 def identifier(name: str) -> str:
@@ -37,6 +39,13 @@ class Contract:
                     f"{self._row_stride(label, tensor)} is the bytes from the scales of 128 rows "
                     "to those of the next 128."
                 )
+            elif packed.is_packed(tensor.scale_layout):
+                layout = (
+                    f'the scale_layout "{tensor.scale_layout}", from qt.pack of this release. '
+                    f"Its extents leave out the padding. {self._value_stride(label, tensor)} and "
+                    f"{self._row_stride(label, tensor)} are the values, and the bytes of scales, "
+                    f"from {ATOM_ROWS} rows to the next {ATOM_ROWS}."
+                )
             else:
                 layout = (
                     "natural scales, row by row. It cannot take the blocked ones that qt.quantize "
@@ -46,14 +55,20 @@ class Contract:
             yield self._describe_global_scale(label, tensor)
 
     def faults(self) -> Iterator[str]:
-        """C conditions that hold if blocked scales come with the stride of natural ones."""
+        """C conditions that hold if a tensor comes with the strides of another layout."""
         for label, tensor in self._scaled:
-            if tensor.scale_layout == "blocked":
-                depth = self._name[f"{label}.shape[{len(tensor.values.shape) - 1}]"]
+            depth = self._name[f"{label}.shape[{len(tensor.values.shape) - 1}]"]
+            if packed.is_packed(tensor.scale_layout):
+                atoms = f"((int64_t){depth} + {ATOM_DEPTH - 1}) / {ATOM_DEPTH}"
+                yield f"{self._value_stride(label, tensor)} != {atoms} * {ATOM_ROWS * ATOM_DEPTH}"
+            elif tensor.scale_layout == "blocked":
                 across = FORMATS[tensor.format].block * ATOM_COLUMNS
                 least = f"((int64_t){depth} + {across - 1}) / {across} * {ATOM_BYTES}"
                 stride = self._row_stride(label, tensor)
                 yield f"({stride} > 0 && {stride} < {least})"
+
+    def _value_stride(self, label: str, tensor: Scaled) -> str:
+        return self._name[f"{label}.strides[{len(tensor.values.strides) - 2}]"]
 
     def _row_stride(self, label: str, tensor: Scaled) -> str:
         return self._name[f"{label}.scale_strides[{len(tensor.scale_strides) - 2}]"]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from .._runtime import gpu_targets
 from .._signature import Argument
 from ..errors import CompileError
 from .c_contract import Contract
@@ -80,16 +82,9 @@ _SOURCE = """\
 
 #include <string.h>
 
-static const union {{
-  unsigned char bytes[{size}];
-  uint64_t alignment;
-}} cubin = {{{{
-{cubin}
-}}}};
-
-{helpers}
+{images}{helpers}
 CUresult {name}_load({name}_kernel *kernel) {{
-  CUresult result = cuModuleLoadData(&kernel->module, cubin.bytes);
+  CUresult result = cuModuleLoadData(&kernel->module, cubin.bytes);{fallback}
   if (result != CUDA_SUCCESS)
     return result;
   result = cuModuleGetFunction(&kernel->function, kernel->module, "{entry}");
@@ -109,6 +104,20 @@ CUresult {name}_unload({name}_kernel *kernel) {{
 {body}
 }}
 """
+
+_IMAGE = """\
+static const union {{
+  unsigned char bytes[{size}];
+  uint64_t alignment;
+}} {name} = {{{{
+{numbers}
+}}}};
+
+"""
+
+_FALLBACK = """
+  if (result == CUDA_ERROR_NO_BINARY_FOR_GPU) /* The driver assembles it for a later GPU. */
+    result = cuModuleLoadData(&kernel->module, ptx.bytes);"""
 
 _OPERATOR = """\
 static int64_t op_{name}(int *overflow, int64_t x, int64_t y) {{
@@ -156,7 +165,7 @@ config.gridDimY = config.gridDimZ = 1;
 
 
 def generate(
-    name: str, manifest: Manifest, arguments: Mapping[str, Argument], cubin: bytes
+    name: str, manifest: Manifest, arguments: Mapping[str, Argument], cubin: bytes, ptx: str
 ) -> tuple[str, str]:
     """The header and the source. `arguments` is empty if only the kernel's IR is known."""
     if unknown := [key for key in manifest.keys() - _KNOWN_FIELDS if manifest[key]]:
@@ -190,10 +199,13 @@ def generate(
     ]
     if manifest["tensor_maps"]:
         helpers.append(_REMEDY)
+    images = {"cubin": cubin}
+    if gpu_targets.is_portable(manifest["target"]):
+        images["ptx"] = os.fsencode(ptx) + b"\0"
     source = _SOURCE.format(
         name=name,
-        size=len(cubin),
-        cubin=textwrap.fill(", ".join(map(str, cubin)), 100),
+        images="".join(_image(*each) for each in images.items()),
+        fallback=_FALLBACK if "ptx" in images else "",
         helpers="".join(helpers),
         entry="".join(_string_byte(byte) for byte in manifest["entry"].encode()),
         shared_bytes=manifest["shared_bytes"],
@@ -201,6 +213,11 @@ def generate(
         body=textwrap.indent(body, "  "),
     )
     return header, source
+
+
+def _image(name: str, contents: bytes) -> str:
+    numbers = textwrap.fill(", ".join(map(str, contents)), 100)
+    return _IMAGE.format(name=name, size=len(contents), numbers=numbers)
 
 
 def _string_byte(byte: int) -> str:

@@ -77,7 +77,9 @@ def run(options: argparse.Namespace) -> int:
     if not options.no_cubin:
         files["cubin"] = compiled._assemble_with(_choose_assembler(options.target)).image
     if options.c_launcher:
-        files["h"], files["c"] = c_launcher.generate(name, manifest, specs, files["cubin"])
+        files["h"], files["c"] = c_launcher.generate(
+            name, manifest, specs, files["cubin"], files["ptx"]
+        )
 
     options.output.mkdir(parents=True, exist_ok=True)
     for suffix, contents in files.items():

@@ -53,6 +53,13 @@ def is_packed(name: object) -> bool:
     return isinstance(name, str) and name.startswith(CODED)
 
 
+def list_layouts(format: Format) -> tuple[str, ...]:
+    """Those that `pack` can give a format."""
+    if format.packing == 1:
+        return ()
+    return (CODED, WIDE) if format == NVFP4 else (CODED, NARROW, WIDE)
+
+
 def _pad(shape: Shape) -> Shape:
     *batch, rows, depth = shape
     return (*batch, cdiv(rows, ATOM_ROWS) * ATOM_ROWS, cdiv(depth, ATOM_DEPTH) * ATOM_DEPTH)
@@ -76,7 +83,7 @@ def _scales_shape(layout: str, format: Format, shape: Shape) -> Shape:
 def read_name(name: str, format: Format, data: Layout, stored: Shape) -> tuple[str, Shape]:
     """The layout and the logical shape of a tensor whose `data` holds `stored` values."""
     found = _NAME.fullmatch(name)
-    if found is None or format.packing == 1 or (found[1], format) == (NARROW, NVFP4):
+    if found is None or found[1] not in list_layouts(format):
         raise ArgumentError(f"qt.pack gives {format.name} no scale_layout {name!r}")
     shape = stored if found[2] is None else (*stored[:-2], int(found[2]), int(found[3]))
     is_whole = _pad(shape) == stored and shape[-1] % format.block == 0

@@ -7,12 +7,13 @@
 #include <string.h>
 
 enum { Success, InvalidValue, InvalidContext = 201, IllegalAddress = 700 };
-enum { NotSupported = 801 };
+enum { NoBinaryForGpu = 209, NotSupported = 801 };
 enum { Major = 75, Minor = 76, SharedBytes = 97 };
 enum { AttributeCountOffset = 48 };
 
 // A test may set these, before the driver is first used.
 int version = 13000, major = 9, minor = 0, sharedKiB = 227;
+int refusesCubins = 0;
 size_t allocationBytes =
     0; // Allocations have this size, and are aligned to it.
 void (*onLoad)(const void *image);
@@ -79,6 +80,8 @@ int cuThreadExchangeStreamCaptureMode(void) { return Success; }
 int cuModuleLoadData(void **module, const void *image) {
   if (onLoad)
     onLoad(image);
+  if (refusesCubins && *(const char *)image == 0x7F)
+    return NoBinaryForGpu;
   return *module = NULL, status();
 }
 int cuModuleUnload(void) { return status(); }

@@ -36,7 +36,7 @@ SUM_ROWS = [str(Path(__file__).with_name("test_driver.py")), "-k", "sum_rows", "
 class Exported:
     """Compiles a command line, and links its launcher to the idle driver."""
 
-    def __init__(self, folder, command, read=lambda parameters: None):
+    def __init__(self, folder, command, read=lambda parameters: None, **settings):
         include = Path(ptxas.find().path).resolve().parents[1] / "include"
         if not (include / "cuda.h").exists() or not shutil.which("cc"):
             pytest.skip("needs a C compiler and cuda.h")
@@ -51,7 +51,7 @@ class Exported:
         flags = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-Wl,-Bsymbolic"]
         files = [folder / "k.c", idle_driver.SOURCE, "-o", folder / "k.so"]
         subprocess.run(["cc", *flags, "-D_GNU_SOURCE", "-isystem", include, *files], check=True)
-        self.driver = idle_driver.Driver(folder / "k.so", read)
+        self.driver = idle_driver.Driver(folder / "k.so", read, **settings)
         context, self.kernel = ctypes.c_void_p(), (ctypes.c_void_p * 2)()
         self.driver.library.cuDevicePrimaryCtxRetain(ctypes.byref(context))
         self.driver.library.cuCtxSetCurrent(context)
@@ -140,3 +140,39 @@ def test_each_kind_of_global_scale_compiles_as_a_launch_does(word, scale):
     specs = {name: arguments.parse_type(text) for name, text in types.items()}
     exported = CompiledKernel("decode", generate(decode, specs, Options()), "sm_90a")
     assert exported.asm["ptx"] == launched.asm["ptx"]
+
+
+@pytest.mark.parametrize(
+    ("format", "spread", "layout"),
+    [
+        ("nvfp4", 0, "packed"),
+        ("mxfp4", 0, "packed_narrow"),
+        ("mxfp4", 16, "packed"),
+        ("mxfp4", 40, "packed_wide"),
+    ],
+)
+def test_packed_weights_compile_as_a_launch_does(rng, format, spread, layout):
+    values = rng.standard_normal((40, 96), np.float32)
+    values[:, :32] *= 2.0**spread
+    x = qt.pack(qt.quantize(values, format), target="sm_90a")
+    assert x.scale_layout == f"{layout}:40x96"
+    with qt.simulate("sm_90a"):
+        launched = decode.warmup(x, qt.view(np.empty((8, 64), np.float32)))
+    types = {"x": f"{format}:{layout}" + ":global" * (format == "nvfp4"), "out": "float32:2d"}
+    specs = {name: arguments.parse_type(text) for name, text in types.items()}
+    exported = CompiledKernel("decode", generate(decode, specs, Options()), "sm_90a")
+    assert exported.asm["ptx"] == launched.asm["ptx"]
+
+
+@pytest.mark.parametrize("text", ["mxfp8:packed", "nvfp4:packed_narrow", "mxfp4:natural:packed"])
+def test_only_what_pack_gives_is_a_type(text):
+    with pytest.raises(qt.Error, match="has no meaning"):
+        arguments.parse_type(text)
+
+
+def test_packed_weights_need_their_own_strides(tmp_path):
+    gemm = Exported(tmp_path, [*GEMM, "a=float16:2d", "b=mxfp4:packed_narrow"])
+    assert 'arg_b is mxfp4 with the scale_layout "packed_narrow"' in gemm.notes
+    a, c = (4096, 8, 96, 96), (16384, 8, 40, 40)
+    assert gemm.launch(*a, 8192, 40, 96, 16 * 128, 12288, 128, *c) == 0
+    assert gemm.launch(*a, 8192, 40, 96, 96, 12288, 128, *c) == INVALID_VALUE

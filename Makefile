@@ -2,10 +2,15 @@
 # make test     The same set-up, then all tests but the slow ones.
 # make fuzz     Fuzz the simulator with FUZZ_RUNS inputs.
 # make test-slow
-#               Simulate CUTLASS, which needs nvcc, and more shapes and seeds,
-#               and load checkpoints that their writers' libraries export.
+#               Simulate the peers' kernels, and more shapes and seeds, and
+#               load checkpoints that their writers' libraries export.
+# make peers    Install those peers: CUTLASS, which needs nvcc, CuTe DSL and a
+#               newer Triton.
 # make test-sanitized
 #               Run the unit tests and the lit tests under ASan and UBSan.
+# make test-aarch64
+#               Cross-build the wheel for aarch64, and run the demo and the
+#               simulator's tests with it under qemu.
 # make lint     Check formatting, and run clang-tidy, ruff and mypy.
 # make format   Format the sources in place.
 # make docs     Regenerate the language, dialect and pass references.
@@ -19,6 +24,7 @@ JOBS ?= $(shell nproc)
 FUZZ_RUNS ?= 5000
 BUILD := build/release
 VENV := .venv
+PEERS := build/peers/packages
 PIP := $(VENV)/bin/python -m pip --disable-pip-version-check
 
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
@@ -33,8 +39,8 @@ HAS_PTXAS := $(shell ptxas --version 2>/dev/null | grep -E 'release (12\.9|1[3-9
 BUILD_SETTINGS := --verbose --no-build-isolation --no-deps -Cbuild-dir=$(BUILD) \
   -Ccmake.define.QUARTILE_BUILD_TESTS=ON
 
-.PHONY: demo build test test-native test-python test-slow test-sanitized fuzz lint format docs \
-  wheel clean system-packages
+.PHONY: demo build test test-native test-python test-slow test-sanitized test-aarch64 peers fuzz \
+  lint format docs wheel clean system-packages
 .NOTPARALLEL:
 
 demo: build
@@ -53,12 +59,19 @@ test-python: build $(VENV)/.group-test
 	@echo "==> Running the Python tests"
 	$(VENV)/bin/pytest --numprocesses=$(JOBS) --maxprocesses=8 --durations=10
 
-test-slow: build $(VENV)/.group-test $(VENV)/.group-writers
+test-slow: peers $(VENV)/.group-writers
 	@echo "==> Running the slow tests"
-	$(PIP) install --no-compile --no-deps --group cutlass
 	FORCE_BUILD=1 SKIP_CUDA_BUILD=1 \
 	  $(PIP) install --no-compile --no-deps --no-build-isolation --group fouroversix
 	$(VENV)/bin/pytest -m slow
+
+peers: build $(VENV)/.group-test $(PEERS)/.installed
+	$(PIP) install --no-compile --no-deps --group cutlass
+
+$(PEERS)/.installed: pyproject.toml | $(VENV)/.created
+	rm -rf $(PEERS)
+	$(PIP) install --no-compile --no-deps --target=$(PEERS) --group sm120
+	@touch $@
 
 # MLIR itself is not instrumented, so it does not undo what its inline allocators poison.
 test-sanitized: $(VENV)/.group-build
@@ -67,6 +80,31 @@ test-sanitized: $(VENV)/.group-build
 	cmake --build build/sanitized
 	ASAN_OPTIONS=allow_user_poisoning=0 \
 	  ctest --test-dir build/sanitized --output-on-failure --parallel $(JOBS)
+
+# `make wheel` runs as it does on an aarch64 host, with that host's Python. Only the compiler, which
+# would take hours under qemu, is this machine's own.
+ARM := build/aarch64
+ARM_SYSROOT := $(CURDIR)/$(ARM)/sysroot
+ARM_PYTHON := $(ARM)/venv/bin/python
+ARM_PIP := $(ARM_PYTHON) -m pip --disable-pip-version-check
+test-aarch64: export AARCH64_SYSROOT := $(ARM_SYSROOT)
+test-aarch64: $(ARM)/.unpacked
+	rm -f dist/quartile-*_aarch64.whl
+	CMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/CrossAArch64.cmake $(MAKE) wheel \
+	  PYTHON=$(ARM_SYSROOT)/usr/bin/python3 MLIR_DIR=$(ARM_SYSROOT)/usr/lib/llvm-22/lib/cmake/mlir \
+	  VENV=$(ARM)/venv BUILD=$(ARM)/release
+	$(ARM_PIP) install --quiet --force-reinstall --no-deps dist/quartile-*_aarch64.whl
+	$(ARM_PIP) install --quiet --no-compile pytest
+	@echo "==> Running the demo and the simulator's tests under qemu"
+	$(ARM_PYTHON) python/examples/nvfp4_gemm.py
+	cmake --build $(ARM)/release --target test/unit/Simulator/all
+	ctest --test-dir $(ARM)/release --output-on-failure --no-tests=error -R Simulator
+	$(ARM_PYTHON) -m pytest python/test/sim --ignore=python/test/sim/other_compilers --durations=5
+
+$(ARM)/.unpacked: scripts/make-aarch64-sysroot | system-packages
+	@scripts/install-system-packages emulate
+	scripts/make-aarch64-sysroot $(ARM)
+	@touch $@
 
 fuzz: build $(VENV)/.group-test
 	@scripts/install-system-packages fuzz

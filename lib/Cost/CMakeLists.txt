@@ -9,3 +9,6 @@ quartile_library(QuartileCost
   Warps.cpp
 
   LINK QuartileTarget)
+
+# Close estimates must rank alike on hosts with and without a fused multiply-add.
+target_compile_options(QuartileCost PRIVATE -ffp-contract=off)

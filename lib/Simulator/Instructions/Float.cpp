@@ -97,8 +97,10 @@ Action makeScalar(const Operands &operands, Treatment treatment,
     result = treatment.clamp(treatment.flush(result, least));
     if constexpr (std::is_same_v<T, float>)
       return canonicalize(result);
-    else
-      return result;
+    else // An invalid operation gives a negative NaN on x86, but not on Arm.
+      return result != result && ((values == values) && ...)
+                 ? std::bit_cast<double>(0xFFF8000000000000)
+                 : result;
   });
 }
 

@@ -170,3 +170,10 @@ def test_nan_and_negative_scales():
     assert np.isnan(scaled_mma(NVFP4, 0x08040480, 0 * A, B, [0x38, 0x7F, 0x38, 0x38], ones))
     with pytest.raises(qt.SimulationError, match="poison reaches"):
         scaled_mma(NVFP4, 0x08040480, A, B, [0x38, 0xB8, 0x38, 0x38], ones)
+
+
+@pytest.mark.parametrize("operation", ["div.rn.f64 %d2, %d3, %d3", "sqrt.rn.f64 %d2, %d4"])
+def test_an_invalid_double_is_the_same_nan_on_every_host(operation):
+    setup = "mov.b64 %d3, 0; mov.b64 %d4, 0xBFF0000000000000;"
+    words = run(f"{setup} {operation}; st.global.b64 [%out], %d2;", threads=1)
+    assert list(words[:2]) == [0, 0xFFF80000]

@@ -27,7 +27,9 @@ void GlobalMemory::reportBadAccess(uint64_t address, uint64_t size,
     return offset < buffer.size ? 0 : offset - buffer.size + 1;
   };
   auto nearest = std::ranges::min_element(buffers, {}, distance);
-  if (nearest == buffers.end() || distance(*nearest) > 1U << 30)
+  // Some builds of Python have their heap within a few megabytes of null.
+  if (nearest == buffers.end() ||
+      distance(*nearest) > std::min<uint64_t>(address, 1U << 30))
     fail(Check::OutOfBounds,
          "out-of-bounds {0}, far from any of the launch's arrays", access);
 

@@ -71,7 +71,7 @@ def choose(gpu: runtime.GpuProperties) -> str:
     capability, runnable = (gpu.major, gpu.minor), list_runnable(gpu)
     subject = f"the {gpu.name} (compute capability {_spell(capability)})"
     if not runnable:
-        portable = sorted(filter(is_portable, cost.TARGETS), key=_parse) or list(cost.TARGETS)
+        portable = sorted(filter(is_portable, cost.TARGETS), key=_parse)
         earlier = [each for each in portable if _parse(each).capability <= capability]
         nearest = earlier[-1] if earlier else portable[0]
         raise LaunchError(

@@ -176,3 +176,19 @@ def test_packed_weights_need_their_own_strides(tmp_path):
     a, c = (4096, 8, 96, 96), (16384, 8, 40, 40)
     assert gemm.launch(*a, 8192, 40, 96, 16 * 128, 12288, 128, *c) == 0
     assert gemm.launch(*a, 8192, 40, 96, 96, 12288, 128, *c) == INVALID_VALUE
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_89", "sm_120f"])
+def test_a_launcher_asks_only_for_what_its_target_has(tmp_path, target):
+    major = int(target.removeprefix("sm_").rstrip("f")) // 10
+    command = [*GEMM, "a=nvfp4:no_global", "b=nvfp4:no_global", "-t", target]
+    gemm = Exported(tmp_path, command, major=major, sharedKiB=163 if target == "sm_80" else 99)
+    a, b = ((address, 128, 256, 256, address + 16384, 2048) for address in (2**16, 2**17))
+    assert gemm.launch(*a, *b, 2**18, 128, 128, 128) == 0
+    assert [image[:4] for image in gemm.driver.images] == ["\x7fELF"]
+
+
+def test_a_later_gpu_gets_the_ptx_of_a_plain_target(tmp_path):
+    command = [*SUM_ROWS, "-a", "a=float16:3d", "c=float16:2d", "-t", "sm_80"]
+    _, ptx = Exported(tmp_path, command, refusesCubins=1).driver.images
+    assert ptx == (tmp_path / "k.ptx").read_text()

@@ -13,6 +13,7 @@ from idle_driver import Driver, GpuArray
 import quartile as qt
 import quartile.language as tl
 from quartile._cli import main
+from quartile._frontend import TARGETS
 from quartile._runtime import ptxas
 
 MIB = 2**20
@@ -173,7 +174,7 @@ def test_a_chosen_assembler_that_is_too_new_is_passed_over(environment, tmp_path
     assert ".entry add" in image
 
 
-@pytest.mark.parametrize("target", ["sm_90a", "sm_100a", "sm_100f", "sm_103a"])
+@pytest.mark.parametrize("target", TARGETS)
 def test_tritons_assemblers_serve_a_driver_for_cuda_12(monkeypatch, target):
     pytest.importorskip("triton")
     monkeypatch.delenv("QUARTILE_PTXAS", raising=False)

@@ -10,15 +10,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from ._casts import cast
-from ._packed_views import GREATEST_DROP, TOP_EXPONENT
+from ._packed_views import TOP_EXPONENT
 from ._scaled_tiles import Factor, ScaledTile, scale_shape
 from ._scaled_views import ScaledView
 from ._tensor import tensor, to_shape, to_tensor
 from ._types import uint8
 from ._views import to_offsets
 
-_BIAS, _TOP = 127, 2
-"""Near scales reach up to 2^_TOP. They suit blocks whose largest value is from 2^-17 up to 2^5."""
+_BIAS, _TOP = 127, 4
+"""Near scales reach up to 2^_TOP. They suit blocks whose largest value is from 2^-15 up to 2^7."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +38,6 @@ def assume_near(view: ScaledView) -> NearView:
     return NearView(**vars(view))
 
 
-def is_far(codes: tensor) -> tensor:
-    """Of the bytes of scales."""
-    return _BIAS + _TOP - codes > GREATEST_DROP
+def count_drops(scales: tensor) -> tensor:
+    """Octaves below the largest near scale, modulo 256. Those over GREATEST_DROP are far."""
+    return _BIAS + _TOP - cast(scales, uint8, bitcast=True)

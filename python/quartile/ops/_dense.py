@@ -19,6 +19,7 @@ from ._invariance import is_batch_invariant
 from ._operands import Matrix, Operand
 from ._overlap import check_disjoint
 from ._plans import Decoding, Plan, argument, make_plan, remembered
+from ._work import Work
 
 _COPIED_TILE = 32, 128
 _DECODED_ROWS = 1536
@@ -93,6 +94,21 @@ def _plan_dual(a: Matrix, b1: Matrix, b2: Matrix, out: Matrix | None, dtype: Any
     return _plan(factors, [], c, out is not None)
 
 
+def _redo_far_strips(work: Work, arguments: Sequence[object]) -> None:
+    # The width of a strip decides which columns are computed again, and so their last bits.
+    is_low = work.height <= _near_kernels.LOW_STRIP.rows and not is_batch_invariant()
+    strip = _near_kernels.LOW_STRIP if is_low else _near_kernels.TALL_STRIP
+    _near_kernels.redo_far_strips[(work.count_tiles(strip.rows, strip.columns),)](
+        *arguments,
+        strip,
+        num_warps=strip.warps,
+        residents=strip.residents,
+        warp_specialize=False,  # Each role would have to look at the scales.
+        dependent_launch=True,
+        ordered_sums=is_batch_invariant() or None,
+    )
+
+
 def _run(kernel: JITFunction, plan: Plan, inputs: tuple[Any, ...], out: Matrix | None) -> Matrix:
     c = plan.results[0].provide(out, like=inputs[0])
     if not plan.work.extents:
@@ -107,15 +123,7 @@ def _run(kernel: JITFunction, plan: Plan, inputs: tuple[Any, ...], out: Matrix |
     tile, arguments = plan.choose_tile(), [*map(argument, (*inputs, c))]
     kernel[(tile.copies,)](*arguments, *tile.constants, **tile.options)
     if plan.assumes_near_scales:
-        _near_kernels.redo_far_strips[(plan.work.count_tiles(*_near_kernels.STRIP),)](
-            *arguments,
-            16 if plan.work.height <= 16 else 64,
-            num_warps=8,
-            residents=2,
-            warp_specialize=False,  # Each role would have to look at the scales.
-            dependent_launch=True,
-            ordered_sums=tile.is_ordered or None,
-        )
+        _redo_far_strips(plan.work, arguments)
     return c
 
 

@@ -10,14 +10,30 @@ looks at them, and computes again the columns for which that was wrong.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from .. import language as tl
 from .._runtime.jit import jit
-from ..language._near_views import assume_near, is_far
+from ..language._near_views import assume_near, count_drops
+from ..language._packed_views import GREATEST_DROP
 from ._kernels import add_bias, gemm, load, locate, multiply, store
 
-STRIP = 512, 64
-"""The part of the result that one program of the second kernel answers for."""
-_SCANNED_DEPTH, _EXAMINED_DEPTH, _REDONE_DEPTH = 8192, 512, 128
+_SCANNED_DEPTH, _EXAMINED_DEPTH = 8192, 512
+
+
+class Strip(NamedTuple):
+    """The part of the result that one program of the second kernel answers for."""
+
+    rows: int
+    columns: int
+    height: int
+    """Of the tiles in which it is computed again."""
+    depth: int
+    warps: int
+    residents: int
+
+
+LOW_STRIP, TALL_STRIP = Strip(16, 64, 16, 256, 4, 2), Strip(256, 128, 64, 128, 8, 1)
 
 
 @jit
@@ -28,32 +44,35 @@ def near_gemm(
 
 
 @jit
-def find_far_scales(tile):
-    return is_far(tile.scales.to(tl.uint8, bitcast=True))
+def drops(tile):
+    return count_drops(tile.scales)
 
 
 @jit
-def find_wrong_blocks(tile):
+def harmful_drops(tile):
     """Quantisers give a block of zeros the code 0, which is far but does no harm."""
     sizes = tl.abs(tile.values.to(tl.float16)).reshape(*tile.scales.shape, 32)
     is_blank = (tl.max(sizes, 2) == 0) & (tile.scales.to(tl.uint8, bitcast=True) == 0)
-    return find_far_scales(tile) & ~is_blank
+    return tl.where(is_blank, 0, drops(tile))
 
 
 @jit
-def has_any(find, b, batch, n, DEPTH: tl.constexpr):
-    found = 0
+def has_far(measure, b, batch, n, COLUMNS: tl.constexpr, DEPTH: tl.constexpr):
+    greatest = 0
     for k in range(0, b.shape[-1], DEPTH):
-        found |= tl.max(find(load(b, batch, n, k, STRIP[1], DEPTH, "")).to(tl.int32))
-    return found > 0
+        tile = load(b, batch, n, k, COLUMNS, DEPTH, "")
+        greatest = tl.maximum(greatest, tl.max(measure(tile).to(tl.int32)))
+    return greatest > GREATEST_DROP
 
 
 @jit
-def redo_far_strips(a, b, bias, c, BM: tl.constexpr):
-    batch, top, n = locate(tl.program_id(0), c, *STRIP)
+def redo_far_strips(a, b, bias, c, STRIP: tl.constexpr):
+    BM: tl.constexpr = STRIP.height
+    BN: tl.constexpr = STRIP.columns
+    batch, top, n = locate(tl.program_id(0), c, STRIP.rows, BN)
     # `and` would evaluate both sides, and the second reads the values.
-    if has_any(find_far_scales, b, batch, n, _SCANNED_DEPTH):  # noqa: SIM102
-        if has_any(find_wrong_blocks, b, batch, n, _EXAMINED_DEPTH):
-            for m in range(top, top + tl.minimum(c.shape[-2] - top, STRIP[0]), BM):
-                acc = multiply(a, b, batch, m, n, BM, STRIP[1], _REDONE_DEPTH, ("", ""))
+    if has_far(drops, b, batch, n, BN, _SCANNED_DEPTH):  # noqa: SIM102
+        if has_far(harmful_drops, b, batch, n, BN, _EXAMINED_DEPTH):
+            for m in range(top, top + tl.minimum(c.shape[-2] - top, STRIP.rows), BM):
+                acc = multiply(a, b, batch, m, n, BM, BN, STRIP.depth, ("", ""))
                 store(c, (*batch, m, n), add_bias(acc, bias, n))

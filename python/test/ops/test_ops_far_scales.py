@@ -7,7 +7,7 @@ from reference import blocked, decode
 
 import quartile as qt
 
-NEAR = range(108, 130)
+NEAR = range(110, 132)
 STRIP = 64
 
 
@@ -24,7 +24,8 @@ def near_bytes(rng, *shape):
 
 @pytest.mark.parametrize("layout", ["natural", "blocked"])
 def test_one_block_of_a_strip_decides(device, rng, layout):
-    codes = [0, 1, 76, 98, *range(NEAR.start - 4, NEAR.start + 1), 129, 130, 131, 140, 230, 255]
+    edges = [*range(NEAR.start - 4, NEAR.start + 1), *range(NEAR.stop - 1, NEAR.stop + 2)]
+    codes = [0, 1, 76, 100, *edges, 140, 230, 255]
     data, scales = near_bytes(rng, STRIP * len(codes) - 9, 96)
     for strip, code in enumerate(codes):
         scales[STRIP * strip + rng.integers(STRIP - 9), rng.integers(3)] = code
@@ -59,7 +60,7 @@ def test_a_far_scale_at_the_end_of_a_long_row(device, rng):
     assert_product(device.get(found), x.astype(np.float64), y)
 
 
-@pytest.mark.parametrize(("code", "is_redone"), [(0, False), (98, True), (255, True)])
+@pytest.mark.parametrize(("code", "is_redone"), [(0, False), (100, True), (255, True)])
 def test_blocks_of_zeros(rng, code, is_redone):
     data, scales = near_bytes(rng, 40, 160)
     data[7], scales[7] = rng.choice([0, 0x08, 0x88], 80), code
@@ -71,7 +72,7 @@ def test_blocks_of_zeros(rng, code, is_redone):
 
 
 def test_a_row_has_the_same_bits_in_any_batch(device, rng):
-    data, scales = near_bytes(rng, 2 * STRIP, 4160)
+    data, scales = near_bytes(rng, 3 * STRIP, 4160)
     scales[3, 9] = NEAR.stop
     b = device.put(weights(data, scales)[0])
     x = device.put(rng.standard_normal((70, 4160)).astype(np.float16))

@@ -10,6 +10,7 @@ class Target:
     rates: Rates
     shared_bytes: int
     ptx_version: int
+    has_clusters: bool
     has_block_scales: bool
     multiplies_by_warps: bool
 

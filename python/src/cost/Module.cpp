@@ -25,6 +25,7 @@ static void bindTargets(py::module_ &module) {
                                return std::stoi(
                                    target.ptxFeature.ltrim("+ptx").str());
                              })
+      .def_property_readonly("has_clusters", &Target::hasClusters)
       .def_property_readonly("multiplies_by_warps",
                              [](const Target &target) {
                                return target.mma.needsFactorsInRegisters;

@@ -283,7 +283,7 @@ OUT = np.zeros(4, np.int32)
         (lambda: put[1, 1, 1, 1](OUT, 1), "one to three"),
         (lambda: put[1, 65536](OUT, 1), "65536 programs along axis 1"),
         (lambda: put(OUT, 1), r"launch it as put\[grid\]"),
-        (lambda: qt.simulate("sm_80").__enter__(), "cannot simulate 'sm_80'"),
+        (lambda: qt.simulate("sm_75").__enter__(), "cannot simulate 'sm_75'"),
     ],
 )
 def test_refusals(simulated, launch, message):

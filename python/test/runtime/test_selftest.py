@@ -1,8 +1,10 @@
 """`quartile selftest`: in the simulator, on a driver that runs nothing, and on a GPU."""
 
 import ctypes
+import itertools
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -17,9 +19,10 @@ import quartile as qt
 from quartile import _cli
 from quartile._checking import memory, reference
 from quartile._cli import selftest
-from quartile._cli.selftest import report
+from quartile._cli.selftest import probes, report
 from quartile._cli.selftest.cases import CASES, Case
 from quartile._native import runtime
+from quartile._runtime.compiled import CompiledKernel
 
 
 def command(tmp_path, *arguments, **environment):
@@ -34,6 +37,10 @@ def command(tmp_path, *arguments, **environment):
     return done, json.loads(path.read_text()) if path.exists() else None
 
 
+def count_cases(target):
+    return sum(case.suits(target) for case in CASES)
+
+
 def test_in_the_simulator(tmp_path):
     done, found = command(tmp_path, "--simulate", "sm_100a", "--only", "short", "--only", "dequant")
     assert done.returncode == 0, done.stdout + done.stderr
@@ -42,16 +49,18 @@ def test_in_the_simulator(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("target", ["sm_100a", "sm_90a"])
+@pytest.mark.parametrize("target", ["sm_100a", "sm_90a", "sm_120a", "sm_89", "sm_80"])
 def test_every_case_in_the_simulator(tmp_path, target):
     done, found = command(tmp_path, "--simulate", target, "--timeout", "300")
-    assert found["summary"] == f"{len(CASES)} passed", done.stdout
+    assert found["summary"] == f"{count_cases(target)} passed", done.stdout
 
 
 @pytest.mark.gpu
 def test_every_case_on_the_gpu(tmp_path):
     done, found = command(tmp_path)
-    assert (done.returncode, found["summary"]) == (0, f"{len(CASES)} passed"), done.stdout
+    assert (done.returncode, found["summary"]) == (0, f"{count_cases(found['target'])} passed"), (
+        done.stdout
+    )
     assert found["ptxas"].startswith("release") and not found["simulated"]
 
 
@@ -62,7 +71,7 @@ def test_without_a_gpu(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "arguments", ["--jobs 0", "--timeout nan", "--timeout soon", "--simulate sm_80"]
+    "arguments", ["--jobs 0", "--timeout nan", "--timeout soon", "--simulate sm_75"]
 )
 def test_unreadable_options(arguments):
     with pytest.raises(SystemExit, match="2"):
@@ -193,3 +202,39 @@ def test_attention_slices_and_programs_in_the_simulator(tmp_path, target):
     only = [f"--only={text}" for text in ("attention", "sliced", "programs 10 ")]
     done, found = command(tmp_path, "--simulate", target, *only, "--jobs", "1")
     assert found["summary"] == "12 passed", done.stdout
+
+
+def test_probes_in_the_simulator(tmp_path):
+    done, found = command(tmp_path, "--simulate", "sm_120a", "--only", "probe", "--jobs", "1")
+    assert found["summary"] == "19 passed", done.stdout
+
+
+@pytest.mark.parametrize(
+    ("format", "selector"),
+    [("nvfp4", 1), ("nvfp4", 3), *itertools.product(["mxfp4", "mxfp8"], range(4))],
+)
+def test_a_probe_notices_a_selector_that_is_ignored(monkeypatch, format, selector):
+    """The selectors are A's byte and thread, and then B's."""
+    stage = CompiledKernel._stage
+
+    def clear(instruction):
+        parts = list(instruction.groups())
+        parts[1 + 2 * selector] = "0"
+        return "".join(parts)
+
+    def edit(kernel, name):
+        pattern = r"(block_scale[^;]*\{)(\S+)(, )(\S+)(\},[^;]*\{)(\S+)(, )(\S+)(\};)"
+        return re.sub(pattern, clear, stage(kernel, name))
+
+    monkeypatch.setattr(CompiledKernel, "_stage", edit)
+    monkeypatch.setattr(probes.kernels.product, "_variants", {})
+    host = memory.HostMemory("sm_120a")
+    with host.use(), pytest.raises(reference.WrongResult):
+        probes.single_terms(host, format, format)
+
+
+def test_cases_for_clusters_are_left_out_where_there_are_none(tmp_path):
+    done, found = command(tmp_path, "--simulate", "sm_86", "--only", "pair", "--only", "short")
+    assert [case["name"] for case in found["cases"]] == ["gemm nvfp4 one short tile"]
+    done, _ = command(tmp_path, "--simulate", "sm_86", "--only", "pair")
+    assert done.returncode == 1 and "need clusters, which sm_86 lacks" in done.stderr

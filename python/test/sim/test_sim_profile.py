@@ -203,6 +203,16 @@ def test_busy_sms_follow_the_work():
         ("sm_100a", {"dram_bytes": 7.67e12, "flops": {"f4": 8e15}}, 1, "DRAM"),
         ("sm_90a", {"dram_bytes": 64 * 1.829e9, "busy_sms": 1}, 1, "DRAM"),
         ("sm_90a", {"shared_bytes": 128 * 1.829e9, "busy_sms": 2}, 0.5, "shared memory"),
+        # NVIDIA's ratings: on GeForce 50, FP4 is eight times as fast as 16 bits.
+        (
+            "sm_120a",
+            {"flops": {"f4": 1676e12, "f16": 209.5e12}, "busy_sms": 170},
+            2,
+            "tensor cores",
+        ),
+        ("sm_121a", {"dram_bytes": 273e9, "flops": {"f4": 400e12}, "busy_sms": 48}, 1, "DRAM"),
+        ("sm_89", {"flops": {"f8": 330e12}, "busy_sms": 128}, 1, "tensor cores"),
+        ("sm_80", {"flops": {"tf32": 156e12}, "busy_sms": 108}, 1, "tensor cores"),
     ],
 )
 def test_roofline(target, work, seconds, limit):

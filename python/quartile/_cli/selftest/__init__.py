@@ -75,6 +75,9 @@ def run(options: argparse.Namespace) -> int:
         return 0
 
     machine = report.describe_machine(options.simulate)
+    cases = [case for case in cases if case.suits(str(machine["target"]))]
+    if not cases:
+        raise Error(f"those cases need clusters, which {machine['target']} lacks")
     results = {case.name: Result(NOT_RUN) for case in cases}
     # Written first and then after each case, in case a kernel takes the machine down.
     report.write(options.report, machine, results)

@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
-from . import checks
+from ..._native import cost
+from . import checks, probes
 
 
 class Case:
     def __init__(self, name: str, check: Callable[..., float], /, **settings: Any) -> None:
         self.name, self.check, self.settings = name, check, settings
+
+    def suits(self, target: str) -> bool:
+        return True
+
+
+class ClusterCase(Case):
+    """Without clusters it would repeat another case, or its tile would not fit."""
+
+    def suits(self, target: str) -> bool:
+        return cost.TARGETS[target].has_clusters
 
 
 _MANY_PAIRS = (3072, 3584, 256)
@@ -18,8 +30,23 @@ _GROUPS = ((40, 256, 512), (200, 136, 2112), (129, 384, 256))
 _COUNTS = (70, 0, 1, 200, 33)
 _MANY_TILES = (2560, 2560, 1024)
 _SEEDS = [range(first, first + 10) for first in range(0, 200, 10)]
+_FORMATS = ("nvfp4", "mxfp4", "mxfp8")
+_PROBED: dict[str, dict[str, Any]] = {
+    "blocked scales": {},
+    "natural scales": {"layout": "natural"},
+    "16 rows": {"rows": 16},
+}
+_FP8 = ("float8_e4m3fn", "float8_e5m2")
+_PAIRS = [("mxfp8", "mxfp4"), ("mxfp4", "mxfp8"), *itertools.product(_FP8, _FP8), 2 * ("float32",)]
 
 CASES = (
+    *(
+        Case(f"probe {each} {name}", probes.single_terms, a=each, b=each, **settings)
+        for each in _FORMATS
+        for name, settings in _PROBED.items()
+    ),
+    *(Case(f"probe {a} by {b}", probes.single_terms, a=a, b=b) for a, b in _PAIRS),
+    *(Case(f"probe {each} NaN scales", probes.nan_scales, format=each) for each in _FORMATS),
     Case("gemm nvfp4", checks.gemm),
     Case("gemm nvfp4 many tiles", checks.gemm, shape=_MANY_TILES),
     Case("gemm nvfp4 one short tile", checks.gemm, shape=(128, 128, 64)),
@@ -62,14 +89,18 @@ CASES = (
     Case("readme num_stages=2", checks.readme_kernel, num_stages=2),
     Case("readme warp_specialize=False", checks.readme_kernel, warp_specialize=False),
     Case("readme BN=192", checks.readme_kernel, shape=(256, 768, 1024), tile=(128, 192, 256)),
-    Case("readme multicast", checks.readme_kernel, num_ctas=2),
-    Case("readme pair", checks.readme_kernel, tile=(256, 256, 256), num_ctas=2),
-    Case("readme swapped pair", checks.readme_kernel, tile=(64, 256, 256), num_ctas=2),
+    ClusterCase("readme multicast", checks.readme_kernel, num_ctas=2),
+    ClusterCase("readme pair", checks.readme_kernel, tile=(256, 256, 256), num_ctas=2),
+    ClusterCase("readme swapped pair", checks.readme_kernel, tile=(64, 256, 256), num_ctas=2),
     Case("readme persistent", checks.readme_kernel, shape=_MANY_TILES, persistent=True),
-    Case("readme persistent pair", checks.readme_kernel, shape=_MANY_PAIRS, tile=(256, 256, 256)),
-    Case("readme split_k=2", checks.readme_kernel, split_k=2),
-    Case("readme split_k=8", checks.readme_kernel, split_k=8),
-    Case("readme split pair", checks.readme_kernel, tile=(256, 128, 256), num_ctas=2, split_k=4),
+    ClusterCase(
+        "readme persistent pair", checks.readme_kernel, shape=_MANY_PAIRS, tile=(256, 256, 256)
+    ),
+    ClusterCase("readme split_k=2", checks.readme_kernel, split_k=2),
+    ClusterCase("readme split_k=8", checks.readme_kernel, split_k=8),
+    ClusterCase(
+        "readme split pair", checks.readme_kernel, tile=(256, 128, 256), num_ctas=2, split_k=4
+    ),
     Case("readme chain", checks.readme_chain),
     Case("readme chain dependent_launch=False", checks.readme_chain, dependent_launch=False),
     Case("attention", checks.attention),

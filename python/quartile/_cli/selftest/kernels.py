@@ -20,6 +20,16 @@ def gemm(a, b, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
 
 
 @jit
+def product(a, b, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    """The same, with a result in float32."""
+    m, n = tl.program_id(0) * BM, tl.program_id(1) * BN
+    acc = tl.zeros((BM, BN), tl.float32)
+    for k in range(0, a.shape[1], BK):
+        acc = tl.dot(a.load((m, k), (BM, BK)), b.load((n, k), (BN, BK)).T, acc)
+    c.store((m, n), acc)
+
+
+@jit
 def pointer_gemm(a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
     """`[M, K]` by `[K, N]`, through masked pointers."""
     rows = tl.program_id(0) * BM + tl.arange(0, BM)[:, None]

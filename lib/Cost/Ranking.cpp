@@ -175,19 +175,26 @@ static void addWarpSchedules(std::vector<Schedule> &schedules,
     return;
 
   uint64_t tiles = countTiles(product, sides);
-  bool maySplit = product.allowsClusters && !product.orderedSplits &&
-                  share.countSums() <= mostSplitSums / 4;
+  int64_t room =
+      product.allowsClusters && share.countSums() <= mostSplitSums / 4
+          ? target.ctasPerCluster
+          : 1;
   auto addSpreads = [&](Schedule each) {
     WarpCta cta(target, product, share, each);
     if (!cta.fitsRegisters || cta.slots < (target.hasRoles ? 2 : leastSlots))
       return;
-    each.isPersistent = target.hasRoles && each.residents == 1 &&
+    // The schedules of a cluster count on an SM for each CTA.
+    int64_t most = each.residents == 1 ? room : 1;
+    if (product.orderedSplits && target.hasClusters()) {
+      each.splits = product.orderedSplits;
+      most = std::min<int64_t>(most, each.splits);
+    } else {
+      most = countSplits(tiles, 1, std::min(most, product.depth / each.depth),
+                         multiprocessors);
+    }
+    each.isPersistent = target.hasRoles && each.residents * each.splits == 1 &&
                         product.extents.size() == 1 &&
                         takesSeveralWaves(tiles, 1, multiprocessors);
-    int64_t most = std::min<int64_t>(maySplit ? target.ctasPerCluster : 1,
-                                     product.depth / each.depth);
-    most =
-        each.residents > 1 ? 1 : countSplits(tiles, 1, most, multiprocessors);
     for (; each.splits <= most; each.splits *= 2)
       schedules.push_back(each);
   };

@@ -50,6 +50,13 @@ WarpCta::WarpCta(const Target &target, const Product &product,
 
   slotBytes =
       schedule.depth * (lhs.held * lhs.rowBytes + rhs.held * rhs.rowBytes);
+  // Blocked scales come in whole atoms, however few rows a tile has.
+  constexpr int64_t atomRows = 128;
+  for (const FactorShare &factor : {lhs, rhs})
+    if (target.mma.hasBlockScales && factor.isScaled && !product.isPacked)
+      slotBytes += 1.0 * schedule.depth * factor.count *
+                   std::max<int64_t>(atomRows - factor.held, 0) /
+                   (product.hasMxScales ? mxBlock : 16);
   // Sums change warps if they are transposed, or if shares are added.
   double scratch = 0;
   if (shares > 1 || lhs.axis != 0)

@@ -7,14 +7,14 @@ import pytest
 
 import quartile as qt
 from quartile import _arrays
-from quartile._runtime.backend import has_gpu
+from quartile._runtime import backend
 
 TARGETS = tuple(os.environ.get("QUARTILE_TEST_TARGETS", "sm_100a sm_90a").split())
 """Those of the tests that suit any target. `make test-slow` runs them on the others too."""
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not has_gpu():
+    if item.get_closest_marker("gpu") and not backend.has_gpu():
         pytest.skip("needs a GPU")
 
 
@@ -44,6 +44,7 @@ class Device:
 
     def __init__(self, name):
         self.name = name
+        self.target = backend.Gpu(0).target if name == "gpu" else name
 
     def put(self, value):
         if self.name != "gpu" or value is None or isinstance(value, float):

@@ -98,6 +98,8 @@ struct Target {
   bool hasFp4Conversions = false;
   bool hasFp8Conversions = true;
   bool hasMatrixStores = true;
+  /// Whether `min` and `max` can compare magnitudes.
+  bool hasSignlessExtremes = true;
   /// Whether atomics add bf16, and several words at once.
   bool hasWideAtomics = true;
   /// Whether warps can sleep on a barrier in memory, and trade registers.

@@ -61,7 +61,8 @@ def test_a_long_k_is_still_split(device, rng, kind):
     a, w = Rows(device, rng, (140, 4160), kind), Rows(device, rng, (64, 4160), "nvfp4").all()
     assert_invariant(device, lambda rows: qt.ops.gemm(a[rows], w, out_dtype="float32"))
     with qt.ops.batch_invariant():
-        assert qt.ops._dense._plan_gemm(a.all(), w, None, None, None).choose_tile().splits == 2
+        tile = qt.ops._dense._plan_gemm(a.all(), w, None, None, None).choose_tile()
+    assert tile.splits == (1 if device.target.startswith("sm_8") else 2)
 
 
 @pytest.mark.parametrize("kinds", [("bfloat16", "nvfp4"), ("float16", "mxfp4"), ("row", "mxfp4")])

@@ -170,6 +170,8 @@ def test_an_entry_of_a_list_is_loaded_by_tma_while_the_maps_fit(device, rng, len
         c = Framed(device, (64, 64))
         compiled = picking[(1,)](list(map(qt.view, a)), qt.view(b), qt.view(c.array), index)
         np.testing.assert_array_equal(c.read(), np.pad(x[index] @ y.T, ((0, 34 - index), (0, 0))))
+    if device.target.startswith("sm_8"):
+        return  # It has no TMA.
     assert any("too many views" in remark for remark in compiled.remarks) != by_tma
     assert len(json.loads(compiled.manifest)["tensor_maps"]) == 1 + by_tma * length
 

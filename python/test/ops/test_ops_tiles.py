@@ -87,7 +87,7 @@ def test_tiles_fit_the_tokens_on_hopper(tokens):
 
 
 def test_every_candidate_fills_the_rows_of_an_mma(target):
-    least = 64 if target == "sm_90a" else 128
+    least = 16 if cost.TARGETS[target].multiplies_by_warps else 64 if target == "sm_90a" else 128
     sides = (2, 20, 64, 100, 5000)
     for rows, columns, bits in itertools.product(sides, sides, [(4, 4), (16, 4), (16, 16, 16)]):
         for tile in _tiles.candidates(Work((Extent(1, rows, columns),), 4096, bits), target, 132):

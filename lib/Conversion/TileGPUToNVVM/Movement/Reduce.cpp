@@ -67,8 +67,7 @@ static Fragment combinePairs(Emitter &e, StringRef name, const Fragment &lhs,
   SmallVector<Value> words = lhs.getWords(e);
   for (auto [word, other] : llvm::zip(words, rhs.getWords(e))) {
     Value left = findSigned(word, pair), right = findSigned(other, pair);
-    // sm_80 lacks that form. Every GPU that converts FP8 has it.
-    bool dropsSigns = left && right && e.target.hasFp8Conversions;
+    bool dropsSigns = left && right && e.target.hasSignlessExtremes;
     word = e.ptx(name + (dropsSigns ? ".xorsign.abs" : "") +
                      (element.isF16() ? ".f16x2" : ".bf16x2") + " $0, $1, $2;",
                  bits,

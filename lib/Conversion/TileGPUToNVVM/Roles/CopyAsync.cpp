@@ -31,8 +31,20 @@ static Lowered lowerCopyAsync(Emitter &e, tilegpu::CopyAsyncOp op,
     return getOffset(element);
   });
 
+  auto getSource = [&](unsigned index) -> Value {
+    if (op.getStrides().empty())
+      return operands.getPtr()[index];
+    Value distance = e.i64(0), first = operands.getPtr().front();
+    for (auto [steps, stride] : llvm::zip_equal(
+             layout.getCoordinates(layout.apply(Dim::Register, index)),
+             operands.getStrides()))
+      distance = e.add(distance, e.mul(stride.front(), steps));
+    return LLVM::GEPOp::create(e, first.getType(), e.getI8Type(), first,
+                               distance);
+  };
+
   e.when(e.isFirstHolder(layout), [&] {
-    for (auto [index, source] : llvm::enumerate(operands.getPtr())) {
+    for (unsigned index : llvm::seq(layout.getSize(Dim::Register))) {
       uint32_t element = layout.apply(Dim::Register, index);
       if (element & withinCopy)
         continue;
@@ -41,7 +53,7 @@ static Lowered lowerCopyAsync(Emitter &e, tilegpu::CopyAsyncOp op,
       Value address = e.add(operands.getBuffer().front(),
                             e.bitXor(threadOffset, offset & threadBits));
       SmallVector<Value> inputs = {e.add(address, offset & ~threadBits),
-                                   source};
+                                   getSource(index)};
       // NVVM's op takes a size, which costs more to compute than a predicate.
       if (op.getMask())
         inputs.push_back(e.bitXor(operands.getMask()[index], e.i1(true)));

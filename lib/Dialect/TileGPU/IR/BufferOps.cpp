@@ -91,6 +91,8 @@ LogicalResult CopyAsyncOp::verify() {
   uint64_t width = getWidth();
   if (getMask() && getMask().getType() != tile::getMaskType(pointers))
     return emitOpError("needs a bit of its mask for each pointer");
+  if (!getStrides().empty() && getStrides().size() != shape.size())
+    return emitOpError("needs a stride for each axis, or none");
   if (shape.size() == 3 && buffer.getShape().size() == 2) {
     if (!element || !element.isInteger(8) ||
         pointers.getNumElements() != buffer.getFootprint() || getAxis() != 2 ||

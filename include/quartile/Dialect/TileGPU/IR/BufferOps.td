@@ -133,7 +133,7 @@ def TileGPU_StoreSharedOp : TileGPU_Op<"store_shared"> {
   let hasVerifier = 1;
 }
 
-def TileGPU_CopyAsyncOp : TileGPU_Op<"copy_async"> {
+def TileGPU_CopyAsyncOp : TileGPU_Op<"copy_async", [AttrSizedOperandSegments]> {
   let summary = "Start copying a tile from global to shared memory";
   let description = [{
     Each instruction moves `width` neighbours along `axis`, which must be in
@@ -143,6 +143,9 @@ def TileGPU_CopyAsyncOp : TileGPU_Op<"copy_async"> {
     Pointers with a third axis lead to the bytes of whole atoms, in the order of
     the buffer's memory.
 
+    `strides` are the bytes between neighbouring pointers along each axis, if
+    those are even. A thread then keeps only its first pointer in registers.
+
     ```mlir
     tilegpu.copy_async %p if %mask : tensor<64x64xi1, #r> into %b axis 1 width 8
         : tensor<64x64x!tile.ptr<f16>, #r>, !tilegpu.buffer<64x64xf16, #shared>
@@ -151,10 +154,10 @@ def TileGPU_CopyAsyncOp : TileGPU_Op<"copy_async"> {
   let arguments = (ins Arg<AnyStaticShapeTensor, "", [MemRead]>:$ptr,
                        Optional<StaticShapeTensorOf<[I1]>>:$mask,
                        Arg<TileGPU_SharedBuffer, "", [MemWrite]>:$buffer,
-                       I32Attr:$axis, I32Attr:$width);
+                       I32Attr:$axis, I32Attr:$width, Variadic<I64>:$strides);
   let assemblyFormat = [{
     $ptr (`if` $mask^ `:` type($mask))? `into` $buffer `axis` $axis `width` $width
-    attr-dict `:` type($ptr) `,` qualified(type($buffer))
+    (`strides` `[` $strides^ `]`)? attr-dict `:` type($ptr) `,` qualified(type($buffer))
   }];
   let hasVerifier = 1;
 }

@@ -33,7 +33,8 @@ bool tilegpu::hasRoomForSlots(func::FuncOp kernel, const Target &target,
 
 bool tilegpu::hasRoomForRings(func::FuncOp kernel, const Target &target,
                               ArrayRef<BufferType> buffers) {
-  constexpr uint64_t rolesWithScratch = 4;
+  // Where warps read their own factors, no other role computes one.
+  uint64_t rolesWithScratch = target.mma.needsFactorsInRegisters ? 2 : 4;
   uint64_t least = MemoryNeeds(kernel).shared.getSize(), secondSlots = 0;
   for (BufferType buffer : buffers)
     least += buffer.getPitch() + slotBarrierBytes;

@@ -80,6 +80,14 @@ void Addressing::confine(ArrayRef<int64_t> used) {
   }
 }
 
+SmallVector<Value> Addressing::getByteStrides() {
+  int64_t bytes =
+      llvm::divideCeil(getElementBitWidth(type.getElementType()), 8);
+  return llvm::map_to_vector(
+      ArrayRef(strides).take_back(shape.size()),
+      [&](Value stride) { return apply<arith::MulIOp>(stride, bytes); });
+}
+
 Value Addressing::getBlockedOffset(Value index, unsigned axis) {
   bool isRow = axis + 2 == extents.size();
   int64_t atom = isRow ? scaleAtomRows : scaleAtomColumns;

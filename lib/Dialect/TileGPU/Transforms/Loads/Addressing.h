@@ -31,6 +31,10 @@ public:
   /// Masks off all but the corner `used` of the tile.
   void confine(llvm::ArrayRef<int64_t> used);
 
+  /// The bytes between neighbouring pointers along each axis of the tile, in a
+  /// view without atoms.
+  llvm::SmallVector<mlir::Value> getByteStrides();
+
   mlir::Value pointers;
   mlir::Value mask;
   /// For packed FP4, `pointers` lead to the even values, which start at this

@@ -88,7 +88,7 @@ void Copy::makeAsync() {
   Value buffer = transposed ? transposeMatrix(builder, store.getBuffer())
                             : store.getBuffer();
   CopyAsyncOp::create(builder, load.getLoc(), load.getPtr(), load.getMask(),
-                      buffer, axis, width);
+                      buffer, axis, width, /*strides=*/ValueRange());
   store.erase();
   acquire.setAgent(Agent::Copy);
   commit.setAgent(Agent::Copy);

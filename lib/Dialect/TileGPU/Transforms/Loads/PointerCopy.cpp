@@ -61,5 +61,5 @@ std::optional<PointerCopy> PointerCopy::plan(Operation *op,
 
 void PointerCopy::fill(OpBuilder &builder, Value buffer, Value) {
   CopyAsyncOp::create(builder, load.getLoc(), load.getPtr(), load.getMask(),
-                      buffer, axis, width);
+                      buffer, axis, width, /*strides=*/ValueRange());
 }

@@ -148,7 +148,8 @@ void ViewCopy::fill(OpBuilder &builder, Value buffer, Value) {
   hoistNewOps();
   Addressing addressing(b, view, offsets, shape, loop);
   addressing.confine(used);
+  SmallVector<Value> strides = addressing.getByteStrides();
   hoistNewOps();
   CopyAsyncOp::create(b, addressing.pointers, addressing.mask, buffer, axis,
-                      width);
+                      width, strides);
 }

@@ -42,9 +42,8 @@ def _vector_tile(work: Work) -> Tile:
 def _sides(work: Work, extent: int, least: int, by_warps: bool) -> list[int]:
     whole = max(next_power_of_2(extent), _LEAST_SIDE)
     # Partial sums leave room for only a narrow tile.
-    sides = (32, *_SIDES) if work.has_partial_sums else _SIDES
-    if by_warps:
-        sides = (16, 32, *_SIDES)
+    short = [16, 32] if by_warps else [32] * work.has_partial_sums
+    sides = [*short, *_SIDES]
     return sorted({max(min(side, whole), least) for side in sides})
 
 

@@ -115,7 +115,7 @@ def test_copies_run_ahead_of_loops_of_any_length(rng, depth, stages):
     "options",
     [
         {"persistent": True},
-        {"persistent": True, "async_stores": True},
+        {"async_stores": False, "num_stages": 2},
         {"split_k": 3},
         {"num_ctas": 2},
         {"swap_operands": True},
@@ -130,7 +130,7 @@ def test_schedules(simulated, rng, options):
     ptx, has_roles = compiled.asm["ptx"], simulated.name == "sm_120a"
     assert "multicast" not in ptx and "cp.async.bulk.tensor.2d.shared::cluster" not in ptx
     assert ("barrier.cluster" in ptx) == (has_roles and bool({"split_k", "num_ctas"} & {*options}))
-    assert ("global.shared::cta" in ptx) == (has_roles and "async_stores" in options)
+    assert ("global.shared::cta" in ptx) == (has_roles and "persistent" in options)
     assert b"__cuda_syscall" not in compiled.asm["cubin"]
 
 

@@ -14,10 +14,26 @@
 
 #include "llvm/Support/MathExtras.h"
 
+#include <cmath>
+
 using namespace quartile;
 using namespace quartile::cost;
 
 static constexpr int64_t lanes = 32, schedulers = 4;
+
+/// What each thread of `warps` gets, once a load role has given up its own.
+static int64_t countRegisters(const Target &target, unsigned warps,
+                              unsigned residents) {
+  constexpr unsigned loaderWarps = 4, loaderRegisters = 24;
+  unsigned all = warps + (target.hasRoles ? loaderWarps : 0);
+  if (all * lanes * residents > target.threadsPerCta)
+    return 0;
+  unsigned pool = all * target.getRegistersPerThread(all * lanes * residents);
+  return target.hasRoles
+             ? llvm::alignDown((pool - loaderWarps * loaderRegisters) / warps,
+                               8)
+             : pool / warps;
+}
 
 WarpCta::WarpCta(const Target &target, const Product &product,
                  const Share &share, const Schedule &schedule) {
@@ -40,14 +56,6 @@ WarpCta::WarpCta(const Target &target, const Product &product,
   // Each block of a step may have sums of its own.
   sums = own[0] * own[1] * share.accumulators / lanes *
          (product.hasPartialSums ? 4 : 1);
-  constexpr int64_t mostSums = 128, otherRegisters = 88, loaderRegisters = 24;
-  int64_t threads = warps * lanes * schedule.residents;
-  int64_t loaders = target.hasRoles ? 4 * lanes * schedule.residents : 0;
-  fitsRegisters =
-      sums <= mostSums && threads + loaders <= target.threadsPerCta &&
-      threads * (sums + otherRegisters) + loaders * loaderRegisters <=
-          target.registersPerCta;
-
   slotBytes =
       schedule.depth * (lhs.held * lhs.rowBytes + rhs.held * rhs.rowBytes);
   // Blocked scales come in whole atoms, however few rows a tile has.
@@ -57,6 +65,17 @@ WarpCta::WarpCta(const Target &target, const Product &product,
       slotBytes += 1.0 * schedule.depth * factor.count *
                    std::max<int64_t>(atomRows - factor.held, 0) /
                    (product.hasMxScales ? mxBlock : 16);
+
+  // Beside the sums lie two steps of factors, what is being decoded, and the
+  // addresses and masks of a thread's own copies.
+  constexpr int64_t mostSums = 128, factors = 72, decoding = 32, perCopy = 3;
+  double copies = target.hasTma ? 0 : slotBytes / (warps * lanes * 16);
+  double registers = sums + factors + perCopy * std::ceil(copies) +
+                     decoding * ((lhs.decoded > 0) + (rhs.decoded > 0));
+  fitsRegisters =
+      sums <= mostSums &&
+      registers <= countRegisters(target, warps, schedule.residents);
+
   // Sums change warps if they are transposed, or if shares are added.
   double scratch = 0;
   if (shares > 1 || lhs.axis != 0)

@@ -82,7 +82,9 @@ class Operation:
 
     def _find_work(self) -> Work:
         with (
-            mock.patch.object(_plans.Plan, "choose_tile", autospec=True) as choose,
+            mock.patch.object(
+                _plans.Plan, "list_tiles", autospec=True, return_value=[mock.MagicMock()]
+            ) as choose,
             mock.patch.object(qt.JITFunction, "__getitem__"),
         ):
             self.run(self.weights)
@@ -90,7 +92,7 @@ class Operation:
 
 
 def choosing(tile: Tile) -> Any:
-    return mock.patch.object(_plans.Plan, "choose_tile", lambda _: tile)
+    return mock.patch.object(_plans.Plan, "list_tiles", lambda _: (tile,))
 
 
 def compile_tiles(setting: Setting, product: layers.Product) -> None:

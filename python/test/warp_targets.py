@@ -1,10 +1,11 @@
 """The targets whose warps multiply by themselves, and what their machine code must be like."""
 
 import contextlib
+import functools
 from unittest import mock
 
+import quartile as qt
 from quartile._native import cost
-from quartile._runtime.compiled import CompiledKernel
 
 WARP_TARGETS = [name for name, target in cost.TARGETS.items() if target.multiplies_by_warps]
 DISTINCT = ["sm_80", "sm_89", "sm_120a"]
@@ -20,13 +21,16 @@ def assert_assembles_cleanly(kernel):
 
 
 @contextlib.contextmanager
-def collect_kernels():
-    """Gives a list of the kernels that are compiled inside."""
-    kernels, create = [], CompiledKernel.__init__
+def checking_launches(*, only_compiles=False):
+    """Each kernel that is launched inside must assemble cleanly."""
+    index = qt.JITFunction.__getitem__
 
-    def record(kernel, *arguments, **options):
-        create(kernel, *arguments, **options)
-        kernels.append(kernel)
+    def launch(kernel, grid, *arguments, **options):
+        assert_assembles_cleanly(kernel.warmup(*arguments, grid=grid, **options))
+        if not only_compiles:
+            index(kernel, grid)(*arguments, **options)
 
-    with mock.patch.object(CompiledKernel, "__init__", record):
-        yield kernels
+    with mock.patch.object(
+        qt.JITFunction, "__getitem__", lambda kernel, grid: functools.partial(launch, kernel, grid)
+    ):
+        yield

@@ -96,6 +96,14 @@ class CompiledKernel:
         """32-bit words per thread that ptxas stores to local memory for want of registers."""
         return self.assemble().spilled_bytes // 4
 
+    @functools.cached_property
+    def _spills(self) -> bool:
+        """False if there is no ptxas to tell."""
+        try:
+            return self.n_spills > 0
+        except CompileError:
+            return False
+
     @property
     def _serializes_products(self) -> bool:
         """Whether ptxas, if it has run, made each `wgmma` wait for the one before."""

@@ -11,6 +11,8 @@ import numpy as np
 from .. import _arrays
 from .._arrays import Array
 from .._formats.tensor import dequantize
+from .._native import cost
+from .._runtime import backend
 from .._runtime.jit import JITFunction
 from .._tracing import traceable
 from ..errors import ArgumentError
@@ -19,7 +21,6 @@ from ._invariance import is_batch_invariant
 from ._operands import Matrix, Operand
 from ._overlap import check_disjoint
 from ._plans import Decoding, Plan, argument, make_plan, remembered
-from ._work import Work
 
 _COPIED_TILE = 32, 128
 _DECODED_ROWS = 1536
@@ -94,10 +95,13 @@ def _plan_dual(a: Matrix, b1: Matrix, b2: Matrix, out: Matrix | None, dtype: Any
     return _plan(factors, [], c, out is not None)
 
 
-def _redo_far_strips(work: Work, arguments: Sequence[object]) -> None:
+def _redo_far_strips(plan: Plan, arguments: Sequence[object]) -> None:
     # The width of a strip decides which columns are computed again, and so their last bits.
+    work, target = plan.work, backend.for_device(plan.device).target
     is_low = work.height <= _near_kernels.LOW_STRIP.rows and not is_batch_invariant()
     strip = _near_kernels.LOW_STRIP if is_low else _near_kernels.TALL_STRIP
+    if cost.TARGETS[target].multiplies_by_warps:
+        strip = _near_kernels.WARP_STRIP
     _near_kernels.redo_far_strips[(work.count_tiles(strip.rows, strip.columns),)](
         *arguments,
         strip,
@@ -120,10 +124,10 @@ def _run(kernel: JITFunction, plan: Plan, inputs: tuple[Any, ...], out: Matrix |
         tiles = plan.work.count_tiles(*_COPIED_TILE)
         _kernels.copy[(tiles,)](argument(sums), argument(c), *_COPIED_TILE)
         return c
-    tile, arguments = plan.choose_tile(), [*map(argument, (*inputs, c))]
-    kernel[(tile.copies,)](*arguments, *tile.constants, **tile.options)
+    arguments = [*map(argument, (*inputs, c))]
+    plan.launch(kernel, arguments)
     if plan.assumes_near_scales:
-        _redo_far_strips(plan.work, arguments)
+        _redo_far_strips(plan, arguments)
     return c
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .._math import cdiv, next_power_of_2
 from .._native import cost
 from . import _tiles
-from ._work import Extent, Work
+from ._work import Extent, Tile, Work
 
 _LEAST_ROWS = 8
 _MOST_STREAMED = 32
@@ -114,13 +114,17 @@ def _make_launch(
     return Launch(schedule, min(tiles, most_programs or tiles), options | ordered)
 
 
-def _choose_as_dense(product: Product, target: str, multiprocessors: int) -> Launch:
-    """The cost model's tile, for experts that all have the usual rows."""
+def _list_as_dense(product: Product, target: str, multiprocessors: int) -> tuple[Launch, ...]:
+    """The cost model's tiles, for experts that all have the usual rows."""
     # One row or column would get a tile for vectors, which has no room for a gate.
     even = Extent(product.busy_experts, max(product.usual_rows, 2), max(product.work.width, 2))
     allows_clusters = product.work.allows_clusters and not product.is_gathered
     work = product.work._replace(extents=(even,), allows_clusters=allows_clusters)
-    tile = _tiles.choose(work, target, multiprocessors)
+    tiles = _tiles.list_choices(work, target, multiprocessors)
+    return tuple(_launch_as_dense(product, tile, target, multiprocessors) for tile in tiles)
+
+
+def _launch_as_dense(product: Product, tile: Tile, target: str, multiprocessors: int) -> Launch:
     # Only the compiler's own loop over programs can overlap accumulators in tensor memory.
     takes_turns = (
         tile.is_persistent and tile.parts == 1 and not cost.TARGETS[target].has_block_scales
@@ -197,7 +201,7 @@ def list_launches(product: Product, target: str, multiprocessors: int) -> tuple[
     """The best first. Each later one needs fewer registers."""
     gpu = cost.TARGETS[target]
     if not product.decodes_only_packed_weights or gpu.has_block_scales or gpu.multiplies_by_warps:
-        return (_choose_as_dense(product, target, multiprocessors),)
+        return _list_as_dense(product, target, multiprocessors)
     heights = _list_heights(product)
     launches = [_launch_packed(product, each, multiprocessors) for each in heights]
     (height,) = heights[-1]

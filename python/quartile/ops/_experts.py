@@ -10,6 +10,7 @@ from .._arrays import Array
 from .._formats.quantization import quantize
 from .._formats.tensor import ScaledTensor, empty_scaled
 from .._math import cdiv, next_power_of_2
+from .._native import cost
 from .._runtime import backend
 from .._runtime.jit import JITFunction
 from .._tracing import traceable
@@ -39,9 +40,11 @@ class _Step(NamedTuple):
         if is_batch_invariant():
             product = product._replace(work=product.work._replace(ordered_splits=1))
         *wishes, launch = _expert_tiles.list_launches(product, place.target, place.multiprocessors)
+        by_warps = cost.TARGETS[place.target].multiplies_by_warps
         for wish in wishes:
-            # Only `ptxas` can tell whether a kernel with several heights has registers enough.
-            if not kernel.warmup(*arguments, wish.schedule, **wish.options)._serializes_products:
+            # Only `ptxas` can tell whether a kernel has registers enough.
+            compiled = kernel.warmup(*arguments, wish.schedule, **wish.options)
+            if not (compiled._spills if by_warps else compiled._serializes_products):
                 launch = wish
                 break
         kernel[(launch.programs,)](*arguments, launch.schedule, **launch.options)

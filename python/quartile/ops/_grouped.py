@@ -47,7 +47,6 @@ def grouped_gemm(
     if plan.work.extents:
         # An empty operand has no tensor map, and would cost the other groups theirs.
         live = [i for i, result in enumerate(plan.results) if 0 not in result.shape]
-        lists = ([argument(each[i]) for i in live] for each in (a_list, b_list, c_list))
-        tile = plan.choose_tile()
-        _kernels.grouped_gemm[(tile.copies,)](*lists, *tile.constants, **tile.options)
+        lists = [[argument(each[i]) for i in live] for each in (a_list, b_list, c_list)]
+        plan.launch(_kernels.grouped_gemm, lists)
     return c_list

@@ -34,6 +34,8 @@ class Strip(NamedTuple):
 
 
 LOW_STRIP, TALL_STRIP = Strip(16, 64, 16, 256, 4, 2), Strip(256, 128, 64, 128, 8, 1)
+WARP_STRIP = Strip(256, 64, 16, 128, 8, 1)
+"""Where each warp holds its factors in registers, and so both parts of the float16 one."""
 
 
 @jit

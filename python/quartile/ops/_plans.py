@@ -16,6 +16,7 @@ from .._arguments import View
 from .._formats.tensor import ScaledTensor
 from .._native import runtime
 from .._runtime import backend
+from .._runtime.jit import JITFunction
 from ..errors import LaunchError
 from ..language._packed_views import CODED, NARROW
 from . import _tiles
@@ -64,11 +65,23 @@ class Plan(NamedTuple):
     assumes_near_scales: bool = False
     """Whether `_near_kernels.py` has the product."""
 
-    def choose_tile(self) -> Tile:
+    def list_tiles(self) -> tuple[Tile, ...]:
         place, work = backend.for_device(self.device), self.work
         if is_batch_invariant():
             work = _tiles.order_sums(work, self.has_one_weight, place.multiprocessors)
-        return _tiles.choose(work, place.target, place.multiprocessors)
+        return _tiles.list_choices(work, place.target, place.multiprocessors)
+
+    def choose_tile(self) -> Tile:
+        return self.list_tiles()[0]
+
+    def launch(self, kernel: JITFunction, arguments: Sequence[object]) -> None:
+        """With the best tile that has registers enough."""
+        *wishes, tile = self.list_tiles()
+        for wish in wishes:
+            if not kernel.warmup(*arguments, *wish.constants, **wish.options)._spills:
+                tile = wish
+                break
+        kernel[(tile.copies,)](*arguments, *tile.constants, **tile.options)
 
 
 def make_plan(

@@ -20,6 +20,9 @@ _SIDES = (64, 128, 256)
 _FITTED_SIDES = (*range(8, 64, 8), *range(64, 257, 16))
 """Each is a kernel to compile, so their steps grow with them."""
 _LEAST_SIDE = 8
+_MOST_CHOICES = 6
+_OTHER_SUMS = 96 * 32
+"""A warp's other registers would hold about this many."""
 _STREAMED_ROWS = 4
 _LONG_ROW_STEPS = 16
 _WARP_DEPTH = 1024
@@ -118,6 +121,25 @@ def candidates(work: Work, target: str, multiprocessors: int) -> list[Tile]:
     return [_tile(work, each) for each in ranked]
 
 
+def _crowding(tile: Tile) -> float:
+    """The share of its registers that a thread needs, up to a factor."""
+    warps = tile.warps or 1
+    return (tile.rows * tile.columns / warps + _OTHER_SUMS) * max(warps * tile.residents, 8)
+
+
 @functools.lru_cache(maxsize=4096)
+def list_choices(work: Work, target: str, multiprocessors: int) -> tuple[Tile, ...]:
+    """The best tile, and then any to fall back on, each less short of registers than the last.
+
+    Where warps hold their factors too, only `ptxas` can tell whether those suffice.
+    """
+    best, *others = candidates(work, target, multiprocessors)
+    choices = [best]
+    for tile in others if cost.TARGETS[target].multiplies_by_warps else ():
+        if _crowding(tile) < 0.9 * _crowding(choices[-1]) and len(choices) < _MOST_CHOICES:
+            choices.append(tile)
+    return tuple(choices)
+
+
 def choose(work: Work, target: str, multiprocessors: int) -> Tile:
-    return candidates(work, target, multiprocessors)[0]
+    return list_choices(work, target, multiprocessors)[0]

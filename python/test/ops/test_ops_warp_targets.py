@@ -1,25 +1,19 @@
 """Every op of the library on every target of `mma.sync`, and its kernels for real layers."""
 
-import functools
-from unittest import mock
-
 import ml_dtypes
 import numpy as np
 import pytest
 from conftest import Device
 from ops_support import HALVES, PAIRS, assert_product, make
-from warp_targets import DISTINCT, WARP_TARGETS, assert_assembles_cleanly, collect_kernels
+from warp_targets import DISTINCT, WARP_TARGETS, checking_launches
 
 import quartile as qt
 
 
 @pytest.fixture(params=WARP_TARGETS)
 def simulated(request):
-    """Afterwards, the kernels that were compiled go to ptxas."""
-    with qt.simulate(request.param), collect_kernels() as kernels:
+    with qt.simulate(request.param), checking_launches():
         yield Device(request.param)
-    for kernel in kernels:
-        assert_assembles_cleanly(kernel)
 
 
 def silu(x):
@@ -78,15 +72,8 @@ def unwritten(kind, *shape, packs=False):
 
 @pytest.fixture
 def compiling_only():
-    """Launches only compile and assemble, since real layers are too large to simulate."""
-
-    def check(kernel, grid, *arguments, **options):
-        assert_assembles_cleanly(kernel.warmup(*arguments, grid=grid, **options))
-
-    def index(kernel, grid):
-        return functools.partial(check, kernel, grid)
-
-    with mock.patch.object(qt.JITFunction, "__getitem__", index):
+    """Real layers are too large to simulate."""
+    with checking_launches(only_compiles=True):
         yield
 
 

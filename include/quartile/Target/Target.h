@@ -98,7 +98,7 @@ struct Target {
   bool hasFp4Conversions = false;
   bool hasFp8Conversions = true;
   bool hasMatrixStores = true;
-  /// Whether `min` and `max` can compare magnitudes.
+  /// Whether `min` and `max` can ignore the signs of their operands.
   bool hasSignlessExtremes = true;
   /// Whether atomics add bf16, and several words at once.
   bool hasWideAtomics = true;

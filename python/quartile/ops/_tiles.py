@@ -20,7 +20,7 @@ _SIDES = (64, 128, 256)
 _FITTED_SIDES = (*range(8, 64, 8), *range(64, 257, 16))
 """Each is a kernel to compile, so their steps grow with them."""
 _LEAST_SIDE = 8
-_MOST_CHOICES = 6
+_MOST_CHOICES = 8
 _OTHER_SUMS = 96 * 32
 """A warp's other registers would hold about this many."""
 _STREAMED_ROWS = 4

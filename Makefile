@@ -64,6 +64,8 @@ test-slow: peers $(VENV)/.group-writers
 	FORCE_BUILD=1 SKIP_CUDA_BUILD=1 \
 	  $(PIP) install --no-compile --no-deps --no-build-isolation --group fouroversix
 	$(VENV)/bin/pytest -m slow
+	QUARTILE_TEST_TARGETS='sm_80 sm_86 sm_89 sm_120a sm_120f sm_121a' \
+	  $(VENV)/bin/pytest -n auto python/test/ops
 
 peers: build $(VENV)/.group-test $(PEERS)/.installed
 	$(PIP) install --no-compile --no-deps --group cutlass

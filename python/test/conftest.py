@@ -10,7 +10,7 @@ from quartile import _arrays
 from quartile._runtime import backend
 
 TARGETS = tuple(os.environ.get("QUARTILE_TEST_TARGETS", "sm_100a sm_90a").split())
-"""Those of the tests that suit any target. `make test-slow` runs them on the others too."""
+"""Those of the tests that suit any target. `make test-slow` runs the library's on all."""
 
 
 def pytest_runtest_setup(item):

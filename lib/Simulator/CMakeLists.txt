@@ -2,6 +2,17 @@ find_package(Threads REQUIRED)
 
 quartile_library(QuartileSimulator
   Checks.cpp
+  Clock/Clock.cpp
+  Clock/DataFlow.cpp
+  Clock/MemorySystem.cpp
+  Clock/Multiprocessor.cpp
+  Clock/Occupancy.cpp
+  Clock/Operation.cpp
+  Clock/Peepholes.cpp
+  Clock/Replay.cpp
+  Clock/Schedule.cpp
+  Clock/Timeline.cpp
+  Clock/Waves.cpp
   Decode/Decoder.cpp
   Decode/SpecialRegisters.cpp
   Decode/Symbols.cpp
@@ -40,6 +51,7 @@ quartile_library(QuartileSimulator
   Machine/MBarrier.cpp
   Machine/Meter.cpp
   Machine/Profiler.cpp
+  Machine/Recorder.cpp
   Machine/Registers.cpp
   Machine/SharedMemory.cpp
   Machine/Target.cpp

@@ -92,10 +92,11 @@ void verifyGeometry(const Program &program, const LaunchOptions &options) {
 /// Runs a grid on a number of host threads.
 class Launch {
 public:
-  Launch(const Program &program, const LaunchOptions &options)
-      : grid(program, options, getClusterShape(program, options)) {
+  Launch(const std::shared_ptr<const Program> &program,
+         const LaunchOptions &options)
+      : grid(*program, options, getClusterShape(*program, options)) {
     if (options.console.report)
-      profiler.emplace(grid);
+      profiler.emplace(grid, program);
   }
 
   llvm::Error run();
@@ -216,11 +217,18 @@ llvm::Error Launch::run() {
 
 } // namespace
 
+std::pair<unsigned, unsigned> getSmsAndSharedBytes(llvm::StringRef target) {
+  Capacities capacities = getCapacities(target);
+  return {capacities.multiprocessors, capacities.sharedBytes};
+}
+
 llvm::Expected<Kernel> Kernel::load(llvm::StringRef ptx,
                                     llvm::StringRef entry) {
   try {
-    return Kernel(
-        std::make_shared<Program>(loadProgram(syntax::parse(ptx), entry)));
+    auto program =
+        std::make_shared<Program>(loadProgram(syntax::parse(ptx), entry));
+    program->text = ptx;
+    return Kernel(std::move(program));
   } catch (const Fault &fault) {
     return llvm::createStringError(describe(fault));
   }
@@ -246,7 +254,7 @@ llvm::Error Kernel::checkGeometry(const LaunchOptions &options) const {
 llvm::Error Kernel::launch(const LaunchOptions &options) const {
   if (llvm::Error error = checkGeometry(options))
     return error;
-  return Launch(*program, options).run();
+  return Launch(program, options).run();
 }
 
 } // namespace quartile::sim

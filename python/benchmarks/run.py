@@ -118,7 +118,7 @@ def run(options: argparse.Namespace, scratch: Path) -> int:
     except supervisor.ChildFailed as error:
         sys.exit(f"Cannot query the GPU: {error}")
     if card is None:
-        sys.exit("The benchmarks need a GPU: the simulator has no clock.")
+        sys.exit("The benchmarks need a GPU.")
     name, target, multiprocessors = card
     humming = humming_layers.find_version()
     setting = Setting(

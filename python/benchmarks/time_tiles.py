@@ -171,7 +171,7 @@ def main() -> None:
     context = multiprocessing.get_context("fork")
     with context.Pool(max(context.cpu_count() - 1, 1)) as pool, options.timings.open("w") as file:
         if (card := gpu.describe()) is None:
-            sys.exit("Timing needs a GPU: the simulator has no clock.")
+            sys.exit("Timing needs a GPU.")
         setting = Setting(card[1], options.timings.parent, card[2])
         compiled = pool.imap(functools.partial(compile_tiles, setting), [p for _, p in products])
         idle = microseconds([lambda: None] * 200)

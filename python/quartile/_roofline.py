@@ -34,15 +34,17 @@ def estimate(
     shared_bytes: float,
     flops: Mapping[str, float],
     busy_sms: float,
+    mma_cycles: float = 0,
 ) -> Estimate:
     """The time that the slowest resource needs for a whole launch, without any fixed cost.
 
-    `shared_bytes` includes what TMA writes and what MMAs read. The keys of `flops` are the
-    kinds that the tensor cores execute, so FP4 decoded on Hopper counts as "f16".
+    `shared_bytes` includes what MMAs read. The keys of `flops` are the kinds that the tensor
+    cores execute, so FP4 decoded on Hopper counts as "f16". Narrow MMAs take longer than their
+    FLOPs say: `mma_cycles`, summed over the SMs.
     """
     gpu = GPUS[target]
     cycles = sum(
         count / gpu.get_flops_per_cycle(_ELEMENT_BITS[kind]) for kind, count in flops.items()
     )
-    seconds = cost.find_roofline(gpu, dram_bytes, shared_bytes, cycles, busy_sms)
+    seconds = cost.find_roofline(gpu, dram_bytes, shared_bytes, max(cycles, mma_cycles), busy_sms)
     return max(map(Estimate, seconds, ("DRAM", "shared memory", "tensor cores")))

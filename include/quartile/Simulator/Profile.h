@@ -10,9 +10,12 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 
 namespace quartile::sim {
+
+struct Recording;
 
 /// The work of one CTA.
 struct Counters {
@@ -22,12 +25,16 @@ struct Counters {
   uint64_t globalWrittenBytes = 0;
   uint64_t sharedReadBytes = 0;
   uint64_t sharedWrittenBytes = 0;
+  /// The part of those that bulk copies bring from global memory.
+  uint64_t copiedBytes = 0;
   /// Passes through the banks, the conflicts among them.
   uint64_t sharedWavefronts = 0;
   uint64_t bankConflicts = 0;
   /// By the width of the operands: 32, 16, 8 and 4 bits.
   std::array<uint64_t, 4> mmas = {};
   std::array<uint64_t, 4> flops = {};
+  /// For which wgmma and tcgen05.mma hold the tensor cores.
+  uint64_t mmaCycles = 0;
 };
 
 struct Profile {
@@ -43,6 +50,8 @@ struct Profile {
   /// What the launch's arrays span together.
   uint64_t arrayBytes = 0;
   std::map<std::string, uint64_t> conflictsByLine;
+  /// For the clock, if the launch asked for it.
+  std::shared_ptr<Recording> recording;
 };
 
 } // namespace quartile::sim

@@ -55,6 +55,8 @@ struct Console {
   /// If set, the launch counts its work. Called on the launching thread, once
   /// the launch has succeeded.
   std::function<void(const Profile &)> report;
+  /// Whether that profile is to have a recording.
+  bool records = false;
 };
 
 struct LaunchOptions {
@@ -84,6 +86,9 @@ struct LaunchOptions {
   unsigned threads = 0;
   Console console;
 };
+
+/// The SMs of one well-known GPU with this target, and a CTA's shared memory.
+std::pair<unsigned, unsigned> getSmsAndSharedBytes(llvm::StringRef target);
 
 /// One decoded entry of a PTX module. Launches do not change it.
 class Kernel {

@@ -77,6 +77,7 @@ static void commitCopies(Warp &warp, LaneMask) {
 
 static Action waitForCopies(uint64_t keep) {
   return [keep](Warp &warp, LaneMask) {
+    warp.record(Event::Kind::Retire, keep);
     OperationQueue &queue = warp.getQueue(Engine::AsyncCopy);
     warp.complete(queue, queue.retire(keep));
   };
@@ -101,7 +102,9 @@ static Action decodeArriveAfterCopies(Decoder &decoder) {
     OperationQueue &queue = warp.getQueue(Engine::AsyncCopy);
     VectorClock clock = warp.release();
     clock[queue.agent].done = queue.issued;
+    Recorder::Ticket ticket = warp.promise(warp.cta);
     warp.cluster.defer({warp.getSite(), queue.agent, queue.issued, [=] {
+                          barriers.front()->redeem(ticket);
                           for (MBarrier *barrier : barriers)
                             barrier->signal(clock);
                         }});
@@ -113,18 +116,20 @@ static void deliverLater(Warp &warp, SharedLocation to, SharedLocation barrier,
                          const Payload::Buffer &data,
                          const Payload::Buffer &poison, unsigned size) {
   Site site = warp.getSite();
-  warp.cluster.defer({site, std::nullopt, 0, [=, clock = warp.release()] {
-                        MBarrier &counter = barrier.getMBarrier();
-                        if (!counter.acceptsSignal(clock))
-                          return;
-                        Accessor accessor =
-                            counter.getCopyAccessor(site, clock);
-                        accessor.engine = Engine::AsyncStore;
-                        to.cta->shared.write(to.offset, size, data.data(),
-                                             poison.data(), accessor);
-                        counter.publish(clock);
-                        counter.addBytes(-int64_t(size));
-                      }});
+  warp.cluster.defer(
+      {site, std::nullopt, 0,
+       [=, clock = warp.release(), ticket = warp.promise(*to.cta, size)] {
+         MBarrier &counter = barrier.getMBarrier();
+         if (!counter.acceptsSignal(clock))
+           return;
+         Accessor accessor = counter.getCopyAccessor(site, clock);
+         accessor.engine = Engine::AsyncStore;
+         to.cta->shared.write(to.offset, size, data.data(), poison.data(),
+                              accessor);
+         counter.publish(clock);
+         counter.redeem(ticket);
+         counter.addBytes(-int64_t(size));
+       }});
 }
 
 Action decodeAsyncStore(Decoder &decoder) {
@@ -153,6 +158,22 @@ Action decodeAsyncStore(Decoder &decoder) {
   };
 }
 
+/// A cluster may take all the others, since few run at once here. For the clock
+/// it takes only its share, as it would on a GPU.
+static std::optional<uint64_t> takeOverCluster(Warp &warp) {
+  Grid &grid = warp.cluster.grid;
+  if (!warp.recorder)
+    return grid.claimCluster();
+  uint64_t share =
+      llvm::divideCeil(getVolume(grid.options.grid),
+                       grid.program.target.capacities.multiprocessors);
+  if (warp.recorder->takenOver + 1 >= share)
+    return std::nullopt;
+  std::optional<uint64_t> index = grid.claimCluster();
+  warp.recorder->takenOver += index.has_value();
+  return index;
+}
+
 /// A response is the first CTA's id, then a word that says whether it is valid.
 static Action decodeTryCancel(Decoder &decoder) {
   decoder.require(Feature::Blackwell);
@@ -166,7 +187,7 @@ static Action decodeTryCancel(Decoder &decoder) {
   return [=](Warp &warp, LaneMask lanes) {
     for (unsigned lane : EachLane(lanes)) {
       Payload::Buffer data = {};
-      if (std::optional<uint64_t> index = warp.cluster.grid.claimCluster()) {
+      if (std::optional<uint64_t> index = takeOverCluster(warp)) {
         Dim3 id = warp.cluster.grid.getCtaId(*index, 0);
         std::memcpy(data.data(), id.data(), sizeof(id));
         data[sizeof(id)] = 1;

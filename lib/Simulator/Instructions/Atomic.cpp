@@ -154,7 +154,12 @@ static Action decodeAtomic(Decoder &decoder) {
   };
 }
 
+static void recordFence(Warp &warp, LaneMask) {
+  warp.record(Event::Kind::Fence);
+}
+
 static void fenceAsyncProxy(Warp &warp, LaneMask) {
+  warp.record(Event::Kind::Fence);
   for (unsigned agent = 0; agent < warp.clock.size(); ++agent)
     if (warp.cluster.getEngine(agent) <= Engine::BulkLoad)
       warp.clock[agent].fenced = warp.clock[agent].done;
@@ -164,7 +169,7 @@ static void fenceAsyncProxy(Warp &warp, LaneMask) {
 static Action decodeProxyFence(Decoder &decoder) {
   decoder.require(Feature::Hopper);
   if (decoder.accept("async"))
-    return decoder.space() == Space::Global ? doNothing : fenceAsyncProxy;
+    return decoder.space() == Space::Global ? recordFence : fenceAsyncProxy;
 
   // Tensor maps are not cached here, so there is nothing to flush.
   decoder.expect("tensormap::generic");
@@ -173,7 +178,7 @@ static Action decodeProxyFence(Decoder &decoder) {
     decoder.address(Space::Generic);
     decoder.immediate();
   }
-  return doNothing;
+  return recordFence;
 }
 
 static Action decodeFence(Decoder &decoder) {
@@ -186,6 +191,7 @@ static Action decodeFence(Decoder &decoder) {
   if (decoder.expectOneOf({"cluster", "cta", "gpu", "gl", "sys"}) == 0)
     decoder.require(Feature::Hopper);
   return [=](Warp &warp, LaneMask) {
+    warp.record(Event::Kind::Fence);
     std::atomic_thread_fence(std::memory_order_seq_cst);
     if (acquires)
       warp.clock.join(warp.relaxedClock);

@@ -95,6 +95,12 @@ static Action decodeNamedBarrier(Decoder &decoder) {
     std::optional<uint64_t> threads;
     if (count)
       threads = warp.regs.getUniform(*count, lanes, "a barrier's count");
+    if (Recorder *recorder = warp.recorder) {
+      recorder->noteSignal(warp.getSite(), warp.cta.rank,
+                           {&barrier, barrier.phase});
+      if (kind != Arrive)
+        recorder->noteWait(warp.getSite(), {&barrier, barrier.phase});
+    }
     arrive(warp, barrier, threads);
     if (kind == Arrive)
       return;
@@ -122,6 +128,8 @@ static void waitForCluster(Warp &warp, LaneMask) {
     fail(Check::BarrierState,
          "the warp waits at the cluster barrier without having arrived");
   Rendezvous &barrier = warp.cluster.barrier;
+  if (warp.recorder)
+    warp.recorder->noteWait(warp.getSite(), {&barrier, *warp.clusterPhase});
   warp.wait({[&] {
                if (warp.clusterPhase == barrier.phase)
                  return false;
@@ -150,6 +158,11 @@ static Action decodeClusterBarrier(Decoder &decoder) {
            "the warp arrives at the cluster barrier twice without waiting");
     Rendezvous &barrier = warp.cluster.barrier;
     warp.clusterPhase = barrier.phase;
+    // The signal has to reach the other CTAs.
+    if (warp.recorder)
+      warp.recorder->noteSignal(warp.getSite(),
+                                (warp.cta.rank + 1) % warp.cluster.ctas.size(),
+                                {&barrier, barrier.phase});
     barrier.open->clock.join(releaseTo(warp, isRelaxed));
     barrier.open->clock[warp.cta.startAgent].done = 1;
     ++barrier.arrivedWarps;

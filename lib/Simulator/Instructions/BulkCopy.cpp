@@ -108,13 +108,16 @@ void deferLoad(Warp &warp, Destination destination, uint64_t bytes,
                Write write) {
   Site site = warp.getSite();
   warp.cluster.defer(
-      {site, std::nullopt, 0, [=, clock = warp.clock] {
+      {site, std::nullopt, 0,
+       [=, clock = warp.clock,
+        ticket = warp.promise(*destination.data.cta, bytes)] {
          MBarrier &barrier = destination.barrier.getMBarrier();
          if (!barrier.acceptsSignal(clock))
            fail(Check::BarrierState,
                 "a copy completes on an mbarrier that has been invalidated");
          write(barrier.getCopyAccessor(site, clock));
          barrier.follow(clock);
+         barrier.redeem(ticket);
          barrier.addBytes(-static_cast<int64_t>(bytes));
        }});
 }
@@ -145,7 +148,7 @@ Action decodeLoad(Decoder &decoder, GlobalOperand from, Space space) {
     for (unsigned lane : EachLane(lanes)) {
       Transfer transfer = from.evaluate(warp, lane);
       if (warp.cta.meter)
-        transfer.countGlobal(*warp.cta.meter, /*isWrite=*/false);
+        transfer.countGlobal(warp, /*isWrite=*/false);
       Destination named{
           locateShared(warp, to, lane, transfer.getSharedAlignment()),
           locateShared(warp, barrier, lane, 8)};
@@ -228,11 +231,14 @@ Action decodeStore(Decoder &decoder, GlobalOperand to,
     warp.checkEarlierGridsEnded();
     for (unsigned lane : EachLane(lanes)) {
       Transfer transfer = to.evaluate(warp, lane);
-      if (Meter *meter = warp.cta.meter.get()) {
+      // CUTLASS has a whole warp ask for the same store, which is made once.
+      bool repeats = warp.cta.meter && lane != firstLane(lanes) && !reduction &&
+                     transfer.startsLike(to.evaluate(warp, firstLane(lanes)));
+      if (Meter *meter = warp.cta.meter.get(); meter && !repeats) {
         transfer.countShared(*meter, /*isWrite=*/false);
         if (reduction)
-          transfer.countGlobal(*meter, /*isWrite=*/false);
-        transfer.countGlobal(*meter, /*isWrite=*/true);
+          transfer.countGlobal(warp, /*isWrite=*/false);
+        transfer.countGlobal(warp, /*isWrite=*/true);
       }
       SharedLocation source =
           locateShared(warp, from, lane, transfer.getSharedAlignment());
@@ -303,6 +309,7 @@ Action decodeWait(Decoder &decoder) {
   decoder.require(Feature::Hopper);
   decoder.accept("read");
   return [keep = decoder.immediate()](Warp &warp, LaneMask lanes) {
+    warp.record(Event::Kind::Retire, keep);
     for (unsigned lane : EachLane(lanes))
       if (OperationQueue *queue = warp.findQueue(Engine::BulkStore, lane))
         warp.complete(*queue, queue->retire(keep));

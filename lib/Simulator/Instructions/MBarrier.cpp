@@ -62,12 +62,16 @@ static Action decodeArrive(Decoder &decoder, bool drops) {
       barriers[lane]->touch(warp.getAccessor());
     }
     VectorClock released = releaseTo(warp, isRelaxed);
+    std::optional<Phase> recorded;
     const MBarrier *previous = nullptr;
     for (unsigned lane : EachLane(lanes)) {
       MBarrier &barrier = *barriers[lane];
       uint64_t count = warp.regs.getDefined(amount, lane, "a count");
       if (std::exchange(previous, &barrier) != &barrier)
         barrier.publish(released);
+      if (warp.recorder && std::exchange(recorded, barrier.getOpenPhase()) !=
+                               barrier.getOpenPhase())
+        barrier.redeem(warp.promise(barrier.getCta()));
       warp.regs.set(state, lane, {barrier.getPhase()});
       if (expectsBytes)
         barrier.addBytes(static_cast<int64_t>(std::exchange(count, 1)));
@@ -87,8 +91,10 @@ static Action decodeByteCount(Decoder &decoder, int sign) {
     for (unsigned lane : EachLane(lanes)) {
       MBarrier &barrier = locateShared(warp, address, lane, 8).getMBarrier();
       barrier.touch(warp.getAccessor());
-      if (sign < 0)
+      if (sign < 0) {
         barrier.publish(warp.release());
+        barrier.redeem(warp.promise(barrier.getCta()));
+      }
       barrier.addBytes(sign * static_cast<int64_t>(warp.regs.getDefined(
                                   count, lane, "a count")));
     }
@@ -118,6 +124,12 @@ bool answer(Warp &warp, const PhaseWaits &waits, Reg result) {
           .join(wait.barrier->observe(warp.getAccessor()));
     warp.regs.fill(result, wait.lanes, succeeds);
     anySucceeds |= succeeds;
+  }
+  if (warp.recorder) {
+    warp.recorder->noteAttempt(warp.getSite(), anySucceeds);
+    for (const PhaseWait &wait : waits)
+      if (wait.barrier->hasCompleted(wait.parity))
+        warp.recorder->noteWait(warp.getSite(), wait.barrier->getLastPhase());
   }
   warp.lastWaitFailed = !anySucceeds;
   return anySucceeds;

@@ -3,6 +3,7 @@
 #include "Instructions/MatrixOperand.h"
 #include "Instructions/Tcgen05.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/Endian.h"
 
 namespace quartile::sim {
@@ -90,6 +91,10 @@ static Action decodeAlloc(Decoder &decoder) {
         warp.cta.getTensorMemory().allocate(columns, warp.getSite()));
     location.cta->shared.write(location.offset, 4, address.data(), nullptr,
                                warp.getAccessor());
+    warp.record(Event::Kind::Fence);
+    if (warp.recorder)
+      warp.recorder->tensorColumns =
+          std::max<unsigned>(warp.recorder->tensorColumns, columns);
     meetPeer(warp, ctaGroup);
   };
 }
@@ -267,6 +272,7 @@ static Action decodeWait(Decoder &decoder, Engine engine) {
   decoder.require(Feature::Tcgen05);
   decoder.expectAligned();
   return [engine](Warp &warp, LaneMask) {
+    warp.record(Event::Kind::Retire);
     const OperationQueue &queue = warp.getQueue(engine);
     warp.complete(queue, queue.issued);
   };
@@ -300,6 +306,11 @@ unsigned getSourceRow(CopyShape shape, unsigned lane) {
   }
 }
 
+unsigned getSourceBytes(CopyShape shape) {
+  return (shape == CopyShape::Rows128Wide ? 32 : 16) *
+         (getSourceRow(shape, TensorMemory::laneCount - 1) + 1);
+}
+
 void copy(Cta &cta, CopyShape shape, TensorAddress to,
           const MatrixDescriptor &from, const Accessor &accessor) {
   constexpr unsigned laneCount = TensorMemory::laneCount;
@@ -307,8 +318,7 @@ void copy(Cta &cta, CopyShape shape, TensorAddress to,
   TensorMemory::Cells cells = cta.getTensorMemory().access(
       to, laneCount, bytes / 4, Mode::Write, accessor);
   if (cta.meter)
-    cta.meter->countShared(uint64_t(bytes) *
-                               (getSourceRow(shape, laneCount - 1) + 1),
+    cta.meter->countShared(getSourceBytes(shape),
                            /*isWrite=*/false);
   for (unsigned byte = 0; byte < bytes; byte += 16) {
     std::array<Bytes, laneCount> rows = {};
@@ -348,6 +358,9 @@ static Action decodeCopy(Decoder &decoder) {
       if (from.hasWideAtoms)
         fail(Check::Descriptor,
              "illegal descriptor: tcgen05.cp has no swizzle mode 1");
+      // Assumed: the pipe is held only while shared memory is read.
+      unsigned cycles = getSourceBytes(shape) / lineBytes;
+      warp.record(Event::Kind::TensorWork, cycles, cycles);
       issueToPipe(
           warp, lane,
           [=, ctas = getCtaGroup(warp, ctaGroup)](const Accessor &accessor) {
@@ -388,12 +401,18 @@ static Action decodeCommit(Decoder &decoder) {
       for (SharedLocation target : targets)
         if (target.cta != &warp.cta)
           target.cta->noteRemoteCommit(commit);
+      auto tickets =
+          llvm::map_to_vector<2>(targets, [&](SharedLocation target) {
+            return warp.promise(*target.cta);
+          });
       VectorClock clock = warp.release();
       clock[commit.agent].done = commit.time;
       warp.cluster.defer(
           {warp.getSite(), Cluster::getPipeStream(warp.cta), 0, [=] {
-             for (SharedLocation target : targets)
+             for (auto [target, ticket] : llvm::zip(targets, tickets)) {
+               target.getMBarrier().redeem(ticket);
                target.getMBarrier().signal(clock);
+             }
            }});
     }
   };

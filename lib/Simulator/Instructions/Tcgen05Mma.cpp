@@ -25,6 +25,9 @@ struct Mma {
   void gatherA(Cta &cta, MatrixOperand &a, const Accessor &accessor) const;
   bool reusesA() const { return collectorUse >= CollectorUse::Use; }
   void collect(Cta &cta, const MatrixOperand &a, Site site) const;
+  /// Those of A and B that each CTA reads from its shared memory.
+  unsigned getSharedRows() const;
+  unsigned getCycles() const;
   void count(Cta &cta, Site site) const;
   void scale(Cta &cta, MatrixOperand &operand, TensorAddress address,
              unsigned firstByte, const Accessor &accessor) const;
@@ -110,14 +113,32 @@ void Mma::collect(Cta &cta, const MatrixOperand &a, Site site) const {
     collector.reset();
 }
 
+unsigned Mma::getSharedRows() const {
+  bool readsA = std::holds_alternative<MatrixDescriptor>(aSource) && !reusesA();
+  return (descriptor.n / form.ctaGroup) + (readsA ? getRowsPerCta() : 0);
+}
+
+/// How long the MMA holds the pipe, as SemiAnalysis and FlashGPU-Sim measured
+/// on a B200. It is the same for every kind. Shared memory gives four rows in a
+/// cycle, so a narrow N does not make an MMA cheap.
+unsigned Mma::getCycles() const {
+  bool isPair = form.ctaGroup == 2;
+  unsigned multiplying = descriptor.n / (isPair && descriptor.m == 128 ? 4 : 2);
+  if (getSharedRows() * form.ctaGroup == descriptor.n)
+    return std::max(multiplying, 12U);
+  unsigned reading = getSharedRows() / 4;
+  if (getRowsPerCta() == laneCount)
+    return std::max({multiplying, reading + (isPair ? 3 : 0), 39U});
+  return std::max(multiplying, reading + isPair);
+}
+
 void Mma::count(Cta &cta, Site site) const {
   unsigned depth = getDepth(descriptor.a.format);
   bool isIssuer = site.warp / cta.warps.size() == cta.rank;
   cta.meter->countMma(getRowsPerCta(), descriptor.n, depth, depth, isIssuer);
-  uint64_t rows = descriptor.n / form.ctaGroup;
-  if (std::holds_alternative<MatrixDescriptor>(aSource) && !reusesA())
-    rows += getRowsPerCta();
-  cta.meter->countShared(rows * MatrixOperand::rowBytes, /*isWrite=*/false);
+  cta.meter->counters.mmaCycles += getCycles();
+  cta.meter->countShared(getSharedRows() * MatrixOperand::rowBytes,
+                         /*isWrite=*/false);
 }
 
 void Mma::scale(Cta &cta, MatrixOperand &operand, TensorAddress address,
@@ -252,8 +273,12 @@ public:
   explicit MmaInstruction(Decoder &decoder);
 
   void operator()(Warp &warp, LaneMask lanes) const {
-    for (unsigned lane : EachLane(lanes))
-      issueToPipe(warp, lane, evaluate(warp, lane));
+    for (unsigned lane : EachLane(lanes)) {
+      Mma mma = evaluate(warp, lane);
+      warp.record(Event::Kind::TensorWork, mma.getCycles(),
+                  mma.getSharedRows() / 4);
+      issueToPipe(warp, lane, std::move(mma));
+    }
   }
 
 private:

@@ -124,6 +124,7 @@ Action decodeCopyWithFence(Decoder &decoder) {
   if (decoder.immediate() != sizeof(TensorMap))
     fail("a tensor map has 128 bytes");
   return [=](Warp &warp, LaneMask lanes) {
+    warp.record(Event::Kind::Fence);
     store(warp, firstLane(lanes), to, load(warp, firstLane(lanes), from));
   };
 }

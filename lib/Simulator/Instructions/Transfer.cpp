@@ -92,10 +92,24 @@ uint32_t Transfer::getSharedOffset(uint32_t base, uint32_t row,
                            : swizzle(linear, map->getSwizzleBytes());
 }
 
-void Transfer::countGlobal(Meter &meter, bool isWrite) const {
-  for (uint32_t index = 0; index < rowCount; ++index)
-    if (Row row = getRow(index); row.begin < row.end)
-      meter.countGlobal(row.address + row.begin, row.end - row.begin, isWrite);
+void Transfer::countGlobal(Warp &warp, bool isWrite) const {
+  Recorder::BulkCopy copy{address};
+  uint32_t requests = llvm::divideCeil(rowBytes, lineBytes);
+  for (uint32_t index = 0; index < rowCount; ++index) {
+    Row row = getRow(index);
+    if (row.begin >= row.end) {
+      copy.fills += requests;
+      continue;
+    }
+    warp.cta.meter->countGlobal(row.address + row.begin, row.end - row.begin,
+                                isWrite);
+    if (copy.requests == 0)
+      copy.address = row.address + row.begin;
+    copy.requests += requests;
+    copy.bytes += llvm::alignTo(row.end - row.begin, sectorBytes);
+  }
+  if (warp.recorder)
+    warp.recorder->noteBulk(warp.getSite(), copy, isWrite);
 }
 
 void Transfer::load(const GlobalMemory &memory, SharedLocation to,

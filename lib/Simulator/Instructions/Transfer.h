@@ -23,12 +23,16 @@ public:
   /// What the copy counts on an mbarrier.
   uint64_t getBytes() const { return uint64_t(rowCount) * rowBytes; }
   unsigned getSharedAlignment() const;
+  bool startsLike(const Transfer &other) const {
+    return address == other.address && corner == other.corner;
+  }
 
   /// Counts the rows, as far as they lie inside the tensor.
-  void countGlobal(Meter &meter, bool isWrite) const;
+  void countGlobal(Warp &warp, bool isWrite) const;
   void countShared(Meter &meter, bool isWrite) const {
-    meter.countShared(getBytes() / chunkPayload * SharedMemory::chunkBytes,
-                      isWrite);
+    uint64_t bytes = getBytes() / chunkPayload * SharedMemory::chunkBytes;
+    meter.countShared(bytes, isWrite);
+    meter.counters.copiedBytes += isWrite ? bytes : 0;
   }
 
   void load(const GlobalMemory &memory, SharedLocation to,

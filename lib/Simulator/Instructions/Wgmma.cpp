@@ -150,11 +150,15 @@ void Wgmma::operator()(Warp &warp, LaneMask lanes) const {
   a.decode(negates[0] != negates[1]);
   std::shared_ptr<const MatrixOperand> b = readB(warp, accessor);
 
+  // Shared memory gives four rows in a cycle, and two columns are multiplied.
+  constexpr unsigned rows = 4 * stripRows;
+  unsigned sharedRows = columns + (fragment.empty() ? rows : 0);
+  unsigned cycles = std::max(columns / 2, sharedRows / 4);
+  warp.record(Event::Kind::TensorWork, cycles, sharedRows / 4);
   if (Meter *meter = warp.cta.meter.get(); meter && warp.index % 4 == 0) {
-    constexpr unsigned rows = 4 * stripRows;
+    meter->counters.mmaCycles += cycles;
     meter->countMma(rows, columns, getDepth(formats[0]), getDepth(formats[0]));
-    meter->countShared(uint64_t(MatrixOperand::rowBytes) *
-                           (columns + (fragment.empty() ? rows : 0)),
+    meter->countShared(uint64_t(MatrixOperand::rowBytes) * sharedRows,
                        /*isWrite=*/false);
   }
 
@@ -179,6 +183,7 @@ Action decodeWgmma(Decoder &decoder) {
     };
   decoder.expect("wait_group");
   return [keep = decoder.immediate()](Warp &warp, LaneMask) {
+    warp.record(Event::Kind::Retire, keep);
     OperationQueue &queue = warp.getQueue(Engine::Wgmma);
     warp.complete(queue, queue.retire(keep));
   };

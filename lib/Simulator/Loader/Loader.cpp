@@ -67,6 +67,24 @@ void orderInstructions(Program &program) {
   }
 }
 
+/// Labels that only debug information names do not start a block.
+void measureBlocks(Program &program) {
+  std::vector<Instruction> &code = program.instructions;
+  std::vector<bool> isLeader(code.size() + 1);
+  for (auto [pc, instruction] : llvm::enumerate(code)) {
+    if (instruction.endsBlock)
+      isLeader[pc + 1] = true;
+    for (unsigned label : instruction.targets)
+      isLeader[program.labels[label]] = true;
+  }
+  unsigned leader = 0;
+  for (unsigned pc = 0; pc < code.size(); ++pc) {
+    if (isLeader[pc])
+      leader = pc;
+    ++code[leader].blockLength;
+  }
+}
+
 class Loader {
 public:
   explicit Loader(const syntax::Module &module)
@@ -111,7 +129,9 @@ void Loader::atLine(unsigned line, Function function) {
 }
 
 Instruction Loader::begin(const syntax::Instruction &statement) const {
-  Instruction instruction{.opcode = statement.opcode, .line = statement.line};
+  Instruction instruction{.forbidsUnrolling = statement.forbidsUnrolling,
+                          .opcode = statement.opcode,
+                          .line = statement.line};
   auto file = module.files.find(statement.source.file);
   if (file != module.files.end() && statement.source.line)
     instruction.source =
@@ -245,6 +265,7 @@ Program Loader::load(const syntax::Function &entry) {
 
   symbols.finishLayout();
   orderInstructions(program);
+  measureBlocks(program);
   guardWgmmaRegisters(program);
   return std::move(program);
 }

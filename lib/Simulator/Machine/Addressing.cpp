@@ -64,8 +64,12 @@ void countAccess(Warp &warp, LaneMask lanes, const Address &address,
   }
   if (global)
     meter->countGlobal(addresses, global, isWrite);
+  if (global && warp.recorder)
+    warp.recorder->noteGlobal(warp.getSite(), addresses, global, isWrite);
   if (shared)
-    meter->countShared(addresses, shared, size, isWrite, warp.getSite().pc);
+    warp.record(Event::Kind::Shared, 0,
+                meter->countShared(addresses, shared, size, isWrite,
+                                   warp.getSite().pc));
 }
 
 Location::Location(Warp &warp, unsigned lane, Space space, uint64_t given,

@@ -18,6 +18,10 @@ Cluster::Cluster(Grid &grid, uint64_t index)
   if (checks.has(Check::DependentLaunch) &&
       (grid.program.waitsForEarlierGrids || grid.options.isDependent))
     earlierGridsAgent = addAgent(Engine::Thread);
+  if (grid.options.console.report && grid.options.console.records)
+    recorder = std::make_unique<Recorder>(grid.program, grid.getArrays(),
+                                          getVolume(grid.clusterShape),
+                                          grid.getWarpsPerCta());
   for (unsigned rank = 0; rank < getVolume(grid.clusterShape); ++rank)
     liveWarps +=
         ctas.emplace_back(*this, rank, grid.getCtaId(index, rank)).liveWarps;

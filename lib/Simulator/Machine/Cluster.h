@@ -11,6 +11,7 @@
 
 #include "Machine/Cta.h"
 #include "Machine/Grid.h"
+#include "Machine/Recorder.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
@@ -82,6 +83,8 @@ public:
   /// If the launch's arrays may be touched only after `griddepcontrol.wait`:
   /// the agent that is at 1 in a clock that has passed one.
   std::optional<AgentId> earlierGridsAgent;
+  /// Null unless the launch asks for the clock.
+  std::unique_ptr<Recorder> recorder;
   std::deque<Cta> ctas;
   Rendezvous barrier;
   unsigned liveWarps = 0;

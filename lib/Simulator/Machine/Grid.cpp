@@ -42,6 +42,22 @@ Grid::Grid(const Program &program, const LaunchOptions &options,
   memory = GlobalMemory(std::move(buffers));
 }
 
+std::vector<ArrayUse> Grid::getArrays() const {
+  std::vector<Buffer> buffers = options.buffers;
+  buffers.push_back({dataAddress, program.data.bytes.size()});
+  std::ranges::sort(buffers, {}, &Buffer::address);
+  std::vector<ArrayUse> arrays;
+  for (const Buffer &buffer : buffers) {
+    if (arrays.empty() ||
+        buffer.address >= arrays.back().address + arrays.back().size)
+      arrays.push_back({buffer.address});
+    ArrayUse &array = arrays.back();
+    array.size =
+        std::max(array.size, buffer.address + buffer.size - array.address);
+  }
+  return arrays;
+}
+
 Dim3 Grid::getCtaId(uint64_t cluster, unsigned rank) const {
   Dim3 id = unflatten(cluster, clusterCounts);
   Dim3 inner = unflatten(rank, clusterShape);

@@ -4,7 +4,7 @@
 #define QUARTILE_SIMULATOR_MACHINE_GRID_H
 
 #include "Machine/GlobalMemory.h"
-#include "Machine/Program.h"
+#include "Machine/Recording.h"
 
 #include <atomic>
 #include <mutex>
@@ -37,6 +37,8 @@ public:
     return options.sample.empty() ? getVolume(clusterCounts)
                                   : options.sample.size();
   }
+  /// The buffers and the module's variables, by address.
+  std::vector<ArrayUse> getArrays() const;
   bool isParameter(uint64_t address) const {
     return address - parameterAddress < program.parameterBytes;
   }

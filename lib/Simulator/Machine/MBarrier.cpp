@@ -93,6 +93,11 @@ void MBarrier::signal(const VectorClock &clock) {
   arrive(1);
 }
 
+void MBarrier::redeem(Recorder::Ticket ticket) const {
+  if (cta.cluster.recorder)
+    cta.cluster.recorder->redeem(ticket, getOpenPhase());
+}
+
 void MBarrier::addBytes(int64_t delta) {
   bytes += delta;
   if (std::abs(bytes) > maxCount)

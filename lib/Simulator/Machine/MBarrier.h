@@ -3,7 +3,7 @@
 #ifndef QUARTILE_SIMULATOR_MACHINE_MBARRIER_H
 #define QUARTILE_SIMULATOR_MACHINE_MBARRIER_H
 
-#include "Machine/AccessHistory.h"
+#include "Machine/Recorder.h"
 
 namespace quartile::sim {
 
@@ -40,6 +40,13 @@ public:
     return {site, Engine::BulkLoad, agent, completions + 1, &clock};
   }
 
+  /// For the recorder, the open phase and the one before it.
+  Phase getOpenPhase() const { return {this, completions + 1, offset}; }
+  Phase getLastPhase() const { return {this, completions, offset}; }
+  /// Tells the recorder, if there is one, that a promised signal arrives now.
+  void redeem(Recorder::Ticket ticket) const;
+
+  const Cta &getCta() const { return cta; }
   uint64_t getPhase() const { return phase; }
   bool hasCompleted(unsigned parity) const { return phase % 2 != parity; }
   /// Notes a successful wait, and returns what the waiter learns.

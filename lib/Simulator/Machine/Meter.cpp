@@ -24,10 +24,17 @@ void SectorSet::insert(const SectorSet &other) {
     words[index] |= bits;
 }
 
-uint64_t SectorSet::getBytes() const {
+uint64_t SectorSet::getBytes(uint64_t begin, uint64_t end) const {
   uint64_t count = 0;
-  for (auto [index, bits] : words)
-    count += std::popcount(bits);
+  uint64_t first = begin / sectorBytes;
+  uint64_t last = (end - 1) / sectorBytes;
+  for (auto [index, bits] : words) {
+    if (index < first / 64 || index > last / 64)
+      continue;
+    uint64_t before = index == first / 64 ? lowBits(first % 64) : 0;
+    count += std::popcount(bits & ~before &
+                           lowBits(index == last / 64 ? (last % 64) + 1 : 64));
+  }
   return count * sectorBytes;
 }
 
@@ -76,12 +83,13 @@ static unsigned countWavefronts(const Lanes<uint64_t> &addresses,
   return most;
 }
 
-void Meter::countShared(const Lanes<uint64_t> &addresses, LaneMask lanes,
-                        unsigned size, bool isWrite, unsigned pc) {
+unsigned Meter::countShared(const Lanes<uint64_t> &addresses, LaneMask lanes,
+                            unsigned size, bool isWrite, unsigned pc) {
   (isWrite ? counters.sharedWrittenBytes : counters.sharedReadBytes) +=
       uint64_t(size) * std::popcount(lanes);
   // Wide accesses are served to half or a quarter of the warp at a time.
   unsigned phaseLanes = wavefrontBytes / std::max(size, bankBytes);
+  uint64_t before = counters.sharedWavefronts;
   for (unsigned first = 0; first < warpSize; first += phaseLanes) {
     unsigned wavefronts =
         countWavefronts(addresses, lanes & (lowBits(phaseLanes) << first));
@@ -91,6 +99,7 @@ void Meter::countShared(const Lanes<uint64_t> &addresses, LaneMask lanes,
       conflictsByPc[pc] += wavefronts - 1;
     }
   }
+  return counters.sharedWavefronts - before;
 }
 
 void Meter::countMma(unsigned m, unsigned n, unsigned k, unsigned fullDepth,

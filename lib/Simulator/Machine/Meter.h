@@ -22,7 +22,8 @@ public:
   /// Adds the sectors `first` to `last`, both included.
   void insert(uint64_t first, uint64_t last);
   void insert(const SectorSet &other);
-  uint64_t getBytes() const;
+  /// Of the sectors that meet the addresses `[begin, end)`.
+  uint64_t getBytes(uint64_t begin = 0, uint64_t end = UINT64_MAX) const;
 
 private:
   /// A bit for each sector. Arrays may be far apart, or mostly untouched.
@@ -40,8 +41,9 @@ public:
   /// Counts what a copy or an MMA moves, which has no bank conflicts.
   void countShared(uint64_t bytes, bool isWrite);
   /// Counts the aligned accesses of `size` bytes of the instruction at `pc`.
-  void countShared(const Lanes<uint64_t> &addresses, LaneMask lanes,
-                   unsigned size, bool isWrite, unsigned pc);
+  /// Returns their wavefronts.
+  unsigned countShared(const Lanes<uint64_t> &addresses, LaneMask lanes,
+                       unsigned size, bool isWrite, unsigned pc);
 
   /// Counts this CTA's `m` rows of an MMA, and the instruction if `isIssuer`.
   /// `fullDepth`, the elements in 32 bytes of an operand, gives the kind.

@@ -2,31 +2,56 @@
 
 #include "Machine/Profiler.h"
 
+#include <cmath>
+
 namespace quartile::sim {
 
-/// Counts once the bytes that several buffers share.
-static uint64_t measureUnion(std::vector<Buffer> buffers) {
-  std::ranges::sort(buffers, {}, &Buffer::address);
-  uint64_t bytes = 0;
-  uint64_t end = 0;
-  for (const Buffer &buffer : buffers) {
-    uint64_t begin = std::max(end, buffer.address);
-    end = std::max(begin, buffer.address + buffer.size);
-    bytes += end - begin;
-  }
-  return bytes;
-}
+/// Traces are kept for this many amounts of work in each doubling.
+static constexpr double tracesPerOctave = 16;
 
-Profiler::Profiler(const Grid &grid) {
+Profiler::Profiler(const Grid &grid, std::shared_ptr<const Program> program) {
   profile.entry = grid.program.name;
   profile.target = grid.program.target.name;
   profile.launchedCtas = getVolume(grid.options.grid);
   profile.clusterSize = getVolume(grid.clusterShape);
-  profile.arrayBytes = measureUnion(grid.options.buffers);
+  for (const ArrayUse &array : grid.getArrays())
+    profile.arrayBytes += array.size;
+  if (!grid.options.console.records)
+    return;
+  profile.recording = std::make_shared<Recording>(
+      Recording{.program = std::move(program),
+                .clusterCounts = grid.clusterCounts,
+                .clusterSize = profile.clusterSize,
+                .warpsPerCta = grid.getWarpsPerCta(),
+                .sharedBytes =
+                    grid.program.dynamicSharedOffset + grid.options.sharedBytes,
+                .arrays = grid.getArrays()});
+}
+
+void Profiler::addTrace(uint64_t index, Recorder &recorder) {
+  Recording &recording = *profile.recording;
+  for (auto [sum, part] : llvm::zip(recording.arrays, recorder.arrays)) {
+    sum.reads.requested += part.reads.requested;
+    sum.writes.requested += part.writes.requested;
+  }
+  recording.tensorColumns =
+      std::max(recording.tensorColumns, recorder.tensorColumns);
+  recording.takenOver += recorder.takenOver;
+
+  ClusterTrace trace = recorder.finish();
+  recording.work[index] = trace.work;
+  // The lowest index wins, so that the order of the host's threads is no
+  // matter.
+  auto [kept, isNew] =
+      traces.try_emplace(std::lround(tracesPerOctave * std::log2(trace.work)));
+  if (isNew || index < kept->second.first)
+    kept->second = {index, std::move(trace)};
 }
 
 void Profiler::add(const Cluster &cluster) {
   std::scoped_lock lock(mutex);
+  if (cluster.recorder)
+    addTrace(cluster.index, *cluster.recorder);
   for (const Cta &cta : cluster.ctas) {
     Counters &counters = profile.ctas[cta.id] = cta.meter->counters;
     for (const Warp &warp : cta.warps)
@@ -35,10 +60,9 @@ void Profiler::add(const Cluster &cluster) {
     writtenSectors.insert(cta.meter->writtenSectors);
     for (auto [pc, conflicts] : cta.meter->conflictsByPc) {
       const Instruction &instruction = cluster.grid.program.instructions[pc];
-      std::string line = instruction.source.empty()
-                             ? format("PTX line {0}", instruction.line)
-                             : instruction.source;
-      profile.conflictsByLine[line + ": " + instruction.opcode] += conflicts;
+      profile
+          .conflictsByLine[instruction.getLine() + ": " + instruction.opcode] +=
+          conflicts;
     }
   }
 }
@@ -46,6 +70,17 @@ void Profiler::add(const Cluster &cluster) {
 Profile Profiler::finish() {
   profile.distinctReadBytes = readSectors.getBytes();
   profile.distinctWrittenBytes = writtenSectors.getBytes();
+  if (Recording *recording = profile.recording.get()) {
+    for (auto &[work, kept] : traces)
+      recording->traces.push_back(std::move(kept.second));
+    for (ArrayUse &array : recording->arrays) {
+      uint64_t end = array.address + array.size;
+      if (array.reads.requested)
+        array.reads.distinct = readSectors.getBytes(array.address, end);
+      if (array.writes.requested)
+        array.writes.distinct = writtenSectors.getBytes(array.address, end);
+    }
+  }
   return std::move(profile);
 }
 

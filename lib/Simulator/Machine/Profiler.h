@@ -9,17 +9,22 @@ namespace quartile::sim {
 
 class Profiler {
 public:
-  explicit Profiler(const Grid &grid);
+  /// A recording keeps `program`, which is the grid's, alive.
+  Profiler(const Grid &grid, std::shared_ptr<const Program> program);
 
   /// Takes the counts of a finished cluster, on any host thread.
   void add(const Cluster &cluster);
   Profile finish();
 
 private:
+  void addTrace(uint64_t index, Recorder &recorder);
+
   std::mutex mutex;
   Profile profile;
   SectorSet readSectors;
   SectorSet writtenSectors;
+  /// The index and the trace of one cluster for each amount of work.
+  std::map<long, std::pair<uint64_t, ClusterTrace>> traces;
 };
 
 } // namespace quartile::sim

@@ -39,6 +39,9 @@ struct Instruction {
   bool isBranchTarget = false;
   /// The position in a reverse post-order of the control flow.
   unsigned order = 0;
+  /// If it starts a basic block, the number of instructions in that.
+  unsigned blockLength = 0;
+  bool forbidsUnrolling = false;
 
   std::vector<Reg> reads;
   std::vector<Reg> writes;
@@ -48,6 +51,10 @@ struct Instruction {
   /// `file:line` from `.loc`, or empty.
   std::string source;
 
+  /// Its line in the source, or else in the PTX.
+  std::string getLine() const {
+    return source.empty() ? format("PTX line {0}", line) : source;
+  }
   /// Its lines and its opcode.
   std::string describe() const {
     return format("PTX line {0}{1}: {2}", line,
@@ -76,6 +83,8 @@ struct Program {
   static constexpr unsigned sharedBase = 1024;
 
   std::string name;
+  /// The whole module.
+  std::string text;
   Target target;
   std::vector<Instruction> instructions;
   /// The index of the instruction at each label.

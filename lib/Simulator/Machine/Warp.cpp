@@ -14,8 +14,8 @@ uint32_t OperationQueue::retire(uint64_t keep) {
 }
 
 Warp::Warp(Cta &cta, unsigned index, LaneMask lanes)
-    : cta(cta), cluster(cta.cluster), index(index),
-      agent(cluster.addAgent(Engine::Thread)),
+    : cta(cta), cluster(cta.cluster), recorder(cluster.recorder.get()),
+      index(index), agent(cluster.addAgent(Engine::Thread)),
       regs(cluster.grid.program.slotCount, cluster.checks),
       local(size_t(cluster.grid.program.localBytes) * warpSize),
       localPoison(local.size(), 0xFF), program(cluster.grid.program),
@@ -133,6 +133,16 @@ void Warp::wait(Wait wait) {
   mustRepick = true;
 }
 
+void Warp::record(Event::Kind kind, uint32_t amount, uint32_t passes) const {
+  if (recorder)
+    recorder->note(getSite(), kind, amount, passes);
+}
+
+Recorder::Ticket Warp::promise(const Cta &to, uint32_t deliveredBytes) const {
+  return recorder ? recorder->promise(getSite(), to.rank, deliveredBytes)
+                  : Recorder::Ticket();
+}
+
 void Warp::notePoll(uint64_t address, uint64_t value) {
   std::array<uint64_t, 3> poll = {pc, address, value};
   if (std::exchange(lastPoll, poll) != poll)
@@ -179,6 +189,8 @@ void Warp::step() {
     }
     noteLanesMet();
   }
+  if (recorder && instruction.blockLength)
+    record(Event::Kind::Block);
   ++current.pc;
   if (active)
     instruction.action(*this, active);

@@ -11,7 +11,7 @@
 #define QUARTILE_SIMULATOR_MACHINE_WARP_H
 
 #include "Machine/AccessHistory.h"
-#include "Machine/Program.h"
+#include "Machine/Recorder.h"
 
 #include <deque>
 #include <map>
@@ -83,6 +83,13 @@ public:
   /// Notes a read of a flag. Reading the same again and again is spinning.
   void notePoll(uint64_t address, uint64_t value);
 
+  /// Tells the recorder, if there is one, what this instruction does.
+  void record(Event::Kind kind, uint32_t amount = 0, uint32_t passes = 0) const;
+
+  /// Notes a signal to `to`, or a delivery of so many bytes, that arrives
+  /// later.
+  Recorder::Ticket promise(const Cta &to, uint32_t deliveredBytes = 0) const;
+
   /// The accessor for ordinary loads and stores.
   Accessor getAccessor(uint8_t lane = Accessor::anyLane) const {
     return {getSite(), Engine::Thread,
@@ -116,6 +123,8 @@ public:
 
   Cta &cta;
   Cluster &cluster;
+  /// That of the cluster, if it has one.
+  Recorder *const recorder;
   const unsigned index;
   const AgentId agent;
 

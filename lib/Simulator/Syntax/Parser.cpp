@@ -84,6 +84,7 @@ private:
   Token token;
   Module module;
   SourceLocation source;
+  bool forbidsUnrolling = false;
   unsigned depth = 0;
   bool inCall = false;
 };
@@ -333,6 +334,7 @@ void Parser::parseDeclaration(Container &into) {
 bool Parser::parseAnnotation() {
   unsigned line = token.line;
   if (accept(Directive, "pragma")) {
+    forbidsUnrolling |= token.text == "nounroll";
     skipPast(";");
   } else if (accept(Directive, "loc")) {
     source.file = expectUnsigned();
@@ -365,7 +367,10 @@ void Parser::parseLabel(Token name, Block &block) {
 }
 
 void Parser::parseInstructionOrLabel(Block &block) {
-  Instruction instruction{.line = token.line, .source = source};
+  Instruction instruction{.line = token.line,
+                          .source = source,
+                          .forbidsUnrolling =
+                              std::exchange(forbidsUnrolling, false)};
   if (accept("@"))
     instruction.guard = parseTerm();
   Token first = token;

@@ -57,6 +57,8 @@ struct Instruction {
   std::vector<Operand> operands;
   unsigned line = 0;
   SourceLocation source;
+  /// It comes after `.pragma "nounroll"`.
+  bool forbidsUnrolling = false;
   /// What follows it on its line after `//`, with C's octal escapes undone.
   std::string comment;
 };

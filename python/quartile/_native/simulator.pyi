@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from typing import Any
 
 class Kernel:
     def __init__(self, ptx: bytes, entry: bytes, /) -> None: ...
@@ -18,6 +19,13 @@ class Kernel:
         /,
     ) -> None: ...
 
+class Recording:
+    @property
+    def ptx(self) -> str: ...
+    def predict(
+        self, gpu: object, warm: bool, registers: int | None, serializes: bool, /
+    ) -> dict[str, Any]: ...
+
 def encode_tensor_map(
     address: int,
     element: int,
@@ -27,5 +35,6 @@ def encode_tensor_map(
     swizzle: int,
     /,
 ) -> bytes: ...
+def capacities(target: str, /) -> tuple[int, int]: ...
 def checks() -> list[tuple[str, bool]]: ...
 def device() -> object: ...

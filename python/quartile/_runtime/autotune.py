@@ -6,7 +6,7 @@ import contextvars
 import functools
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +15,7 @@ from .. import _arrays
 from .._arguments import ScaledStorage, TensorDescriptor, View
 from .._native import runtime
 from ..errors import ArgumentError, LaunchError, OutOfResources
+from ..sim import _trial
 from . import backend, cache
 from .compiled import CompiledKernel, compiler_identity
 from .jit import OPTIONS, Grid, JITFunction, Launchable
@@ -102,6 +103,14 @@ def _array_of(value: Any) -> Any:
     return value._data if isinstance(value, ScaledStorage) else value
 
 
+def _arrays_in(value: Any) -> Iterator[Any]:
+    if isinstance(value, (tuple, list)):
+        for item in value:
+            yield from _arrays_in(item)
+    elif not isinstance(value, int) and runtime.describe_array(_array_of(value)) is not None:
+        yield _array_of(value)
+
+
 def _summarize(value: Any, in_key: bool, devices: list[int]) -> object:
     """What tuning depends on: an array's type and, if it is in the key, its shape."""
     if isinstance(value, (tuple, list)):
@@ -171,9 +180,14 @@ class Autotuner(_Wrapper):
             _summarize(named.get(name), name in self.keys, devices) for name in self.arg_names
         )
         place = backend.select(devices[0] if devices else None)
+        clock = None
+        if isinstance(place, backend.Simulator) and not self._do_bench:
+            clock = _trial.describe(place.target)
+            summary += (clock,)
         config = self.cache.get((place.name, summary))
         if config is None:
-            config = self._choose(place, summary, self._prune(named, kwargs), named, run)
+            configs = self._prune(named, kwargs)
+            config = self._choose(place, summary, configs, named, run, has_clock=bool(clock))
         self.best_config = config
         return run(config)
 
@@ -198,6 +212,7 @@ class Autotuner(_Wrapper):
         configs: list[Config],
         named: Named,
         run: Callable[..., CompiledKernel],
+        has_clock: bool,
     ) -> Config:
         measured = len(configs) > 1 and bool(self._do_bench or isinstance(place, backend.Gpu))
         problem = repr((place.name, place.target, summary, configs, measured))
@@ -209,6 +224,8 @@ class Autotuner(_Wrapper):
         else:
             if measured:
                 best = self._fastest(self._compile_all(configs, run), named, run)
+            elif has_clock and len(configs) > 1:
+                best = self._fastest_by_clock(self._compile_all(configs, run), named, run)
             else:
                 best = self._first_that_fits(configs, run)
             cache.store(key, {"index": b"%d" % configs.index(best)})
@@ -269,6 +286,19 @@ class Autotuner(_Wrapper):
         finally:
             reset()
 
+    def _fastest_by_clock(
+        self, configs: list[Config], named: Named, run: Callable[..., CompiledKernel]
+    ) -> Config:
+        zeroed = [_array_of(named[name]) for name in self._reset_to_zero]
+        for array in zeroed:
+            _arrays.assign(array, 0)
+        with _trial.keeping(_arrays_in(list(named.values()))) as restore:
+
+            def predict(config: Config) -> float:
+                return _trial.predict_seconds(lambda: (restore(), run(config)))
+
+            return min(configs, key=predict)
+
 
 def _try_compiling(config: Config, run: Callable[..., CompiledKernel]) -> OutOfResources | None:
     try:
@@ -294,7 +324,7 @@ def autotune(
     """Launches with the fastest of `configs`, timed once for each value of the `key` arguments.
 
     Configurations are compiled in parallel, and those that do not fit are
-    skipped. The simulator has no clock, so there the first that fits is taken.
+    skipped. The simulator ranks them by its clock, on a sample of each grid.
     Choices are always kept on disk; `cache_results` is accepted for Triton's sake.
 
     Args:

@@ -16,12 +16,14 @@ from .._frontend import TARGETS
 from .._native import runtime, simulator
 from .._roofline import GPUS
 from ..errors import ArgumentError, Error, LaunchError, SimulationError
-from ..sim import _checks
+from ..sim import _assembly, _checks
 from . import gpu_targets, ptxas
 from .compiled import CompiledKernel
 
 DEFAULT_TARGET = "sm_100a"
 _HOST = -1
+
+_assembly.use(lambda *kernel: ptxas.assemble(*kernel).report)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,11 @@ def _encode(text: str | bytes, name: str) -> bytes:
     return text if isinstance(text, bytes) else text.encode(errors="replace")
 
 
+def list_parameters(ptx: str, entry: str) -> list[tuple[str, str, int]]:
+    """The name, the kind and the size of each."""
+    return _load(_encode(ptx, "ptx"), _encode(entry, "entry")).parameters
+
+
 def _unsigned(value: int, name: str, bits: int) -> int:
     if not isinstance(value, numbers.Integral):
         raise ArgumentError(f"{name} must be an integer, not {value!r}")

@@ -18,6 +18,7 @@ class Monitor:
         self._next_report = self._start + _QUIET_SECONDS
         self._sample: list[int] = []
         self.is_profiling = _profile.is_active()
+        self.has_clock = _profile.has_clock()
 
     def choose(self, clusters: int) -> list[int]:
         self._sample = _sample.choose(clusters)

@@ -5,16 +5,25 @@ from __future__ import annotations
 import collections
 import functools
 import heapq
+import os
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import _roofline
+from .._native import simulator
+from ..errors import ArgumentError, LaunchError
+from . import _assembly, _prediction, _trace
+from ._conditions import Conditions
+from ._prediction import Prediction
 
 _MMA_KINDS = ("tf32", "f16", "f8", "f4")
 _WORST_LINES = 3
+_REPORT_WIDTH = 82
+_SERIALIZED = "makes each wgmma wait for the one before; `ptxas --verbose` says why"
 
 
 @dataclass(frozen=True)
@@ -26,10 +35,12 @@ class Counters:
     global_written_bytes: int
     shared_read_bytes: int
     shared_written_bytes: int
+    copied_bytes: int
     shared_wavefronts: int
     bank_conflicts: int
     mmas: dict[str, int]
     flops: dict[str, int]
+    mma_cycles: int
 
 
 def _add(parts: Iterable[Counters]) -> Counters:
@@ -60,6 +71,9 @@ class Profile:
     _array_bytes: int = field(repr=False)
     _planned_ctas: int = field(repr=False)
     """Fewer ran if some took over the work of others, by cluster launch control."""
+    _recording: simulator.Recording | None = field(repr=False, compare=False)
+    _conditions: Conditions | None = field(default=None, repr=False)
+    """None without the clock."""
 
     @functools.cached_property
     def total(self) -> Counters:
@@ -99,13 +113,54 @@ class Profile:
         self, work: Counters, dram_bytes: float, busy_sms: float, scale: float = 1
     ) -> _roofline.Estimate:
         wavefront_bytes = _roofline.GPUS[self.target].shared_bytes_per_cycle
+        # TMA's writes do not slow the reads of MMAs, so the two have a budget each.
+        others = work.shared_wavefronts * wavefront_bytes - work.copied_bytes
         return _roofline.estimate(
             self.target,
             dram_bytes=dram_bytes,
-            shared_bytes=work.shared_wavefronts * wavefront_bytes * scale,
+            shared_bytes=max(others, work.copied_bytes) * scale,
             flops={kind: count * scale for kind, count in work.flops.items()},
             busy_sms=busy_sms,
+            mma_cycles=work.mma_cycles * scale,
         )
+
+    @functools.cached_property
+    def prediction(self) -> Prediction | None:
+        """The clock's. None if it was off, or if it has no table for the target."""
+        if self._conditions is None or self._conditions.choose_gpu(self.target) is None:
+            return None
+        return self.predict()
+
+    @property
+    def predicted_seconds(self) -> float | None:
+        """What the launch would add to a stream of other kernels. It is not a measurement."""
+        return None if self.prediction is None else self.prediction.seconds
+
+    def predict(
+        self,
+        *,
+        gpu: str | None = None,
+        clock_rate: float | None = None,
+        warm: bool | None = None,
+    ) -> Prediction:
+        """Times the launch again, with some of the conditions of `profile` changed."""
+        if self._recording is None or self._conditions is None:
+            raise LaunchError("the launch was not timed; use qt.sim.profile(clock=True)")
+        changes: dict[str, Any] = {"gpu": gpu, "clock_rate": clock_rate, "warm": warm}
+        given = {name: value for name, value in changes.items() if value is not None}
+        conditions = replace(self._conditions, **given)
+        if (table := conditions.choose_gpu(self.target, bool(self.total.mmas))) is None:
+            raise LaunchError(f"the clock has no table for a GPU that runs {self.target}")
+        # What ptxas decides matters only to CTAs that may share an SM, and to wgmma.
+        matters = self.launched_ctas > table.sms or (self.target == "sm_90a" and self.total.mmas)
+        assembly = _assembly.Assembly()
+        if matters:
+            assembly = _assembly.ask(self._recording.ptx, self.target, self.name)
+        return _prediction.predict(self._recording, table, bool(conditions.warm), assembly)
+
+    def save_trace(self, path: str | os.PathLike[str]) -> None:
+        """Writes the predicted timeline of the busiest SM as a Chrome trace, for Perfetto."""
+        _trace.save(self.prediction or self.predict(), self.name, path)
 
     def __str__(self) -> str:
         title = f"{self.name} for {self.target}: {self.launched_ctas:,} CTAs"
@@ -136,6 +191,9 @@ class Profile:
         flops = _spread([sum(each.flops.values()) for each in self.ctas.values()], "FLOP")
         reads = _spread([each.global_read_bytes for each in self.ctas.values()], "B")
         yield "each CTA", f"{flops}, {reads} of global reads"
+        yield from self._estimate_rows() if self.prediction is None else _rows_of(self.prediction)
+
+    def _estimate_rows(self) -> Iterator[tuple[str, str]]:
         if self.estimate is None:
             yield "estimate", f"none: there are no rates for {self.target}"
             return
@@ -145,6 +203,26 @@ class Profile:
             "",
             f"at the {gpu.name}'s rates, {self.busy_sms:.0f} of {gpu.multiprocessors} SMs busy",
         )
+
+
+def _rows_of(prediction: Prediction) -> Iterator[tuple[str, str]]:
+    card = f"the {prediction.gpu} at {prediction.clock_rate / 1e6:.0f} MHz"
+    time = f"{prediction.seconds * 1e6:,.2f} us on {card} (not measured)"
+    places = f"{prediction.waves:.3g} of {prediction.residents} CTAs an SM"
+    busiest = list(prediction.busy.items())[:_WORST_LINES]
+    stalls = [
+        f"{each.role}, {prediction.share_of_role(each):.0%}: {each.describe()}"
+        for each in prediction.stalls[:_WORST_LINES]
+    ]
+    for label, texts in (
+        ("predicted", [time, prediction.limit]),
+        ("ptxas", [_SERIALIZED] * prediction.serializes_wgmma),
+        ("waves", [f"{places}, with about {prediction.registers} registers a thread"]),
+        ("busiest units", [", ".join(f"{unit} {share:.0%}" for unit, share in busiest)]),
+        ("longest stalls", stalls),
+    ):
+        lines = [line for text in texts for line in textwrap.wrap(text, _REPORT_WIDTH)]
+        yield from ((label * (index == 0), line) for index, line in enumerate(lines))
 
 
 def _amount(value: float, unit: str) -> str:
@@ -160,14 +238,31 @@ def _spread(values: Sequence[int], unit: str) -> str:
     return least if least == most else f"{least} to {most}"
 
 
-_listeners: ContextVar[tuple[list[Profile], ...]] = ContextVar("profiles", default=())
+_Listener = tuple[list[Profile], Conditions | None]
+_listeners: ContextVar[tuple[_Listener, ...]] = ContextVar("profiles", default=())
 
 
 @contextmanager
-def profile() -> Iterator[list[Profile]]:
-    """Gives a list, which gains a `Profile` for each launch that this thread simulates."""
+def profile(
+    clock: bool = False,
+    *,
+    gpu: str | None = None,
+    clock_rate: float | None = None,
+    warm: bool = False,
+) -> Iterator[list[Profile]]:
+    """Gives a list, which gains a `Profile` for each launch that this thread simulates.
+
+    Args:
+        clock: Whether to predict each launch's time. The other arguments need it.
+        gpu: "H100", "H200", "B200", "B300" or "RTX 5090". By default the target chooses.
+        clock_rate: Of the SMs, in hertz. By default the rate in a short burst of work.
+        warm: Whether the arrays start in L2, if they fit there.
+    """
+    conditions = Conditions(gpu, clock_rate, warm)
+    if not clock and conditions != Conditions():
+        raise ArgumentError("gpu, clock_rate and warm need clock=True")
     launches: list[Profile] = []
-    token = _listeners.set((*_listeners.get(), launches))
+    token = _listeners.set((*_listeners.get(), (launches, conditions if clock else None)))
     try:
         yield launches
     finally:
@@ -176,6 +271,26 @@ def profile() -> Iterator[list[Profile]]:
 
 def is_active() -> bool:
     return bool(_listeners.get())
+
+
+def has_clock() -> bool:
+    return any(conditions for _, conditions in _listeners.get())
+
+
+def innermost_conditions() -> Conditions:
+    """Those of the innermost profile that has the clock, or else the defaults."""
+    return [Conditions(), *(each for _, each in _listeners.get() if each)][-1]
+
+
+@contextmanager
+def alone() -> Iterator[list[Profile]]:
+    """A profile with the clock, whose launches no other profile sees."""
+    launches: list[Profile] = []
+    token = _listeners.set(((launches, innermost_conditions()),))
+    try:
+        yield launches
+    finally:
+        _listeners.reset(token)
 
 
 def record(
@@ -196,5 +311,7 @@ def record(
         _planned_ctas=sampled_clusters * rest["cluster_size"] or rest["launched_ctas"],
         **rest,
     )
-    for launches in _listeners.get():
-        launches.append(launch)
+    for launches, conditions in _listeners.get():
+        if conditions:
+            conditions.choose_gpu(launch.target)  # A GPU that does not suit is reported here.
+        launches.append(replace(launch, _conditions=conditions))

@@ -1,1 +1,1 @@
-quartile_python_module(simulator Module.cpp LINK QuartileSimulator)
+quartile_python_module(simulator Clock.cpp Module.cpp LINK QuartileSimulator)

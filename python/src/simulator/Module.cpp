@@ -1,5 +1,8 @@
 //===- Module.cpp - quartile._native.simulator ----------------------------===//
 
+#include "Clock.h"
+#include "Text.h"
+
 #include "quartile/Simulator/SimulatedDevice.h"
 #include "quartile/Simulator/TensorMap.h"
 
@@ -13,11 +16,6 @@ using namespace quartile;
 using namespace quartile::sim;
 
 namespace {
-
-/// PTX and paths can hold any bytes.
-py::str toText(llvm::StringRef text) {
-  return py::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace");
-}
 
 void check(llvm::Error error, const char *exception) {
   if (!error)
@@ -39,9 +37,11 @@ py::dict toPython(const Profile &profile) {
                  "global_written_bytes"_a = counters.globalWrittenBytes,
                  "shared_read_bytes"_a = counters.sharedReadBytes,
                  "shared_written_bytes"_a = counters.sharedWrittenBytes,
+                 "copied_bytes"_a = counters.copiedBytes,
                  "shared_wavefronts"_a = counters.sharedWavefronts,
                  "bank_conflicts"_a = counters.bankConflicts,
-                 "mmas"_a = counters.mmas, "flops"_a = counters.flops)));
+                 "mmas"_a = counters.mmas, "flops"_a = counters.flops,
+                 "mma_cycles"_a = counters.mmaCycles)));
   py::dict conflicts;
   for (const auto &[line, count] : profile.conflictsByLine)
     conflicts[toText(line)] = count;
@@ -51,7 +51,8 @@ py::dict toPython(const Profile &profile) {
       "cluster_size"_a = profile.clusterSize, "ctas"_a = ctas,
       "distinct_read_bytes"_a = profile.distinctReadBytes,
       "distinct_written_bytes"_a = profile.distinctWrittenBytes,
-      "_array_bytes"_a = profile.arrayBytes, "conflicts_by_line"_a = conflicts);
+      "_array_bytes"_a = profile.arrayBytes, "conflicts_by_line"_a = conflicts,
+      "_recording"_a = wrapRecording(profile.recording));
 }
 
 /// The name of each check, and whether it can be waived.
@@ -114,6 +115,7 @@ void attachMonitor(LaunchOptions &options) {
   options.console.print = [call](llvm::StringRef text) {
     call([&](py::object &to) { to.attr("write")(toText(text)); });
   };
+  options.console.records = monitor->attr("has_clock").cast<bool>();
   if (monitor->attr("is_profiling").cast<bool>())
     options.console.report = [call](const Profile &profile) {
       call([&](py::object &to) { to.attr("report")(**toPython(profile)); });
@@ -214,6 +216,10 @@ PYBIND11_MODULE(simulator, module) {
       .def_property_readonly("parameters", getParameters)
       .def("launch", launch);
   module.def("encode_tensor_map", encodeTensorMap);
+  module.def("capacities", [](const std::string &target) {
+    return getSmsAndSharedBytes(target);
+  });
   module.def("checks", listChecks);
   module.def("device", getDevice);
+  bindClock(module);
 }

@@ -122,3 +122,14 @@ def test_do_bench_returns_what_was_asked_for(device):
     assert len(bench(return_mode="all")) >= 1
     median, low, high = bench(quantiles=(0.5, 0.2, 0.8))
     assert 0 < low <= median <= high
+
+
+def test_the_simulator_ranks_by_its_clock(target):
+    configs = [qt.Config({"BLOCK": size}) for size in (32, 2048, 128)]
+    tuned = qt.autotune(configs, ["n"])(qt.jit(increment))
+    x = np.zeros(2**19, np.float32)
+    with qt.sim.profile() as launches:
+        tuned[grid](x, x.size)
+    assert tuned.best_config is configs[1]
+    # The trials leave no trace.
+    assert (x == 1).all() and len(launches) == 1

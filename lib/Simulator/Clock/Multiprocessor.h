@@ -1,0 +1,60 @@
+//===- Multiprocessor.h - The units of one SM -------------------*- C++ -*-===//
+
+#ifndef QUARTILE_SIMULATOR_CLOCK_MULTIPROCESSOR_H
+#define QUARTILE_SIMULATOR_CLOCK_MULTIPROCESSOR_H
+
+#include "Clock/MemorySystem.h"
+#include "Clock/Schedule.h"
+
+namespace quartile::sim {
+
+/// Each method takes the time of a request, and returns when it is done.
+class Multiprocessor {
+public:
+  /// `timeline` is null for all SMs but the one that is drawn.
+  Multiprocessor(const Gpu &gpu, Timeline *timeline)
+      : gpu(gpu), timeline(timeline) {}
+
+  double run(double now, const Step &step, unsigned quarter);
+  /// Passes through the banks of shared memory, beside look-ups of lines in L1.
+  double access(double now, double passes, double lines = 0);
+  /// A quarter of a `wgmma`, or with no quarter an operation of tcgen05.
+  double multiply(double now, const Event &work,
+                  std::optional<unsigned> quarter);
+  /// Returns when TMA starts on the copy; `getTmaEnd` tells when it ends.
+  double startCopy(double now, const Event &copy);
+  double getTmaEnd() const { return tma.freeAt; }
+  double receive(double now, double bytes);
+  double send(double now, double bytes);
+
+private:
+  struct Quarter {
+    Server &getTensor() { return units.back(); }
+
+    std::array<Server, static_cast<unsigned>(Unit::Tensor) + 1> units;
+  };
+
+  double occupy(Server &server, Unit unit, double now, double cycles,
+                double weight = 1);
+  double fetch(double now, const Step &step);
+
+  const Gpu &gpu;
+  Timeline *timeline;
+  std::array<Quarter, quarterCount> quarters;
+  Server loadStore;
+  Server tma;
+  Server readPort;
+  Server writePort;
+  Server fetcher;
+  /// When each step reached the instruction cache.
+  std::vector<std::optional<double>> fetchTimes;
+
+  /// Until `mmaEnd`, MMAs take this share of shared memory's cycles.
+  double mmaShare = 0;
+  double mmaEnd = 0;
+  bool runsWgmma = false;
+};
+
+} // namespace quartile::sim
+
+#endif // QUARTILE_SIMULATOR_CLOCK_MULTIPROCESSOR_H

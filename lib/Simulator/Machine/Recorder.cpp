@@ -1,0 +1,143 @@
+//===- Recorder.cpp - Note what the warps of a cluster do -----------------===//
+
+#include "Machine/Recorder.h"
+
+#include "Machine/Meter.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+namespace quartile::sim {
+
+/// 64 KiB: L1 has from 28 to 256, which the SM's CTAs share.
+static constexpr unsigned cacheIndexBits = 9;
+
+Recorder::Recorder(const Program &program, std::vector<ArrayUse> arrays,
+                   unsigned ctas, unsigned warpsPerCta)
+    : arrays(std::move(arrays)), program(program), warpsPerCta(warpsPerCta),
+      cache(ctas << cacheIndexBits), failures(ctas * warpsPerCta) {
+  trace.warps.resize(ctas * warpsPerCta);
+}
+
+/// An address outside all arrays is about to be reported, so any will do.
+uint16_t Recorder::findArray(uint64_t address) const {
+  auto after =
+      std::ranges::upper_bound(arrays, address, {}, &ArrayUse::address);
+  return std::clamp<ptrdiff_t>(after - arrays.begin() - 1, 0, UINT16_MAX);
+}
+
+/// On a GPU an array would start a line, wherever the host has put it.
+static uint64_t numberLine(uint16_t array, uint64_t offset) {
+  return (offset / lineBytes) ^ (uint64_t(array) << 40);
+}
+
+Recorder::CachedLine &Recorder::lookUp(Site site, uint64_t line) {
+  size_t firstOfCta = size_t(site.warp / warpsPerCta) << cacheIndexBits;
+  CachedLine &held = cache[firstOfCta + ((line * 0x9E3779B97F4A7C15) >>
+                                         (64 - cacheIndexBits))];
+  if (held.line != line)
+    held = {line};
+  return held;
+}
+
+void Recorder::addTraffic(Site site, Event event, bool isWrite) {
+  ArrayUse &array = arrays[event.place];
+  (isWrite ? array.writes : array.reads).requested += event.amount;
+  add(site, event);
+}
+
+void Recorder::noteGlobal(Site site, const Lanes<uint64_t> &addresses,
+                          LaneMask lanes, bool isWrite) {
+  uint16_t array = findArray(addresses[firstLane(lanes)]);
+  llvm::SmallVector<CachedLine, warpSize> touched;
+  for (unsigned lane : EachLane(lanes)) {
+    uint64_t offset = addresses[lane] - arrays[array].address;
+    uint64_t line = numberLine(array, offset);
+    auto known = std::ranges::find(touched.rbegin(), touched.rend(), line,
+                                   &CachedLine::line);
+    CachedLine &entry =
+        known == touched.rend() ? touched.emplace_back(line) : *known;
+    entry.sectors |= 1 << (offset % lineBytes / sectorBytes);
+  }
+
+  uint32_t sectors = 0;
+  for (CachedLine each : touched) {
+    if (!isWrite) {
+      CachedLine &held = lookUp(site, each.line);
+      each.sectors &= ~held.sectors;
+      held.sectors |= each.sectors;
+    }
+    sectors += std::popcount(each.sectors);
+  }
+  addTraffic(site,
+             {.kind = isWrite ? Event::Kind::Write : Event::Kind::Read,
+              .place = array,
+              .passes = static_cast<uint32_t>(touched.size()),
+              .amount = sectors * sectorBytes},
+             isWrite);
+}
+
+void Recorder::noteBulk(Site site, BulkCopy copy, bool isWrite) {
+  Event event{.kind = isWrite ? Event::Kind::BulkWrite : Event::Kind::BulkRead,
+              .place = findArray(copy.address),
+              .passes = copy.requests,
+              .fills = copy.fills,
+              .amount = copy.bytes};
+  // Tensor maps usually tell L2 to fetch whole lines. The first row stands for
+  // all.
+  if (!isWrite && copy.bytes < copy.requests * lineBytes) {
+    uint64_t line =
+        numberLine(event.place, copy.address - arrays[event.place].address);
+    event.isPrefetched = std::exchange(lookUp(site, line).isInL2, true);
+  }
+  addTraffic(site, event, isWrite);
+}
+
+uint32_t Recorder::getGate(Phase phase) {
+  auto [entry, isNew] =
+      gates.try_emplace({phase.barrier, phase.number}, trace.gates.size());
+  if (isNew)
+    trace.gates.push_back({.offset = phase.offset});
+  return entry->second;
+}
+
+Recorder::Ticket Recorder::promise(Site site, unsigned rank,
+                                   uint32_t deliveredBytes) {
+  add(site,
+      {.kind = deliveredBytes ? Event::Kind::Delivery : Event::Kind::Signal,
+       .place = static_cast<uint16_t>(rank),
+       .amount = deliveredBytes});
+  return {site.warp, trace.warps[site.warp].size() - 1};
+}
+
+void Recorder::redeem(Ticket ticket, Phase phase) {
+  uint32_t gate = trace.warps[ticket.warp][ticket.event].gate = getGate(phase);
+  ++trace.gates[gate].signals;
+}
+
+void Recorder::noteWait(Site site, Phase phase) {
+  add(site, {.kind = Event::Kind::Wait, .gate = getGate(phase)});
+}
+
+void Recorder::noteAttempt(Site site, bool succeeds) {
+  std::vector<Event> &events = trace.warps[site.warp];
+  std::optional<Failure> &last = failures[site.warp];
+  auto isBlock = [](const Event &event) {
+    return event.kind == Event::Kind::Block;
+  };
+  if (last && last->pc == site.pc &&
+      llvm::all_of(llvm::drop_begin(events, last->events), isBlock))
+    events.resize(last->events);
+  last.reset();
+  if (!succeeds)
+    last = {site.pc, events.size()};
+}
+
+ClusterTrace Recorder::finish() {
+  for (const std::vector<Event> &events : trace.warps)
+    for (const Event &event : events)
+      if (event.kind == Event::Kind::Block)
+        trace.work += program.instructions[event.pc].blockLength;
+  return std::move(trace);
+}
+
+} // namespace quartile::sim

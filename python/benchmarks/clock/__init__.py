@@ -1,0 +1,1 @@
+"""Kernels that the simulator's clock is fitted to and judged on."""

@@ -1,5 +1,6 @@
-"""docs/hardware-evidence.md lists every tcgen05, TMA and mbarrier form that we emit."""
+"""docs/hardware-evidence.md lists every special instruction form and selector that we emit."""
 
+import contextlib
 import fnmatch
 import itertools
 import re
@@ -12,28 +13,65 @@ from reference import random_scaled
 
 import quartile as qt
 import quartile.language as tl
+from quartile._checking.memory import HostMemory
+from quartile._cli.selftest import kernels
+from quartile._cli.selftest.cases import CASES
+from quartile._native import cost
+from quartile._runtime.backend import Simulator
 
 PAGE = Path(__file__).parents[3] / "docs" / "hardware-evidence.md"
 FAMILIES = ("tcgen05", "wgmma", "mbarrier", "cp.async", "cp.reduce", "fence.proxy")
 FAMILIES += ("fence.mbarrier_init", "tensormap", "prefetch.tensormap", "clusterlaunchcontrol")
 FAMILIES += ("fence.release", "fence.acquire")
+WARP_FAMILIES = ("mma", "ldmatrix", "stmatrix", "movmatrix", "fence", "prefetch", "setmaxnreg")
+WARP_FAMILIES += ("elect", "mapa", "barrier.cluster", "griddepcontrol", "st.async")
+WARP_TARGETS = [name for name, target in cost.TARGETS.items() if target.multiplies_by_warps]
 
 
-def documented_forms():
-    """The patterns in the first column of the page's last table."""
-    table = PAGE.read_text().split("## Instruction forms")[1]
-    cells = re.findall(r"^\|(.*?)\|", table, re.MULTILINE)
-    return [form for cell in cells for form in re.findall(r"`(.*?)`", cell)]
+def read_table(heading):
+    """The rows of the first table under a heading of the page."""
+    table = re.search(rf"(?ms)^#+ {heading}$.*?^\| ---[^\n]*\n(.*?)^(?!\|)", PAGE.read_text())[1]
+    return [[cell.strip() for cell in row.split("|")[1:-1]] for row in table.splitlines()]
 
 
 def undocumented_forms(ptx):
-    opcodes = re.findall(r"^\s*(?:@\S+\s+)?([a-z][\w.:]*)", ptx.replace(";", "\n"), re.MULTILINE)
-    patterns = documented_forms()
+    by_warps = re.search(r"\.target (\w+)|$", ptx)[1] in WARP_TARGETS
+    rows = read_table("Forms on these targets" if by_warps else "Instruction forms")
+    patterns = [form for row in rows for form in re.findall(r"`(.*?)`", row[0])]
+
+    def is_special(opcode):
+        is_narrow_or_remote = re.search(r"e\dm\d|::cluster", opcode)
+        return opcode.startswith(FAMILIES) or (
+            by_warps and (opcode.startswith(WARP_FAMILIES) or is_narrow_or_remote)
+        )
+
+    opcodes = re.findall(r"(?m)^[\s{]*(?:@\S+\s+)?([a-z][\w.:]*)", ptx.replace(";", "\n"))
     return {
         opcode
-        for opcode in set(opcodes)
-        if opcode.startswith(FAMILIES)
-        and not any(fnmatch.fnmatchcase(opcode, pattern) for pattern in patterns)
+        for opcode in filter(is_special, set(opcodes))
+        if not any(fnmatch.fnmatchcase(opcode, pattern) for pattern in patterns)
+    }
+
+
+def documented_selectors():
+    return {
+        (scales.strip("`"), selector, value)
+        for row in read_table("Scale selectors")
+        for scales, selector, value in itertools.product(*(cell.split(", ") for cell in row[:3]))
+    }
+
+
+def find_selectors(ptx):
+    """Each with its scales and its value. One that is not a constant keeps its register's name."""
+    constants = dict(re.findall(r"mov\.b16\s+(%\w+), (\d+);", ptx))
+    pair = r"\{(\S+), (\S+)\}"
+    found = re.findall(rf"scale_vec::(\w+)[^;]*{pair},[^;]*{pair};", ptx)
+    assert len(found) == ptx.count("block_scale")
+    names = ("byte", "thread of A", "byte", "thread of B")
+    return {
+        (scales, name, constants.get(value, value))
+        for scales, *values in found
+        for name, value in zip(names, values, strict=True)
     }
 
 
@@ -83,7 +121,57 @@ def test_every_emitted_form_is_in_the_table(target, rng, left, right, depth, con
     assert not undocumented_forms(ptx)
 
 
+@pytest.mark.parametrize("target", ["sm_80", "sm_89", "sm_120a"])
+def test_every_form_of_a_warp_level_gemm_is_in_the_table(target, rng):
+    c, compiled = qt.view(np.zeros((256, 256), np.float32)), 0
+    for left, right, depth, constants, options in VARIANTS:
+        a, b = operand(rng, left, depth), operand(rng, right, depth)
+        with qt.simulate(target), contextlib.suppress(qt.OutOfResources):
+            ptx = gemm.warmup(a, b, c, *constants, grid=(1, 1), **options).asm["ptx"]
+            assert not undocumented_forms(ptx)
+            assert find_selectors(ptx) <= documented_selectors()
+            compiled += "mma.sync" in ptx
+    # A few of the tiles are too large for these GPUs.
+    assert compiled >= len(VARIANTS) - 2
+
+
+def run_cases(monkeypatch, target, cases):
+    """The PTX that some cases of the self-test launch."""
+    texts, prepare = set(), Simulator.prepare
+
+    def record(backend, compiled):
+        texts.add(compiled.asm["ptx"])
+        return prepare(backend, compiled)
+
+    monkeypatch.setattr(Simulator, "prepare", record)
+    memory = HostMemory(target)
+    for case in cases:
+        if case.suits(target):
+            with memory.use():
+                case.check(memory, **case.settings)
+    return texts
+
+
+def test_the_probes_have_just_the_selectors_of_the_table(monkeypatch):
+    monkeypatch.setattr(kernels.product, "_variants", {})
+    texts = run_cases(monkeypatch, "sm_120a", [case for case in CASES if "probe" in case.name])
+    assert set().union(*map(find_selectors, texts)) == documented_selectors()
+    assert not set().union(*map(undocumented_forms, texts))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["sm_80", "sm_89", "sm_120a"])
+def test_every_form_of_the_self_test_is_in_the_table(monkeypatch, target):
+    texts = run_cases(monkeypatch, target, CASES)
+    assert len(texts) > 200
+    assert not set().union(*map(undocumented_forms, texts))
+    assert set().union(*map(find_selectors, texts)) <= documented_selectors()
+
+
 def test_a_new_form_is_noticed():
     forms = ["tcgen05.shift.cta_group::1.down", "tcgen05.cp.cta_group::1.128x256b"]
     for form, guard in itertools.product(forms, ("", "@%p1 ")):
         assert undocumented_forms(f"\t{guard}{form} [%r1];") == {form}
+    forms = ["ldmatrix.sync.aligned.m16n16.x1.trans.shared.b8", "cvt.rn.bf16x2.e2m1x2"]
+    for form in forms:
+        assert undocumented_forms(f".target sm_120a\n\t{form} %r1;") == {form}

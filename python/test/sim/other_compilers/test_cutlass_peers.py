@@ -26,6 +26,7 @@ NVFP4, MXFP4, MXFP8 = (2 * (name,) for name in ("nvfp4", "mxfp4", "mxfp8"))
         (120, MXFP4, (128, 128), (1, 1), ["mma.sync", "kind::mxf4nvf4", "scale_vec::2X"]),
         (120, MXFP8, (128, 128), (1, 1), ["mma.sync", "kind::mxf8f6f4", "scale_vec::1X"]),
         (120, ("mxfp8", "mxfp4"), (128, 128), (1, 1), ["e4m3.e2m1", "b8x16.b4x16_p64"]),
+        (120, ("mxfp4", "mxfp8"), (128, 128), (1, 1), ["e2m1.e4m3", "b8x16.b4x16_p64"]),
     ],
     ids=[
         "one CTA",
@@ -34,6 +35,7 @@ NVFP4, MXFP4, MXFP8 = (2 * (name,) for name in ("nvfp4", "mxfp4", "mxfp8"))
         "sm_120a-mxfp4",
         "sm_120a-mxfp8",
         "sm_120a-mixed",
+        "sm_120a-mixed-reversed",
     ],
 )
 def test_scaled_gemm(rng, architecture, formats, tile, cluster, forms):

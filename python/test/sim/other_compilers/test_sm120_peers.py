@@ -63,6 +63,7 @@ def test_cute_dsl(rng, name):
     a, b = (scaled_matrix(rng, name, 384, 1280) for _ in range(2))
     ptx, results = cute_peer.multiply(name, a, b, seeds=range(3))
     check_forms(ptx, name)
+    assert ("kind::mxf4." in ptx) == (name == "mxfp4")  # Only this peer spells it as we do.
     expected = (a.values @ b.values.T).astype(np.float32).astype(ml_dtypes.bfloat16)
     for result in results:
         np.testing.assert_array_equal(result.astype(np.float32), expected.astype(np.float32))

@@ -65,9 +65,26 @@ def test_scaled_mma_sync(rng, name):
     np.testing.assert_array_equal(c, a.values @ b.values.T)
 
 
+def test_scaled_mma_sync_of_e5m2(rng):
+    constants = scaled_constants("mxfp8", 64, specialize=False) | {"ELEMENT": "e5m2"}
+    a, b = (scaled_matrix(rng, "mxfp8", 128, 384) for _ in range(2))
+    x, y = (aligned(each.data.astype(np.float32).astype(ml_dtypes.float8_e5m2)) for each in (a, b))
+    c = unwritten(128, 128)
+    arguments = [x, a.scales, y, b.scales, c, 128, 384]
+    ptx = run(kernels.scaled_pointers, GEFORCE, (1, 2), arguments, constants, num_stages=2)
+    assert "scale_vec::1X.f32.e5m2.e5m2" in ptx
+    np.testing.assert_array_equal(c, a.values @ b.values.T)
+
+
 @pytest.mark.parametrize(
     ("capability", "dtype"),
-    [(80, np.float16), (86, ml_dtypes.bfloat16), (89, ml_dtypes.float8_e4m3fn)],
+    [
+        (80, np.float16),
+        (80, np.float32),
+        (86, ml_dtypes.bfloat16),
+        (89, ml_dtypes.float8_e4m3fn),
+        (89, ml_dtypes.float8_e5m2),
+    ],
 )
 def test_dot_before_hopper(rng, capability, dtype):
     m, n, k = 144, 48, 208
@@ -145,13 +162,14 @@ def test_dot_through_pointers(rng, capability, rows, double_a, instruction, dtyp
 
 
 @pytest.mark.parametrize("order", [("e4m3", "e5m2"), ("e5m2", "e4m3")])
-def test_two_kinds_of_fp8(rng, order):
+@pytest.mark.parametrize("capability", [HOPPER, 89])
+def test_two_kinds_of_fp8(rng, capability, order):
     dtypes = {"e4m3": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2}
     a, b = (small_integers(rng, (64, 128), dtypes[kind]) for kind in order)
     c = unwritten(64, 64)
     constants = {"BM": 64, "BN": 64, "BK": 64, "DOUBLE_A": False}
-    ptx = run(kernels.dense_pointers, HOPPER, (1, 1), [a, b, c, 64, 64, 128], constants)
-    assert "k32.f32.{}.{}".format(*order) in ptx
+    ptx = run(kernels.dense_pointers, capability, (1, 1), [a, b, c, 64, 64, 128], constants)
+    assert re.search(r"k32(\.row\.col)?\.f32\.{}\.{}".format(*order), ptx)
     np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32).T)
 
 

@@ -49,8 +49,9 @@ def test_in_the_simulator(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("target", ["sm_100a", "sm_90a", "sm_120a", "sm_89", "sm_80"])
+@pytest.mark.parametrize("target", ["sm_100a", "sm_90a"])
 def test_every_case_in_the_simulator(tmp_path, target):
+    """test_hardware_evidence.py runs them on the other targets."""
     done, found = command(tmp_path, "--simulate", target, "--timeout", "300")
     assert found["summary"] == f"{count_cases(target)} passed", done.stdout
 

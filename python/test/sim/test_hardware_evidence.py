@@ -10,14 +10,13 @@ import ml_dtypes
 import numpy as np
 import pytest
 from reference import random_scaled
+from warp_targets import DISTINCT, WARP_TARGETS, collect_kernels
 
 import quartile as qt
 import quartile.language as tl
 from quartile._checking.memory import HostMemory
 from quartile._cli.selftest import kernels
 from quartile._cli.selftest.cases import CASES
-from quartile._native import cost
-from quartile._runtime.backend import Simulator
 
 PAGE = Path(__file__).parents[3] / "docs" / "hardware-evidence.md"
 FAMILIES = ("tcgen05", "wgmma", "mbarrier", "cp.async", "cp.reduce", "fence.proxy")
@@ -25,7 +24,6 @@ FAMILIES += ("fence.mbarrier_init", "tensormap", "prefetch.tensormap", "clusterl
 FAMILIES += ("fence.release", "fence.acquire")
 WARP_FAMILIES = ("mma", "ldmatrix", "stmatrix", "movmatrix", "fence", "prefetch", "setmaxnreg")
 WARP_FAMILIES += ("elect", "mapa", "barrier.cluster", "griddepcontrol", "st.async")
-WARP_TARGETS = [name for name, target in cost.TARGETS.items() if target.multiplies_by_warps]
 
 
 def read_table(heading):
@@ -121,7 +119,7 @@ def test_every_emitted_form_is_in_the_table(target, rng, left, right, depth, con
     assert not undocumented_forms(ptx)
 
 
-@pytest.mark.parametrize("target", ["sm_80", "sm_89", "sm_120a"])
+@pytest.mark.parametrize("target", DISTINCT)
 def test_every_form_of_a_warp_level_gemm_is_in_the_table(target, rng):
     c, compiled = qt.view(np.zeros((256, 256), np.float32)), 0
     for left, right, depth, constants, options in VARIANTS:
@@ -135,34 +133,28 @@ def test_every_form_of_a_warp_level_gemm_is_in_the_table(target, rng):
     assert compiled >= len(VARIANTS) - 2
 
 
-def run_cases(monkeypatch, target, cases):
-    """The PTX that some cases of the self-test launch."""
-    texts, prepare = set(), Simulator.prepare
-
-    def record(backend, compiled):
-        texts.add(compiled.asm["ptx"])
-        return prepare(backend, compiled)
-
-    monkeypatch.setattr(Simulator, "prepare", record)
+def run_cases(target, cases):
+    """The PTX that some cases of the self-test compile."""
     memory = HostMemory(target)
-    for case in cases:
-        if case.suits(target):
-            with memory.use():
-                case.check(memory, **case.settings)
-    return texts
+    with collect_kernels() as compiled:
+        for case in cases:
+            if case.suits(target):
+                with memory.use():
+                    case.check(memory, **case.settings)
+    return {kernel.asm["ptx"] for kernel in compiled}
 
 
 def test_the_probes_have_just_the_selectors_of_the_table(monkeypatch):
     monkeypatch.setattr(kernels.product, "_variants", {})
-    texts = run_cases(monkeypatch, "sm_120a", [case for case in CASES if "probe" in case.name])
+    texts = run_cases("sm_120a", [case for case in CASES if "probe" in case.name])
     assert set().union(*map(find_selectors, texts)) == documented_selectors()
     assert not set().union(*map(undocumented_forms, texts))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("target", ["sm_80", "sm_89", "sm_120a"])
-def test_every_form_of_the_self_test_is_in_the_table(monkeypatch, target):
-    texts = run_cases(monkeypatch, target, CASES)
+@pytest.mark.parametrize("target", DISTINCT)
+def test_every_form_of_the_self_test_is_in_the_table(target):
+    texts = run_cases(target, CASES)
     assert len(texts) > 200
     assert not set().union(*map(undocumented_forms, texts))
     assert set().union(*map(find_selectors, texts)) <= documented_selectors()

@@ -169,6 +169,7 @@ def test_clusters_on_geforce():
 
 
 @pytest.mark.parametrize("target", [*AMPERE_AND_ADA, *GEFORCE])
-def test_the_compiler_lacks_these_targets(target):
-    with pytest.raises(qt.LaunchError, match=f"cannot simulate '{target}'"), qt.simulate(target):
-        pass
+def test_the_estimate_is_for_the_gpu_that_is_simulated(target):
+    with qt.sim.profile() as launches:
+        out = run("mov.u32 %r1, %nsmid; st.global.b32 [%out], %r1;", threads=1, target=target)
+    assert f"1 of {out[0]} SMs busy" in str(launches[0])

@@ -5,18 +5,20 @@ import fnmatch
 import itertools
 import re
 from pathlib import Path
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
 import pytest
 from reference import random_scaled
-from warp_targets import DISTINCT, WARP_TARGETS, collect_kernels
+from warp_targets import DISTINCT, WARP_TARGETS
 
 import quartile as qt
 import quartile.language as tl
 from quartile._checking.memory import HostMemory
 from quartile._cli.selftest import kernels
 from quartile._cli.selftest.cases import CASES
+from quartile._runtime.backend import Simulator
 
 PAGE = Path(__file__).parents[3] / "docs" / "hardware-evidence.md"
 FAMILIES = ("tcgen05", "wgmma", "mbarrier", "cp.async", "cp.reduce", "fence.proxy")
@@ -136,12 +138,14 @@ def test_every_form_of_a_warp_level_gemm_is_in_the_table(target, rng):
 def run_cases(target, cases):
     """The PTX that some cases of the self-test compile."""
     memory = HostMemory(target)
-    with collect_kernels() as compiled:
+    with mock.patch.object(
+        Simulator, "prepare", autospec=True, side_effect=Simulator.prepare
+    ) as prepare:
         for case in cases:
             if case.suits(target):
                 with memory.use():
                     case.check(memory, **case.settings)
-    return {kernel.asm["ptx"] for kernel in compiled}
+    return {call.args[1].asm["ptx"] for call in prepare.call_args_list}
 
 
 def test_the_probes_have_just_the_selectors_of_the_table(monkeypatch):

@@ -22,6 +22,7 @@ struct Recording;
 #define QUARTILE_GPU_CONSTANTS(X)                                              \
   X(hertz, "hertz")                                                            \
   X(sms, "sms")                                                                \
+  X(smsInSmallClusters, "sms_in_small_clusters")                               \
   X(smsInLargeClusters, "sms_in_large_clusters")                               \
   X(launchSeconds, "launch_seconds")                                           \
   X(ctaLatency, "cta_latency")                                                 \

@@ -53,7 +53,9 @@ Prediction predict(const Recording &recording, const Gpu &gpu,
           ? *conditions.registers
           : estimateRegisters(flow, schedule.operations, recording.warpsPerCta);
   unsigned residents = countResidents(recording, prediction.registers);
-  double sms = recording.clusterSize > 2 ? gpu.smsInLargeClusters : gpu.sms;
+  double sms = recording.clusterSize > 4   ? gpu.smsInLargeClusters
+               : recording.clusterSize > 2 ? gpu.smsInSmallClusters
+                                           : gpu.sms;
   auto groups = std::max<unsigned>(sms / recording.clusterSize, 1);
   Plan plan = planWaves(recording, groups, residents);
   uint64_t places = uint64_t(groups) * residents;
@@ -65,9 +67,9 @@ Prediction predict(const Recording &recording, const Gpu &gpu,
       replay(recording, plan.tasks, residents, schedule, gpu, memory, timeline);
 
   prediction.timelineCycles = times.end;
-  prediction.cycles =
-      times.end + extrapolate(plan, times.taskEnds, residents,
-                              timeline.getBusyCycles(Unit::Dram));
+  prediction.cycles = (times.end * plan.stretch) +
+                      extrapolate(plan, times.taskEnds, residents,
+                                  timeline.getBusyCycles(Unit::Dram));
   prediction.seconds = gpu.launchSeconds + (prediction.cycles / gpu.hertz);
   prediction.residents = residents;
   prediction.busySms =

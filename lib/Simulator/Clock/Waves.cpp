@@ -99,17 +99,27 @@ double measureCrowd(const Dealt &cluster, llvm::ArrayRef<double> ends,
   return all / own;
 }
 
+/// With launch control, one wave of clusters does the work of all.
+Plan planTakingOver(const Recording &recording, unsigned groups,
+                    unsigned residents) {
+  uint64_t launched = getVolume(recording.clusterCounts);
+  Plan plan{.clusters = std::min(launched, uint64_t(groups) * residents)};
+  double share = llvm::divideCeil(launched, plan.clusters);
+  plan.stretch = share / static_cast<double>(recording.mostTakenOver + 1);
+  uint64_t inGroup = llvm::divideCeil(plan.clusters, groups);
+  plan.tasks.assign(inGroup, {&recording.traces.back(),
+                              static_cast<double>(launched) / share / inGroup});
+  return plan;
+}
+
 } // namespace
 
 Plan planWaves(const Recording &recording, unsigned groups,
                unsigned residents) {
+  if (recording.takenOver)
+    return planTakingOver(recording, groups, residents);
   Plan plan;
-  uint64_t launched = getVolume(recording.clusterCounts);
-  double ran = recording.work.size();
-  plan.clusters = recording.takenOver
-                      ? std::ceil(launched * ran / (ran + recording.takenOver))
-                      : launched;
-
+  plan.clusters = getVolume(recording.clusterCounts);
   uint64_t places = uint64_t(groups) * residents;
   uint64_t fullWaves = plan.clusters / places;
   uint64_t undealtWaves = fullWaves - std::min(fullWaves, maxDealtWaves);
@@ -130,9 +140,7 @@ Plan planWaves(const Recording &recording, unsigned groups,
   for (uint64_t i = 0; i < count; ++i) {
     auto [start, place] = vacancies.top();
     vacancies.pop();
-    uint64_t index = recording.takenOver
-                         ? i
-                         : static_cast<double>(i) * (double(launched) / count);
+    uint64_t index = static_cast<double>(i) * (double(plan.clusters) / count);
     double work = guessWork(index);
     ends[place] = start + work + overhead;
     loads[place % groups] += work + overhead;

@@ -29,6 +29,9 @@ struct Plan {
   unsigned steadyTasks = 0;
   /// Those that start, which launch control makes fewer than the grid's.
   uint64_t clusters = 0;
+  /// With launch control: how much more work the tasks would take over on the
+  /// GPU than they did.
+  double stretch = 1;
 };
 
 Plan planWaves(const Recording &recording, unsigned groups, unsigned residents);

@@ -37,6 +37,8 @@ void Profiler::addTrace(uint64_t index, Recorder &recorder) {
   recording.tensorColumns =
       std::max(recording.tensorColumns, recorder.tensorColumns);
   recording.takenOver += recorder.takenOver;
+  recording.mostTakenOver =
+      std::max(recording.mostTakenOver, recorder.takenOver);
 
   ClusterTrace trace = recorder.finish();
   recording.work[index] = trace.work;

@@ -100,8 +100,10 @@ struct Recording {
 
   /// The work of each cluster that ran, by index.
   std::map<uint64_t, uint64_t> work;
-  /// How many others' work they took over, by cluster launch control.
+  /// How many others' work they took over, by cluster launch control: all of
+  /// them, and the one that took most.
   uint64_t takenOver = 0;
+  uint64_t mostTakenOver = 0;
   /// One for each amount of work, to within a few per cent, by rising work.
   std::vector<ClusterTrace> traces;
   /// By address. The traffic is that of the clusters that ran.

@@ -33,8 +33,9 @@ class Gpu:
     mma_hertz: float
     """The same, for a kernel that uses the tensor cores."""
     sms: int
+    sms_in_small_clusters: int
+    """How many work, in clusters of three or four CTAs. Pairs fill all."""
     sms_in_large_clusters: int
-    """How many work, in clusters of more than two CTAs."""
 
     launch_seconds: float
     """What an empty kernel adds to a graph of others."""
@@ -124,6 +125,7 @@ H200 = Gpu(
     hertz=1.98e9,  # Measured
     mma_hertz=1.79e9,  # Measured: the median of the fitted kernels, from 1.48 to 1.83
     sms=132,  # Measured
+    sms_in_small_clusters=120,  # Assumed
     sms_in_large_clusters=120,  # Assumed, as on the B300
     launch_seconds=1.66e-06,  # FIT
     cta_latency=410,  # FIT
@@ -184,6 +186,7 @@ B200 = replace(
     hertz=1.965e9,  # FlashInfer's reports; about 1.58 under sustained load
     mma_hertz=1.965e9,  # Assumed: those reports see it fall only after some 5 ms
     sms=148,  # SA
+    sms_in_small_clusters=136,  # Assumed: between pairs and clusters of eight
     sms_in_large_clusters=120,  # QR
     mma_sync_flops=2048,  # FG: 25% of tcgen05
     mma_latency=100,  # SA: 120 to 136 from issue to barrier, with the barrier's own latency
@@ -224,6 +227,7 @@ RTX_5090 = replace(
     hertz=2.407e9,  # RATED; bare MMAs run at 2.88
     mma_hertz=2.407e9,  # RATED
     sms=170,  # RATED
+    sms_in_small_clusters=160,  # Assumed
     sms_in_large_clusters=160,  # Assumed
     double_cycles=64,  # RATED
     mma_sync_flops=1024,  # RATED; FP4 was measured at four times this

@@ -44,10 +44,11 @@ TEST(Waves, WorkIsGuessedAlongItsOwnAxis) {
 
 TEST(Waves, ClustersThatWereTakenOverDoNotStart) {
   Recording recording = record({40, 1, 1}, {{0, 4000}});
-  recording.takenOver = 3;
+  recording.takenOver = recording.mostTakenOver = 1;
   Plan plan = planWaves(recording, /*groups=*/10, /*residents=*/1);
   EXPECT_EQ(plan.clusters, 10U);
   EXPECT_EQ(plan.tasks.size(), 1U);
+  EXPECT_DOUBLE_EQ(plan.stretch, 2);
 }
 
 } // namespace

@@ -190,17 +190,21 @@ def _plan_layer(*arguments: Any) -> _LayerPlan:
     return _LayerPlan(result, choices, gate, narrowing, gated, up, down)
 
 
-def _sort(ids: Array, tokens: int, choices: int, experts: int, like: Array) -> tuple[Array, ...]:
+def _sort(
+    ids: Array, tokens: int, choices: int, experts: int, like: Array, device: str
+) -> tuple[Array, ...]:
     """How many rows each expert takes, the token of each row, and the row of each pair."""
     found = [_arrays.empty((n,), "int32", like) for n in (experts, *[tokens * choices] * 2)]
     width = next_power_of_2(choices)
     # Few sizes, since each is a variant to compile.
     size = max(_MOST_SORTED if tokens * width > _MOST_SORTED // 8 else _MOST_SORTED // 8, width)
+    # With 32 warps, sm_120 has too few registers.
+    many = 16 if cost.TARGETS[backend.for_device(device).target].multiplies_by_warps else 32
     kernels.sort_pairs[(experts,)](
         argument(ids),
         *found,
         (size // width, width),
-        num_warps=32 if size == _MOST_SORTED else 8,
+        num_warps=many if size == _MOST_SORTED else 8,
         dependent_launch=True,
     )
     return tuple(found)
@@ -265,7 +269,7 @@ def moe(
     parts, rows = plan.down.result.provide(None, like=x), None
     if plan.choices and experts:
         if plan.up.product.is_sorted:
-            routes, sources, rows = _sort(ids, tokens, plan.choices, experts, like=x)
+            routes, sources, rows = _sort(ids, tokens, plan.choices, experts, x, plan.up.device)
             hidden = _gate(plan, x, w13, bias13, routes, argument(sources))
         else:
             routes, hidden = ids, _gate(plan, x, w13, bias13, ids, plan.choices)

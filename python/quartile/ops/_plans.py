@@ -78,7 +78,8 @@ class Plan(NamedTuple):
         """With the best tile that has registers enough."""
         *wishes, tile = self.list_tiles()
         for wish in wishes:
-            if not kernel.warmup(*arguments, *wish.constants, **wish.options)._spills:
+            options: dict[str, Any] = wish.options
+            if not kernel.warmup(*arguments, *wish.constants, **options)._spills:
                 tile = wish
                 break
         kernel[(tile.copies,)](*arguments, *tile.constants, **tile.options)

@@ -134,6 +134,8 @@ def list_choices(work: Work, target: str, multiprocessors: int) -> tuple[Tile, .
     Where warps hold their factors too, only `ptxas` can tell whether those suffice.
     """
     best, *others = candidates(work, target, multiprocessors)
+    if work.multiplies_fp8 and work.ordered_splits:
+        others = [tile for tile in others if tile.depth == best.depth]
     choices = [best]
     for tile in others if cost.TARGETS[target].multiplies_by_warps else ():
         if _crowding(tile) < 0.9 * _crowding(choices[-1]) and len(choices) < _MOST_CHOICES:

@@ -151,6 +151,24 @@ def test_a_gather_runs_ahead_with_its_indices(simulated, rng):
     assert ('stage "fill"' in compiled.asm["tilegpu"]) == (simulated.name != "sm_120a")
 
 
+@qt.jit
+def to_bfloat16(x, out):
+    where = tl.arange(0, 256)
+    tl.store(out + where, tl.load(x + where).to(tl.bfloat16))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.uint64])
+def test_integers_round_once_to_bfloat16(simulated, rng, dtype):
+    """Each lies one away from a tie, which rounding to float32 would hide."""
+    shifts = rng.integers(18, np.iinfo(dtype).bits - 8, 256).astype(dtype)
+    kept, up = rng.integers(128, 255, 256).astype(dtype), rng.integers(0, 2, 256).astype(dtype)
+    x = ((2 * kept + 1) << (shifts - 1)) + 2 * up - 1
+    signs = rng.choice([-1, 1], 256) if np.iinfo(dtype).min else np.ones(256)
+    out = poisoned(256, ml_dtypes.bfloat16)
+    launch(simulated, to_bfloat16, (1,), x * signs.astype(dtype), out)
+    np.testing.assert_array_equal(out.astype(np.float64), signs * (kept + up) * 2.0**shifts)
+
+
 def main_loop(target, a, b, tile, folder, **options):
     """How often each opcode occurs."""
     with qt.simulate(target):

@@ -245,17 +245,37 @@ static Value advancePointer(Emitter &e, Operation *op, ValueRange row) {
                              ValueRange(row[1]));
 }
 
-/// FP8 and FP4 go through f32, which is exact until they saturate.
+/// An integer that f32 cannot hold becomes its odd neighbour, after which
+/// rounding again is as good as rounding once.
+static Value convertToOdd(Emitter &e, Value integer, bool isSigned) {
+  Type type = integer.getType();
+  std::string name =
+      (isSigned ? "s" : "u") + std::to_string(type.getIntOrFloatBitWidth());
+  Value low = e.ptx("cvt.rz.f32." + name + " $0, $1;", e.getF32Type(), integer,
+                    /*hasEffects=*/false)[0];
+  Value back = e.ptx("cvt.rzi." + name + ".f32 $0, $1;", type, low,
+                     /*hasEffects=*/false)[0];
+  return e.bitcast(e.bitOr(e.bitcast(low, e.getI32Type()),
+                           e.resize(e.ne(back, integer), 32)),
+                   e.getF32Type());
+}
+
+/// FP8 and FP4 go through f32, which is exact until they saturate. So does
+/// bf16, since not every GPU converts integers to it.
 template <typename Op, typename Convert>
 static Lowered lowerToFloat(Emitter &e, Op op, Operands<Op> operands) {
   Type type = getElementTypeOrSelf(op.getType());
-  if (type.getIntOrFloatBitWidth() <= 8)
+  bool roundsTwice =
+      type.isBF16() && tile::getElementBitWidth(op.getIn().getType()) >= 32;
+  if (type.getIntOrFloatBitWidth() <= 8 || roundsTwice)
     type = e.getF32Type();
   if (failed(checkOperands(op)))
     return failure();
   SmallVector<Value> floats = mapValues(
       {Fragment(op.getIn().getType(), operands.getIn()).getElements(e)},
       [&](ValueRange row) -> Value {
+        if (roundsTwice)
+          return convertToOdd(e, row[0], std::is_same_v<Op, arith::SIToFPOp>);
         return Convert::create(e, type, row[0]);
       });
   return convertFloats(e, Fragment::fromElements(type, floats), op.getType())

@@ -104,7 +104,12 @@ static Lowered lowerSlice(Emitter &e, BufferSliceOp op,
   Value address = operands.getSrc().front();
   bool isNested =
       whole.isShared() && whole.getShape() != whole.getMap().getShape();
-  uint32_t swizzled = isNested ? 0x70 : 0;
+  constexpr uint32_t swizzleBits = 0x70;
+  // In a whole buffer they are clear. LLVM cannot see that if a loop carries
+  // it, and threads would then swizzle anew on every trip.
+  if (!isNested && whole.isShared() && e.target.mma.needsFactorsInRegisters)
+    LLVM::AssumeOp::create(e, e.eq(e.bitAnd(address, swizzleBits), 0));
+  uint32_t swizzled = isNested ? swizzleBits : 0;
   return e.add(e.bitXor(address, e.bitAnd(offset, swizzled)),
                e.bitAnd(offset, ~int64_t{swizzled}));
 }

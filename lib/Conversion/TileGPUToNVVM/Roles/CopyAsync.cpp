@@ -18,6 +18,7 @@ static Lowered lowerCopyAsync(Emitter &e, tilegpu::CopyAsyncOp op,
   unsigned bytes = op.getWidth() * packing * type.getElementBits() / 8;
   uint32_t withinCopy = layout.getElement(op.getAxis(), op.getWidth() - 1);
   auto getOffset = [&](uint32_t element) {
+    // The bytes of atoms have the order of the buffer already.
     if (layout.getRank() > type.getShape().size())
       return element;
     SmallVector<int64_t> coordinates = layout.getCoordinates(element);

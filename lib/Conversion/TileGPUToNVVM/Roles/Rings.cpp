@@ -98,6 +98,11 @@ static Lowered lowerOpen(Emitter &e, Op op, Operands<Op>,
   Value wraps = ring.depth == 1 ? e.i1(true) : e.eq(index, ring.depth - 1);
   Value nextIndex = e.select(wraps, e.i32(0), e.add(index, 1));
   Value nextParity = e.bitXor(parity, e.resize(wraps, 32));
+  // LLVM does not know that such an index is 0 or 1.
+  if (ring.depth == 2) {
+    nextIndex = e.bitXor(index, 1);
+    nextParity = e.bitXor(parity, index);
+  }
   auto getSlot = [&](Value number) {
     return e.add(e.getSharedAddress(ring.barriers),
                  e.mul(number, slotBarrierBytes));

@@ -47,6 +47,13 @@ static LogicalResult checkRegisters(RolesOp roles, const Target &target) {
   return success();
 }
 
+template <typename... Ops>
+static bool contains(Operation *root) {
+  return root
+      ->walk([](Operation *op) { return WalkResult(failure(isa<Ops...>(op))); })
+      .wasInterrupted();
+}
+
 LogicalResult Schedule::gatherRing(Emitter &e, RingOp ring) {
   FailureOr<RingInfo> info = RingInfo::get(ring, roles, target);
   if (failed(info))
@@ -57,7 +64,8 @@ LogicalResult Schedule::gatherRing(Emitter &e, RingOp ring) {
   for (Operation *user : ring->getUsers()) {
     ringNumbers[user] = rings.size() - 1;
     if (auto release = dyn_cast<RingReleaseOp>(user);
-        release && !release.getSlot().getDefiningOp<RingWaitOp>())
+        release && !release.getSlot().getDefiningOp<RingWaitOp>() &&
+        contains<NoSlotOp>(roles->getParentOp()))
       carriedReleases.insert(release);
     if (auto commit = dyn_cast<RingCommitOp>(user)) {
       for (Operation *filler : commit.getSlot().getUsers()) {
@@ -80,13 +88,6 @@ LogicalResult Schedule::gatherRing(Emitter &e, RingOp ring) {
     cursors[user] = cursor;
   }
   return success();
-}
-
-template <typename... Ops>
-static bool contains(RoleOp role) {
-  return role
-      .walk([](Operation *op) { return WalkResult(failure(isa<Ops...>(op))); })
-      .wasInterrupted();
 }
 
 /// Whether every lane of a warp must run `op`.
@@ -164,6 +165,9 @@ std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
   WalkResult walk = entry->walk([&](Operation *op) -> WalkResult {
     if (auto ring = dyn_cast<RingOp>(op))
       return schedule->gatherRing(e, ring);
+    if (isa<TmaLoadOp, TmaStoreOp, TmaPrefetchOp>(op) && !target.hasTma)
+      return op->emitOpError()
+             << "needs TMA, which " << target.name << " lacks";
     if (isa<RingCommitOp, RingReleaseOp, RingResetOp, RingPositionOp,
             TmaLoadOp>(op) &&
         !schedule->ringNumbers.contains(op))

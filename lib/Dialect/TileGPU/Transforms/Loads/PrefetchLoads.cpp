@@ -4,7 +4,7 @@
 // then at once waited for. Loads get ahead of their uses only when the two
 // halves go to different roles.
 //
-// Ensures: any role can run the ops that fill these rings.
+// Ensures: any role can run the ops by which TMA or `cp.async` fills a ring.
 //
 //===----------------------------------------------------------------------===//
 

@@ -4,6 +4,9 @@
 // itself can wait by counting the groups that came later, and one barrier then
 // shows both that the slot is full and that the one before is free.
 //
+// To keep the count, a stage also fills slots for trips that the loop does not
+// make, with its copies masked off. A reset behind the loop drops those.
+//
 // Expects: `tilegpu-verify-stages` accepts the kernel.
 //
 // Ensures: each wait of a `grouped` ring covers the commit of its slot, and
@@ -71,8 +74,11 @@ static RingOp countGroups(scf::ForOp loop, const SetVector<RingOp> &rings,
   };
   SmallVector<Lookahead, 0> lookaheads = Lookahead::getAll(loop);
   DenseMap<Operation *, State> states;
+  auto fillsAlways = [&](Operation *op) {
+    return isa<RingAcquireOp, RingCommitOp>(op) && alwaysRuns(op, lookaheads);
+  };
   unsigned committed = 0, trips = 4 * mostTripsAhead;
-  for (Operation *op : listSteps(loop, rings, trips)) {
+  for (Operation *op : listSteps(loop, rings, trips, fillsAlways)) {
     auto ring = op->getOperand(0).getDefiningOp<RingOp>();
     State &state = states[ring];
     if (isa<RingAcquireOp>(op)) {
@@ -86,12 +92,9 @@ static RingOp countGroups(scf::ForOp loop, const SetVector<RingOp> &rings,
     } else if (state.waited == state.groups.size()) {
       return ring;
     } else {
-      // In the last trips the real loop commits empty groups, and this play
-      // none.
       unsigned later = committed - state.groups[state.waited++];
       unsigned &least = pending.try_emplace(op, later).first->second;
-      if (state.waited < trips / 2)
-        least = std::min(least, later);
+      least = std::min(least, later);
       for (State &each : llvm::make_second_range(states))
         each.joined = each.released;
     }
@@ -105,8 +108,12 @@ struct GroupCopiesPass : tilegpu::impl::GroupCopiesPassBase<GroupCopiesPass> {
     SetVector<RingOp> rings;
     SetVector<scf::ForOp> loops;
     for (RingOp ring : getOperation().getOps<RingOp>()) {
+      if (ring.getGrouped()) {
+        ring.emitOpError("may be made 'grouped' only by this pass");
+        return signalPassFailure();
+      }
       SetVector<scf::ForOp> own = findLoops(ring);
-      if (!own.empty() && !ring.getGrouped())
+      if (!own.empty())
         rings.insert(ring);
       loops.insert_range(own);
     }

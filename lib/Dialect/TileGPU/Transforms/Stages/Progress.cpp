@@ -131,13 +131,14 @@ bool RingState::tryStep(Operation *op) {
   return true;
 }
 
-SmallVector<Operation *> tilegpu::listSteps(scf::ForOp loop,
-                                            const SetVector<RingOp> &rings,
-                                            unsigned trips) {
+SmallVector<Operation *>
+tilegpu::listSteps(scf::ForOp loop, const SetVector<RingOp> &rings,
+                   unsigned trips, function_ref<bool(Operation *)> alwaysRun) {
   SmallVector<Operation *> steps;
   auto run = [&](Operation *op, unsigned trip) {
     // A carried slot is that of the trip before.
-    if (trip < trips && rings.contains(getRing(op)) &&
+    if (rings.contains(getRing(op)) &&
+        (trip < trips || (alwaysRun && alwaysRun(op))) &&
         (trip > 0 || opensSlot(op) || !isa<BlockArgument>(op->getOperand(1))))
       steps.push_back(op);
   };

@@ -12,9 +12,11 @@ namespace quartile::tilegpu {
 bool hasRingToItself(mlir::scf::ForOp loop, RingOp ring);
 
 /// The ops on `rings` that `loop` runs in that many trips, in their order.
+/// Those that `alwaysRun` do so for trips past the last one too.
 llvm::SmallVector<mlir::Operation *>
 listSteps(mlir::scf::ForOp loop, const llvm::SetVector<RingOp> &rings,
-          unsigned trips);
+          unsigned trips,
+          llvm::function_ref<bool(mlir::Operation *)> alwaysRun = {});
 
 /// Reports an error if the stages of `loop` could make roles wait for each
 /// other, or a role for itself, for ever.

@@ -65,14 +65,20 @@ SmallVector<Operation *> tilegpu::findMatrixLoads(Value factor, Block *block) {
 }
 
 static bool servesAsScales(Value value) {
-  return llvm::all_of(value.getUses(), [](OpOperand &use) {
-    Operation *user = use.getOwner();
-    if (auto decoding = dyn_cast<tile::ApplyScaleOp>(user))
-      return &use == &decoding.getScalesMutable();
-    return (isa<tile::TransOp, tile::ReshapeOp, tile::SliceOp>(user) ||
-            user->hasTrait<OpTrait::Elementwise>()) &&
-           llvm::all_of(user->getResults(), servesAsScales);
-  });
+  SetVector<Value> values;
+  values.insert(value);
+  for (size_t i = 0; i < values.size(); ++i) {
+    for (OpOperand &use : values[i].getUses()) {
+      Operation *user = use.getOwner();
+      auto decoding = dyn_cast<tile::ApplyScaleOp>(user);
+      if (isa<tile::TransOp, tile::ReshapeOp, tile::SliceOp>(user) ||
+          user->hasTrait<OpTrait::Elementwise>())
+        values.insert_range(user->getResults());
+      else if (!decoding || &use != &decoding.getScalesMutable())
+        return false;
+    }
+  }
+  return true;
 }
 
 bool tilegpu::loadsScales(Operation *load) {

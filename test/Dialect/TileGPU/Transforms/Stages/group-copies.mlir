@@ -1,4 +1,7 @@
 // RUN: %with-layouts %s | quartile-opt --tilegpu-group-copies | FileCheck %s
+// RUN: %with-layouts %s | not quartile-opt --tilegpu-group-copies --tilegpu-group-copies 2>&1 | FileCheck %s --check-prefix=TWICE
+
+// TWICE: may be made 'grouped' only by this pass
 
 !one = !tilegpu.ring<!lhs>
 
@@ -86,6 +89,27 @@ func.func @filled_by_another_role(%n: i32) {
       scf.for %i = %n to %n step %n : i32 {
         %0:2 = tilegpu.ring.acquire %ring by copy : !one
         tilegpu.ring.commit %ring[%0#0] by copy : !one
+      }
+    }
+  }
+  return
+}
+
+// The last trip has no wait for a next one, but its masked fill still runs.
+// CHECK-LABEL: @joined_only_by_a_wait_that_is_ahead
+// CHECK-NOT:   grouped
+// CHECK:       return
+func.func @joined_only_by_a_wait_that_is_ahead(%n: i32) {
+  %ring = tilegpu.ring ["a"] depth 3 : !one
+  tilegpu.roles {
+    tilegpu.role "compute" warps 4 {
+      scf.for %i = %n to %n step %n : i32 {
+        %0:2 = tilegpu.ring.acquire %ring by copy {tilegpu.stage = "fill"} : !one
+        tilegpu.ring.commit %ring[%0#0] by copy {tilegpu.stage = "fill"} : !one
+        %1:2 = tilegpu.ring.wait %ring by threads {tilegpu.stage = "read"} : !one
+        tilegpu.stage "read" ahead 1
+        tilegpu.stage "fill" ahead 2
+        tilegpu.ring.release %ring[%1#0] by threads : !one
       }
     }
   }

@@ -124,7 +124,8 @@ def candidates(work: Work, target: str, multiprocessors: int) -> list[Tile]:
 def _crowding(tile: Tile) -> float:
     """The share of its registers that a thread needs, up to a factor."""
     warps = tile.warps or 1
-    return (tile.rows * tile.columns / warps + _OTHER_SUMS) * max(warps * tile.residents, 8)
+    held = tile.rows * tile.columns + tile.depth * (tile.rows + tile.columns) / 2
+    return (held / warps + _OTHER_SUMS) * max(warps * tile.residents, 8)
 
 
 @functools.lru_cache(maxsize=4096)

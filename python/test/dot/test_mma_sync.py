@@ -152,6 +152,19 @@ def test_a_gather_runs_ahead_with_its_indices(simulated, rng):
 
 
 @qt.jit
+def before_the_array(x, out):
+    rows, along = tl.program_id(0) * 32 + tl.arange(0, 32)[:, None] - 4096, tl.arange(0, 32)
+    tile = tl.load(x + rows * 32 + along, rows >= 0, 2.0)
+    out.store((0, 0), tl.dot(tile, tile))
+
+
+def test_a_view_of_negative_extent_is_all_fill(simulated):
+    out = poisoned((32, 32))
+    launch(simulated, before_the_array, (1,), np.ones((32, 32), np.float16), AsView(out))
+    np.testing.assert_array_equal(out, 2 * 2 * 32)
+
+
+@qt.jit
 def to_bfloat16(x, out):
     where = tl.arange(0, 256)
     tl.store(out + where, tl.load(x + where).to(tl.bfloat16))

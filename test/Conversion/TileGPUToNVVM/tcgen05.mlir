@@ -111,7 +111,7 @@ func.func @advanced_scales(%scales: !lhs_scales, %rows: i32, %atoms: !atoms) {
 
 // The producer waits on the next slot's barrier, and slots are 12 columns apart.
 // CHECK-LABEL: llvm.func @overlapped_slots
-// CHECK:       %[[NEXT:.*]] = llvm.select
+// CHECK:       %[[NEXT:.*]] = llvm.xor
 // CHECK:       llvm.mul %[[NEXT]],
 // CHECK:       nvvm.mbarrier.try_wait
 // CHECK:       llvm.mlir.constant(12 : i32)

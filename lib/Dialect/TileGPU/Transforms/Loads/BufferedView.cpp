@@ -108,10 +108,15 @@ Value BufferedView::read(OpBuilder &builder, Value buffer,
           : builder.createOrFold<BufferSliceOp>(loc, buffer, within, shape));
 
   unsigned batchAxes = needsMask.size() - 2;
-  for (auto [axis, offset, extent] :
+  for (auto [axis, offset, length] :
        llvm::enumerate(load.getOffsets(), getView().getShape())) {
     if (!needsMask[axis])
       continue;
+    // An extent may be negative, unless the launcher makes a tensor map of it.
+    Value extent = length;
+    if (agent != Agent::Tma)
+      extent = arith::MaxSIOp::create(builder, loc, length,
+                                      createI32(builder, loc, 0));
     Value inside =
         axis < batchAxes
             ? createBoundsMask(builder, loc, offset, extent, std::nullopt,

@@ -145,13 +145,18 @@ double Estimator::countStepCycles(unsigned together) const {
       schedulers;
 
   const Rates &rates = target.rates;
+  // Slower tensor cores are not taken to hide more. They would make wasteful
+  // tiles look as good as any, though those cost power and bandwidth.
+  constexpr double fastestFlops = 2048 * 16;
+  double tensor = 2 * products / rates.getFlopsPerCycle(share.bits);
+  double fastest = std::min(tensor, 2 * products * share.bits / fastestFlops);
   double computing =
       overlap(constants.threadOverlap,
-              {2 * products / rates.getFlopsPerCycle(share.bits), issuing,
+              {fastest, issuing,
                (readBytes + cta.slotBytes) / rates.sharedBytesPerCycle});
   // A scheduler with one warp has nothing to issue while that one waits.
   computing = computing * (1 + 0.25 * schedulers / (together * warps)) +
-              constants.stepCycles / together;
+              constants.stepCycles / together + (tensor - fastest);
   return overlap(
       constants.unitOverlap,
       {computing, cta.slotBytes / rates.globalBytesPerCycle,

@@ -69,7 +69,7 @@ TEST(Estimate, NeverBeatsTheRatedFigures) {
     const Rates &rates = target.rates;
     for (int64_t rows : {64, 1000, 8192}) {
       Product product = makeProduct({rows, 8192}, 8192);
-      double speedUp = target.mma.hasBlockScales ? 4 : 1;
+      double speedUp = target.mma.hasBlockScales ? 4 * rates.scaledSpeedup : 1;
       double least =
           std::max(2.0 * rows * 8192 * 8192 / speedUp / rates.f16FlopsPerSecond,
                    8192.0 * 8192 / 2 / rates.dramBytesPerSecond);

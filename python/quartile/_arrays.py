@@ -224,6 +224,11 @@ def view_as(array: Array, dtype: str) -> Array:
     return array.view(numpy_dtype(dtype))
 
 
+def can_slice(*arrays: Array) -> bool:
+    """Whether parts of these arrays can be taken, and new ones made beside them."""
+    return all(is_torch(each) or isinstance(each, np.ndarray) for each in arrays)
+
+
 def permute(array: Array, axes: Sequence[int]) -> Array:
     return array.permute(*axes) if is_torch(array) else array.transpose(axes)
 

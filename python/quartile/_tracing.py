@@ -22,6 +22,7 @@ R = TypeVar("R")
 
 load_stand_ins: Callable[[], ModuleType] | None = None
 """Set by the package, since the stand-ins are built on the functions that they replace."""
+_differentiable: set[str] = set()
 
 
 def traceable(function: Callable[P, R]) -> Callable[P, R]:
@@ -42,6 +43,12 @@ def traceable(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
+def differentiable(function: Callable[P, R]) -> Callable[P, R]:
+    """Like `traceable`, for a function whose operator has a derivative."""
+    _differentiable.add(function.__name__)
+    return traceable(function)
+
+
 def _needs_operator(torch: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     is_dispatched, followed = runtime.inspect_call(args, kwargs)
     if not followed:
@@ -51,6 +58,8 @@ def _needs_operator(torch: Any, name: str, args: tuple[Any, ...], kwargs: dict[s
         raise ArgumentError(f"{name} has no derivative, but an argument has a forward-mode tangent")
     if is_dispatched or not torch.is_grad_enabled():
         return is_dispatched
+    if name in _differentiable and any(each.requires_grad for each in followed):
+        return True
 
     _, written = runtime.inspect_call((kwargs.get("out"),), {})
     if any(each.grad_fn is not None for each in written):

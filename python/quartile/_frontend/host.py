@@ -47,7 +47,7 @@ BINARY: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
 }
 
 _PURE_BUILTINS = {
-    *("all", "any", "bool", "divmod", "enumerate", "float", "getattr", "hasattr", "int"),
+    *("all", "any", "bool", "enumerate", "float", "getattr", "hasattr", "int"),
     *("isinstance", "len", "list", "reversed", "round", "slice", "sorted", "str", "sum"),
     *("tuple", "type", "zip"),
 }
@@ -143,6 +143,7 @@ def _extremum(static: Callable[..., Any], dynamic: Callable[..., Any]) -> Callab
 
 _REPLACEMENTS: dict[str, Callable[..., Any]] = {
     "abs": lambda value: tl.abs(value) if isinstance(value, tl.tensor) else abs(value),
+    "divmod": lambda a, b: (a // b, a % b),
     "max": _extremum(max, tl.maximum),
     "min": _extremum(min, tl.minimum),
     "print": tl.device_print,

@@ -19,6 +19,7 @@ class Rows(NamedTuple):
     """Where the elements of a gathered matrix lie in their view."""
 
     batch: Sequence[tensor]
+    """Scalars, or like `rows`."""
     rows: tensor
     """int32, with one column."""
     column: tensor

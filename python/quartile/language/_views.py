@@ -121,8 +121,17 @@ class View:
             raise CompileError(
                 f"picking rows of {self!r} takes two axes or more, and an offset for each"
             )
-        *batch, column = to_offsets([*offsets[:-2], offsets[-1]])
-        rows = _gathers.to_row_indices(offsets[-2])
+        rows, (column,) = _gathers.to_row_indices(offsets[-2]), to_offsets(offsets[-1])
+        batch = [
+            _gathers.to_row_indices(each) if to_tensor(each).shape else to_index(each, "an offset")
+            for each in offsets[:-2]
+        ]
+        for each in batch:
+            if each.shape not in ((), rows.shape):
+                raise CompileError(
+                    f"a tile of offsets must have one for each of the {rows.numel} rows, "
+                    f"not {each.numel}"
+                )
         return _gathers.Rows(batch, rows, column, to_shape((rows.numel, width))[1])
 
     def _refuse_fp4(self, action: str) -> None:
@@ -133,6 +142,7 @@ class View:
         """A matrix of `width` columns, from the rows that a tile picks; zero past the edge.
 
         The offsets are as for `load`, but the last but one is a tile with the index of each row.
+        Those in front of it may be such tiles too, as the pages of a cache are.
         """
         self._refuse_fp4("gather")
         return _gathers.gather(self.base, self.shape, self.strides, self._pick_rows(offsets, width))

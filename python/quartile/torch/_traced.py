@@ -15,7 +15,7 @@ from .._formats import layouts
 from .._formats.quantization import asks_for_row_scales, check_scale_range
 from .._formats.tensor import ScaledTensor, check_writable
 from ..errors import ArgumentError
-from ..ops import _norm, _operands
+from ..ops import _heads, _norm, _operands
 from ..ops._invariance import is_batch_invariant
 from ..ops._operands import Matrix
 from ._operators import scale_tensor, split, split_list
@@ -197,3 +197,67 @@ def dequantize(tensor: ScaledTensor, dtype: Any = None, *, out: Any = None) -> A
     wanted = _dtype(dtype, out)
     result = _operators.dequantize(*split(tensor), torch.float32 if wanted is None else wanted)
     return _deliver(result, out)
+
+
+def attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    *,
+    causal: bool = False,
+    scale: float | None = None,
+    window: int | None = None,
+    sinks: Any = None,
+    format: str | None = None,
+    return_lse: bool = False,
+    out: Any = None,
+    out_dtype: Any = None,
+) -> Any:
+    arrays = (split(q)[0], split(k)[0], split(v)[0], sinks)
+    _heads.check_sequences(q, k, v, sinks)
+    is_followed = any(each is not None and each.requires_grad for each in arrays)
+    result, lse = _operators.attention(
+        *(*arrays, bool(causal), scale, window, format),
+        keeps_lse=return_lse or (is_followed and torch.is_grad_enabled()),
+        **_keywords(out_dtype, out),
+    )
+    return (_deliver(result, out), lse) if return_lse else _deliver(result, out)
+
+
+def attention_backward(
+    d_out: Any,
+    q: Any,
+    k: Any,
+    v: Any,
+    out: Any,
+    lse: Any,
+    *,
+    causal: bool = False,
+    scale: float | None = None,
+    window: int | None = None,
+    sinks: Any = None,
+) -> tuple[Any, ...]:
+    arrays = (d_out, q, k, v, out, lse, sinks)
+    return tuple(_operators.attention_backward(*arrays, bool(causal), scale, window))
+
+
+def paged_attention(
+    q: Any,
+    k_pages: Matrix,
+    v_pages: Matrix,
+    table: Any,
+    lengths: Any,
+    *,
+    scale: float | None = None,
+    window: int | None = None,
+    sinks: Any = None,
+    out: Any = None,
+    out_dtype: Any = None,
+) -> Any:
+    parts = (*split(k_pages), *split(v_pages), q, table, lengths, sinks)
+    keywords = _keywords(out_dtype, out)
+    return _deliver(_operators.paged_attention(*parts, scale=scale, window=window, **keywords), out)
+
+
+def append_kv(k: Any, v: Any, k_pages: Matrix, v_pages: Matrix, slots: Any) -> None:
+    _operators.append_kv(*split(k_pages), *split(v_pages), k, v, slots)

@@ -2,8 +2,6 @@
 
 #include "quartile/Simulator/SimulatedDevice.h"
 
-#include "Machine/Target.h"
-
 #include "quartile/Simulator/TensorMap.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -30,9 +28,8 @@ public:
     common.cluster = manifest.cluster;
     common.sharedBytes = manifest.sharedBytes;
     common.isDependent = manifest.isDependentLaunch;
-    unsigned multiprocessors = getCapacities(manifest.target).multiprocessors;
-    residentClusters =
-        std::max(1u, multiprocessors / manifest.getClusterSize());
+    if (manifest.isPersistent)
+      residentClusters = this->kernel.countResidentClusters(common);
   }
 
   unsigned getResidentClusters() const override { return residentClusters; }

@@ -2,6 +2,7 @@
 
 #include "quartile/Simulator/Simulator.h"
 
+#include "Clock/Occupancy.h"
 #include "Loader/Loader.h"
 #include "Machine/Profiler.h"
 
@@ -240,6 +241,15 @@ llvm::ArrayRef<Parameter> Kernel::getParameters() const {
 
 Dim3 Kernel::getClusterShape(const LaunchOptions &options) const {
   return sim::getClusterShape(*program, options);
+}
+
+unsigned Kernel::countResidentClusters(const LaunchOptions &options) const {
+  auto atLeastOne = [](uint64_t count) { return std::max<unsigned>(count, 1); };
+  unsigned size = atLeastOne(getVolume(getClusterShape(options)));
+  unsigned warps =
+      atLeastOne(llvm::divideCeil(getVolume(options.block), warpSize));
+  return program->target.capacities.countClusterPlaces(size) *
+         forecastResidents(*program, warps, options.sharedBytes);
 }
 
 llvm::Error Kernel::checkGeometry(const LaunchOptions &options) const {

@@ -21,9 +21,6 @@ struct Recording;
 /// python/quartile/sim/_gpus.py has their meanings, values and sources.
 #define QUARTILE_GPU_CONSTANTS(X)                                              \
   X(hertz, "hertz")                                                            \
-  X(sms, "sms")                                                                \
-  X(smsInSmallClusters, "sms_in_small_clusters")                               \
-  X(smsInLargeClusters, "sms_in_large_clusters")                               \
   X(launchSeconds, "launch_seconds")                                           \
   X(ctaLatency, "cta_latency")                                                 \
   X(ctaInterval, "cta_interval")                                               \
@@ -41,15 +38,19 @@ struct Recording;
   X(mmaLatency, "mma_latency")                                                 \
   X(mmaIssueCycles, "mma_issue_cycles")                                        \
   X(mmaQueueDepth, "mma_queue_depth")                                          \
+  X(tensorCopyCycles, "tensor_copy_cycles")                                    \
   X(issueBesideWgmma, "issue_beside_wgmma")                                    \
   X(mmaSharedWeight, "mma_shared_weight")                                      \
   X(sharedLatency, "shared_latency")                                           \
   X(remoteLatency, "remote_latency")                                           \
   X(barrierLatency, "barrier_latency")                                         \
+  X(wakeLatency, "wake_latency")                                               \
   X(pollLatency, "poll_latency")                                               \
+  X(releaseLatency, "release_latency")                                         \
   X(fenceLatency, "fence_latency")                                             \
   X(proxyFenceLatency, "proxy_fence_latency")                                  \
   X(tensorMapLatency, "tensor_map_latency")                                    \
+  X(mapFetchLatency, "map_fetch_latency")                                      \
   X(tmaIssueCycles, "tma_issue_cycles")                                        \
   X(tmaCopyCycles, "tma_copy_cycles")                                          \
   X(tmaRequestCycles, "tma_request_cycles")                                    \

@@ -102,6 +102,9 @@ public:
   /// The cluster that `options` gives, or else the default.
   Dim3 getClusterShape(const LaunchOptions &options) const;
 
+  /// About how many clusters of the launch the GPU would hold at once.
+  unsigned countResidentClusters(const LaunchOptions &options) const;
+
   /// Says why a driver would refuse the launch's sizes, if it would.
   llvm::Error checkGeometry(const LaunchOptions &options) const;
 

@@ -40,7 +40,8 @@ const std::string &getPtx(const Recording &recording) {
 
 Prediction predict(const Recording &recording, const Gpu &gpu,
                    const Conditions &conditions) {
-  DataFlow flow(*recording.program);
+  const Program &program = *recording.program;
+  DataFlow flow(program);
   std::vector<Operation> operations = selectOperations(flow, gpu);
   for (Operation &operation : operations)
     operation.isSerialized =
@@ -52,15 +53,15 @@ Prediction predict(const Recording &recording, const Gpu &gpu,
       conditions.registers
           ? *conditions.registers
           : estimateRegisters(flow, schedule.operations, recording.warpsPerCta);
-  unsigned residents = countResidents(recording, prediction.registers);
-  double sms = recording.clusterSize > 4   ? gpu.smsInLargeClusters
-               : recording.clusterSize > 2 ? gpu.smsInSmallClusters
-                                           : gpu.sms;
-  auto groups = std::max<unsigned>(sms / recording.clusterSize, 1);
+  unsigned residents =
+      countResidents(program, {recording.warpsPerCta, prediction.registers,
+                               recording.sharedBytes, recording.tensorColumns});
+  unsigned groups =
+      program.target.capacities.countClusterPlaces(recording.clusterSize);
   Plan plan = planWaves(recording, groups, residents);
   uint64_t places = uint64_t(groups) * residents;
 
-  Timeline timeline(*recording.program);
+  Timeline timeline(program);
   MemorySystem memory(recording, gpu, conditions.isWarm,
                       std::min(plan.clusters, places), timeline);
   ReplayTimes times =

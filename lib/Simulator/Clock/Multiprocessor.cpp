@@ -54,10 +54,21 @@ double Multiprocessor::access(double now, double passes, double lines) {
 double Multiprocessor::multiply(double now, const Event &work,
                                 std::optional<unsigned> quarter) {
   runsWgmma = quarter.has_value();
-  mmaShare = gpu.mmaSharedWeight * work.passes / work.amount;
+  double cycles = work.kind == Event::Kind::TensorCopy
+                      ? std::max<double>(work.passes, gpu.tensorCopyCycles)
+                      : work.amount;
+  mmaShare = gpu.mmaSharedWeight * work.passes / cycles;
   mmaEnd = occupy(quarters[quarter.value_or(0)].getTensor(), Unit::Tensor, now,
-                  work.amount, quarter ? 1.0 / quarterCount : 1);
+                  cycles, quarter ? 1.0 / quarterCount : 1);
   return mmaEnd;
+}
+
+double Multiprocessor::transfer(double now, double cycles, unsigned quarter) {
+  return quarters[quarter].tensorMemoryPort.reserve(now, cycles) + cycles;
+}
+
+double Multiprocessor::fetchMap(double now, uint32_t map) {
+  return mapTimes.try_emplace(map, now + gpu.mapFetchLatency).first->second;
 }
 
 double Multiprocessor::startCopy(double now, const Event &copy) {

@@ -6,6 +6,8 @@
 #include "Clock/MemorySystem.h"
 #include "Clock/Schedule.h"
 
+#include "llvm/ADT/DenseMap.h"
+
 namespace quartile::sim {
 
 /// Each method takes the time of a request, and returns when it is done.
@@ -21,6 +23,10 @@ public:
   /// A quarter of a `wgmma`, or with no quarter an operation of tcgen05.
   double multiply(double now, const Event &work,
                   std::optional<unsigned> quarter);
+  /// `tcgen05.ld` or `tcgen05.st`, without its latency.
+  double transfer(double now, double cycles, unsigned quarter);
+  /// Only the first request for a tensor map has to wait for memory.
+  double fetchMap(double now, uint32_t map);
   /// Returns when TMA starts on the copy; `getTmaEnd` tells when it ends.
   double startCopy(double now, const Event &copy);
   double getTmaEnd() const { return tma.freeAt; }
@@ -32,6 +38,7 @@ private:
     Server &getTensor() { return units.back(); }
 
     std::array<Server, static_cast<unsigned>(Unit::Tensor) + 1> units;
+    Server tensorMemoryPort;
   };
 
   double occupy(Server &server, Unit unit, double now, double cycles,
@@ -46,6 +53,7 @@ private:
   Server readPort;
   Server writePort;
   Server fetcher;
+  llvm::SmallDenseMap<uint32_t, double, 8> mapTimes;
   /// When each step reached the instruction cache.
   std::vector<std::optional<double>> fetchTimes;
 

@@ -2,6 +2,7 @@
 
 #include "Clock/Occupancy.h"
 
+#include "Clock/Peepholes.h"
 #include "Machine/TensorMemory.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -124,18 +125,34 @@ unsigned estimateRegisters(const DataFlow &flow,
                   Pressure(flow, operations).findPeak() + spareRegisters);
 }
 
-unsigned countResidents(const Recording &recording, unsigned registers) {
-  const Capacities &capacities = recording.program->target.capacities;
+unsigned countResidents(const Program &program, Footprint cta) {
+  const Capacities &capacities = program.target.capacities;
   unsigned warpsByRegisters =
       registersPerLane / quarterCount /
-      llvm::alignTo(std::max(registers, 1U), registerStep) * quarterCount;
+      llvm::alignTo(std::max(cta.registers, 1U), registerStep) * quarterCount;
   uint64_t residents = std::min<uint64_t>(
       {capacities.warpsPerMultiprocessor / 2,
        std::min(capacities.warpsPerMultiprocessor, warpsByRegisters) /
-           recording.warpsPerCta,
-       (capacities.sharedBytes + Program::sharedBase) / recording.sharedBytes,
-       TensorMemory::columnCount / std::max(recording.tensorColumns, 1U)});
+           cta.warps,
+       (capacities.sharedBytes + Program::sharedBase) / cta.sharedBytes,
+       TensorMemory::columnCount / std::max(cta.tensorColumns, 1U)});
   return std::max<uint64_t>(residents, 1);
+}
+
+unsigned forecastResidents(const Program &program, unsigned warpsPerCta,
+                           uint64_t dynamicSharedBytes) {
+  Footprint cta{warpsPerCta, 0,
+                program.dynamicSharedOffset + dynamicSharedBytes};
+  if (countResidents(program, cta) == 1 ||
+      llvm::any_of(program.instructions, [](const Instruction &each) {
+        return each.opcode.starts_with("tcgen05");
+      }))
+    return 1;
+  // Which instructions are free does not depend on the GPU's rates.
+  DataFlow flow(program);
+  cta.registers = estimateRegisters(
+      flow, selectOperations(flow, {.mmaSyncFlops = 1}), warpsPerCta);
+  return countResidents(program, cta);
 }
 
 } // namespace quartile::sim

@@ -5,7 +5,6 @@
 
 #include "Clock/DataFlow.h"
 #include "Clock/Operation.h"
-#include "Machine/Recording.h"
 
 namespace quartile::sim {
 
@@ -15,8 +14,23 @@ unsigned estimateRegisters(const DataFlow &flow,
                            llvm::ArrayRef<Operation> operations,
                            unsigned warpsPerCta);
 
+/// What one CTA takes of an SM.
+struct Footprint {
+  unsigned warps = 1;
+  /// Of a thread.
+  unsigned registers = 0;
+  /// With what the system keeps.
+  uint64_t sharedBytes = 0;
+  unsigned tensorColumns = 0;
+};
+
 /// At least one.
-unsigned countResidents(const Recording &recording, unsigned registers);
+unsigned countResidents(const Program &program, Footprint cta);
+
+/// The same before anything has run, as a driver would tell a launcher. A
+/// kernel that uses tensor memory gets one.
+unsigned forecastResidents(const Program &program, unsigned warpsPerCta,
+                           uint64_t dynamicSharedBytes);
 
 } // namespace quartile::sim
 

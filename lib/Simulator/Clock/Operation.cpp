@@ -237,10 +237,10 @@ Operation classifyTensorCore(const Opcode &opcode,
   if (verb.starts_with("wait"))
     return acting(Effect::Retire, 0, queue);
   if (verb == "ld" || verb == "st") {
-    float registers =
-        std::max(instruction.writes.size(), instruction.reads.size());
-    return acting(Effect::Enqueue, tensorMemoryLatency + (registers / 2),
-                  queue);
+    Operation operation = acting(Effect::Enqueue, tensorMemoryLatency, queue);
+    operation.transferCycles =
+        0.5F * std::max(instruction.writes.size(), instruction.reads.size());
+    return operation;
   }
   if (verb == "mma" || verb == "cp")
     return acting(Effect::Pipe, gpu.mmaIssueCycles);
@@ -255,7 +255,8 @@ Operation classifyFence(const Opcode &opcode, const Gpu &gpu) {
   if (opcode.has("proxy") || opcode.has("cta") || opcode.has("mbarrier_init") ||
       opcode.text.contains("sync_restrict"))
     return acting(Effect::Fence, gpu.proxyFenceLatency);
-  return acting(Effect::GlobalFence, gpu.fenceLatency);
+  return acting(Effect::GlobalFence,
+                opcode.has("cluster") ? gpu.releaseLatency : gpu.fenceLatency);
 }
 
 Operation classifyBarrier(const Opcode &opcode, const Gpu &gpu) {
@@ -263,7 +264,7 @@ Operation classifyBarrier(const Opcode &opcode, const Gpu &gpu) {
     if (opcode.words[1].ends_with("_wait"))
       return acting(Effect::Poll);
     bool releasesFar = opcode.has("release") && opcode.has("cluster");
-    return releasesFar ? acting(Effect::Release, gpu.fenceLatency)
+    return releasesFar ? acting(Effect::Release, gpu.releaseLatency)
                        : acting(Effect::Arrive, 2);
   }
   if (opcode.has("warp"))
@@ -271,7 +272,7 @@ Operation classifyBarrier(const Opcode &opcode, const Gpu &gpu) {
   if (!opcode.has("arrive"))
     return acting(Effect::Block);
   return opcode.has("cluster") && !opcode.has("relaxed")
-             ? acting(Effect::Release, gpu.fenceLatency)
+             ? acting(Effect::Release, gpu.releaseLatency)
              : acting(Effect::Arrive);
 }
 
@@ -297,7 +298,8 @@ Operation classify(const Instruction &instruction, const Gpu &gpu) {
     return classifyBarrier(opcode, gpu);
   if (opcode.is({"fence", "membar"}) || opcode.has("cp_fenceproxy"))
     return classifyFence(opcode, gpu);
-  if (opcode.has("try_cancel"))
+  if (opcode.has("try_cancel") ||
+      (opcode.is({"prefetch"}) && opcode.has("tensormap")))
     return acting(Effect::Send);
   if (opcode.is({"shfl", "movmatrix", "redux", "match", "tensormap"}))
     return withLatency(on(Unit::LoadStore, 1), shuffleLatency);

@@ -105,6 +105,8 @@ struct Operation {
   Usage usage = {};
   /// Until its result can be used. With an effect, the warp's own delay.
   float latency = 0;
+  /// For which `tcgen05.ld` or `tcgen05.st` holds its quarter's port.
+  float transferCycles = 0;
   Effect effect = Effect::None;
   Queue queue = Queue::Copies;
   Shape shape = Shape::Other;

@@ -55,6 +55,8 @@ struct RunningWarp {
   /// The read that the deliveries of a bulk copy wait for.
   std::optional<MemorySystem::Answer> source;
   double copyStart = 0;
+  /// When the tensor maps of its copies so far have all come.
+  double mapsReady = 0;
 
   std::vector<Moment> scoreboard;
   /// Waits whose gates must open before the warp goes on, or passes the branch
@@ -125,7 +127,8 @@ private:
   void multiply(RunningWarp &warp, const Event &event);
   void arrive(RunningWarp &warp, const Event &event);
   void retire(RunningWarp &warp, const Event &event);
-  void signal(RunningCluster &cluster, uint32_t gate, Moment moment);
+  void signal(RunningCluster &cluster, uint32_t gate, Moment moment,
+              bool isRemote = false);
 
   const Recording &recording;
   llvm::ArrayRef<Task> tasks;
@@ -294,7 +297,10 @@ void Replay::finishEffect(RunningWarp &warp) {
     break;
   case Effect::Enqueue:
     if (operation.queue == Queue::TensorMemory)
-      warp.outcome = {warp.time + operation.latency,
+      warp.outcome = {operation.latency +
+                          sms[warp.rank].transfer(warp.time,
+                                                  operation.transferCycles,
+                                                  warp.quarter),
                       {State::TensorMemory, step.pc}};
     queue.last.include(warp.outcome);
     break;
@@ -384,7 +390,12 @@ void Replay::handle(RunningWarp &warp, const Event &event) {
   case Event::Kind::Delivery:
     return deliver(warp, event);
   case Event::Kind::TensorWork:
+  case Event::Kind::TensorCopy:
     return multiply(warp, event);
+  case Event::Kind::MapFetch:
+    warp.mapsReady = std::max(warp.mapsReady,
+                              sms[warp.rank].fetchMap(warp.time, event.amount));
+    return;
   case Event::Kind::Signal:
     return arrive(warp, event);
   case Event::Kind::Wait:
@@ -441,7 +452,8 @@ void Replay::copyInBulk(RunningWarp &warp, const Event &event) {
   Multiprocessor &sm = sms[warp.rank];
   double crowd = getTask(warp).crowd;
   delay(warp, event.pc, gpu.tmaIssueCycles);
-  double start = warp.copyStart = sm.startCopy(warp.time, event);
+  double start = warp.copyStart =
+      sm.startCopy(std::max(warp.time, warp.mapsReady), event);
   if (event.kind == Event::Kind::BulkRead) {
     warp.source = memory.read(start, event, crowd);
     warp.source->served = std::max(warp.source->served, sm.getTmaEnd());
@@ -493,9 +505,7 @@ void Replay::arrive(RunningWarp &warp, const Event &event) {
     moment.include(warp.queues[static_cast<unsigned>(Queue::Copies)].last);
   else if (operation.effect == Effect::ArriveAfterPipe)
     moment.include(warp.lastInPipe);
-  if (event.place != warp.rank)
-    moment.time += gpu.remoteLatency / 2;
-  signal(*warp.cluster, event.gate, moment);
+  signal(*warp.cluster, event.gate, moment, event.place != warp.rank);
 }
 
 void Replay::retire(RunningWarp &warp, const Event &event) {
@@ -507,11 +517,15 @@ void Replay::retire(RunningWarp &warp, const Event &event) {
   stall(warp, event.pc, event.amount == 0 ? queue.last : done);
 }
 
-void Replay::signal(RunningCluster &cluster, uint32_t index, Moment moment) {
+void Replay::signal(RunningCluster &cluster, uint32_t index, Moment moment,
+                    bool isRemote) {
   if (index == Event::noGate)
     return;
   OpeningGate &gate = cluster.gates[index];
-  moment.time += gpu.barrierLatency;
+  double travel = isRemote ? gpu.remoteLatency / 2 : 0;
+  bool isMBarrier = tasks[cluster.taskIndex].trace->gates[index].offset != 0;
+  moment.time += isMBarrier ? travel + gpu.wakeLatency
+                            : std::max(travel, gpu.barrierLatency);
   gate.opening.include(moment);
   if (--gate.missingSignals == 0)
     for (RunningWarp *sleeper : std::exchange(gate.sleepers, {}))

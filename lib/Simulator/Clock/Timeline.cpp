@@ -48,7 +48,7 @@ Role findRole(llvm::ArrayRef<Event> events,
              (event.kind == Read && operation.effect == Effect::Enqueue);
     stores |= event.kind == Write || event.kind == BulkWrite;
     sharedAccesses += event.kind == Shared;
-    if (event.kind == TensorWork)
+    if (event.kind == TensorWork || event.kind == TensorCopy)
       (operation.effect == Effect::Pipe ? feedsPipe : multiplies) = true;
     if (event.kind == Block)
       blocks.insert(event.pc);

@@ -159,17 +159,26 @@ Action decodeAsyncStore(Decoder &decoder) {
 }
 
 /// A cluster may take all the others, since few run at once here. For the clock
-/// it takes only its share, as it would on a GPU.
+/// it takes only its share, as it would on a GPU, and in a sample takes that
+/// from outside the sample.
 static std::optional<uint64_t> takeOverCluster(Warp &warp) {
   Grid &grid = warp.cluster.grid;
+  auto claimNext = [&] {
+    std::optional<uint64_t> index = grid.claimCluster();
+    grid.finishedClusters += index.has_value();
+    return index;
+  };
   if (!warp.recorder)
-    return grid.claimCluster();
-  uint64_t share =
-      llvm::divideCeil(getVolume(grid.options.grid),
-                       grid.program.target.capacities.multiprocessors);
-  if (warp.recorder->takenOver + 1 >= share)
+    return claimNext();
+  uint64_t places = grid.program.target.capacities.countClusterPlaces(
+      getVolume(grid.clusterShape));
+  uint64_t done = warp.recorder->takenOver + 1;
+  if (done >= llvm::divideCeil(getVolume(grid.clusterCounts), places))
     return std::nullopt;
-  std::optional<uint64_t> index = grid.claimCluster();
+  std::optional<uint64_t> index =
+      grid.options.sample.empty()
+          ? claimNext()
+          : grid.claimUnsampled(warp.cluster.index + (done * places));
   warp.recorder->takenOver += index.has_value();
   return index;
 }
@@ -191,7 +200,6 @@ static Action decodeTryCancel(Decoder &decoder) {
         Dim3 id = warp.cluster.grid.getCtaId(*index, 0);
         std::memcpy(data.data(), id.data(), sizeof(id));
         data[sizeof(id)] = 1;
-        ++warp.cluster.grid.finishedClusters;
       }
       uint32_t to = locateShared(warp, response, lane, 16).offset;
       uint32_t counter = locateShared(warp, barrier, lane, 8).offset;

@@ -60,6 +60,8 @@ Transfer GlobalOperand::evaluate(const Warp &warp, unsigned lane) const {
     return {address.evaluate(warp, lane),
             static_cast<uint32_t>(warp.regs.getDefined(size, lane, "a size"))};
   TensorMap map = getMap(warp, lane);
+  if (warp.recorder)
+    warp.recorder->noteTensorMap(warp.getSite(), address.evaluate(warp, lane));
   if (map.rank != rank)
     fail(Check::TensorMap, "the tensor map has rank {0}, the instruction {1}",
          +map.rank, rank);

@@ -56,6 +56,9 @@ Conversion::Conversion(Decoder &decoder)
   if ((hasBFloat && (flushes || (to != f32Type && from != f32Type))) ||
       (to.kind == Type::TF32 && rounding != Rounding::NearestAway))
     decoder.require(Feature::Hopper);
+  if (to.kind == Type::BFloat && from.isFloat() && from.getElementBits() <= 8 &&
+      from.kind != Type::UE8M0)
+    decoder.requireVersion(92);
   if (from.count > to.count || from.kind == Type::TF32 ||
       (to.count > from.count && from != f32Type))
     decoder.failAsUnimplemented();

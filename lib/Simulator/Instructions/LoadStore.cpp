@@ -65,6 +65,15 @@ static void takeCachePolicy(Decoder &decoder, bool hasPolicy) {
     decoder.source(b64Type);
 }
 
+static void checkWidth(const Decoder &decoder, unsigned size, Space space) {
+  if (size <= 16)
+    return;
+  decoder.require(Feature::Blackwell);
+  decoder.requireVersion(88);
+  if (space != Space::Global && space != Space::Generic)
+    fail("an access of 32 bytes must be to global memory");
+}
+
 /// Lets the host fetch the histories of all lanes at once.
 static void prefetchShared(const Warp &warp, const Address &address) {
   if (address.space == Space::Shared)
@@ -82,8 +91,7 @@ static Action decodeLoad(Decoder &decoder) {
   Address address = decoder.address(decoder.space());
   takeCachePolicy(decoder, hasPolicy);
   unsigned size = payload.getBytes();
-  if (size > 16)
-    decoder.require(Feature::Blackwell);
+  checkWidth(decoder, size, address.space);
 
   if (ordering.isWeak())
     return [=](Warp &warp, LaneMask lanes) {
@@ -119,8 +127,7 @@ static Action decodeStore(Decoder &decoder) {
   Payload payload(decoder.sources(type, count, Fit::Wider), type);
   takeCachePolicy(decoder, hasPolicy);
   unsigned size = payload.getBytes();
-  if (size > 16)
-    decoder.require(Feature::Blackwell);
+  checkWidth(decoder, size, address.space);
 
   return [=](Warp &warp, LaneMask lanes) {
     auto lock = ordering.lock(warp, address.space);
@@ -294,12 +301,16 @@ static Action decodeMovmatrix(Decoder &decoder) {
 }
 
 static Action decodePrefetch(Decoder &decoder) {
-  if (decoder.accept("tensormap"))
-    decoder.require(Feature::Hopper);
-  else
+  if (!decoder.accept("tensormap")) {
     decoder.expectOneOf({"L1", "L2", "L2::evict_last", "L2::evict_normal"});
-  decoder.address(decoder.space());
-  return doNothing;
+    decoder.address(decoder.space());
+    return doNothing;
+  }
+  decoder.require(Feature::Hopper);
+  return [map = decoder.address(decoder.space())](Warp &warp, LaneMask lanes) {
+    for (unsigned lane : EachLane(warp.recorder ? lanes : 0))
+      warp.recorder->noteTensorMap(warp.getSite(), map.evaluate(warp, lane));
+  };
 }
 
 static Action decodeCreatePolicy(Decoder &decoder) {

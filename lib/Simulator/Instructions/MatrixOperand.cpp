@@ -25,7 +25,7 @@ unsigned getDepth(ElementFormat format) {
     return 16;
   if (format == ElementFormat::TF32)
     return 8;
-  return format == ElementFormat::PackedE2M1 ? 64 : 32;
+  return format >= ElementFormat::PackedE2M1 ? 2 * getRowBytes(format) : 32;
 }
 
 /// How many of every 16 bytes hold values.
@@ -44,19 +44,18 @@ static MatrixDescriptor decodeCommonFields(uint64_t bits) {
     return ((bits >> shift) & 0x3FFF) << 4;
   };
   // Triton sets a base offset without a swizzle, where it can have no effect.
-  if ((bits >> 52) & 1 || ((bits >> 49) & 7 && bits >> 61))
+  if ((bits >> 49) & 7 && bits >> 61)
     fail(Check::Descriptor,
-         "illegal descriptor {0:x16}: a base offset or an absolute leading "
-         "offset is not implemented",
-         bits);
+         "illegal descriptor {0:x16}: a base offset is not implemented", bits);
   return {field(0), field(16), field(32),
           std::array{0U, 128U, 64U, 32U}[bits >> 62]};
 }
 
 MatrixDescriptor MatrixDescriptor::decodeForWgmma(uint64_t bits) {
-  if ((bits >> 46) & 7 || (bits >> 61) & 1)
+  if ((bits >> 46) & 7 || (bits >> 52) & 1 || (bits >> 61) & 1)
     fail(Check::Descriptor,
-         "illegal descriptor {0:x16}: for wgmma, bits 46-48 and 61 must be 0",
+         "illegal descriptor {0:x16}: for wgmma, bits 46-48, 52 and 61 must be "
+         "0",
          bits);
   return decodeCommonFields(bits);
 }
@@ -74,11 +73,19 @@ MatrixDescriptor MatrixDescriptor::decodeForTcgen05(uint64_t bits) {
     descriptor.width = 128;
     descriptor.hasWideAtoms = true;
   }
+  descriptor.isLeadingAbsolute = (bits >> 52) & 1;
+  if (descriptor.isLeadingAbsolute && bits >> 61 != 2)
+    fail(Check::Descriptor,
+         "illegal descriptor {0:x16}: an absolute leading address needs the "
+         "128-byte swizzle",
+         bits);
   return descriptor;
 }
 
 uint32_t MatrixDescriptor::locateKMajor(unsigned row, unsigned byte) const {
   uint32_t group = start + (row / 8 * strideOffset);
+  if (isLeadingAbsolute && (start % width) + byte >= width)
+    group += leadingOffset - llvm::alignDown(start, width) - width;
   if (width)
     return swizzle(group + (row % 8 * width) + byte, width);
   return group + (row % 8 * 16) + (byte % 16) + (byte / 16 * leadingOffset);
@@ -111,7 +118,7 @@ void MatrixOperand::gatherMNMajor(SharedMemory &memory,
       bool hasPoison = chunk.hasPoison(16);
       for (unsigned i = 0; i < 16; ++i) {
         unsigned target = rowCount + row + (i >> (size / 2));
-        bytes[target][(k * size) + (i & (size - 1))] = chunk.data[i];
+        getRow(target)[(k * size) + (i & (size - 1))] = chunk.data[i];
         if (hasPoison && chunk.poison[i])
           poisoned.set(target);
       }
@@ -120,14 +127,29 @@ void MatrixOperand::gatherMNMajor(SharedMemory &memory,
   rowCount += count;
 }
 
-void MatrixOperand::gatherShared(SharedMemory &memory,
-                                 const MatrixDescriptor &descriptor,
-                                 bool isMNMajor, unsigned first, unsigned count,
-                                 const Accessor &accessor) {
+void MatrixOperand::checkDescriptor(const MatrixDescriptor &descriptor,
+                                    bool isMNMajor) const {
+  bool isLong = format == ElementFormat::LongE2M1;
+  if (descriptor.isLeadingAbsolute && !isLong)
+    fail(Check::Descriptor,
+         "illegal descriptor: an absolute leading address is only for K = 96");
+  if (isLong && !descriptor.isLeadingAbsolute && descriptor.width &&
+      (descriptor.start % descriptor.width) + rowBytes > descriptor.width)
+    fail(Check::Descriptor,
+         "illegal descriptor: with K = 96, rows that start at {0:x} leave "
+         "their swizzle of {1} bytes, which needs an absolute leading address",
+         descriptor.start, descriptor.width);
   if (descriptor.hasWideAtoms != (isMNMajor && format == ElementFormat::TF32))
     fail(Check::Descriptor,
          "illegal descriptor: swizzle mode 1 is for MN-major tf32, which has "
          "no other");
+}
+
+void MatrixOperand::gatherShared(SharedMemory &memory,
+                                 const MatrixDescriptor &descriptor,
+                                 bool isMNMajor, unsigned first, unsigned count,
+                                 const Accessor &accessor) {
+  checkDescriptor(descriptor, isMNMajor);
   if (isMNMajor)
     return gatherMNMajor(memory, descriptor, first, count, accessor);
 
@@ -136,7 +158,7 @@ void MatrixOperand::gatherShared(SharedMemory &memory,
     for (unsigned byte = 0; byte < rowBytes; byte += 16) {
       Bytes chunk = memory.access(descriptor.locateKMajor(row, byte), 16,
                                   Mode::Read, accessor);
-      std::memcpy(&bytes[rowCount][byte], chunk.data, 16);
+      std::memcpy(getRow(rowCount) + byte, chunk.data, 16);
       if (chunk.hasPoison(16) && chunk.hasPoison(payload))
         poisoned.set(rowCount);
     }
@@ -144,14 +166,14 @@ void MatrixOperand::gatherShared(SharedMemory &memory,
 }
 
 void MatrixOperand::gatherTensorMemory(TensorMemory::Cells cells) {
-  if (getPayloadBytes(format) != 16)
-    fail(
-        Check::Unsupported,
-        "padded 4-bit and 6-bit operands in tensor memory are not implemented");
+  if (getPayloadBytes(format) != 16 || format == ElementFormat::LongE2M1)
+    fail(Check::Unsupported,
+         "an operand in tensor memory that is padded, or has K = 96, is not "
+         "implemented");
   for (unsigned lane = 0; lane < stripRows; ++lane, ++rowCount) {
     for (size_t column = 0; column < rowBytes / 4; ++column) {
       size_t index = (column * TensorMemory::laneCount) + lane;
-      write32le(&bytes[rowCount][4 * column], cells.data[index]);
+      write32le(getRow(rowCount) + (4 * column), cells.data[index]);
       if (cells.poison[index])
         poisoned.set(rowCount);
     }
@@ -179,22 +201,22 @@ static bool packContainers(uint8_t *chunk, unsigned bits) {
 void MatrixOperand::gatherFragment(const RegisterFile &regs,
                                    llvm::ArrayRef<Reg> fragment,
                                    unsigned count) {
-  std::memset(bytes[rowCount], 0, size_t(count) * rowBytes);
+  std::memset(getRow(rowCount), 0, count * rowBytes);
   unsigned groups = count / 8;
   for (auto [i, reg] : llvm::enumerate(fragment)) {
     unsigned top = rowCount + (8 * (i % groups));
     Lanes<uint32_t> words = regs.read<uint32_t>(reg);
     for (size_t lane = 0; lane < warpSize; ++lane)
-      write32le(
-          &bytes[top + (lane / 4)][(16 * (i / groups)) + (4 * (lane % 4))],
-          words[lane]);
+      write32le(getRow(top + (lane / 4)) + (16 * (i / groups)) +
+                    (4 * (lane % 4)),
+                words[lane]);
     for (unsigned lane : EachLane(regs.getPoisoned(reg)))
       poisoned.set(top + (lane / 4));
   }
   if (unsigned bits = getPayloadBytes(format) / 2; bits < 8)
     for (unsigned row = rowCount; row < rowCount + count; ++row)
       for (unsigned byte = 0; byte < rowBytes; byte += 16)
-        if (!packContainers(&bytes[row][byte], bits))
+        if (!packContainers(getRow(row) + byte, bits))
           poisoned.set(row);
   rowCount += count;
 }
@@ -254,13 +276,15 @@ static void decodeRow(ElementFormat format, const uint8_t *__restrict from,
     return decodePackedE2M1(from + 16, 8, to + 16);
   case PackedE2M1:
     return decodePackedE2M1(from, 32, to);
+  case LongE2M1:
+    return decodePackedE2M1(from, 48, to);
   }
 }
 
 void MatrixOperand::decode(bool negate) {
   extremeScales.clear();
   for (unsigned row = 0; row < rowCount; ++row) {
-    decodeRow(format, bytes[row], &values[row * depth]);
+    decodeRow(format, getRow(row), &values[row * depth]);
     for (unsigned k = 0; negate && k < depth; ++k)
       values[(row * depth) + k] = -values[(row * depth) + k];
   }
@@ -273,7 +297,7 @@ void MatrixOperand::applyScale(unsigned row, unsigned block,
                        length);
   bool isExtreme = scale > 0x1p40F || (scale < 0x1p-40F && scale > 0);
   if (isExtreme && llvm::any_of(run, [](float x) { return x != 0; })) {
-    extremeScales.resize(maxRows, {1, 1, 1, 1});
+    extremeScales.resize(maxRows, {1, 1, 1, 1, 1, 1});
     std::fill_n(&extremeScales[row][block * length / 16], length / 16, scale);
     return;
   }

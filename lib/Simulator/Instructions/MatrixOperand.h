@@ -1,7 +1,8 @@
 //===- MatrixOperand.h - The inputs of an MMA -------------------*- C++ -*-===//
 //
-// Whatever its type, one MMA covers 32 bytes of each row of each operand. An
-// operand is first gathered as those bytes, and then decoded to floats.
+// Whatever its type, one MMA covers 32 bytes of each row of each operand, or 48
+// in the long form of FP4. An operand is first gathered as those bytes, and
+// then decoded to floats.
 //
 //===----------------------------------------------------------------------===//
 
@@ -26,12 +27,18 @@ enum class ElementFormat : uint8_t {
   E3M2,
   PaddedE2M1,
   PackedE2M1,
+  /// The same, with K = 96.
+  LongE2M1,
 };
 
 /// The format of an operand of `mma` or `wgmma`.
 ElementFormat takeElementFormat(Decoder &decoder);
 /// The K of one instruction.
 unsigned getDepth(ElementFormat format);
+/// The bytes that hold so many values.
+inline unsigned getRowBytes(ElementFormat format) {
+  return format == ElementFormat::LongE2M1 ? 48 : 32;
+}
 
 /// A matrix in shared memory, as wgmma and tcgen05 describe it.
 struct MatrixDescriptor {
@@ -49,15 +56,19 @@ struct MatrixDescriptor {
   /// The swizzle's width in bytes, or 0.
   unsigned width = 0;
   bool hasWideAtoms = false;
+  /// `leadingOffset` is then the address at which a row goes on, once it has
+  /// reached the end of its 128 bytes.
+  bool isLeadingAbsolute = false;
 };
 
 class MatrixOperand {
 public:
   static constexpr unsigned maxRows = 256;
-  static constexpr unsigned rowBytes = 32;
+  static constexpr unsigned maxRowBytes = 48;
 
   explicit MatrixOperand(ElementFormat format)
-      : format(format), depth(getDepth(format)) {}
+      : format(format), depth(getDepth(format)), rowBytes(getRowBytes(format)) {
+  }
 
   // Each of these appends rows.
 
@@ -80,8 +91,7 @@ public:
 
   unsigned getRowCount() const { return rowCount; }
   llvm::ArrayRef<uint8_t> getBytes() const {
-    return {reinterpret_cast<const uint8_t *>(bytes),
-            size_t(rowCount) * rowBytes};
+    return {bytes, rowCount * rowBytes};
   }
 
   std::bitset<maxRows> poisoned;
@@ -96,12 +106,16 @@ public:
 private:
   void gatherMNMajor(SharedMemory &memory, const MatrixDescriptor &descriptor,
                      unsigned first, unsigned count, const Accessor &accessor);
+  void checkDescriptor(const MatrixDescriptor &descriptor,
+                       bool isMNMajor) const;
+  uint8_t *getRow(unsigned row) { return &bytes[row * rowBytes]; }
   double getExactValue(unsigned row, unsigned k) const;
 
   ElementFormat format;
   size_t depth;
+  size_t rowBytes;
   unsigned rowCount = 0;
-  alignas(64) uint8_t bytes[maxRows][rowBytes];
+  alignas(64) uint8_t bytes[maxRows * maxRowBytes];
   alignas(64) float values[maxRows * maxDepth];
   /// Scales that would take `values` out of range, for each 16 along K. Empty
   /// while there are none.

@@ -2,6 +2,8 @@
 
 #include "Instructions/MmaDescriptor.h"
 
+#include <numeric>
+
 namespace quartile::sim {
 
 static std::optional<ElementFormat> decodeFormat(MmaKind kind, unsigned code) {
@@ -32,9 +34,13 @@ MmaDescriptor::MmaDescriptor(uint32_t bits, MmaForm form) {
   };
   m = 16 * field(24, 5);
   n = 8 * field(17, 6);
-  bool isScaled = form.scaleCount != 0;
-  require(!(bits & (isScaled ? 0x8000004F : 0xE080004F)),
+  bool isScaled = form.blockSize != 0;
+  require(!(bits & (isScaled ? 0x4F : 0xE080004F)),
           "it sets a bit that is reserved, or not implemented");
+
+  bool isLong = field(31, 1);
+  require(!isLong || form.mayBeLong,
+          "K = 96 needs sm_103a, an mxf4 kind, and no .scale_vec");
 
   auto decodeSide = [&](unsigned index, unsigned scaleField) {
     std::optional<ElementFormat> format =
@@ -44,12 +50,18 @@ MmaDescriptor::MmaDescriptor(uint32_t bits, MmaForm form) {
               field(15 + index, 1) != 0, isScaled ? field(scaleField, 2) : 0};
     require(!side.isMNMajor || side.format <= ElementFormat::E5M2,
             "operands narrower than 8 bits must be K-major");
-    require(!isScaled || side.scaleByte % form.scaleCount == 0,
-            "a scale id must be a multiple of the number of scales");
+    if (isLong)
+      side.format = ElementFormat::LongE2M1;
     return side;
   };
   a = decodeSide(0, 29);
   b = decodeSide(1, 4);
+  if (isScaled) {
+    scaleCount = getDepth(a.format) / form.blockSize;
+    require((a.scaleByte | b.scaleByte) % std::gcd(scaleCount, 4U) == 0,
+            isLong ? "with K = 96, the scale id of blocks of 16 must be 0 or 2"
+                   : "a scale id must be a multiple of the number of scales");
+  }
   require(form.kind != MmaKind::F16 || a.format == b.format,
           "f16 and bf16 cannot be mixed");
 
@@ -59,7 +71,7 @@ MmaDescriptor::MmaDescriptor(uint32_t bits, MmaForm form) {
                              a.format != ElementFormat::TF32),
           "bf16 and tf32 need an f32 result");
   hasUE8M0Scales = field(23, 1);
-  require(!isScaled || hasUE8M0Scales || form.scaleCount == 4,
+  require(!isScaled || hasUE8M0Scales || form.blockSize == 16,
           "ue4m3 scales need blocks of 16");
 
   unsigned rowsPerCta = m / form.ctaGroup;

@@ -13,8 +13,10 @@ enum class MmaKind : uint8_t { F16, TF32, F8F6F4, MXF8F6F4, MXF4, MXF4NVF4 };
 struct MmaForm {
   MmaKind kind = MmaKind::F16;
   unsigned ctaGroup = 1;
-  /// For each row; 0 without block scaling.
-  unsigned scaleCount = 0;
+  /// The values of a row that share a scale; 0 without block scaling.
+  unsigned blockSize = 0;
+  /// Whether the descriptor may ask for K = 96.
+  bool mayBeLong = false;
 };
 
 struct MmaDescriptor {
@@ -34,6 +36,8 @@ struct MmaDescriptor {
   unsigned n;
   Side a;
   Side b;
+  /// For each row.
+  unsigned scaleCount = 0;
   bool hasHalfResult;
   bool hasUE8M0Scales;
 };

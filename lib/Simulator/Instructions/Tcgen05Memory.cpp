@@ -355,12 +355,12 @@ static Action decodeCopy(Decoder &decoder) {
       TensorAddress to = TensorAddress::decode(address.evaluate(warp, lane));
       MatrixDescriptor from = MatrixDescriptor::decodeForTcgen05(
           warp.regs.getDefined(descriptor, lane, "a descriptor"));
-      if (from.hasWideAtoms)
+      if (from.hasWideAtoms || from.isLeadingAbsolute)
         fail(Check::Descriptor,
-             "illegal descriptor: tcgen05.cp has no swizzle mode 1");
-      // Assumed: the pipe is held only while shared memory is read.
-      unsigned cycles = getSourceBytes(shape) / lineBytes;
-      warp.record(Event::Kind::TensorWork, cycles, cycles);
+             "illegal descriptor: tcgen05.cp has no swizzle mode 1, and no "
+             "absolute leading address");
+      warp.record(Event::Kind::TensorCopy, 0,
+                  getSourceBytes(shape) / lineBytes);
       issueToPipe(
           warp, lane,
           [=, ctas = getCtaGroup(warp, ctaGroup)](const Accessor &accessor) {

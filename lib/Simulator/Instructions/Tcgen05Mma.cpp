@@ -25,8 +25,11 @@ struct Mma {
   void gatherA(Cta &cta, MatrixOperand &a, const Accessor &accessor) const;
   bool reusesA() const { return collectorUse >= CollectorUse::Use; }
   void collect(Cta &cta, const MatrixOperand &a, Site site) const;
-  /// Those of A and B that each CTA reads from its shared memory.
-  unsigned getSharedRows() const;
+  bool readsSharedA() const {
+    return std::holds_alternative<MatrixDescriptor>(aSource) && !reusesA();
+  }
+  /// Of A and B, which each CTA reads from its shared memory.
+  unsigned getSharedBytes() const;
   unsigned getCycles() const;
   void count(Cta &cta, Site site) const;
   void scale(Cta &cta, MatrixOperand &operand, TensorAddress address,
@@ -86,7 +89,7 @@ void Mma::gatherA(Cta &cta, MatrixOperand &a, const Accessor &accessor) const {
   for (unsigned row = 0; row < rows; row += stripRows)
     a.gatherTensorMemory(cta.getTensorMemory().access(
         {corner.lane + getLane(row), corner.column}, stripRows,
-        MatrixOperand::rowBytes / 4, Mode::Read, accessor));
+        getRowBytes(descriptor.a.format) / 4, Mode::Read, accessor));
 }
 
 /// The hardware may read A again or take it from the collector, so the two must
@@ -113,20 +116,22 @@ void Mma::collect(Cta &cta, const MatrixOperand &a, Site site) const {
     collector.reset();
 }
 
-unsigned Mma::getSharedRows() const {
-  bool readsA = std::holds_alternative<MatrixDescriptor>(aSource) && !reusesA();
-  return (descriptor.n / form.ctaGroup) + (readsA ? getRowsPerCta() : 0);
+unsigned Mma::getSharedBytes() const {
+  return ((descriptor.n / form.ctaGroup) +
+          (readsSharedA() ? getRowsPerCta() : 0)) *
+         getRowBytes(descriptor.a.format);
 }
 
 /// How long the MMA holds the pipe, as SemiAnalysis and FlashGPU-Sim measured
-/// on a B200. It is the same for every kind. Shared memory gives four rows in a
-/// cycle, so a narrow N does not make an MMA cheap.
+/// on a B200. It is the same for every kind. Shared memory gives 128 bytes in a
+/// cycle, so a narrow N does not make an MMA cheap. K = 96 is rated at 1.5
+/// times the FLOPs: it multiplies as long, and only reads more.
 unsigned Mma::getCycles() const {
   bool isPair = form.ctaGroup == 2;
   unsigned multiplying = descriptor.n / (isPair && descriptor.m == 128 ? 4 : 2);
-  if (getSharedRows() * form.ctaGroup == descriptor.n)
+  if (!readsSharedA())
     return std::max(multiplying, 12U);
-  unsigned reading = getSharedRows() / 4;
+  unsigned reading = getSharedBytes() / lineBytes;
   if (getRowsPerCta() == laneCount)
     return std::max({multiplying, reading + (isPair ? 3 : 0), 39U});
   return std::max(multiplying, reading + isPair);
@@ -137,45 +142,53 @@ void Mma::count(Cta &cta, Site site) const {
   bool isIssuer = site.warp / cta.warps.size() == cta.rank;
   cta.meter->countMma(getRowsPerCta(), descriptor.n, depth, depth, isIssuer);
   cta.meter->counters.mmaCycles += getCycles();
-  cta.meter->countShared(getSharedRows() * MatrixOperand::rowBytes,
+  cta.meter->countShared(getSharedBytes(),
                          /*isWrite=*/false);
 }
 
+/// A row's scales are consecutive bytes from `firstByte`. With K = 96 they may
+/// outrun their cell, and go on in the next group of columns: four further on,
+/// or eight for more than 128 rows.
 void Mma::scale(Cta &cta, MatrixOperand &operand, TensorAddress address,
                 unsigned firstByte, const Accessor &accessor) const {
   unsigned rows = operand.getRowCount();
-  TensorMemory::Cells cells = cta.getTensorMemory().access(
-      address, laneCount, llvm::divideCeil(rows, 32), Mode::Read, accessor);
-  auto used =
-      static_cast<uint32_t>(lowBits(8 * form.scaleCount) << (8 * firstByte));
+  unsigned count = descriptor.scaleCount;
   const std::array<float, 256> &e4m3 = getDecodeTable(formats::e4m3);
 
-  for (unsigned row = 0; row < rows; ++row) {
-    unsigned index = (row / 32 * laneCount) + (row % 32);
-    uint32_t poison = 0;
-    uint32_t differences = 0;
-    for (unsigned copy = 0; copy < laneCount; copy += 32) {
-      poison |= cells.poison[index + copy];
-      differences |= cells.data[index + copy] ^ cells.data[index];
-    }
-    if (differences & used & ~poison)
-      failUnlessWaived(
-          cta.cluster.checks, Check::ScaleCopies,
-          "the four copies of the scales in lane {0}, column {1} of tensor "
-          "memory differ",
-          row % 32, address.column + (row / 32));
+  for (unsigned block = 0; block < count; firstByte = 0) {
+    unsigned bytes = std::min(count - block, 4 - firstByte);
+    auto used = static_cast<uint32_t>(lowBits(8 * bytes) << (8 * firstByte));
+    TensorMemory::Cells cells = cta.getTensorMemory().access(
+        address, laneCount, llvm::divideCeil(rows, 32), Mode::Read, accessor);
+    for (unsigned row = 0; row < rows; ++row) {
+      unsigned index = (row / 32 * laneCount) + (row % 32);
+      uint32_t poison = 0;
+      uint32_t differences = 0;
+      for (unsigned copy = 0; copy < laneCount; copy += 32) {
+        poison |= cells.poison[index + copy];
+        differences |= cells.data[index + copy] ^ cells.data[index];
+      }
+      if (differences & used & ~poison)
+        failUnlessWaived(
+            cta.cluster.checks, Check::ScaleCopies,
+            "the four copies of the scales in lane {0}, column {1} of tensor "
+            "memory differ",
+            row % 32, address.column + (row / 32));
 
-    bool isPoison = poison & used;
-    for (unsigned block = 0; block < form.scaleCount; ++block) {
-      uint8_t code = cells.data[index] >> (8 * (firstByte + block));
-      // Whether or not the hardware ignores the sign bit, 0xFF is a NaN.
-      isPoison |= !descriptor.hasUE8M0Scales && code >= 0x80 && code != 0xFF;
-      operand.applyScale(row, block, form.scaleCount,
-                         descriptor.hasUE8M0Scales ? decodeUE8M0(code)
-                                                   : e4m3[code & 0x7F]);
+      bool isPoison = poison & used;
+      for (unsigned byte = 0; byte < bytes; ++byte) {
+        uint8_t code = cells.data[index] >> (8 * (firstByte + byte));
+        // Whether or not the hardware ignores the sign bit, 0xFF is a NaN.
+        isPoison |= !descriptor.hasUE8M0Scales && code >= 0x80 && code != 0xFF;
+        operand.applyScale(row, block + byte, count,
+                           descriptor.hasUE8M0Scales ? decodeUE8M0(code)
+                                                     : e4m3[code & 0x7F]);
+      }
+      if (isPoison)
+        operand.poisoned.set(row);
     }
-    if (isPoison)
-      operand.poisoned.set(row);
+    block += bytes;
+    address.column += 4 * llvm::divideCeil(rows, laneCount);
   }
 }
 
@@ -217,7 +230,7 @@ void Mma::runOn(Cta &cta, MatrixOperand &b, const Accessor &accessor) const {
     count(cta, accessor.site);
   a.decode(descriptor.a.negates);
   b.decode(descriptor.b.negates);
-  if (form.scaleCount) {
+  if (form.blockSize) {
     scale(cta, a, aScales, descriptor.a.scaleByte, accessor);
     scale(cta, b, bScales, descriptor.b.scaleByte, accessor);
   }
@@ -247,24 +260,25 @@ void Mma::operator()(const Accessor &accessor) const {
   }
 }
 
-unsigned takeScaleCount(Decoder &decoder, MmaKind kind) {
-  if (kind < MmaKind::MXF8F6F4)
-    return 0;
+void takeScaling(Decoder &decoder, MmaForm &form) {
   decoder.expect("block_scale");
-  unsigned ofBlock32 = kind == MmaKind::MXF8F6F4 ? 1 : 2;
   std::optional<unsigned> choice =
       decoder.acceptOneOf({"scale_vec::1X", "scale_vec::2X", "scale_vec::4X",
                            "block16", "block32"});
-  if (choice.value_or(4) < 3)
+  bool countsScales = choice.value_or(4) < 3;
+  if (countsScales)
     decoder.require(Feature::Tcgen05Chip);
   else
     decoder.requireVersion(88);
-  unsigned count = std::array{1U, 2U, 4U, 4U, ofBlock32}[choice.value_or(4)];
-  bool isLegal =
-      kind == MmaKind::MXF4NVF4 ? choice && count > 1 : count == ofBlock32;
+  unsigned depth = form.kind == MmaKind::MXF8F6F4 ? 32 : 64;
+  form.blockSize =
+      std::array{depth, depth / 2, depth / 4, 16U, 32U}[choice.value_or(4)];
+  bool isLegal = form.kind == MmaKind::MXF4NVF4 ? choice && form.blockSize <= 32
+                                                : form.blockSize == 32;
   if (!isLegal)
     fail("this kind of tcgen05.mma does not take this block size");
-  return count;
+  form.mayBeLong = depth == 64 && !countsScales &&
+                   decoder.symbols.program.target.name == "sm_103a";
 }
 
 /// The instruction, with its operands in registers.
@@ -276,7 +290,7 @@ public:
     for (unsigned lane : EachLane(lanes)) {
       Mma mma = evaluate(warp, lane);
       warp.record(Event::Kind::TensorWork, mma.getCycles(),
-                  mma.getSharedRows() / 4);
+                  mma.getSharedBytes() / lineBytes);
       issueToPipe(warp, lane, std::move(mma));
     }
   }
@@ -303,7 +317,8 @@ MmaInstruction::MmaInstruction(Decoder &decoder) {
                            "kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"}));
   if (form.kind == MmaKind::MXF4NVF4)
     decoder.requireVersion(87);
-  form.scaleCount = takeScaleCount(decoder, form.kind);
+  if (form.kind >= MmaKind::MXF8F6F4)
+    takeScaling(decoder, form);
   collectorUse = static_cast<CollectorUse>(
       decoder
           .acceptOneOf({"collector::a::discard", "collector::a::fill",
@@ -317,7 +332,7 @@ MmaInstruction::MmaInstruction(Decoder &decoder) {
     a = decoder.source(b64Type);
   b = decoder.source(b64Type);
   descriptor = decoder.source(b32Type);
-  if (form.scaleCount)
+  if (form.blockSize)
     scales = {takeTensorAddress(decoder), takeTensorAddress(decoder)};
   else if (decoder.peek().kind == Vector)
     disabledLanes = decoder.sources(b32Type, 4 * form.ctaGroup);
@@ -348,7 +363,7 @@ Mma MmaInstruction::evaluate(Warp &warp, unsigned lane) const {
   }
   mma.collectorUse = collectorUse;
   mma.bSource = MatrixDescriptor::decodeForTcgen05(read(b));
-  if (form.scaleCount) {
+  if (form.blockSize) {
     // CUTLASS leaves the scale id in the top two bits.
     mma.aScales = locate(scales[0], ~0U >> 2);
     mma.bScales = locate(scales[1], ~0U >> 2);

@@ -158,7 +158,7 @@ void Wgmma::operator()(Warp &warp, LaneMask lanes) const {
   if (Meter *meter = warp.cta.meter.get(); meter && warp.index % 4 == 0) {
     meter->counters.mmaCycles += cycles;
     meter->countMma(rows, columns, getDepth(formats[0]), getDepth(formats[0]));
-    meter->countShared(uint64_t(MatrixOperand::rowBytes) * sharedRows,
+    meter->countShared(uint64_t(getRowBytes(formats[0])) * sharedRows,
                        /*isWrite=*/false);
   }
 

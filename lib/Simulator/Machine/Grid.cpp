@@ -74,6 +74,17 @@ std::optional<uint64_t> Grid::claimCluster() {
   return index < end ? std::optional(index) : std::nullopt;
 }
 
+std::optional<uint64_t> Grid::claimUnsampled(uint64_t wanted) {
+  std::scoped_lock lock(claimMutex);
+  uint64_t total = getVolume(clusterCounts);
+  if (options.sample.size() + claimedUnsampled.size() == total)
+    return std::nullopt;
+  for (wanted %= total; std::ranges::binary_search(options.sample, wanted) ||
+                        !claimedUnsampled.insert(wanted).second;)
+    wanted = (wanted + 1) % total;
+  return wanted;
+}
+
 void Grid::cancelAfter(uint64_t index) {
   uint64_t old = end;
   while (index + 1 < old && !end.compare_exchange_weak(old, index + 1)) {

@@ -8,6 +8,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <set>
 
 namespace quartile::sim {
 
@@ -45,6 +46,8 @@ public:
 
   /// Takes the next cluster that has not started.
   std::optional<uint64_t> claimCluster();
+  /// Takes one that a sample leaves out: `wanted`, or the next that is free.
+  std::optional<uint64_t> claimUnsampled(uint64_t wanted);
   /// Lets no cluster after `index` start or go on.
   void cancelAfter(uint64_t index);
   void cancelAll() { end = 0; }
@@ -70,6 +73,8 @@ private:
   std::vector<uint8_t> dataStorage;
   std::atomic<uint64_t> next = 0;
   std::atomic<uint64_t> end;
+  std::mutex claimMutex;
+  std::set<uint64_t> claimedUnsampled;
   std::mutex outputMutex;
   std::string output;
 };

@@ -4,6 +4,8 @@
 
 #include "Machine/Meter.h"
 
+#include "quartile/Simulator/TensorMap.h"
+
 #include "llvm/ADT/STLExtras.h"
 
 namespace quartile::sim {
@@ -90,6 +92,11 @@ void Recorder::noteBulk(Site site, BulkCopy copy, bool isWrite) {
     event.isPrefetched = std::exchange(lookUp(site, line).isInL2, true);
   }
   addTraffic(site, event, isWrite);
+}
+
+void Recorder::noteTensorMap(Site site, uint64_t address) {
+  if (usedMaps.insert({site.warp, address}).second)
+    note(site, Event::Kind::MapFetch, address / sizeof(TensorMap));
 }
 
 uint32_t Recorder::getGate(Phase phase) {

@@ -11,6 +11,7 @@
 #include "Machine/Recording.h"
 
 #include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/DenseSet.h"
 
 namespace quartile::sim {
 
@@ -50,6 +51,8 @@ public:
     uint32_t fills = 0;
   };
   void noteBulk(Site site, BulkCopy copy, bool isWrite);
+  /// A use of the tensor map at `address`, or a prefetch of it.
+  void noteTensorMap(Site site, uint64_t address);
 
   /// A signal or a delivery to the CTA of `rank`, which must later be redeemed.
   Ticket promise(Site site, unsigned rank, uint32_t deliveredBytes = 0);
@@ -97,6 +100,8 @@ private:
   /// What each CTA has read, as a direct-mapped cache would hold it.
   std::vector<CachedLine> cache;
   std::vector<std::optional<Failure>> failures;
+  /// The warp and the address of each use of a tensor map so far.
+  llvm::DenseSet<std::pair<unsigned, uint64_t>> usedMaps;
 };
 
 } // namespace quartile::sim

@@ -38,6 +38,11 @@ struct Event {
     /// The tensor core works for `amount` cycles, and reads shared memory
     /// during `passes` of them.
     TensorWork,
+    /// Its pipe copies to tensor memory what shared memory gives in `passes`.
+    TensorCopy,
+    /// The warp first asks for the tensor map that `amount` names, to prefetch
+    /// it or for the copy that follows.
+    MapFetch,
     /// The warp signals `gate`, which is in the CTA of rank `place`.
     Signal,
     /// The warp needs `gate` to be open.

@@ -4,10 +4,21 @@
 
 #include "Support/Fault.h"
 
+#include <algorithm>
 #include <array>
 
 namespace quartile::sim {
 
+unsigned Capacities::countClusterPlaces(unsigned size) const {
+  unsigned working = size > 4   ? inLargeClusters
+                     : size > 2 ? inSmallClusters
+                                : multiprocessors;
+  return std::max(working / size, 1U);
+}
+
+/// ThunderKittens and QuickRunCUDA report the B200's SMs in clusters, and
+/// Accel-Sim's microbenchmarks the H100's in clusters of 8. The other figures
+/// for clusters are assumed.
 Capacities getCapacities(llvm::StringRef target) {
   struct Row {
     unsigned architecture;
@@ -15,13 +26,13 @@ Capacities getCapacities(llvm::StringRef target) {
   };
   constexpr unsigned kib = 1024;
   static constexpr std::array rows = {
-      Row{80, {163 * kib, 1, 64, 108}},   // A100
-      Row{86, {99 * kib, 1, 48, 82}},     // RTX 3090
-      Row{89, {99 * kib, 1, 48, 128}},    // RTX 4090
-      Row{90, {227 * kib, 16, 64, 132}},  // H100
-      Row{100, {227 * kib, 16, 64, 148}}, // B200
-      Row{120, {99 * kib, 8, 48, 170}},   // RTX 5090
-      Row{121, {99 * kib, 8, 48, 48}},    // GB10
+      Row{80, {163 * kib, 1, 64, 108}},             // A100
+      Row{86, {99 * kib, 1, 48, 82}},               // RTX 3090
+      Row{89, {99 * kib, 1, 48, 128}},              // RTX 4090
+      Row{90, {227 * kib, 16, 64, 132, 120, 120}},  // H100
+      Row{100, {227 * kib, 16, 64, 148, 132, 120}}, // B200
+      Row{120, {99 * kib, 8, 48, 170, 160, 160}},   // RTX 5090
+      Row{121, {99 * kib, 8, 48, 48, 48, 32}},      // GB10
   };
   Capacities capacities = rows.front().capacities;
   unsigned architecture = 0;

@@ -10,12 +10,19 @@
 namespace quartile::sim {
 
 struct Capacities {
+  /// How many clusters of `size` CTAs get SMs of their own, at least one. A
+  /// cluster must lie in one GPC, so larger ones leave some SMs idle.
+  unsigned countClusterPlaces(unsigned size) const;
+
   /// Static and dynamic together, for one CTA.
   unsigned sharedBytes = 0;
   unsigned clusterSize = 0;
   unsigned warpsPerMultiprocessor = 0;
   /// Those of one well-known GPU with this target.
   unsigned multiprocessors = 0;
+  /// How many of them work in clusters of 3 or 4 CTAs, and in larger ones.
+  unsigned inSmallClusters = 0;
+  unsigned inLargeClusters = 0;
 };
 
 /// Takes a name such as sm_90a. An architecture that is not known gets those of

@@ -15,7 +15,7 @@ namespace quartile::sim {
 
 constexpr unsigned stripRows = 16;
 /// The most of K that one instruction covers.
-constexpr unsigned maxDepth = 64;
+constexpr unsigned maxDepth = 96;
 
 /// The left operand of a strip, with K outermost.
 struct alignas(64) Strip {

@@ -33,9 +33,6 @@ class Gpu:
     mma_hertz: float
     """The same, for a kernel that uses the tensor cores."""
     sms: int
-    sms_in_small_clusters: int
-    """How many work, in clusters of three or four CTAs. Pairs fill all."""
-    sms_in_large_clusters: int
 
     launch_seconds: float
     """What an empty kernel adds to a graph of others."""
@@ -68,6 +65,8 @@ class Gpu:
     """From the end of a `wgmma` or `tcgen05.mma` until a wait or a commit sees it."""
     mma_queue_depth: int
     """How many of those a warp can have under way before it must wait."""
+    tensor_copy_cycles: float
+    """The least for which a `tcgen05.cp` holds the pipe of the MMAs."""
     mma_shared_weight: float
     """What a cycle of an MMA's reads of shared memory takes from threads."""
     issue_beside_wgmma: float
@@ -78,13 +77,19 @@ class Gpu:
     """Of another CTA's shared memory, there and back."""
     barrier_latency: float
     """From the last arrival until the waiting warps go on."""
+    wake_latency: float
+    """The same, for an mbarrier."""
     poll_latency: float
     """Of a wait on an mbarrier that succeeds at once."""
     proxy_fence_latency: float
+    release_latency: float
+    """Of a release or a fence for the cluster, once the warp's writes are done."""
     fence_latency: float
-    """Of a fence for the cluster or the GPU, once the warp's writes are done."""
+    """The same, of a fence for the GPU."""
     tensor_map_latency: float
     """Of each fence for a tensor map that the kernel has written."""
+    map_fetch_latency: float
+    """From an SM's first use of a tensor map, or its prefetch, until TMA has it."""
 
     tma_issue_cycles: float
     """For the warp."""
@@ -125,8 +130,6 @@ H200 = Gpu(
     hertz=1.98e9,  # Measured
     mma_hertz=1.79e9,  # Measured: the median of the fitted kernels, from 1.48 to 1.83
     sms=132,  # Measured
-    sms_in_small_clusters=120,  # Assumed
-    sms_in_large_clusters=120,  # Assumed, as on the B300
     launch_seconds=1.66e-06,  # FIT
     cta_latency=410,  # FIT
     cta_interval=157,  # FIT
@@ -144,15 +147,19 @@ H200 = Gpu(
     mma_issue_cycles=5.62,  # FIT
     mma_latency=65,  # FG
     mma_queue_depth=4,  # FIT, by trying each
+    tensor_copy_cycles=0,
     mma_shared_weight=0.856,  # FIT
     issue_beside_wgmma=2.58,  # FIT
     shared_latency=29,  # FG
     remote_latency=200,  # QR
     barrier_latency=10.4,  # FIT
+    wake_latency=10.4,  # FIT
     poll_latency=24.7,  # FIT
     proxy_fence_latency=21.2,  # FIT
-    fence_latency=440,  # FIT
+    release_latency=440,  # FIT
+    fence_latency=780,  # QR
     tensor_map_latency=639,  # FIT
+    map_fetch_latency=300,  # FIT
     tma_issue_cycles=28.2,  # FIT
     tma_copy_cycles=32.1,  # FIT
     tma_request_cycles=1.55,  # FIT
@@ -186,13 +193,15 @@ B200 = replace(
     hertz=1.965e9,  # FlashInfer's reports; about 1.58 under sustained load
     mma_hertz=1.965e9,  # Assumed: those reports see it fall only after some 5 ms
     sms=148,  # SA
-    sms_in_small_clusters=136,  # Assumed: between pairs and clusters of eight
-    sms_in_large_clusters=120,  # QR
     mma_sync_flops=2048,  # FG: 25% of tcgen05
     mma_latency=100,  # SA: 120 to 136 from issue to barrier, with the barrier's own latency
     mma_queue_depth=16,  # Assumed
-    barrier_latency=38,  # FG: 32 to 44
-    fence_latency=250,  # QR: a cluster barrier that releases takes 125 ns longer
+    tensor_copy_cycles=4,  # What reading 512 bytes takes
+    barrier_latency=20,  # QR: 14 ns for a bar.sync of 256 threads, with their issue
+    wake_latency=38,  # FG: 32 to 44
+    release_latency=250,  # QR: a cluster barrier that releases takes 125 ns longer
+    fence_latency=780,  # QR: 385 ns
+    map_fetch_latency=600,  # SA: the first box takes 1500 cycles, and later ones 900
     tma_issue_cycles=32,  # FG
     tma_request_cycles=1,  # FG: at most 128 bytes in a cycle
     tma_latency=40,  # SA: 900 cycles from DRAM, against LAT's 860 for a thread
@@ -227,8 +236,6 @@ RTX_5090 = replace(
     hertz=2.407e9,  # RATED; bare MMAs run at 2.88
     mma_hertz=2.407e9,  # RATED
     sms=170,  # RATED
-    sms_in_small_clusters=160,  # Assumed
-    sms_in_large_clusters=160,  # Assumed
     double_cycles=64,  # RATED
     mma_sync_flops=1024,  # RATED; FP4 was measured at four times this
     float_sum_factor=2,  # RATED, GN

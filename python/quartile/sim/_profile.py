@@ -115,11 +115,13 @@ class Profile:
         wavefront_bytes = _roofline.GPUS[self.target].shared_bytes_per_cycle
         # TMA's writes do not slow the reads of MMAs, so the two have a budget each.
         others = work.shared_wavefronts * wavefront_bytes - work.copied_bytes
+        # Cycles are exact where they are counted, and K = 96 does more FLOPs in each.
+        flops = {} if work.mma_cycles else work.flops
         return _roofline.estimate(
             self.target,
             dram_bytes=dram_bytes,
             shared_bytes=max(others, work.copied_bytes) * scale,
-            flops={kind: count * scale for kind, count in work.flops.items()},
+            flops={kind: count * scale for kind, count in flops.items()},
             busy_sms=busy_sms,
             mma_cycles=work.mma_cycles * scale,
         )

@@ -16,9 +16,11 @@ BARRIER = "%s + 16384"
 INIT = f"@%first mbarrier.init.shared.b64 [{BARRIER}], 1; bar.sync 0;"
 
 
-def clock(body, threads=32, *, grid=1, target="sm_90a", words=1024, shared=32768, **conditions):
+def clock(
+    body, threads=32, *, grid=1, target="sm_90a", words=1024, shared=32768, cluster=1, **conditions
+):
     out = aligned(np.zeros(words, np.uint32))
-    options = {"shared_bytes": shared, "waive": ["poison", "shared-race"]}
+    options = {"shared_bytes": shared, "cluster": cluster, "waive": ["poison", "shared-race"]}
     with qt.sim.profile(clock=True, **conditions) as launches:
         qt.sim.launch(module(body, target=target), grid, threads, [out], **options)
     return launches[0]
@@ -171,6 +173,49 @@ def test_mmas_take_their_published_cycles(target, columns, published, monkeypatc
         assert launch.estimate.limit == "tensor cores"
 
 
+def test_the_collector_and_tensor_memory_save_the_reading_of_a():
+    parts = tensor_loop(64, "sm_100a")
+    mma = parts["body"][: len(parts["body"]) // 8]
+    kept = "".join(mma.replace("f16", f"f16.collector::a::{use}") for use in ("fill", "lastuse"))
+    held = mma.replace("%d1, %d1", "[%r1 + 128], %d1")
+    for body, cycles in ((kept, 48 + 32), (2 * held, 32 + 32)):
+        taken = cycles_per_trip(**{**parts, "body": 4 * body}, target="sm_100a")
+        assert taken == pytest.approx(4 * cycles, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("body", "nanoseconds"),
+    [
+        ("bar.sync 0;", 14),
+        ("barrier.cluster.arrive.relaxed; barrier.cluster.wait;", 50),
+        ("barrier.cluster.arrive; barrier.cluster.wait;", 175),
+        ("fence.acq_rel.gpu;", 385),
+        ("atom.global.add.u32 %r1, [%out], %r1;", 164),
+    ],
+)
+def test_synchronisation_takes_its_published_time(body, nanoseconds):
+    taken = cycles_per_trip(
+        8 * body, 32, before="mov.u32 %r1, 0;", grid=2, cluster=2, target="sm_103a", gpu="B300"
+    )
+    assert taken / 8 / GPUS["B300"].hertz * 1e9 == pytest.approx(nanoseconds, rel=0.2)
+
+
+def test_a_prefetch_hides_the_fetch_of_a_tensor_map():
+    def cycles(prefetch):
+        body = f"""{prefetch} {INIT} {WORK}
+            @%first mbarrier.arrive.expect_tx.shared.b64 _, [{BARRIER}], 1024;
+            @%first cp.async.bulk.tensor.1d.shared::cta.global.mbarrier::complete_tx::bytes
+                [%s + 1024], [%map, {{0}}], [{BARRIER}]; {wait(BARRIER)}"""
+        ptx = module(body, target="sm_100a", pointers=(), maps=("map",))
+        tensor_map = qt.sim.TensorMap(aligned(np.zeros(256, np.float32)), (256,))
+        with qt.sim.profile(clock=True) as launches:
+            qt.sim.launch(ptx, 1, 32, [tensor_map], shared_bytes=32768, waive=["shared-race"])
+        return launches[0].prediction.cycles
+
+    saved = cycles("") - cycles("prefetch.tensormap [%map];")
+    assert saved == pytest.approx(GPUS["B200"].map_fetch_latency, rel=0.1)
+
+
 def test_geforce_halves_the_rate_of_float_sums():
     def taken(kind, sums):
         mma = f"mma.sync.aligned.m16n8k16.row.col.{kind}.f16.f16.{kind} "
@@ -213,6 +258,30 @@ def test_the_longest_cta_ends_the_launch():
     uneven = "mov.u32 %r1, %ctaid.x; setp.ne.u32 %p1, %r1, 77; @%p1 ret;" + WORK
     alone = clock(WORK).prediction.cycles
     assert clock(uneven, grid=132).prediction.cycles == pytest.approx(alone, rel=0.02)
+
+
+@pytest.mark.parametrize(("cluster", "sms"), [(2, 148), (4, 132), (8, 120)])
+def test_large_clusters_leave_sms_idle(cluster, sms):
+    with qt.sim.sample(1):
+        launch = clock(WORK, grid=1600, cluster=cluster, target="sm_100a", shared=200_000)
+    assert launch.prediction.busy_sms == sms
+
+
+def test_a_sampled_cluster_takes_over_its_share():
+    body = f"""{INIT} mov.u32 %r5, %ctaid.x; mov.u32 %r6, 0; .reg .b128 %answer;
+        tile: {WORK} mad.wide.u32 %d1, %r5, 4, %out; @%first red.global.add.u32 [%d1], 1;
+        bar.sync 0; @%first mbarrier.arrive.expect_tx.shared.b64 _, [{BARRIER}], 16;
+        @%first clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes.b128
+            [%s + 64], [{BARRIER}];
+        {wait(BARRIER, "%r6")} xor.b32 %r6, %r6, 1; ld.shared.b128 %answer, [%s + 64];
+        clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 %p3, %answer; @!%p3 ret;
+        clusterlaunchcontrol.query_cancel.get_first_ctaid::x.b32.b128 %r5, %answer; bra tile;"""
+    options = {"grid": 148 * 5, "target": "sm_100a", "shared": 200_000}
+    whole = clock(body, **options)
+    with qt.sim.sample(2):
+        part = clock(body, **options)
+    assert part.total.global_written_bytes * 74 == whole.total.global_written_bytes
+    assert part.predicted_seconds == pytest.approx(whole.predicted_seconds, rel=0.03)
 
 
 def test_a_wait_ends_after_its_signal_and_names_it():

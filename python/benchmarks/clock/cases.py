@@ -101,9 +101,9 @@ def _library(key: str, formats: tuple[str, str], M: int, N: int, K: int, count: 
     def run(out: Any, *factors: Any, place: int) -> None:
         def choose(plan: _plans.Plan) -> Any:
             ranked = _rank(plan.work)
-            return ranked[place % len(ranked)]
+            return (ranked[place % len(ranked)],)
 
-        with mock.patch.object(_plans.Plan, "choose_tile", choose):
+        with mock.patch.object(_plans.Plan, "list_tiles", choose):
             (qt.ops.gemm if count == 1 else qt.ops.dual_gemm_silu)(*factors, out=out)
 
     name = f"{'dual ' * (count > 1)}{' x '.join(formats)} {M}x{N}x{K}"

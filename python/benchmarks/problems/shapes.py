@@ -14,3 +14,11 @@ GROUPED = [
     ((128, 384), 4096, 1536),
 ]
 """The M of each group, N and K."""
+
+RECORDS = {
+    "GEMV": (18.4, 28.0, 12.6),
+    "GEMM": (18.8, 10.3, 6.8),
+    "Dual": (12.4, 16.4, 9.4, 16.3),
+    "Grouped": (27.9, 19.4, 8.5, 6.4),
+}
+"""The best microseconds of each shape on a B200, in github.com/gau-nernst/gpu-mode-kernels."""

@@ -1,6 +1,6 @@
 """One way to inspect, make and rearrange NumPy, PyTorch and DLPack arrays.
 
-PyTorch is never imported here: if a tensor arrives, its owner has done that.
+Only `to_torch` imports PyTorch: if a tensor arrives, its owner has done that.
 """
 
 from __future__ import annotations
@@ -183,6 +183,24 @@ def to_host(array: Array) -> NDArray[Any]:
     if describe(array, "array").device != HOST:
         raise ArgumentError(f"cannot copy a {type(array).__name__} from the GPU")
     return to_numpy(array)
+
+
+def to_torch(array: Array) -> Array:
+    """A tensor over the memory of a NumPy array, or else of a copy that PyTorch can take."""
+    if is_torch(array):
+        return array
+    import torch
+
+    _require_numpy(array)
+    if not array.flags.writeable or min(array.strides, default=0) < 0:
+        array = array.copy()
+    return view_as(torch.from_numpy(array.view(f"u{array.itemsize}")), array.dtype.name)
+
+
+def concatenate(arrays: Sequence[Array], axis: int) -> Array:
+    if is_torch(arrays[0]):
+        return sys.modules["torch"].cat(list(arrays), axis)
+    return np.concatenate(arrays, axis)
 
 
 def empty(shape: Sequence[int], dtype: str, like: Array) -> Array:

@@ -22,7 +22,17 @@ R = TypeVar("R")
 
 load_stand_ins: Callable[[], ModuleType] | None = None
 """Set by the package, since the stand-ins are built on the functions that they replace."""
+load_launches: Callable[[], ModuleType] | None = None
+"""Likewise, for what stands in for a launch."""
 _differentiable: set[str] = set()
+
+
+def is_compiling() -> bool:
+    """Whether `torch.compile` or `torch.export` traces the caller, and not just another thread."""
+    torch = sys.modules.get("torch")
+    return torch is not None and (
+        torch.compiler.is_dynamo_compiling() or torch.compiler.is_exporting()
+    )
 
 
 def traceable(function: Callable[P, R]) -> Callable[P, R]:
@@ -49,13 +59,18 @@ def differentiable(function: Callable[P, R]) -> Callable[P, R]:
     return traceable(function)
 
 
+def refuse_tangents(name: str, tensors: list[Any]) -> None:
+    """PyTorch would take an operator's missing derivative for zero."""
+    unpack = sys.modules["torch"].autograd.forward_ad.unpack_dual
+    if any(unpack(each).tangent is not None for each in tensors):
+        raise ArgumentError(f"{name} has no derivative, but an argument has a forward-mode tangent")
+
+
 def _needs_operator(torch: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     is_dispatched, followed = runtime.inspect_call(args, kwargs)
     if not followed:
         return is_dispatched
-    # PyTorch would take an operator's missing derivative for zero.
-    if any(torch.autograd.forward_ad.unpack_dual(each).tangent is not None for each in followed):
-        raise ArgumentError(f"{name} has no derivative, but an argument has a forward-mode tangent")
+    refuse_tangents(name, followed)
     if is_dispatched or not torch.is_grad_enabled():
         return is_dispatched
     if name in _differentiable and any(each.requires_grad for each in followed):

@@ -1,5 +1,6 @@
-"""Reading the block-scaled weights of safetensors checkpoints, and accounting for the rest."""
+"""Reading and writing the block-scaled weights of safetensors checkpoints."""
 
-from .load import load_safetensors
+from .load import load_safetensors, open_safetensors
+from .save import flatten_layers, save_safetensors
 
-__all__ = ["load_safetensors"]
+__all__ = ["flatten_layers", "load_safetensors", "open_safetensors", "save_safetensors"]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import CheckpointError
+from . import divisors
 from .inventory import Layer
 from .schemes import COMPRESSED_TENSORS, FOUR_OVER_SIX, FP_QUANT
 from .shards import Shards
@@ -33,23 +34,23 @@ def global_scale(
         raise CheckpointError(f"tensor {name!r} is only half of its layer's global scale")
 
     top = _read(shards, factor) if factor else np.float32(1)
-    bottom = _read(shards, divisor) if divisor else np.float32(1)
+    bottom: Any = _read(shards, divisor) if divisor else np.float32(1)
     if scheme is FOUR_OVER_SIX:
         bottom = np.float32(_amax_divisor(layer))
     if factor and bottom.size != 1:
         raise CheckpointError(f"tensor {divisor!r} has shape {bottom.shape}, and is not one number")
     with np.errstate(all="ignore"):
-        scale = np.asarray(top / bottom)
+        scale = np.asarray(top / bottom) if factor else divisors.invert(bottom, shards.reciprocals)
     if not np.all(np.isfinite(bottom) & np.isfinite(scale) & (scale >= 0)):
         raise CheckpointError(f"tensor {name!r} has a NaN, infinite or negative global scale")
     return _spread(name, layer, scale, shape[:-1])
 
 
 def _amax_divisor(layer: Layer) -> float:
-    divisors = {each.amax_divisor for each in layer.statements if each.amax_divisor}
-    if len(divisors) != 1:
+    stated = {each.amax_divisor for each in layer.statements if each.amax_divisor}
+    if len(stated) != 1:
         raise CheckpointError(f"the settings do not give layer {layer.name!r} one scale_rule")
-    return divisors.pop()
+    return stated.pop()
 
 
 def _spread(name: str, layer: Layer, scale: NDArray[Any], rows: tuple[int, ...]) -> Factor:
@@ -86,7 +87,7 @@ def activation_scale(
     declared = [each for each in layer.statements if each.formats == ("nvfp4",)]
     with np.errstate(all="ignore"):
         if name == layer.find(layer.scheme.activation_divisor):
-            scale = np.float32(1) / scale
+            scale = divisors.invert(scale, shards.reciprocals)
         elif name == layer.find(layer.scheme.activation_amax):
             scale = scale / np.float32(_LARGEST_NVFP4)
         elif declared and all(each.fp8_inputs for each in declared):
@@ -106,3 +107,13 @@ def _read(shards: Shards, name: str) -> NDArray[np.float32]:
         )
     with np.errstate(over="ignore"):
         return shards.read(name).astype(np.float32)
+
+
+def activation_format(layer: Layer, format: str) -> str | None:
+    """What the layer's input is quantised to. Without settings, a stored scale tells."""
+    stated = {each.inputs for each in layer.statements if each.formats == (format,) and each.inputs}
+    if not stated:
+        is_fp8 = any(each.fp8_inputs for each in layer.statements)
+        return format if format == "nvfp4" and activation_tensor(layer) and not is_fp8 else None
+    suitable = {"nvfp4"} if format == "nvfp4" else {"mxfp4", "mxfp8"}
+    return stated.pop() if len(stated) == 1 and stated <= suitable else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import fnmatch
 import os
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -34,12 +34,14 @@ class Checkpoint(dict[str, ScaledTensor]):
     Attributes:
         activation_scales: For NVFP4 layers, the largest calibrated input over 2688: a
             float, or a float32 array with one for each expert.
+        activation_formats: For layers whose input is meant to be block-scaled, its format.
         left_out: Every tensor that is not returned, with the reason.
     """
 
     def __init__(self, *arguments: Any, **layers: ScaledTensor) -> None:
         super().__init__(*arguments, **layers)
         self.activation_scales: dict[str, float | Array] = {}
+        self.activation_formats: dict[str, str] = {}
         self.left_out: dict[str, str] = {}
 
 
@@ -59,6 +61,86 @@ def load_safetensors(
         layers: The layers to load, as names, wildcards or a function of the name.
         scale_layout: How the file stores its scales: "natural" or "blocked".
         nibble_order: Where the file has the even element: "low_first" or "high_first".
+    """
+    stored = open_safetensors(
+        path, device=device, layers=layers, scale_layout=scale_layout, nibble_order=nibble_order
+    )
+    result = Checkpoint(stored)
+    result.activation_scales, result.left_out = stored.activation_scales, stored.left_out
+    result.activation_formats = stored.activation_formats
+    stored._warn()
+    return result
+
+
+class StoredCheckpoint(Mapping[str, ScaledTensor]):
+    """Like a `Checkpoint`, but it reads a layer each time that it is asked for one.
+
+    Attributes:
+        formats: The format of each layer.
+    """
+
+    def __init__(self, path: object, reader: Reader, inventory: Inventory, device: Any) -> None:
+        self._path, self._reader, self._inventory, self._device = path, reader, inventory, device
+        self._skipped: dict[str, str] = {}
+        """The layers of other formats, with their values."""
+        self._uncalibrated: list[str] = []
+        self.formats: dict[str, str] = {}
+        self.activation_scales: dict[str, float | Array] = {}
+        self.activation_formats: dict[str, str] = {}
+        self.left_out: dict[str, str] = {}
+
+    def _add(self, layer: Layer) -> None:
+        shards, format = self._reader.shards, self._inventory.formats[layer.name]
+        self.formats[layer.name] = format
+        if inputs := factors.activation_format(layer, format):
+            self.activation_formats[layer.name] = inputs
+        if format == "nvfp4" and (name := factors.activation_tensor(layer)):
+            scale = factors.activation_scale(shards, layer, name, shards.shape(layer.values))
+            if scale is None:
+                self._uncalibrated.append(name)
+            else:
+                self.activation_scales[layer.name] = _to_device(scale, self._device)
+                del self.left_out[name]
+
+    def __getitem__(self, name: str) -> ScaledTensor:
+        format = self.formats[name]
+        tensor = self._reader.read(self._inventory.layers[name], format)
+        return tensor if self._device is None else tensor.to(self._device)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.formats
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.formats)
+
+    def __len__(self) -> int:
+        return len(self.formats)
+
+    def _warn(self) -> None:
+        skipped = [name for name, tensor in self._skipped.items() if tensor in self.left_out]
+        for message in _warnings(self._reader, skipped, self._uncalibrated):
+            warnings.warn(f"{self._path}: {message}", CheckpointWarning, stacklevel=3)
+
+    def __enter__(self) -> StoredCheckpoint:
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind is None:
+            self._warn()
+
+
+def open_safetensors(
+    path: str | os.PathLike[str],
+    *,
+    device: Any = None,
+    layers: Choice | None = None,
+    scale_layout: str | None = None,
+    nibble_order: str | None = None,
+) -> StoredCheckpoint:
+    """`load_safetensors` for a `with` statement, in which layers are read one at a time.
+
+    Names and settings are checked at once, a layer's bytes when it is read, and warnings come
+    at the end. They spare what has been removed from `left_out`.
     """
     if scale_layout is not None:
         check_layout_name(scale_layout)
@@ -85,24 +167,14 @@ def load_safetensors(
         hint = f"; tensors {_listed(unknown)} are of a scheme unknown to Quartile" if others else ""
         raise CheckpointError(f"{path} holds no NVFP4, MXFP4 or MXFP8 weights{hint}")
 
-    result = Checkpoint()
-    result.left_out = _reasons(shards, inventory, chosen)
     reader = Reader(shards, settings, scale_layout, nibble_order)
-    uncalibrated = []
+    result = StoredCheckpoint(path, reader, inventory, device)
+    result.left_out = _reasons(shards, inventory, chosen)
     for layer in chosen:
-        tensor = reader.read(layer, inventory.formats[layer.name])
-        result[layer.name] = _moved(tensor, device)
-        if tensor.format == "nvfp4" and (name := factors.activation_tensor(layer)):
-            scale = factors.activation_scale(shards, layer, name, tensor.shape)
-            if scale is None:
-                uncalibrated.append(name)
-            else:
-                result.activation_scales[layer.name] = _to_device(scale, device)
-                del result.left_out[name]
-
-    skipped = [layer.name for layer in others] + inventory.unscaled if layers is None else []
-    for message in _warnings(reader, skipped, uncalibrated):
-        warnings.warn(f"{path}: {message}", CheckpointWarning, stacklevel=2)
+        result._add(layer)
+    if layers is None:
+        result._skipped = {layer.name: layer.values for layer in others}
+        result._skipped |= {name: name for name in inventory.unscaled}
     return result
 
 
@@ -203,16 +275,7 @@ def _listed(items: Collection[str], separator: str = ", ") -> str:
     return separator.join([*list(items)[:_SHOWN], *rest])
 
 
-def _moved(tensor: ScaledTensor, device: Any) -> ScaledTensor:
-    parts = (tensor.data, tensor.scales, tensor.global_scale)
-    data, scales, global_scale = (_to_device(part, device) for part in parts)
-    return ScaledTensor(data, scales, tensor.format, global_scale=global_scale)
-
-
 def _to_device(array: Any, device: Any) -> Any:
     if device is None or not isinstance(array, np.ndarray):
         return array
-    import torch
-
-    tensor = torch.from_numpy(array.view(f"u{array.itemsize}"))
-    return _arrays.view_as(tensor, array.dtype.name).to(device)
+    return _arrays.to_torch(array).to(device)

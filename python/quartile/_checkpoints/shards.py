@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from .. import _arrays
 from ..errors import CheckpointError
-from . import encoded_scales
+from . import divisors, encoded_scales
 from .documents import parse_object, read_json
 
-_DTYPES = {
+DTYPES = {
     "U8": "uint8",
     "F4": "uint8",
     "F8_E4M3": "float8_e4m3fn",
@@ -32,7 +32,7 @@ _DTYPES = {
     "I64": "int64",
 }
 _INDICES = "*.safetensors.index.json"
-_LENGTH_BYTES = 8
+LENGTH_BYTES = 8
 _MAX_HEADER_BYTES = 100_000_000
 
 
@@ -57,6 +57,7 @@ class Shards:
                     raise CheckpointError(f"tensor {name!r} is in more than one file of {path}")
 
         self._join_encoded_scales()
+        self.reciprocals = divisors.read_reciprocals(file.metadata for file in self.files)
 
         self.unread_files = sorted({*_tensor_files(path)} - {*paths})
         """Files of the folder that its index does not list."""
@@ -141,8 +142,8 @@ class File:
     def _read_header(self) -> None:
         size = self.path.stat().st_size
         with self.path.open("rb") as file:
-            length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
-            self._start = _LENGTH_BYTES + length
+            length = int.from_bytes(file.read(LENGTH_BYTES), "little")
+            self._start = LENGTH_BYTES + length
             if self._start > size or length > _MAX_HEADER_BYTES:
                 raise ValueError("it is truncated in its header, or not a safetensors file")
             header = parse_object(file.read(length), "its header")
@@ -172,12 +173,12 @@ class File:
 
     def read(self, name: str) -> NDArray[Any]:
         entry = self.entries[name]
-        if entry["dtype"] not in _DTYPES:
+        if entry["dtype"] not in DTYPES:
             raise CheckpointError(
                 f"tensor {name!r} is of an unknown quantisation scheme: it is {entry['dtype']}"
             )
         shape = self.shape(name)
-        dtype = _arrays.numpy_dtype(_DTYPES[entry["dtype"]])
+        dtype = _arrays.numpy_dtype(DTYPES[entry["dtype"]])
         offset = self._start + entry["data_offsets"][0]
         raw = np.fromfile(self.path, np.uint8, math.prod(shape) * dtype.itemsize, offset=offset)
         return raw.view(dtype).reshape(shape)

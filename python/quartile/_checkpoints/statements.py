@@ -42,6 +42,8 @@ class Statement:
     """Whether the source says nothing of these layers' format."""
     formats: tuple[str, ...] = ()
     block: int | None = None
+    inputs: str | None = None
+    """The format of the activations, if the source says. OTHER also stands for 16 bits."""
     fp8_inputs: bool = False
     """Whether a stored activation scale is the largest magnitude over 448."""
     amax_divisor: float | None = None

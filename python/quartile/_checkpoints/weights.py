@@ -52,7 +52,7 @@ class Reader:
                 f"tensors {layer.values!r} and {layer.scales!r} are not {format}, so their scheme "
                 f"is unknown or incomplete: {error}"
             ) from None
-        _check_codes(layer.scales, scales, format)
+        check_codes(layer.scales, scales, format)
         return tensor
 
     def _check_rotation(self, layer: Layer) -> None:
@@ -251,7 +251,7 @@ def _without_padding(
     return None
 
 
-def _check_codes(name: str, scales: NDArray[Any], format: str) -> None:
+def check_codes(name: str, scales: NDArray[Any], format: str) -> None:
     codes = scales.view(np.uint8)
     invalid = codes >= 0x7F if format == "nvfp4" else codes == 0xFF
     if invalid.any():

@@ -60,10 +60,16 @@ def full_range(format: Format) -> float:
     return NVFP4_MAX if format == NVFP4 else float(_largest(format.value_dtype))
 
 
+def find_row_sizes(x: Floats) -> Floats:
+    """The largest finite magnitude of each row, as `[..., rows, 1]`."""
+    sizes: Floats = np.max(np.abs(x), -1, keepdims=True, initial=0, where=np.isfinite(x))
+    return sizes
+
+
 def choose_global_scale(x: Floats, format: Format, by_row: bool) -> Floats:
     """A scalar, or `[..., rows, 1]`."""
-    axis = -1 if by_row else None
-    amax = np.max(np.abs(x), axis, keepdims=by_row, initial=0, where=np.isfinite(x))
+    sizes = find_row_sizes(x)
+    amax = sizes if by_row else sizes.max(initial=0)
     scale = np.maximum(amax / np.float32(full_range(format)), LEAST_GLOBAL_SCALE)
     return np.where(amax == 0, np.float32(1), scale)
 

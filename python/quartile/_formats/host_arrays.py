@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,8 @@ from .._arguments import Format, ScaledStorage
 from .._arrays import Array
 from ..errors import ArgumentError
 from . import host, layouts
+
+_STRIP_ELEMENTS = 1 << 17
 
 
 def _bytes(array: Array) -> host.Bytes:
@@ -35,8 +39,16 @@ def _values(x: Array) -> host.Floats:
     return _arrays.to_numpy(x).astype(np.float32, copy=False)
 
 
+def _list_strips(shape: tuple[int, ...]) -> list[tuple[Any, ...]]:
+    """Indices of some rows at a time, since a conversion has several temporaries in float32."""
+    rows = max(_STRIP_ELEMENTS * shape[-2] // max(math.prod(shape), 1), 1)
+    return [(..., slice(i, i + rows), slice(None)) for i in range(0, max(shape[-2], 1), rows)]
+
+
 def choose_global_scale(x: Array, format: Format, by_row: bool) -> float | Array:
-    chosen = host.choose_global_scale(_values(x), format, by_row)
+    source = _arrays.to_numpy(x)
+    sizes = [host.find_row_sizes(_values(source[each])) for each in _list_strips(source.shape)]
+    chosen = host.choose_global_scale(np.concatenate(sizes, -2), format, by_row)
     if not by_row:
         return float(chosen)
     scales = _arrays.empty(chosen.shape, "float32", like=x if _arrays.is_torch(x) else chosen)
@@ -52,7 +64,14 @@ def quantize(x: Array, out: ScaledStorage, rule: str) -> None:
             _bytes(out._scales)[...] = 0
             return
         format = replace(format, block=out._shape[-1])
-    data, scales = host.quantize(_values(x), format, _floats(out._global_scale), rule)
+    source = _arrays.to_numpy(x)
+    factors = np.broadcast_to(_floats(out._global_scale), (*source.shape[:-1], 1))
+    # `out` may lie over `x`, so it is written last.
+    strips = [
+        host.quantize(_values(source[each]), format, factors[each], rule)
+        for each in _list_strips(source.shape)
+    ]
+    data, scales = (np.concatenate(each, -2) for each in zip(*strips, strict=True))
     _bytes(out._data)[...] = data
     if out._scale_layout == "blocked":
         layouts.as_blocked(_bytes(out._scales), scales.shape)[...] = layouts.block(scales)

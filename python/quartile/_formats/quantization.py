@@ -7,6 +7,7 @@ from typing import Literal
 from .. import _arrays
 from .._arguments import Format
 from .._arrays import HOST, Array, Layout
+from .._runtime import backend
 from .._tracing import traceable
 from ..errors import ArgumentError
 from . import host, host_arrays, kernels
@@ -49,7 +50,8 @@ def quantize(
             scale is replaced.
     """
     layout, out, scale = prepare(x, format, global_scale, scale_layout, scale_rule, out)
-    on_host, by_row = layout.device == HOST, asks_for_row_scales(global_scale)
+    on_host = layout.device == HOST and not backend.is_rehearsing()
+    by_row = asks_for_row_scales(global_scale)
     is_chosen = by_row or (scale is None and out._format == NVFP4)
     # `out` itself changes only once the conversion is under way.
     if by_row and not on_host:

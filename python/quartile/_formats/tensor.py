@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from .._native import cost
 from .._runtime import backend
 from .._tracing import traceable
 from ..errors import ArgumentError
-from . import host_arrays, kernels, layouts, packed
+from . import host_arrays, indexing, kernels, layouts, packed
 from .formats import find_format, scales_shape
 
 _REAL_DTYPES = ("float16", "bfloat16", "float32", "float64")
@@ -119,6 +120,90 @@ class ScaledTensor(ScaledStorage):
     def global_scale(self) -> float | Array | None:
         return self._global_scale
 
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def device(self) -> Any:
+        """That of the arrays: a `torch.device` for PyTorch's, and otherwise a name."""
+        return self._data.device if _arrays.is_torch(self._data) else self._device
+
+    @property
+    def nbytes(self) -> int:
+        """Of the values, the scales with their padding, and a global scale that is an array."""
+        size = sum(math.prod(each.shape) for each in (self._data, self._scales))
+        return size + 4 * math.prod(getattr(self._global_scale, "shape", (0,)))
+
+    def __len__(self) -> int:
+        return self._shape[0]
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: Any) -> ScaledTensor:
+        """Indexes the elements as an array would. K can be sliced only between blocks."""
+        parsed = indexing.parse(index, self._shape, self._format)
+        scale = self._global_scale
+        if scale is not None and not isinstance(scale, float):
+            if math.prod(scale.shape) == 1:
+                scale = scale.reshape(())
+            else:
+                each_row = indexing.spread(scale, (*self._shape[:-1], 1), self._data)
+                scale = indexing.shrink(each_row[(*parsed.outer, slice(None))])
+
+        is_whole = parsed.keeps_matrices(self._shape[-1])
+        source = (
+            self if is_whole or self._scale_layout == "row" else self.with_scale_layout("natural")
+        )
+        data, scales = source._bytes()
+        if source._scale_layout == "natural":
+            scales = scales[parsed.along_k(self._format.block)]
+        elif source._scale_layout == "row":
+            scales = scales[(*parsed.outer, slice(None))]
+        elif source._scale_layout == "blocked":
+            scales = layouts.as_blocked(scales, self._natural_shape)[parsed.outer[:-1]]
+            if not _arrays.describe(scales, "scales").is_contiguous():
+                scales = _arrays.copy(scales)
+        else:
+            scales = scales[parsed.outer[:-1]]
+        data = data[parsed.outer[:-1] if is_whole else parsed.along_k(self._format.packing)]
+        if data.ndim < 2:
+            raise ArgumentError(
+                "a ScaledTensor has axes [..., rows, K], so one row needs a slice such as [i:i+1]"
+            )
+        part = source._with_global_scale(None)._with_bytes(data, scales, source._layout_name)
+        return part._with_global_scale(scale)._laid_out_like(self)
+
+    def to(self, device: Any, non_blocking: bool = False) -> ScaledTensor:
+        """This tensor on a device of PyTorch. NumPy's arrays become tensors."""
+        if _arrays.find_dtype_name(device):
+            raise ArgumentError(f"to takes a device; for values in {device}, use dequantize")
+        scale = self._global_scale
+        arrays = [self._data, self._scales, *([] if isinstance(scale, float | None) else [scale])]
+        device = device.device if _arrays.is_torch(device) else device
+        moved = [_arrays.to_torch(each).to(device, non_blocking=non_blocking) for each in arrays]
+        if all(new is old for new, old in zip(moved, arrays, strict=True)):
+            return self
+        data, scales, scale, *_ = (*moved, scale)
+        layout = self._layout_name
+        return ScaledTensor(data, scales, self.format, scale_layout=layout, global_scale=scale)
+
+    def cpu(self) -> ScaledTensor:
+        return self if self._device == HOST else self.to("cpu")
+
+    def cuda(self, device: Any = None) -> ScaledTensor:
+        return self.to("cuda" if device is None else device)
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: object, args: Any = (), kwargs: Any = None
+    ) -> ScaledTensor:
+        return _stand_in_for(function, args, kwargs or {})
+
+    def __array_function__(self, function: Any, types: object, args: Any, kwargs: Any) -> Any:
+        return _stand_in_for(function, args, kwargs)
+
     def dequantize(self, dtype: Any = "float32") -> Array:
         """The real values, computed in float32 on the tensor's device."""
         return dequantize(self, dtype)
@@ -162,6 +247,11 @@ class ScaledTensor(ScaledStorage):
         return ScaledTensor(
             data, scales, self.format, scale_layout=layout, global_scale=self._global_scale
         )
+
+    def _laid_out_like(self, other: ScaledTensor) -> ScaledTensor:
+        if other._is_packed:
+            return self if self._is_packed else self._pack()
+        return self.with_scale_layout("blocked") if other._scale_layout == "blocked" else self
 
     def _bytes(self) -> tuple[Array, Array]:
         return _arrays.view_as(self._data, "uint8"), _arrays.view_as(self._scales, "uint8")
@@ -240,7 +330,7 @@ def dequantize(tensor: ScaledTensor, dtype: Any = None, *, out: Array | None = N
             f"not {layout.dtype} of shape {layout.shape}"
         )
 
-    if layout.device == HOST:
+    if layout.device == HOST and not backend.is_rehearsing():
         host_arrays.dequantize(tensor.with_scale_layout("natural"), out)
     else:
         kernels.dequantize(tensor, out)
@@ -265,6 +355,61 @@ def pack(w: ScaledTensor, *, target: str | None = None) -> ScaledTensor:
     if cost.TARGETS[target].has_block_scales or w._format.packing == 1:
         return w.with_scale_layout("blocked")
     return w if w._is_packed else w._pack()
+
+
+def cat(tensors: Sequence[ScaledTensor], dim: int = 0, *, axis: int | None = None) -> ScaledTensor:
+    """Joins tensors of one format along an axis, in the layout of the first. No value changes.
+
+    Where their global scales differ, the result has one for each matrix or for each row.
+    """
+    tensors = list(tensors) if isinstance(tensors, (list, tuple)) else []
+    if not tensors or not all(isinstance(each, ScaledTensor) for each in tensors):
+        raise ArgumentError("cat takes a list of ScaledTensors, which is not empty")
+    first = tensors[0]
+    dim = indexing.normalize_axis(dim if axis is None else axis, first.ndim)
+
+    def describe(each: ScaledTensor) -> tuple[object, ...]:
+        others = each.ndim, each.shape[:dim], each.shape[dim + 1 :]
+        return each.format, each._device, _arrays.is_torch(each.data), others
+
+    for each in tensors:
+        if describe(each) != describe(first):
+            raise ArgumentError(
+                f"tensors must agree in format, device, kind of array and every axis but {dim}; "
+                f"{first!r} and {each!r} do not"
+            )
+    keeps_rows = dim < first.ndim - 1 and all(each._scale_layout == "row" for each in tensors)
+    layout = "row" if keeps_rows else "natural"
+    parts = zip(*(each.with_scale_layout(layout)._bytes() for each in tensors), strict=True)
+    data, scales = (_arrays.concatenate(each, dim) for each in parts)
+    joined = first._with_global_scale(None)._with_bytes(data, scales, layout)
+    return joined._with_global_scale(_join_global_scales(tensors, dim))._laid_out_like(first)
+
+
+def _join_global_scales(tensors: list[ScaledTensor], dim: int) -> float | Array | None:
+    scales, first = [each.global_scale for each in tensors], tensors[0]
+    if all(isinstance(each, float | None) for each in scales) and len(set(scales)) == 1:
+        return first.global_scale
+    is_by_row = dim == first.ndim - 2 or any(
+        each._global_strides and each._global_strides[-1] for each in tensors
+    )
+    spread = [
+        indexing.spread(scale, (*each.shape[:-1], 1), each.data)[..., : None if is_by_row else 1, :]
+        for each, scale in zip(tensors, scales, strict=True)
+    ]
+    if dim < first.ndim - 1:
+        return _arrays.concatenate(spread, dim)
+    if not all((each == spread[0]).all() for each in spread):
+        raise ArgumentError("tensors that are joined along K must have the same global scales")
+    return _arrays.copy(spread[0])
+
+
+def _stand_in_for(function: Any, args: Any, kwargs: Any) -> ScaledTensor:
+    """Of PyTorch's and NumPy's functions, only those that join arrays keep their meaning."""
+    name = getattr(function, "__name__", function)
+    if name in ("cat", "concat", "concatenate"):
+        return cat(*args, **kwargs)
+    raise TypeError(f"{name} cannot take a ScaledTensor; use its dequantize(), or qt.ops")
 
 
 def check_writable(name: str, tensor: object) -> None:

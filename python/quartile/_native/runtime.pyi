@@ -36,6 +36,3 @@ def make_dispatchers(
     name: str, parameters: Sequence[Parameter], options: Sequence[str], /
 ) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """One that launches and one that only compiles. Each takes `kernel, grid, *args, **kwargs`."""
-
-def bind_grid(kernel: Any, grid: Any, /) -> Callable[..., Any]:
-    """A method that gives `kernel._launch` with `grid` as its first argument."""

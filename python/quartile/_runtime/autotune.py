@@ -67,8 +67,9 @@ class _Wrapper(Launchable):
             raise ArgumentError("autotune and heuristics go above @jit")
         self.fn = fn
         self.arg_names = fn.arg_names
+        self._enrol(fn._kernel.__wrapped__)  # type: ignore[attr-defined]
 
-    @functools.cached_property
+    @property
     def _kernel(self) -> JITFunction:
         return self.fn._kernel
 
@@ -80,6 +81,12 @@ class Heuristics(_Wrapper):
     def __init__(self, fn: Launchable, values: Mapping[str, Callable[[Named], Any]]) -> None:
         super().__init__(fn)
         self.values = values
+
+    def _list_choices(self, named: Named) -> list[tuple[Named, Named]]:
+        named = dict(named)
+        for name, compute in self.values.items():
+            named[name] = compute(named)
+        return self.fn._list_choices(named)
 
     def _call(
         self, grid: Grid | None, compile_only: bool, /, *args: Any, **kwargs: Any
@@ -158,6 +165,13 @@ class Autotuner(_Wrapper):
         self._do_bench = do_bench
         self._budget = budget
         self._tuned_names = {name for config in self.configs for name in config.all_kwargs()}
+
+    def _list_choices(self, named: Named) -> list[tuple[Named, Named]]:
+        return [
+            ({**config.all_kwargs(), **tuned}, final)
+            for config in self.configs
+            for tuned, final in self.fn._list_choices({**named, **config.all_kwargs()})
+        ]
 
     def _call(
         self, grid: Grid | None, compile_only: bool, /, *args: Any, **kwargs: Any

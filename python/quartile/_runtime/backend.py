@@ -35,6 +35,7 @@ class Backend(ABC):
     """Backends with the same key can run each other's loaded kernels."""
     error: type[Error]
     seed: int = 0
+    launches: bool = True
 
     @abstractmethod
     def prepare(self, compiled: CompiledKernel) -> runtime.Launcher:
@@ -107,7 +108,22 @@ class Gpu(Backend):
         return int(torch.cuda.current_stream(self.key).cuda_stream)
 
 
-_simulation: ContextVar[Simulator | None] = ContextVar("simulation", default=None)
+class Rehearsal(Backend):
+    """Makes kernels ready for another backend, and runs none."""
+
+    def __init__(self, real: Backend) -> None:
+        facts = real.name, real.target, real.multiprocessors, real.key, real.error
+        super().__init__(*facts, launches=False)
+        self._real = real
+
+    def prepare(self, compiled: CompiledKernel) -> runtime.Launcher:
+        return self._real.prepare(compiled)
+
+    def load(self, compiled: CompiledKernel, launcher: runtime.Launcher) -> None:
+        self._real.load(compiled, launcher)
+
+
+_chosen: ContextVar[Simulator | Rehearsal | None] = ContextVar("backend", default=None)
 
 
 @contextmanager
@@ -124,12 +140,33 @@ def simulate(
     of PTX that GPUs forgive; by default `QUARTILE_SIM_STRICT` decides. `waive` names checks
     to leave out.
     """
-    token = _simulation.set(Simulator(target, seed))
+    token = _chosen.set(Simulator(target, seed))
     try:
         with _checks.choose(strict, waive):
             yield
     finally:
-        _simulation.reset(token)
+        _chosen.reset(token)
+
+
+@contextmanager
+def compile_only(device: object = None) -> Iterator[None]:
+    """Inside, this thread's launches compile and load their kernels, and run nothing.
+
+    The arrays may then be on the host, where memory that is never touched costs nothing.
+
+    Args:
+        device: Where the kernels will run, such as "cuda:1". By default that is the simulator
+            if one is chosen, or else the current GPU.
+    """
+    token = _chosen.set(Rehearsal(for_device(str(device), compile_only=True)))
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
+
+
+def is_rehearsing() -> bool:
+    return isinstance(_chosen.get(), Rehearsal)
 
 
 @functools.cache
@@ -172,7 +209,9 @@ def _default_simulator() -> Simulator:
 
 def select(ordinal: int | None, compile_only: bool = False) -> Backend:
     """The backend for arrays on a GPU, on the host (-1), or for no arrays (None)."""
-    simulation = _simulation.get()
+    simulation = _chosen.get()
+    if isinstance(simulation, Rehearsal):
+        return simulation
     if ordinal is not None and ordinal != _HOST:
         if simulation is None:
             return _gpu(ordinal)
@@ -194,4 +233,6 @@ def select(ordinal: int | None, compile_only: bool = False) -> Backend:
 def for_device(device: str, compile_only: bool = False) -> Backend:
     """The backend for arrays whose `Layout.device` is `device`."""
     kind, _, ordinal = device.partition(":")
-    return select(int(ordinal) if kind == "cuda" else _HOST, compile_only)
+    if kind != "cuda":
+        return select(_HOST, compile_only)
+    return select(int(ordinal) if ordinal else None, compile_only)

@@ -15,6 +15,8 @@ import os
 import re
 import stat
 import tempfile
+import threading
+import weakref
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -28,10 +30,18 @@ _OWN_FILE = re.compile(r"[0-9a-f]{64}\.(entry|\w+\.partial)")
 
 _room: dict[tuple[Path, int], int] = {}
 """For a folder and its limit, how much this process may write before it measures again."""
+_claims: weakref.WeakValueDictionary[str, threading.Lock] = weakref.WeakValueDictionary()
+_claiming = threading.Lock()
 
 
 def make_key(*parts: str) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def claim(key: str) -> threading.Lock:
+    """Held while an entry is looked up and made, so that threads do not all make the same one."""
+    with _claiming:
+        return _claims.setdefault(key, threading.Lock())
 
 
 def folder() -> Path:

@@ -52,7 +52,8 @@ class CompiledKernel:
         dump_folder = os.environ.get("QUARTILE_DUMP_DIR")
         if dump_folder:  # First, so that a kernel which fails to compile can be studied.
             self._dump(Path(dump_folder), "tile.mlir", tile_ir)
-        self._result = self._compile(keep_stages=bool(dump_folder))
+        with cache.claim(self.hash):
+            self._result = self._compile(keep_stages=bool(dump_folder))
         if dump_folder:
             self._dump_results(Path(dump_folder))
 
@@ -129,7 +130,8 @@ class CompiledKernel:
     def _assemble_with(self, assembler: ptxas.Ptxas | None, architecture: str = "") -> ptxas.Cubin:
         """The result becomes the kernel's cubin. It is for the target, or for a later GPU."""
         ptx = self._result["ptx"]
-        self._cubin = ptxas.assemble(ptx, architecture or self.target, self.name, assembler)
+        with cache.claim(self.hash):
+            self._cubin = ptxas.assemble(ptx, architecture or self.target, self.name, assembler)
         return self._cubin
 
     def _stage(self, name: str) -> str | bytes:

@@ -5,13 +5,17 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import itertools
+import json
 import numbers
-from collections.abc import Callable, Iterable, Sequence
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from types import MethodType
-from typing import TYPE_CHECKING, Any, NamedTuple, overload
+from typing import Any, NamedTuple, overload
 
-from .. import _arrays, _frontend
+from .. import _arrays, _frontend, _tracing
+from .._frontend.arguments import parameters as list_parameters
 from .._native import runtime
 from .._signature import SWITCHES, Options
 from ..errors import CompileError, LaunchError, OutOfResources
@@ -32,11 +36,27 @@ _COSMETIC_SETTINGS = ("launch_metadata", "noinline", "repr", "version")
 _MAY_ALIAS = "arguments that may overlap (a pointer reaches all of its storage, a view does not)"
 _NO_TMA = "arguments that TMA cannot address"
 
+LAUNCHABLES: weakref.WeakValueDictionary[str, Launchable] = weakref.WeakValueDictionary()
+"""A graph of PyTorch can hold only a kernel's name."""
+_namesakes: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
+
 
 class Launchable:
     """Something that is launched as `kernel[grid](...)`."""
 
     arg_names: list[str]
+    _key: str
+    """Its name in `LAUNCHABLES`."""
+
+    def _enrol(self, fn: Callable[..., Any]) -> None:
+        """The key is the same in any process that defines the same kernels."""
+        name = f"{fn.__module__}.{fn.__qualname__}"
+        self._key = f"{name}#{next(_namesakes[name])}"
+        LAUNCHABLES[self._key] = self
+
+    def _list_choices(self, named: dict[str, Any]) -> list[tuple[dict[str, Any], dict[str, Any]]]:
+        """What autotuning may choose, each with the arguments that the kernel then gets."""
+        return [({}, named)]
 
     @property
     def _kernel(self) -> JITFunction:
@@ -44,6 +64,9 @@ class Launchable:
         raise NotImplementedError
 
     def __getitem__(self, grid: Grid) -> Callable[..., CompiledKernel]:
+        if _tracing.is_compiling():
+            assert _tracing.load_launches is not None
+            return functools.partial(_tracing.load_launches().launch, self, grid)
         return functools.partial(self._call, grid, False)
 
     def warmup(self, /, *args: Any, grid: Grid | None = None, **kwargs: Any) -> CompiledKernel:
@@ -63,6 +86,8 @@ class _Variant(NamedTuple):
     launcher: runtime.Launcher
     bindings: tuple[tuple[object, str, object], ...]
     """The globals that it was compiled with. The launcher drops it if one changes."""
+    arguments: tuple[tuple[str, Any], ...] = ()
+    """What it is specialised on."""
 
 
 class JITFunction(_frontend.KernelSource, Launchable):
@@ -71,6 +96,7 @@ class JITFunction(_frontend.KernelSource, Launchable):
     def __init__(self, fn: Callable[..., Any], unspecialized: Iterable[str | int] = ()) -> None:
         super().__init__(fn)
         functools.update_wrapper(self, fn, updated=())
+        self._enrol(fn)
         parameters = self.signature.parameters
         self.arg_names = list(parameters)
         self._defaults = {
@@ -96,7 +122,6 @@ class JITFunction(_frontend.KernelSource, Launchable):
             name for name in OPTIONS if name in _SET_BY_PARAMETERS or name not in parameters
         ]
         self._run, self._prepare = runtime.make_dispatchers(self.name, described, self._options)
-        self._launch = MethodType(self._run, self)
 
     def __repr__(self) -> str:
         return f"<JITFunction {self.name}>"
@@ -110,8 +135,10 @@ class JITFunction(_frontend.KernelSource, Launchable):
             f"{self.name} can be called only from a kernel; launch it as {self.name}[grid](...)"
         )
 
-    if not TYPE_CHECKING:
-        __getitem__ = runtime.bind_grid  # The inherited one, without running any Python.
+    def __getitem__(self, grid: Grid) -> Callable[..., CompiledKernel]:
+        if _tracing.is_compiling():
+            return Launchable.__getitem__(self, grid)
+        return functools.partial(self._run, self, grid)
 
     def _call(
         self, grid: Grid | None, compile_only: bool, /, *args: Any, **kwargs: Any
@@ -157,7 +184,15 @@ class JITFunction(_frontend.KernelSource, Launchable):
         tile_ir = _frontend.generate(self, arguments, options)
         compiled = CompiledKernel(self.name, tile_ir, backend.target)
         bindings = tuple(self.bindings())
-        return _Variant(compiled, backend.prepare(compiled), bindings)
+        return _Variant(compiled, backend.prepare(compiled), bindings, (*arguments.items(),))
+
+    def _find_written(self, compiled: CompiledKernel) -> list[str]:
+        """The pointers that a variant writes through, named as in "out" or "outs[1].scales"."""
+        variant = next(each for each in list(self._variants.values()) if each.compiled is compiled)
+        names = [
+            leaf for name, each in variant.arguments for leaf, _ in list_parameters(name, each)
+        ]
+        return [names[index] for index in json.loads(compiled.manifest).get("written", ())]
 
     def _option(self, name: str, value: object) -> Any:
         """Checks the type; the compiler knows which values are possible."""

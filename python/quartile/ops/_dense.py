@@ -67,8 +67,7 @@ def _assume_near_scales(plan: Plan) -> Plan:
     return plan._replace(work=work, apart=apart, assumes_near_scales=True)
 
 
-@remembered
-def _plan_gemm(a: Matrix, b: Matrix, bias: Array | None, out: Matrix | None, dtype: Any) -> Plan:
+def plan_gemm(a: Matrix, b: Matrix, bias: Array | None, out: Matrix | None, dtype: Any) -> Plan:
     factors = left, right = _operands.factor("a", a), _operands.factor("b", b)
     shape = _operands.product_shape(left, right)
     added = [] if bias is None else [_operands.bias(bias, shape[-1], left)]
@@ -78,6 +77,9 @@ def _plan_gemm(a: Matrix, b: Matrix, bias: Array | None, out: Matrix | None, dty
         return _assume_near_scales(plan)
     # A caller who gives `out` is promised that nothing is allocated.
     return plan if out is not None else plan._replace(decoding=_plan_decoding(factors, c))
+
+
+_plan_gemm = remembered(plan_gemm)
 
 
 @remembered
@@ -131,7 +133,7 @@ def _run(kernel: JITFunction, plan: Plan, inputs: tuple[Any, ...], out: Matrix |
     return c
 
 
-def _multiply(plan: Plan, a: Matrix, b: Matrix, bias: Array | None, out: Matrix | None) -> Matrix:
+def multiply(plan: Plan, a: Matrix, b: Matrix, bias: Array | None, out: Matrix | None) -> Matrix:
     if not plan.decoding or is_batch_invariant():
         kernel = _near_kernels.near_gemm if plan.assumes_near_scales else _kernels.gemm
         return _run(kernel, plan, (a, b, bias), out)
@@ -161,7 +163,7 @@ def gemm(
         out_dtype: float16, bfloat16 or float32. By default that of `out`, or else
             float16 unless an operand is bfloat16.
     """
-    return _multiply(_plan_gemm(a, b, bias, out, out_dtype), a, b, bias, out)
+    return multiply(_plan_gemm(a, b, bias, out, out_dtype), a, b, bias, out)
 
 
 @traceable
@@ -170,7 +172,7 @@ def gemv(a: Matrix, b: Matrix, *, out: Array | None = None, out_dtype: Any = Non
 
     The arguments are those of `gemm`.
     """
-    return _multiply(_plan_gemv(a, b, out, out_dtype), a, b, None, out)
+    return multiply(_plan_gemv(a, b, out, out_dtype), a, b, None, out)
 
 
 @traceable

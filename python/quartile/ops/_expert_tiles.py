@@ -87,6 +87,14 @@ class Launch(NamedTuple):
     options: dict[str, Any]
 
 
+def count_tiles(product: Product, schedule: Schedule, rows: int) -> int:
+    """The most that any counts could give."""
+    visits = rows
+    if product.is_sorted:  # Each boundary between experts may add one.
+        visits = min(visits, cdiv(rows, schedule.heights[-1]) + product.experts)
+    return visits * cdiv(product.work.width * product.matrices, schedule.columns)
+
+
 def _make_launch(
     product: Product,
     heights: tuple[int, ...],
@@ -106,10 +114,7 @@ def _make_launch(
         product.is_aligned,
         product.zeroes_rest,
     )
-    visits = product.rows
-    if product.is_sorted:  # Each boundary between experts may add one.
-        visits = min(visits, cdiv(product.rows, heights[-1]) + product.experts)
-    tiles = visits * cdiv(product.work.width * product.matrices, columns)
+    tiles = count_tiles(product, schedule, product.rows)
     ordered = {"ordered_sums": bool(product.work.ordered_splits) or None}
     return Launch(schedule, min(tiles, most_programs or tiles), options | ordered)
 

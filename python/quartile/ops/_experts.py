@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from .. import _arrays
@@ -21,7 +21,8 @@ from ._expert_tiles import Product
 from ._invariance import is_batch_invariant
 from ._operands import Matrix, Operand, Shape
 from ._overlap import check_disjoint
-from ._plans import Result, argument, make_plan, remembered
+from ._plans import Launch, Result, argument, make_plan, remembered
+from ._rounding import round_rows
 
 _MOST_SORTED = 8192
 """The ids that a program of the sort holds at one time."""
@@ -34,9 +35,20 @@ class _Step(NamedTuple):
     result: Result
     product: Product
     device: str
+    rows: int
+    """Those of `product` may be rounded."""
+    launches: dict[Hashable, Launch]
+    """Those that have been chosen, by kernel, backend and invariance."""
 
     def run(self, kernel: JITFunction, *arguments: Any) -> None:
-        place, product = backend.for_device(self.device), self.product
+        place = backend.for_device(self.device)
+        key = kernel, place.key, is_batch_invariant()
+        if (launch := self.launches.get(key)) is None:
+            launch = self.launches[key] = self._choose(place, kernel, arguments)
+        launch.run(*arguments)
+
+    def _choose(self, place: backend.Backend, kernel: JITFunction, arguments: Any) -> Launch:
+        product = self.product
         if is_batch_invariant():
             product = product._replace(work=product.work._replace(ordered_splits=1))
         *wishes, launch = _expert_tiles.list_launches(product, place.target, place.multiprocessors)
@@ -47,7 +59,10 @@ class _Step(NamedTuple):
             if not (compiled._spills if by_warps else compiled._serializes_products):
                 launch = wish
                 break
-        kernel[(launch.programs,)](*arguments, launch.schedule, **launch.options)
+        programs = _expert_tiles.count_tiles(product, launch.schedule, self.rows)
+        if launch.schedule.takes_turns:
+            programs = min(programs, launch.programs)
+        return Launch(kernel, (programs,), (launch.schedule,), launch.options)
 
 
 class _Gate(NamedTuple):
@@ -63,26 +78,34 @@ def _layout(operand: Operand) -> str | None:
 
 
 def _plan_step(
-    factors: Sequence[Operand], c: Operand, is_interleaved: bool = False, **facts: bool
+    factors: Sequence[Operand],
+    c: Operand,
+    is_interleaved: bool = False,
+    nominal_rows: int | None = None,
+    **facts: bool,
 ) -> _Step:
     plan, (a, b, *_) = make_plan(factors, [c], is_interleaved), factors
+    extents = tuple(each._replace(rows=nominal_rows or each.rows) for each in plan.work.extents)
     product = Product(
-        plan.work,
+        plan.work._replace(extents=extents),
         b.shape[0],
         is_aligned=_layout(a) in ("blocked", "packed"),
         **facts,
     )
-    return _Step(plan.results[0], product, plan.device)
+    return _Step(plan.results[0], product, plan.device, c.shape[0], {})
 
 
 @remembered
-def _plan_gemm(a: Matrix, b: Matrix, counts: Array, out: Matrix | None, dtype: Any) -> _Step:
+def _plan_gemm(
+    a: Matrix, b: Matrix, counts: Array, few_variants: bool, out: Matrix | None, dtype: Any
+) -> _Step:
     factors = left, right = _operands.factor("a", a), _operands.factor("b", b)
     shape = _operands.moe_shape(left, right)
     sizes = _operands.array("counts", counts, right.shape[:1], _operands.INDICES, left)
     c = _operands.result("out", out, dtype, shape, factors)
     is_interleaved = out is not None and check_disjoint([c], [*factors, sizes])
-    return _plan_step(factors, c, is_interleaved, zeroes_rest=True)
+    nominal = round_rows(shape[0]) if few_variants else None
+    return _plan_step(factors, c, is_interleaved, nominal, zeroes_rest=True)
 
 
 def _multiply(step: _Step, a: Matrix, b: Matrix, bias: Array, routes: Array, c: Matrix) -> None:
@@ -91,7 +114,13 @@ def _multiply(step: _Step, a: Matrix, b: Matrix, bias: Array, routes: Array, c: 
 
 @traceable
 def moe_gemm(
-    a: Matrix, b: Matrix, counts: Array, *, out: Matrix | None = None, out_dtype: Any = None
+    a: Matrix,
+    b: Matrix,
+    counts: Array,
+    *,
+    few_variants: bool = False,
+    out: Matrix | None = None,
+    out_dtype: Any = None,
 ) -> Matrix:
     """The grouped product of a mixture of experts: each run of rows of `a` by its own `b[e].T`.
 
@@ -101,10 +130,11 @@ def moe_gemm(
         counts: `[experts]`, int32 or int64: how many rows each expert takes. Only
             the kernel reads them. A negative count is 0, counts end where the rows
             do, and rows that no expert takes give zeros.
+        few_variants: Whether to choose tiles for rounded rows, so that few kernels serve any.
         out: As for `gemm`, of shape `[rows, N]`.
         out_dtype: As for `gemm`.
     """
-    step = _plan_gemm(a, b, counts, out, out_dtype)
+    step = _plan_gemm(a, b, counts, bool(few_variants), out, out_dtype)
     c = step.result.provide(out, like=a)
     if step.product.work.extents:
         _multiply(step, a, b, None, counts, c)
@@ -149,7 +179,7 @@ def _stand_in(x: Operand, shape: Shape, narrowing: _Narrowing | None = None) -> 
 
 @remembered
 def _plan_layer(*arguments: Any) -> _LayerPlan:
-    *inputs, out, dtype = arguments
+    *inputs, few_variants, out, dtype = arguments
     x, w13, w2, ids, others = _layer.check(*inputs)
     activation, interleaved, format = inputs[-3:]
     y = _operands.result("out", out, dtype, x.shape, [x])
@@ -166,7 +196,8 @@ def _plan_layer(*arguments: Any) -> _LayerPlan:
     pairs, (experts, size, inner) = tokens * choices, w2.shape
     if pairs >= 2**30:
         raise ArgumentError(f"ids must have fewer than 2^30 elements, but has shape {ids.shape}")
-    is_sorted = _expert_tiles.is_worth_sorting(tokens, choices, experts)
+    nominal = round_rows(tokens) if few_variants else tokens
+    is_sorted = _expert_tiles.is_worth_sorting(nominal, choices, experts)
     narrowing = None
     if format is not None:
         # Hopper's FP8 tensor cores, for which weights are packed, cannot scale blocks.
@@ -176,15 +207,16 @@ def _plan_layer(*arguments: Any) -> _LayerPlan:
     is_fused = narrowing is not None and not narrowing.needs_whole_rows
     hidden = _stand_in(x, (pairs, inner), narrowing if is_fused else None)
     first = _stand_in(x, (pairs, size), narrowing)
-    facts = {"is_sorted": is_sorted, "is_gathered": is_sorted}
+    facts: dict[str, Any] = {"is_sorted": is_sorted, "nominal_rows": nominal * choices}
     if interleaved:
-        up = _plan_step((first, w13), hidden._replace(shape=(pairs, 2 * inner)), **facts)
+        both = hidden._replace(shape=(pairs, 2 * inner))
+        up = _plan_step((first, w13), both, is_gathered=is_sorted, **facts)
         work = up.product.work._replace(least_columns=2 * hidden.block)
         up = up._replace(product=up.product._replace(work=work))
     else:
-        up = _plan_step((first, w13, w13), hidden, **facts)
+        up = _plan_step((first, w13, w13), hidden, is_gathered=is_sorted, **facts)
     parts = _stand_in(x, (pairs, size))._replace(kind="float32" if y.is_scaled else y.kind)
-    down = _plan_step((_stand_in(x, hidden.shape, narrowing), w2), parts, is_sorted=is_sorted)
+    down = _plan_step((_stand_in(x, hidden.shape, narrowing), w2), parts, **facts)
     gate = _Gate(kernels.ACTIVATIONS[activation], inner, interleaved)
     result, gated = Result(y.shape, y.kind), Result(hidden.shape, hidden.kind)
     return _LayerPlan(result, choices, gate, narrowing, gated, up, down)
@@ -238,6 +270,7 @@ def moe(
     activation: str = "silu",
     interleaved: bool = False,
     activation_format: str | None = None,
+    few_variants: bool = False,
     out: Matrix | None = None,
     out_dtype: Any = None,
 ) -> Matrix:
@@ -256,10 +289,11 @@ def moe(
         activation: "silu" or "gelu" of the gate, times "up"; or "gpt_oss".
         interleaved: Whether the rows of the gate and of "up" alternate instead.
         activation_format: A format to quantise the input of each product to.
+        few_variants: Whether to choose tiles for a rounded T, so that few kernels serve every T.
         out: As for `gemm`, of shape `[T, H]`.
         out_dtype: As for `gemm`. By default that of `x`.
     """
-    settings = (activation, interleaved, activation_format, out, out_dtype)
+    settings = (activation, interleaved, activation_format, bool(few_variants), out, out_dtype)
     plan = _plan_layer(x, w13, w2, ids, weights, bias13, bias2, *settings)
     y = plan.result.provide(out, like=x)
     (tokens, size), experts = plan.result.shape, plan.up.product.experts

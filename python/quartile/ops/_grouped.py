@@ -12,8 +12,7 @@ from ._overlap import check_disjoint
 from ._plans import Plan, argument, make_plan, remembered
 
 
-@remembered
-def _plan_groups(a_list: Any, b_list: Any, out: Any, dtype: Any) -> Plan:
+def plan_groups(a_list: Any, b_list: Any, out: Any, dtype: Any) -> Plan:
     lefts, rights = _operands.factor_lists(a_list, b_list)
     pairs = list(zip(lefts, rights, strict=True))
     results = []
@@ -23,6 +22,9 @@ def _plan_groups(a_list: Any, b_list: Any, out: Any, dtype: Any) -> Plan:
     _operands.check_alike(results)
     is_interleaved = out is not None and check_disjoint(results, lefts + rights)
     return make_plan(max(pairs, key=lambda pair: pair[0].shape[-1]), results, is_interleaved)
+
+
+_plan_groups = remembered(plan_groups)
 
 
 @traceable

@@ -126,14 +126,30 @@ def dual_gemm_silu(
 
 
 @jit
-def grouped_gemm(
-    a, b, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, EVICT: tl.constexpr
-):
-    """`a`, `b` and `c` are lists. Tiles are numbered through one group after another."""
+def locate_in_groups(c, BM: tl.constexpr, BN: tl.constexpr):
+    """Tiles are numbered through one entry of the list `c` after another."""
     group, first, end = 0, 0, 0
     for earlier in c[:-1]:
         end += count_tiles(earlier, BM, BN)
         if tl.program_id(0) >= end:
             group, first = group + 1, end
-    batch, m, n = locate(tl.program_id(0) - first, c[group], BM, BN)
+    return group, *locate(tl.program_id(0) - first, c[group], BM, BN)
+
+
+@jit
+def grouped_gemm(
+    a, b, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, EVICT: tl.constexpr
+):
+    """`a`, `b` and `c` are lists."""
+    group, batch, m, n = locate_in_groups(c, BM, BN)
     store(c[group], (*batch, m, n), multiply(a[group], b[group], batch, m, n, BM, BN, BK, EVICT))
+
+
+@jit
+def shared_gemm(
+    a, b, bias, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, EVICT: tl.constexpr
+):
+    """One `a` meets each entry of the lists `b`, `bias` and `c`."""
+    group, batch, m, n = locate_in_groups(c, BM, BN)
+    acc = multiply(a, b[group], batch, m, n, BM, BN, BK, EVICT)
+    store(c[group], (*batch, m, n), add_bias(acc, None if bias is None else bias[group], n))

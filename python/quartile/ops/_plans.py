@@ -22,6 +22,7 @@ from ..language._packed_views import CODED, NARROW
 from . import _tiles
 from ._invariance import is_batch_invariant
 from ._operands import Matrix, Operand, Shape
+from ._rounding import round_rows
 from ._work import Extent, Tile, Work
 
 _CAPACITY = 4096
@@ -50,6 +51,19 @@ class Decoding(NamedTuple):
     """For its 16-bit values."""
 
 
+class Launch(NamedTuple):
+    """All of a launch but its arrays."""
+
+    kernel: JITFunction
+    grid: tuple[int]
+    constants: tuple[object, ...]
+    options: dict[str, Any]
+
+    def run(self, *arrays: object) -> None:
+        kernel, grid, constants, options = self
+        kernel[grid](*arrays, *constants, **options)
+
+
 class Plan(NamedTuple):
     """It refers to no array, and so keeps none alive."""
 
@@ -57,6 +71,8 @@ class Plan(NamedTuple):
     device: str
     work: Work
     """Of the results that are not empty."""
+    launches: dict[Hashable, Launch]
+    """Those that have been chosen, by kernel and best tile."""
     has_one_weight: bool = False
     """Whether all rows meet a `b` of one shape, on which a batch-invariant split may depend."""
     apart: Plan | None = None
@@ -64,9 +80,11 @@ class Plan(NamedTuple):
     decoding: Decoding | None = None
     assumes_near_scales: bool = False
     """Whether `_near_kernels.py` has the product."""
+    nominal: Work | None = None
+    """What the tile is chosen for, if that is not `work`."""
 
     def list_tiles(self) -> tuple[Tile, ...]:
-        place, work = backend.for_device(self.device), self.work
+        place, work = backend.for_device(self.device), self.nominal or self.work
         if is_batch_invariant():
             work = _tiles.order_sums(work, self.has_one_weight, place.multiprocessors)
         return _tiles.list_choices(work, place.target, place.multiprocessors)
@@ -74,15 +92,32 @@ class Plan(NamedTuple):
     def choose_tile(self) -> Tile:
         return self.list_tiles()[0]
 
-    def launch(self, kernel: JITFunction, arguments: Sequence[object]) -> None:
+    def with_rounded_rows(self) -> Plan:
+        """The plan that takes the tile of `round_rows` rows."""
+        extents = tuple(each._replace(rows=round_rows(each.rows)) for each in self.work.extents)
+        decoding = self.decoding
+        return self._replace(
+            nominal=self.work._replace(extents=extents),
+            decoding=decoding and decoding._replace(plan=decoding.plan.with_rounded_rows()),
+        )
+
+    def prepare(self, kernel: JITFunction, arguments: Sequence[object]) -> Launch:
         """With the best tile that has registers enough."""
-        *wishes, tile = self.list_tiles()
+        *wishes, tile = tiles = self.list_tiles()
+        key = kernel, tiles[0]
+        if (launch := self.launches.get(key)) is not None:
+            return launch
         for wish in wishes:
             options: dict[str, Any] = wish.options
             if not kernel.warmup(*arguments, *wish.constants, **options)._spills:
                 tile = wish
                 break
-        kernel[(tile.copies,)](*arguments, *tile.constants, **tile.options)
+        copies = self.work.count_tiles(tile.rows, tile.columns) if self.nominal else tile.copies
+        launch = self.launches[key] = Launch(kernel, (copies,), tile.constants, tile.options)
+        return launch
+
+    def launch(self, kernel: JITFunction, arguments: Sequence[object]) -> None:
+        self.prepare(kernel, arguments).run(*arguments)
 
 
 def make_plan(
@@ -113,7 +148,7 @@ def make_plan(
         multiplies_fp8=layouts == {"row", NARROW},
         stages_twice=kinds == {"float16", "mxfp4"} and not is_packed,
     )
-    return Plan(tuple(Result(c.shape, c.kind) for c in results), factors[0].device, work)
+    return Plan(tuple(Result(c.shape, c.kind) for c in results), factors[0].device, work, {})
 
 
 def _has_blocked_scales(operand: Operand) -> bool:

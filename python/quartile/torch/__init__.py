@@ -1,7 +1,25 @@
 """Quartile in PyTorch. Importing this module registers the operators of `torch.ops.quartile`."""
 
 from . import _attention  # noqa: F401  It registers operators.
-from ._linear import QuantizedLinear
+from ._calibration import calibrate
+from ._experts import QuantizedExperts
+from ._linear import QuantizedLinear, share_input
+from ._models import default_device, quantize_model
 from ._scaled_mm import scaled_mm
+from ._sites import Site, find_sites
+from ._warm_up import warm_up
+from ._weights import check_formats
 
-__all__ = ["QuantizedLinear", "scaled_mm"]
+__all__ = [
+    "QuantizedExperts",
+    "QuantizedLinear",
+    "Site",
+    "calibrate",
+    "check_formats",
+    "default_device",
+    "find_sites",
+    "quantize_model",
+    "scaled_mm",
+    "share_input",
+    "warm_up",
+]

@@ -1,64 +1,35 @@
-"""A linear layer with quantised weights."""
+"""A linear layer with quantised weights, and layers that share one launch."""
 
 from __future__ import annotations
 
-import math
-import numbers
-from typing import Any
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 
-from .. import _arrays, ops
-from .._formats.formats import find_format
-from .._formats.quantization import check_scale_range, quantize
+from .._formats.quantization import quantize
 from .._formats.tensor import ScaledTensor
+from .._native import runtime
+from .._tracing import refuse_tangents
 from ..errors import ArgumentError
-from . import _traced
-from ._operators import scale_tensor
+from ..ops._invariance import is_batch_invariant
+from ._projections import Projections, check_input
+from ._weights import Weights
 
-_WEIGHT_SCALE, _ACTIVATION_SCALE = "weight_global_scale", "activation_scale_bits"
-
-
-def _to_bits(scale: torch.Tensor | None) -> torch.Tensor | None:
-    """Integer buffers are safe from half(), float() and to(dtype)."""
-    return None if scale is None else scale.detach().float().resolve_neg().view(torch.int32)
+_is_compiling = torch.compiler.is_compiling
+_NO_KEYWORDS: dict[str, Any] = {}
 
 
-def _from_bits(bits: torch.Tensor | None) -> torch.Tensor | None:
-    if bits is None:
-        return None
-    if torch.jit.is_tracing():  # It cannot record a view as another dtype.
-        return torch.ops.quartile.floats_from_bits(bits)
-    return bits.view(torch.float32)
+class _Prepared(NamedTuple):
+    """A layer's product, for as long as the layer has these buffers."""
+
+    buffers: tuple[torch.Tensor | None, ...]
+    settings: tuple[object, ...]
+    projections: Projections
 
 
-def _check_activation_scale(scale: Any, device: torch.device) -> torch.Tensor:
-    """A copy, so that loading one layer's state leaves the others alone."""
-    is_number = isinstance(scale, numbers.Real)
-    if not is_number:
-        layout = _arrays.describe(scale, "activation_scale")
-        if math.prod(layout.shape) != 1 or "float" not in layout.dtype:
-            raise ArgumentError(
-                f"activation_scale must be one float, not {layout.dtype} of shape {layout.shape}"
-            )
-    if isinstance(scale, torch.Tensor) and scale.untyped_storage().device.type == "meta":
-        return scale.detach().to(device, torch.float32, copy=True).reshape(())
-    value = float(scale if is_number else scale.item())
-    check_scale_range("activation_scale", value)
-    return torch.full((), value, dtype=torch.float32, device=device)
-
-
-def _repack(weight: ScaledTensor, old: ScaledTensor) -> ScaledTensor:
-    """Packs into the memory of `old` if the layout is the same, so that captured graphs follow."""
-    new = weight._pack()
-    if (new.scale_layout, new._device) != (old.scale_layout, old._device):
-        return new
-    old.data.copy_(new.data)
-    old.scales.copy_(new.scales)
-    return old
-
-
-class QuantizedLinear(torch.nn.Module):  # type: ignore[misc]
+class QuantizedLinear(Weights):
     """`x @ weight.T + bias` for inference, in the dtype of `x`.
 
     Args:
@@ -70,10 +41,8 @@ class QuantizedLinear(torch.nn.Module):  # type: ignore[misc]
             magnitude to expect over 2688. Without one, each row is scaled by itself.
     """
 
-    _version = 2
-    """Version 1 of the state has no activation scale."""
-    _scale_layout = "blocked"
-    """Of the buffers. The state and pickles always hold blocked scales."""
+    _prepared: _Prepared | None = None
+    _shared_input: SharedInput | None = None
 
     def __init__(
         self,
@@ -83,34 +52,11 @@ class QuantizedLinear(torch.nn.Module):  # type: ignore[misc]
         activation_format: str | None = None,
         activation_scale: float | torch.Tensor | None = None,
     ) -> None:
-        super().__init__()
-        if not isinstance(weight, ScaledTensor) or not isinstance(weight.data, torch.Tensor):
-            raise ArgumentError(
-                "weight must be a ScaledTensor of PyTorch tensors, as qt.quantize gives for a "
-                "tensor and qt.load_safetensors gives with device="
-            )
-        if len(weight.shape) != 2:
+        if isinstance(weight, ScaledTensor) and len(weight.shape) != 2:
             raise ArgumentError(f"weight must be [out_features, in_features], not {weight.shape}")
-        if bias is not None and tuple(bias.shape) != weight.shape[:1]:
-            raise ArgumentError(f"bias must have shape {weight.shape[:1]}, not {tuple(bias.shape)}")
-        if activation_format and find_format(activation_format).block != weight._format.block:
-            raise ArgumentError(
-                f"activation_format must have blocks of {weight._format.block} like "
-                f"{weight.format}, but is {activation_format}"
-            )
-        self.out_features, self.in_features = weight.shape
-        self.format, self.activation_format = weight.format, activation_format
-
-        scale = scale_tensor(weight.global_scale, weight.data)
-        self._hold(weight if weight._is_packed else weight.with_scale_layout("blocked"))
-        self.register_buffer(_WEIGHT_SCALE, _to_bits(scale))
-        self.register_buffer(_ACTIVATION_SCALE, None)
-        self.activation_scale = activation_scale
-        # A copy, since a bias that is mapped from a checkpoint may be misaligned.
-        self.register_buffer("bias", None if bias is None else bias.detach().clone())
-        # torch.export miscounts the buffers that follow absent ones, so those go last.
-        for name in [name for name, buffer in self._buffers.items() if buffer is None]:
-            self._buffers[name] = self._buffers.pop(name)
+        super().__init__(
+            weight, bias, activation_format=activation_format, activation_scale=activation_scale
+        )
 
     @classmethod
     def from_linear(
@@ -130,131 +76,177 @@ class QuantizedLinear(torch.nn.Module):  # type: ignore[misc]
             activation_scale=activation_scale,
         )
 
-    @property
-    def weight(self) -> ScaledTensor:
-        """The layer's own memory. Unless packed, quantising into it changes the layer."""
-        weight = self._wrap_weight()
-        weight._on_new_global_scale = self._set_weight_scale
-        return weight
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        shared = self._shared_input
+        if shared is not None and (y := shared.take(self, x)) is not None:
+            return y
+        if not _is_compiling() and _may_launch(x, self):
+            return self._prepare()(x)[0]
+        check_input(x, self.in_features)
+        return torch.ops.quartile.layer_gemm(
+            x,
+            *self._operands(),
+            self.bias,
+            self.activation_format,
+            self.activation_scale,
+            is_batch_invariant(),
+        )
 
-    @property
-    def activation_scale(self) -> torch.Tensor | None:
-        return _from_bits(self.activation_scale_bits)
+    def _prepare(self) -> Projections:
+        buffers, prepared = self._buffers, self._prepared
+        # The float view of a scale would not follow an assignment to `data`.
+        bits = buffers["weight_global_scale"]
+        settings = self.activation_format, len(buffers), bits is None or bits.data_ptr()
+        if (
+            prepared is None
+            or prepared.settings != settings
+            or not all(map(operator.is_, buffers.values(), prepared.buffers))
+        ):
+            projections = _project([self])
+            if "bias" not in buffers:  # It has been made a parameter, which is not watched.
+                return projections
+            prepared = self._prepared = _Prepared(tuple(buffers.values()), settings, projections)
+        return prepared.projections
 
-    @activation_scale.setter
-    def activation_scale(self, scale: float | torch.Tensor | None) -> None:
-        if scale is not None:
-            if not self.activation_format:
-                raise ArgumentError("activation_scale needs an activation_format")
-            scale = _check_activation_scale(scale, self.weight_data.device)
-        self.activation_scale_bits = _to_bits(scale)
+    def _forget(self) -> None:
+        """Lets go of buffers that are being replaced."""
+        self.__dict__.pop("_prepared", None)
+        if self._shared_input is not None:
+            self._shared_input.prepared = None
 
     def _hold(self, weight: ScaledTensor) -> None:
-        self.register_buffer("weight_data", weight.data.view(torch.uint8))
-        self.register_buffer("weight_scales", weight.scales.view(torch.uint8))
-        self._scale_layout = weight.scale_layout
+        self._forget()
+        super()._hold(weight)
 
-    def _unpacked_buffers(self) -> dict[str, torch.Tensor]:
-        """What stands for the packed buffers in a file."""
-        if self._scale_layout == "blocked":
-            return {}
-        weight = self._wrap_weight().with_scale_layout("blocked")
-        return {"weight_data": weight.data, "weight_scales": weight.scales}
-
-    def _wrap_weight(self) -> ScaledTensor:
-        return ScaledTensor(
-            self.weight_data,
-            self.weight_scales,
-            self.format,
-            scale_layout=self._scale_layout,
-            global_scale=_from_bits(self.weight_global_scale),
-        )
-
-    def _set_weight_scale(self, scale: float | torch.Tensor | None) -> None:
-        self.weight_global_scale = _to_bits(scale_tensor(scale, self.weight_data))
+    def _apply(self, *arguments: Any, **keywords: Any) -> Any:
+        self._forget()
+        return super()._apply(*arguments, **keywords)
 
     def __getstate__(self) -> dict[str, Any]:
-        state: dict[str, Any] = super().__getstate__()
-        state["_buffers"] = {**self._buffers, **self._unpacked_buffers()}
-        state["_was_packed"] = state.pop("_scale_layout", "blocked") != "blocked"
+        state = super().__getstate__()
+        state.pop("_prepared", None)
         return state
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        self._buffers.setdefault(_ACTIVATION_SCALE, None)
-        if self.__dict__.pop("_was_packed", False):
-            self._hold(self._wrap_weight()._pack())
 
-    def _save_to_state_dict(self, state: dict[str, Any], prefix: str, keep_vars: bool) -> None:
-        super()._save_to_state_dict(state, prefix, keep_vars)
-        state.update({prefix + name: each for name, each in self._unpacked_buffers().items()})
+def _may_launch(x: torch.Tensor, layer: QuantizedLinear) -> bool:
+    """Otherwise an operator serves. A backward pass then fails instead of skipping the layer."""
+    if not isinstance(x, torch.Tensor):
+        raise ArgumentError(f"x must be a PyTorch tensor, not a {type(x).__name__}")
+    is_dispatched, followed = runtime.inspect_call((x, layer._buffers["weight_data"]), _NO_KEYWORDS)
+    if followed:
+        refuse_tangents("QuantizedLinear", followed)
+    return not is_dispatched and not followed and not x.is_nested
 
-    def _load_from_state_dict(
-        self,
-        state: dict[str, Any],
-        prefix: str,
-        metadata: dict[str, Any],
-        strict: bool,
-        missing: list[str],
-        unexpected: list[str],
-        errors: list[str],
-    ) -> None:
-        """Stored values mean nothing without their global scale, even if `strict` is False."""
-        weight_key, activation_key = prefix + _WEIGHT_SCALE, prefix + _ACTIVATION_SCALE
-        for key in (weight_key, activation_key):
-            if key in state and state[key].is_floating_point():
-                state[key] = _to_bits(state[key])
-        if weight_key in state and self.format == "nvfp4":
-            self._make_room(_WEIGHT_SCALE, state[weight_key])
-        if activation_key in state and self.activation_format:
-            self._make_room(_ACTIVATION_SCALE, state[activation_key])
-        elif self.activation_scale_bits is not None and metadata.get("version", 1) < 2:
-            state[activation_key] = self.activation_scale_bits
 
-        is_wanted = self.weight_global_scale is not None
-        if prefix + "weight_data" in state and (weight_key in state) != is_wanted:
-            has, lacks = ("layer", "state") if is_wanted else ("state", "layer")
-            errors.append(
-                f"the {has} has {weight_key} and the {lacks} does not; is the format the same?"
+def _project(layers: Sequence[QuantizedLinear]) -> Projections:
+    weights, biases = [each._wrap_weight() for each in layers], [each.bias for each in layers]
+    return Projections(weights, biases, layers[0].activation_format, layers[0].activation_scale)
+
+
+def make_rehearsal(layers: Sequence[QuantizedLinear], dtype: torch.dtype) -> Callable[[int], Any]:
+    """A function of the tokens that makes the launches of layers which share an input."""
+    projections = _project([each._stand_in() for each in layers])
+    # Rounding the input would touch its memory.
+    is_rounded = dtype is torch.float32 and not layers[0].activation_format
+    given, features = torch.bfloat16 if is_rounded else dtype, layers[0].in_features
+    return lambda tokens: projections(
+        torch.empty(tokens, features, dtype=given, device="cpu"), dtype
+    )
+
+
+class SharedInput:
+    """Layers of one module that it gives the same input. The first call makes all their results.
+
+    It holds the layers and the results only while that module runs.
+    """
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = tuple(names)
+        self.layers: list[QuantizedLinear] | None = None
+        self.pending: tuple[torch.Tensor, list[torch.Tensor | None]] | None = None
+        self.prepared: tuple[list[Projections], Projections] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(SharedInput(self.names))
+
+    def find_layers(self, module: torch.nn.Module) -> list[QuantizedLinear] | None:
+        """None if they have since been wrapped, or quantise their inputs differently."""
+        layers = [module._modules.get(name) for name in self.names]
+        first = layers[0]
+        for each in layers:
+            if (
+                type(each) is not QuantizedLinear
+                or each.in_features != first.in_features
+                or each.activation_format != first.activation_format
+                or each._buffers["activation_scale_bits"] is not None
+            ):
+                return None
+        return layers
+
+    def open(self, module: torch.nn.Module, arguments: object) -> None:
+        self.layers, self.pending = self.find_layers(module), None
+
+    def close(self, module: torch.nn.Module, arguments: object, result: object) -> None:
+        self.layers = self.pending = None
+
+    def take(self, layer: QuantizedLinear, x: torch.Tensor) -> torch.Tensor | None:
+        """The result of `layer`, or None if it must make its own."""
+        layers, pending = self.layers, self.pending
+        if layers is None:
+            return None
+        if pending is None:
+            results = self._multiply(layers, x)
+            if results is None:
+                return None
+            pending = self.pending = x, results
+        elif pending[0] is not x:
+            return None
+        for index, each in enumerate(layers):
+            if each is layer:
+                y, pending[1][index] = pending[1][index], None
+                return y
+        return None
+
+    def _multiply(self, layers: list[QuantizedLinear], x: torch.Tensor) -> list[Any] | None:
+        if _is_compiling():
+            check_input(x, layers[0].in_features)
+            data, scales, global_scales, formats, layouts = zip(
+                *[each._operands() for each in layers], strict=True
             )
-            return
-        held = self._wrap_weight() if self._scale_layout != "blocked" else None
-        if held is not None:
-            self._hold(held.with_scale_layout("blocked"))
-        super()._load_from_state_dict(state, prefix, metadata, strict, missing, unexpected, errors)
-        if held is not None:
-            loaded, assigns = self._wrap_weight(), metadata.get("assign_to_params_buffers")
-            self._hold(loaded._pack() if assigns else _repack(loaded, held))
+            results = torch.ops.quartile.layer_gemms(
+                *(x, list(data), list(scales), list(global_scales)),
+                *(",".join(formats), ",".join(layouts), [each.bias for each in layers]),
+                *(layers[0].activation_format, None, is_batch_invariant()),
+            )
+            return list(results)
+        if not _may_launch(x, layers[0]):
+            return None
+        parts, prepared = [each._prepare() for each in layers], self.prepared
+        if prepared is None or prepared[0] != parts:
+            if len({each.weight_data.device for each in layers}) > 1:
+                return None
+            prepared = self.prepared = parts, _project(layers)
+        return prepared[1](x)
 
-    def _make_room(self, name: str, stored: torch.Tensor) -> None:
-        own = self._buffers[name]
-        if own is None or own.shape != stored.shape:
-            self._buffers[name] = self.weight_data.new_empty(stored.shape, dtype=torch.int32)
 
-    def extra_repr(self) -> str:
-        return (
-            f"in_features={self.in_features}, out_features={self.out_features}, "
-            f"bias={self.bias is not None}, format={self.format}, "
-            f"activation_format={self.activation_format}"
-        )
+def share_input(module: torch.nn.Module, *names: str) -> None:
+    """Makes the layers of `module` with these names take one launch.
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        shape = _arrays.describe(x, "x").shape
-        if not shape or shape[-1] != self.in_features:
-            raise ArgumentError(f"x must be [..., {self.in_features}], not {shape}")
-        if x.dtype not in (torch.float16, torch.bfloat16, torch.float32):
-            raise ArgumentError(f"x must be float16, bfloat16 or float32, not {x.dtype}")
-        # By way of operators, a backward pass fails instead of skipping this layer.
-        is_recorded = x.requires_grad and torch.is_grad_enabled()
-        rows = x.reshape(math.prod(x.shape[:-1]), self.in_features)
-        if self.activation_format:
-            scale: Any = self.activation_scale
-            if scale is None and self.activation_format == "nvfp4":
-                scale = "row"  # The scales of MX blocks need no help to reach any magnitude.
-            convert = _traced.quantize if is_recorded else quantize
-            rows = convert(rows, self.activation_format, global_scale=scale)
-        elif x.dtype == torch.float32:
-            rows = rows.bfloat16()
-        gemm = _traced.gemm if is_recorded else ops.gemm
-        y = gemm(rows, self._wrap_weight(), self.bias, out_dtype=x.dtype)
-        return y.view(*x.shape[:-1], self.out_features)
+    The forward pass of `module` should give them the same tensor, and must not change that
+    tensor between their calls. A layer that gets another tensor takes a launch of its own.
+    """
+    layers = [getattr(module, name, None) for name in names]
+    if len(set(names)) < max(len(names), 2):
+        raise ArgumentError(f"names must be those of two or more layers, not {names}")
+    for name, layer in zip(names, layers, strict=True):
+        if not isinstance(layer, QuantizedLinear):
+            raise ArgumentError(f"{name!r} must be a QuantizedLinear, not a {type(layer).__name__}")
+        if layer._shared_input is not None and layer._shared_input.names != names:
+            raise ArgumentError(f"{name!r} already shares with {layer._shared_input.names}")
+    if all(layer._shared_input is not None for layer in layers):  # type: ignore[union-attr]
+        return
+    shared = SharedInput(names)
+    for layer in layers:
+        layer._shared_input = shared  # type: ignore[union-attr]
+    module.register_forward_pre_hook(shared.open)
+    module.register_forward_hook(shared.close)

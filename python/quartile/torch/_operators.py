@@ -18,10 +18,11 @@ import torch
 from .. import _arrays, ops
 from .._formats import layouts, quantization
 from .._formats.formats import find_format, scales_shape
-from .._formats.tensor import ScaledTensor, dequantize
+from .._formats.tensor import ScaledTensor, check_device, dequantize
 from ..errors import ArgumentError
 from ..ops import _layer, _norm, _operands
 from ..ops._operands import Matrix
+from ._projections import Projections
 
 _MATRIX = (
     "Tensor {0}, Tensor? {0}_scales, Tensor? {0}_global_scale, str? {0}_format, str? {0}_layout"
@@ -110,7 +111,7 @@ def _fake_grouped(a_list: Any, b_list: Any, *, out_dtype: Any) -> Any:
     return [_fake_gemm(a, b, out_dtype=out_dtype) for a, b in zip(a_list, b_list, strict=True)]
 
 
-def _fake_moe_gemm(a: Matrix, b: Matrix, counts: Any, *, out_dtype: Any) -> Any:
+def _fake_moe_gemm(a: Matrix, b: Matrix, counts: Any, *, out_dtype: Any, **_: bool) -> Any:
     return _empty_product(_operands.moe_shape, out_dtype, a=a, b=b)
 
 
@@ -121,7 +122,12 @@ def _moe(*arguments: Any, **options: Any) -> Any:
 
 
 def _fake_moe(
-    *arguments: Any, activation: str, interleaved: bool, activation_format: Any, out_dtype: Any
+    *arguments: Any,
+    activation: str,
+    interleaved: bool,
+    activation_format: Any,
+    out_dtype: Any,
+    few_variants: bool = False,
 ) -> Any:
     inputs = (*arguments, activation, interleaved, activation_format)
     x = _layer.check(*inputs).x
@@ -221,13 +227,16 @@ _define(
     _fake_grouped,
 )
 _define(
-    "moe_gemm", f"({_A}, {_B}, Tensor counts, {_KEYWORDS}) -> Tensor", ops.moe_gemm, _fake_moe_gemm
+    "moe_gemm",
+    f"({_A}, {_B}, Tensor counts, {_KEYWORDS}, bool few_variants=False) -> Tensor",
+    ops.moe_gemm,
+    _fake_moe_gemm,
 )
 _define(
     "moe",
     f"({_X}, {_W13}, {_W2}, Tensor ids, Tensor weights, Tensor? bias13, Tensor? bias2, *,"
     " str activation, bool interleaved, str? activation_format, ScalarType? out_dtype,"
-    " bool batch_invariant=False) -> Tensor",
+    " bool batch_invariant=False, bool few_variants=False) -> Tensor",
     _moe,
     _fake_moe,
 )
@@ -247,3 +256,62 @@ _define(
 )
 _define("dequantize", f"({_X}, ScalarType dtype) -> Tensor", dequantize, _fake_dequantize)
 _define("floats_from_bits", "(Tensor bits) -> Tensor", _floats_from_bits, _floats_from_bits)
+
+
+def _layer_gemms(
+    x: torch.Tensor,
+    data: Sequence[Any],
+    scales: Sequence[Any],
+    global_scales: Sequence[Any],
+    formats: str,
+    layouts: str,
+    biases: Sequence[Any],
+    activation_format: str | None,
+    activation_scale: Any,
+    batch_invariant: bool,
+) -> list[torch.Tensor]:
+    weights = list(map(_join, data, scales, global_scales, formats.split(","), layouts.split(",")))
+    with ops.batch_invariant() if batch_invariant else contextlib.nullcontext():
+        return Projections(weights, biases, activation_format, activation_scale)(x)
+
+
+def _fake_layer_gemms(x: torch.Tensor, data: Sequence[Any], *others: Any) -> list[torch.Tensor]:
+    scales, global_scales, formats, layouts = others[:4]
+    weights = list(map(_join, data, scales, global_scales, formats.split(","), layouts.split(",")))
+    for weight in weights:
+        check_device("x", _arrays.describe(x, "x"), weight._device)
+    return [x.new_empty((*x.shape[:-1], weight.shape[0])) for weight in weights]
+
+
+def _for_one_layer(function: Callable[..., list[torch.Tensor]]) -> Callable[..., torch.Tensor]:
+    """`torch.vmap` and `torch.jit.trace` cannot take lists."""
+
+    def call(
+        x: Any,
+        data: Any,
+        scales: Any,
+        factor: Any,
+        format: str,
+        layout: str,
+        bias: Any,
+        *others: Any,
+    ) -> Any:
+        return function(x, [data], [scales], [factor], format, layout, [bias], *others)[0]
+
+    return call
+
+
+def _define_layers(name: str, many: str, wrap: Callable[..., Any]) -> None:
+    torch.library.custom_op(
+        f"quartile::{name}",
+        wrap(_layer_gemms),
+        mutates_args=(),
+        schema=f"(Tensor x, Tensor{many} data, Tensor{many} scales, Tensor?{many} global_scale,"
+        f" str format, str layout, Tensor?{many} bias, str? activation_format,"
+        f" Tensor? activation_scale, bool batch_invariant) -> Tensor{many}",
+        tags=[torch.Tag.needs_exact_strides],
+    ).register_fake(wrap(_fake_layer_gemms))
+
+
+_define_layers("layer_gemm", "", _for_one_layer)
+_define_layers("layer_gemms", "[]", lambda function: function)

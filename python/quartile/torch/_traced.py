@@ -97,9 +97,17 @@ def grouped_gemm(
     return [_deliver(result, each) for result, each in zip(results, outs, strict=True)]
 
 
-def moe_gemm(a: Matrix, b: Matrix, counts: Any, *, out: Any = None, out_dtype: Any = None) -> Any:
-    result = _operators.moe_gemm(*split(a), *split(b), counts, **_keywords(out_dtype, out))
-    return _deliver(result, out)
+def moe_gemm(
+    a: Matrix,
+    b: Matrix,
+    counts: Any,
+    *,
+    few_variants: bool = False,
+    out: Any = None,
+    out_dtype: Any = None,
+) -> Any:
+    keywords = _keywords(out_dtype, out) | {"few_variants": few_variants}
+    return _deliver(_operators.moe_gemm(*split(a), *split(b), counts, **keywords), out)
 
 
 def moe(
@@ -114,6 +122,7 @@ def moe(
     activation: str = "silu",
     interleaved: bool = False,
     activation_format: str | None = None,
+    few_variants: bool = False,
     out: Any = None,
     out_dtype: Any = None,
 ) -> Any:
@@ -122,6 +131,7 @@ def moe(
         activation=activation,
         interleaved=interleaved,
         activation_format=activation_format,
+        few_variants=few_variants,
         **_keywords(out_dtype, out),
     )
     return _deliver(result, out)

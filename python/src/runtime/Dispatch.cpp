@@ -155,11 +155,11 @@ Launcher &Dispatcher::Memo::getLauncher(py::handle variant) {
   return *found;
 }
 
-static bool isSimulating() {
-  PyObject *simulation = nullptr;
-  PyContextVar_Get(imported<"quartile._runtime.backend", "_simulation">().ptr(),
-                   Py_None, &simulation);
-  return !checked(simulation).is_none();
+static bool isBackendChosen() {
+  PyObject *chosen = nullptr;
+  PyContextVar_Get(imported<"quartile._runtime.backend", "_chosen">().ptr(),
+                   Py_None, &chosen);
+  return !checked(chosen).is_none();
 }
 
 namespace {
@@ -168,12 +168,14 @@ struct Backend {
   explicit Backend(const py::object &object)
       : object(object), key(attribute<"key">(object)),
         multiprocessors(attribute<"multiprocessors">(object).cast<unsigned>()),
-        seed(attribute<"seed">(object).cast<uint64_t>()) {}
+        seed(attribute<"seed">(object).cast<uint64_t>()),
+        launches(attribute<"launches">(object).cast<bool>()) {}
 
   py::object object;
   py::object key;
   unsigned multiprocessors;
   uint64_t seed;
+  bool launches;
 };
 } // namespace
 
@@ -182,7 +184,7 @@ static Backend selectBackend(std::optional<int> device, bool compileOnly) {
     return Backend(
         imported<"quartile._runtime.backend", "select">()(device, compileOnly));
   };
-  if (!device || *device == Array::host || isSimulating())
+  if (!device || *device == Array::host || isBackendChosen())
     return askPython();
   // A GPU keeps its backend. The map is never destroyed, as Python ends first.
   static auto &gpus = *new std::map<int, Backend>;
@@ -301,6 +303,8 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
       if (!launcher.isLoaded())
         backend.object.attr("load")(getField(variant, VariantField::Compiled),
                                     getField(variant, VariantField::Launcher));
+    }
+    if (!compileOnly && backend.launches) {
       specializer.torchTensors.announceLaunch(launcher.getManifest().written);
       launch(launcher, backend, specializer);
     }

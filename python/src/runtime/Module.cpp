@@ -130,13 +130,6 @@ static py::tuple makeDispatchers(std::string name,
                         bindDispatch</*CompileOnly=*/true>(capsule));
 }
 
-/// `kernel[grid]`, which is `kernel._launch` with the grid bound to it.
-static PyObject *bindGrid(PyObject *kernel, PyObject *grid) {
-  auto launch = py::reinterpret_steal<py::object>(
-      PyObject_GetAttr(kernel, interned<"_launch">().ptr()));
-  return launch ? PyMethod_New(launch.ptr(), grid) : nullptr;
-}
-
 static void bindLaunching(py::module_ &module) {
   py::class_<Launcher>(module, "Launcher")
       .def(py::init([](std::string_view manifest) {
@@ -165,11 +158,6 @@ static void bindLaunching(py::module_ &module) {
       }));
 
   module.def("make_dispatchers", makeDispatchers);
-
-  static PyMethodDef subscript = {"__getitem__", bindGrid, METH_O,
-                                  "__getitem__($self, grid, /)\n--\n\n"};
-  module.attr("bind_grid") =
-      checked(PyDescr_NewMethod(&PyBaseObject_Type, &subscript));
 }
 
 PYBIND11_MODULE(runtime, module) {

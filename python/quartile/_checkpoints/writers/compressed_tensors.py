@@ -80,12 +80,15 @@ def _read_group(group: Section) -> None:
     group.expect(GROUP)
     check_arguments(group)
     if (weights := group.section("weights")).values:
-        group.state("weights", formats=(_format(weights),), block=weights.count("group_size"))
+        inputs = _format(group.section("input_activations"))
+        block = weights.count("group_size")
+        group.state("weights", formats=(_format(weights),), block=block, inputs=inputs)
 
 
 def _read_preset(groups: Section, name: str) -> None:
     preset = name.lower().removesuffix("a16")
-    groups.state(name, formats=(preset if preset in EVERY_FORMAT else OTHER,))
+    format = preset if preset in EVERY_FORMAT else OTHER
+    groups.state(name, formats=(format,), inputs=format if preset == name.lower() else OTHER)
 
 
 def _format(weights: Section) -> str:

@@ -25,6 +25,13 @@ _ALGORITHMS = {
     "mxfp8": ("mxfp8",),
     "mixed_precision": EVERY_FORMAT,
 }
+_INPUTS = {
+    "nvfp4": None,  # Exports of weights alone have this name too, and no input scales.
+    "nvfp4_awq": None,
+    "mxfp4": "mxfp4",
+    "mxfp8": "mxfp8",
+    "w4a8_mxfp4_mxfp8": "mxfp8",
+}
 
 KV_CACHE = any_value(
     "kv_cache_quant_algo kv_cache_scheme kv_cache_quantized_layers kv_cache_schema_version "
@@ -84,6 +91,7 @@ def _read_algorithm(config: Section) -> None:
             "quant_algo",
             formats=_ALGORITHMS[algorithm],
             block=config.count("group_size"),
+            inputs=_INPUTS.get(algorithm, OTHER),
             fp8_inputs=algorithm.endswith("_fp8"),
         )
     elif algorithm:

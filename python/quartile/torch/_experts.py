@@ -1,0 +1,187 @@
+"""A layer of experts with quantised weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .. import ops
+from .._formats.quantization import quantize
+from .._formats.tensor import ScaledTensor
+from ..errors import ArgumentError
+from ..ops._invariance import is_batch_invariant
+from ._projections import check_input
+from ._weights import Weights
+
+Activation = str | Callable[[torch.Tensor], torch.Tensor]
+
+
+def _gpt_oss(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
+    gate = gate.clamp(max=7)
+    return gate * torch.sigmoid(1.702 * gate) * (up.clamp(-7, 7) + 1)
+
+
+GATES: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor]] = {
+    "silu": lambda gate, up: torch.nn.functional.silu(gate) * up,
+    "gelu": lambda gate, up: torch.nn.functional.gelu(gate) * up,
+    "gpt_oss": _gpt_oss,
+}
+"""Those that `qt.ops.moe` has in its kernels."""
+
+
+def apply_gate(sums: torch.Tensor, activation: Activation, interleaved: bool) -> torch.Tensor:
+    if callable(activation):
+        return activation(sums)
+    parts = (sums[..., ::2], sums[..., 1::2]) if interleaved else sums.chunk(2, -1)
+    return GATES[activation](*parts)
+
+
+class QuantizedExperts(torch.nn.Module):  # type: ignore[misc]
+    """`qt.ops.moe` as a layer for inference. It is called with `x`, `ids` and `weights`.
+
+    Its modules `up` and `down` each have a `weight`, a `bias` and an `activation_scale`.
+
+    Args:
+        w13: `[E, 2I, H]`, of PyTorch tensors. A packed one stays packed.
+        w2: `[E, H, I]`, likewise.
+        activation: A name that `qt.ops.moe` knows. Or else any function from the sums of `w13`
+            to the input of `w2`, which then runs in PyTorch.
+    """
+
+    fixed_choices: int | None = None
+    """The experts of a token, if the layer itself decides that."""
+
+    def __init__(
+        self,
+        w13: ScaledTensor,
+        w2: ScaledTensor,
+        *,
+        bias13: torch.Tensor | None = None,
+        bias2: torch.Tensor | None = None,
+        activation: Activation = "silu",
+        interleaved: bool = False,
+        activation_format: str | None = None,
+    ) -> None:
+        super().__init__()
+        if not callable(activation) and activation not in GATES:
+            raise ArgumentError(
+                f"activation must be a function or one of {tuple(GATES)}, not {activation!r}"
+            )
+        self.up = Weights(w13, bias13, activation_format=activation_format)
+        self.down = Weights(w2, bias2, activation_format=activation_format)
+        if len(w13.shape) != 3 or len(w2.shape) != 3 or w2.shape[:2] != w13.shape[::2]:
+            raise ArgumentError(
+                f"w13 and w2 must be [E, 2I, H] and [E, H, I], not {w13.shape} and {w2.shape}"
+            )
+        if not callable(activation) and w13.shape[1] != 2 * w2.shape[2]:
+            raise ArgumentError(f"w13 must have {2 * w2.shape[2]} rows, but is {w13.shape}")
+        self.activation, self.interleaved = activation, interleaved
+        self.num_experts, self.first_expert = w13.shape[0], 0
+        """A shard holds only some of them, from the first on."""
+
+    def extra_repr(self) -> str:
+        name = getattr(self.activation, "__name__", self.activation)
+        return f"num_experts={self.num_experts}, activation={name}"
+
+    def forward(self, x: torch.Tensor, ids: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+        check_input(x, self.up.in_features)
+        if (
+            ids.shape != weights.shape
+            or ids.dim() < 1
+            or ids.shape[:-1].numel() != x.shape[:-1].numel()
+        ):
+            raise ArgumentError(
+                f"ids and weights must both be [tokens, k] for x of shape {tuple(x.shape)}, "
+                f"not {tuple(ids.shape)} and {tuple(weights.shape)}"
+            )
+        if ids.is_floating_point():
+            raise ArgumentError(f"ids must be integers, not {ids.dtype}")
+        # Each other dtype or stride would be a kernel to compile.
+        rows = x.bfloat16() if x.dtype is torch.float32 else x
+        ids = ids - self.first_expert if self.first_expert else ids
+        run = self._run_in_steps if callable(self.activation) else self._run
+        y = run(_as_matrix(rows), _as_matrix(ids.long()), _as_matrix(weights), x.dtype)
+        return y.view(x.shape)
+
+    def _run(
+        self, x: torch.Tensor, ids: torch.Tensor, weights: torch.Tensor, dtype: torch.dtype
+    ) -> torch.Tensor:
+        up, down = self.up, self.down
+        settings: dict[str, Any] = {
+            "activation": self.activation,
+            "interleaved": self.interleaved,
+            "activation_format": up.activation_format,
+            "few_variants": True,
+            "out_dtype": dtype,
+        }
+        is_recorded = torch.is_grad_enabled() and (x.requires_grad or weights.requires_grad)
+        # By way of the operator, a backward pass fails instead of skipping this layer.
+        if is_recorded or torch.compiler.is_compiling():
+            return torch.ops.quartile.moe(
+                *(x, None, None, None, None, *up._operands(), *down._operands()),
+                *(ids, weights, up.bias, down.bias),
+                batch_invariant=is_batch_invariant(),
+                **settings,
+            )
+        matrices = up._wrap_weight(), down._wrap_weight()
+        return ops.moe(x, *matrices, ids, weights, bias13=up.bias, bias2=down.bias, **settings)
+
+    def _run_in_steps(
+        self, x: torch.Tensor, ids: torch.Tensor, weights: torch.Tensor, dtype: torch.dtype
+    ) -> torch.Tensor:
+        """PyTorch sorts the pairs, applies the activation and adds up. Nothing synchronises."""
+        (tokens, choices), experts = ids.shape, len(self.up.weight_data)
+        is_routed = (ids >= 0) & (ids < experts)
+        chosen, order = torch.where(is_routed, ids, experts).flatten().sort(stable=True)
+        counts = chosen.new_zeros(experts + 1).scatter_add(0, chosen, torch.ones_like(chosen))
+        rows = x[order // max(choices, 1)]
+        for side in (self.up, self.down):
+            rows = _multiply(side, rows.to(x.dtype).contiguous(), counts[:experts], dtype)
+            if side.bias is not None:
+                rows = rows + side.bias[chosen.clamp(max=experts - 1)]
+            if side is self.up:
+                rows = apply_gate(rows, self.activation, self.interleaved)
+        parts = torch.empty_like(rows).index_copy(0, order, rows).view(tokens, choices, x.shape[1])
+        return (
+            torch.where(is_routed[..., None], parts.float() * weights[..., None], 0)
+            .sum(1)
+            .to(dtype)
+        )
+
+    def _make_rehearsal(self, dtype: torch.dtype, choices: int) -> Callable[[int], None]:
+        """A function of the tokens that makes the layer's launches."""
+        up, down = self.up._stand_in(), self.down._stand_in()
+        given = torch.bfloat16 if dtype is torch.float32 else dtype
+
+        def empty(dtype: torch.dtype, *shape: int) -> torch.Tensor:
+            return torch.empty(shape, dtype=dtype, device="cpu")
+
+        def run_in_steps(pairs: int) -> None:
+            for side in (up, down):
+                counts = empty(torch.int64, len(side.weight_data))
+                _multiply(side, empty(given, pairs, side.in_features), counts, dtype)
+
+        twin = object.__new__(QuantizedExperts)
+        twin.__dict__.update(vars(self), _modules={"up": up, "down": down})
+
+        def run(tokens: int) -> None:
+            x, ids = empty(given, tokens, up.in_features), empty(torch.int64, tokens, choices)
+            for routing in {dtype, torch.float32}:
+                twin._run(x, ids, empty(routing, tokens, choices), dtype)
+
+        return run_in_steps if callable(self.activation) else run
+
+
+def _as_matrix(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.dim() != 2:
+        tensor = tensor.reshape(tensor.shape[:-1].numel(), tensor.shape[-1])
+    return tensor.contiguous()
+
+
+def _multiply(side: Weights, rows: Any, counts: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    if format := side.activation_format:
+        scale: Any = "row" if format == "nvfp4" else None
+        rows = quantize(rows, format, global_scale=scale, scale_layout="natural")
+    return ops.moe_gemm(rows, side._wrap_weight(), counts, few_variants=True, out_dtype=dtype)

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 
 from .._version import __version__
 from ..errors import Error
-from . import cache, compile, doctor, fuzz, selftest
+from . import cache, compile, doctor, fuzz, quantize, selftest
 
 _COMMANDS = {
     "compile": compile,
+    "quantize": quantize,
     "doctor": doctor,
     "selftest": selftest,
     "fuzz": fuzz,
@@ -22,7 +23,7 @@ _COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="quartile",
-        description="Compile Quartile kernels ahead of time, and look after the installation.",
+        description="Compile kernels ahead of time, quantise models, and check the installation.",
         epilog="example: quartile compile --help",
     )
     parser.add_argument("--version", action="version", version=f"quartile {__version__}")

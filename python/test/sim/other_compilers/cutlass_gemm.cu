@@ -1,7 +1,7 @@
 // A block-scaled CUTLASS GEMM, with just enough host code to get its parameter
 // bytes. ARCHITECTURE, FORMAT_A, FORMAT_B, TILE_M, TILE_N, CLUSTER_M and
 // CLUSTER_N come from the command line; a TILE_M of 256 makes it use pairs of
-// CTAs on sm_100a.
+// CTAs on sm_100a and sm_103a.
 
 #define CUTLASS_ENABLE_DIRECT_CUDA_DRIVER_CALL
 
@@ -35,16 +35,32 @@ using Tile = cute::Shape<Int<TILE_M>, Int<TILE_N>, Int<128>>;
 using EpilogueTile = cutlass::epilogue::collective::EpilogueTileAuto;
 using EpilogueSchedule = cutlass::epilogue::collective::EpilogueScheduleAuto;
 using Schedule = gemm::collective::KernelScheduleAuto;
+#elif ARCHITECTURE == 103
+// Its MMAs have K = 96.
+using Architecture = cutlass::arch::Sm103;
+using Tile = cute::Shape<Int<TILE_M>, Int<TILE_N>, Int<768>>;
+using EpilogueTile = cutlass::epilogue::collective::EpilogueTileAuto;
+using EpilogueSchedule =
+    std::conditional_t<TILE_M == 256,
+                       cutlass::epilogue::NoSmemWarpSpecialized2Sm,
+                       cutlass::epilogue::NoSmemWarpSpecialized1Sm>;
+using Schedule = std::conditional_t<
+    TILE_M == 256,
+    gemm::KernelTmaWarpSpecialized2SmBlockScaledMxNvf4UltraVs16Sm103,
+    gemm::KernelTmaWarpSpecialized1SmBlockScaledMxNvf4UltraVs32Sm103>;
+static_assert(std::is_same_v<A, nvfp4> == (TILE_M == 256));
 #else
 using Architecture = cutlass::arch::Sm100;
-using Tile = cute::Shape<Int<TILE_M>, Int<TILE_N>, Int<256>>;
+using Tile = cute::Shape<Int<TILE_M>, Int<TILE_N>,
+                         Int<std::is_same_v<A, B> ? 256 : 128>>;
 using EpilogueTile = cute::Shape<Int<128>, Int<64>>;
 using EpilogueSchedule =
     std::conditional_t<TILE_M == 256, cutlass::epilogue::TmaWarpSpecialized2Sm,
                        cutlass::epilogue::TmaWarpSpecialized1Sm>;
-using Schedule = std::conditional_t<TILE_M == 256,
-                                    gemm::KernelTmaWarpSpecialized2SmNvf4Sm100,
-                                    gemm::KernelTmaWarpSpecialized1SmNvf4Sm100>;
+using Schedule =
+    std::conditional_t<TILE_M == 256,
+                       gemm::KernelTmaWarpSpecialized2SmBlockScaledSm100,
+                       gemm::KernelTmaWarpSpecialized1SmBlockScaledSm100>;
 #endif
 
 // FP4 beside FP8 is padded, which needs rows of a multiple of 128 elements.
@@ -55,9 +71,15 @@ using Epilogue = cutlass::epilogue::collective::CollectiveBuilder<
     float, float, void, RowMajor, 4, float, RowMajor, 4,
     EpilogueSchedule>::CollectiveOp;
 
+template <typename Format>
+using Factor = std::conditional_t<
+    ARCHITECTURE == 103,
+    cute::tuple<typename Format::DataType, typename Format::ScaleFactorType>,
+    Format>;
+
 using Mainloop = gemm::collective::CollectiveBuilder<
-    Architecture, OpClassBlockScaledTensorOp, A, RowMajor, alignment, B,
-    ColumnMajor, alignment, float, Tile, Cluster,
+    Architecture, OpClassBlockScaledTensorOp, Factor<A>, RowMajor, alignment,
+    Factor<B>, ColumnMajor, alignment, float, Tile, Cluster,
     gemm::collective::StageCountAutoCarveout<sizeof(Epilogue::SharedStorage)>,
     Schedule>::CollectiveOp;
 

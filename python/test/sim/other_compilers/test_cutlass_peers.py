@@ -1,4 +1,4 @@
-"""CUTLASS's GEMMs, the only evidence for scales in a pair of CTAs and for padded ldmatrix."""
+"""CUTLASS's GEMMs, the only evidence for scales in pairs, for K = 96 and for padded FP4."""
 
 import numpy as np
 import pytest
@@ -22,6 +22,10 @@ NVFP4, MXFP4, MXFP8 = (2 * (name,) for name in ("nvfp4", "mxfp4", "mxfp8"))
             (2, 2),
             ["tcgen05.mma.cta_group::2.kind::mxf4nvf4", "multicast::cluster"],
         ),
+        (100, NVFP4, (256, 192), (4, 2), ["tcgen05.mma.cta_group::2", "multicast::cluster"]),
+        (100, ("mxfp8", "mxfp4"), (256, 256), (2, 1), ["cta_group::2.kind::mxf8f6f4"]),
+        (103, NVFP4, (256, 256), (2, 1), ["cta_group::2.kind::mxf4nvf4.block_scale.block16"]),
+        (103, MXFP4, (128, 128), (1, 1), ["cta_group::1.kind::mxf4nvf4.block_scale.block32"]),
         (120, NVFP4, (128, 128), (1, 1), ["mma.sync", "kind::mxf4nvf4", "scale_vec::4X"]),
         (120, MXFP4, (128, 128), (1, 1), ["mma.sync", "kind::mxf4nvf4", "scale_vec::2X"]),
         (120, MXFP8, (128, 128), (1, 1), ["mma.sync", "kind::mxf8f6f4", "scale_vec::1X"]),
@@ -31,6 +35,10 @@ NVFP4, MXFP4, MXFP8 = (2 * (name,) for name in ("nvfp4", "mxfp4", "mxfp8"))
     ids=[
         "one CTA",
         "pairs with multicast",
+        "four pairs of 192 columns",
+        "padded",
+        "sm_103a-nvfp4",
+        "sm_103a-mxfp4",
         "sm_120a-nvfp4",
         "sm_120a-mxfp4",
         "sm_120a-mxfp8",

@@ -2,9 +2,10 @@
 
     python python/benchmarks/time_for_clock.py timings.jsonl
 
-It needs a Hopper GPU, and takes about a minute on 16 cores. Each line of the file is one setting
-of a problem, with its microseconds and the clock rate that the SMs had meanwhile. A small kernel
-precedes each call, and its time is subtracted. Calls take turns among copies of their arrays.
+It needs a Hopper GPU, and takes two minutes on 16 cores. Each line of the file is one setting of a
+problem, with its microseconds and the clock rate that the SMs had meanwhile. Problems that the file
+already has are skipped. A small kernel precedes each call, and its time is subtracted. Calls take
+turns among copies of their arrays.
 """
 
 import argparse
@@ -87,19 +88,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("timings", type=Path, help="write them here, as they come")
+    parser.add_argument("timings", type=Path, help="add them here, as they come")
     options = parser.parse_args()
-    jobs = [(i, j) for i, problem in enumerate(PROBLEMS) for j in range(len(problem.configs))]
+    options.timings.touch()
+    timed = {json.loads(line)["problem"] for line in options.timings.read_text().splitlines()}
+    wanted = {i: problem for i, problem in enumerate(PROBLEMS) if problem.title not in timed}
+    jobs = [(i, j) for i, problem in wanted.items() for j in range(len(problem.configs))]
     torch.set_num_threads(1)
     # The workers are forked before this process touches the GPU, and compile ahead of it.
     context = multiprocessing.get_context("fork")
-    with context.Pool(max(context.cpu_count() - 1, 1)) as pool, options.timings.open("w") as file:
+    with context.Pool(max(context.cpu_count() - 1, 1)) as pool, options.timings.open("a") as file:
         compiled = pool.imap(compile_setting, jobs)
         if (card := gpu.describe()) is None or card[1] != launches.TARGET:
             sys.exit("Timing needs a Hopper GPU.")
         triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device="cuda"))
         idle = measure([lambda: None] * 200)[0]
-        for problem in PROBLEMS:
+        for problem in wanted.values():
             copies = rotation(problem)
             for config, kernels in zip(problem.configs, compiled, strict=False):
                 try:

@@ -28,6 +28,41 @@ def matmul_descriptors(a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK:
 
 
 @triton.jit
+def matmul_in_groups(
+    a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, GROUP: tl.constexpr
+):
+    """Programs go down `GROUP` tiles of M before they step along N."""
+    place, in_group = tl.program_id(0), GROUP * (N // BN)
+    m = (place // in_group * GROUP + place % GROUP) * BM + tl.arange(0, BM)[:, None]
+    n = place % in_group // GROUP * BN + tl.arange(0, BN)[:, None]
+    acc = tl.zeros((BM, BN), tl.float32)
+    for start in range(0, K, BK):
+        k = start + tl.arange(0, BK)[None, :]
+        acc = tl.dot(tl.load(a + m * K + k), tl.load(b + n * K + k).T, acc)
+    tl.store(c + m * N + n.T, acc.to(c.dtype.element_ty))
+
+
+@triton.jit
+def gate(x, y, out, size, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    value = tl.load(x + i, i < size).to(tl.float32)
+    tl.store(out + i, value * tl.sigmoid(value) * tl.load(y + i, i < size), i < size)
+
+
+@triton.jit
+def log_sum(x, out, columns, BLOCK: tl.constexpr):
+    """The logarithm of the sum of a row's exponentials, in one pass."""
+    start, line = tl.program_id(0) * columns, tl.arange(0, BLOCK)
+    most, total = -1e30, 0.0
+    for i in range(0, columns, BLOCK):
+        values = tl.load(x + start + i + line).to(tl.float32)
+        new = tl.maximum(most, tl.max(values, 0))
+        total = total * tl.exp(most - new) + tl.sum(tl.exp(values - new), 0)
+        most = new
+    tl.store(out + tl.program_id(0), most + tl.log(total))
+
+
+@triton.jit
 def layer_norm(x, weights, out, columns, BLOCK: tl.constexpr):
     """Three passes over a row."""
     start, line = tl.program_id(0) * columns, tl.arange(0, BLOCK)

@@ -28,9 +28,8 @@ def _encode(text: str | bytes, name: str) -> bytes:
     return text if isinstance(text, bytes) else text.encode(errors="replace")
 
 
-def list_parameters(ptx: str, entry: str) -> list[tuple[str, str, int]]:
-    """The name, the kind and the size of each."""
-    return _load(_encode(ptx, "ptx"), _encode(entry, "entry")).parameters
+def load(ptx: str | bytes, entry: str) -> simulator.Kernel:
+    return _load(_encode(ptx, "ptx"), _encode(entry, "entry"))
 
 
 def _unsigned(value: int, name: str, bits: int) -> int:
@@ -107,7 +106,7 @@ def launch(
     leave out, and `max_steps` limits the instructions that one warp executes.
     """
     checks = (bool(strict), _checks.waivers(waive))
-    kernel = _load(_encode(ptx, "ptx"), _encode(entry or "", "entry"))
+    kernel = load(ptx, entry or "")
     values, parameters = list(args), kernel.parameters
     if len(values) != len(parameters):
         raise ArgumentError(f"the entry takes {len(parameters)} arguments, not {len(values)}")

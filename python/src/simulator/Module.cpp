@@ -174,6 +174,15 @@ void launch(const Kernel &kernel, Dim3 grid, Dim3 block,
   check(std::move(error), "SimulationError");
 }
 
+/// A `clusterSize` of 0 means what the kernel requires.
+unsigned countResidentClusters(const Kernel &kernel, unsigned threads,
+                               unsigned clusterSize, uint64_t sharedBytes) {
+  LaunchOptions options{.block = {threads, 1, 1}, .sharedBytes = sharedBytes};
+  if (clusterSize)
+    options.cluster = Dim3{clusterSize, 1, 1};
+  return kernel.countResidentClusters(options);
+}
+
 /// Takes the arguments of `cuTensorMapEncodeTiled`, innermost axis first.
 py::bytes encodeTensorMap(uint64_t address, uint8_t element,
                           const std::vector<uint64_t> &extents,
@@ -214,6 +223,7 @@ PYBIND11_MODULE(simulator, module) {
   py::class_<Kernel>(module, "Kernel")
       .def(py::init(&load))
       .def_property_readonly("parameters", getParameters)
+      .def("count_resident_clusters", countResidentClusters)
       .def("launch", launch);
   module.def("encode_tensor_map", encodeTensorMap);
   module.def("capacities", [](const std::string &target) {

@@ -56,8 +56,9 @@ class CudaFile:
     ) -> int:
         """Calls a host function of the file. The kernels that it launches run in the simulator.
 
-        An array is passed as its address, an int as an integer, a float as a C `float`, and a
-        value of `ctypes` as itself. The result is the function's, if that is an `int`.
+        An array is passed as its address, a number as its parameter's type, and a value of
+        `ctypes` as itself. `main` gets them as its command line. The result is the function's, if
+        that is an `int`.
         """
         options = {"seed": seed, "strict": strict, "waive": waive, "max_steps": max_steps}
         return self._host.call(function, args, options)

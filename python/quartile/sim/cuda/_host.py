@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import numbers
+import os
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
@@ -15,12 +16,13 @@ from numpy.typing import NDArray
 
 from ..._native import simulator
 from ...errors import ArgumentError, SimulationError
-from .._launch import launch, list_parameters
+from .._launch import launch, load
 from .._memory import host_array
 from . import _nvcc
 
 _ALIGNMENT = 256
 _SWIZZLE_BYTES = (0, 32, 64, 128)
+_FLOATS: dict[str, Callable[[float], object]] = {"float": ctypes.c_float, "double": ctypes.c_double}
 
 _ADDRESS, _INT, _SIZE = ctypes.c_void_p, ctypes.c_int, ctypes.c_size_t
 _WIDE, _NARROW = ctypes.POINTER(ctypes.c_uint64), ctypes.POINTER(ctypes.c_uint32)
@@ -31,6 +33,7 @@ _CALLBACKS = {
     "encode": ctypes.CFUNCTYPE(
         None, _ADDRESS, _INT, _INT, _ADDRESS, _WIDE, _WIDE, _NARROW, _INT, _INT
     ),
+    "count_clusters": ctypes.CFUNCTYPE(_INT, ctypes.c_char_p, _INT, _INT, _SIZE),
 }
 
 
@@ -39,6 +42,12 @@ class _Simulator(ctypes.Structure):
         *_CALLBACKS.items(),
         *((name, _INT) for name in ("multiprocessors", "architecture", "shared_bytes")),
     )
+
+
+def _name_kernel(entry: bytes | None) -> str:
+    if entry is None:
+        raise ArgumentError("the host code names something that is not one of its kernels")
+    return entry.decode()
 
 
 class Host:
@@ -51,11 +60,10 @@ class Host:
         self._arrays: list[NDArray[Any]] = []
         self._options: dict[str, Any] = {}
         self._error: BaseException | None = None
+        self._program_name = os.fsencode(source.stem)
 
-        methods: list[Any] = [self._launch, self._allocate, self._release, self._encode]
         callbacks = [
-            kind(self._catching(method))
-            for kind, method in zip(_CALLBACKS.values(), methods, strict=True)
+            kind(self._catching(getattr(self, f"_{name}"))) for name, kind in _CALLBACKS.items()
         ]
         multiprocessors, shared_bytes = simulator.capacities(target)
         architecture = int(re.findall(r"\d+", target)[0])
@@ -63,10 +71,11 @@ class Host:
         self._library.quartileConnect(ctypes.byref(self._simulator))
 
     def call(self, name: str, arguments: Iterable[object], options: dict[str, Any]) -> int:
-        function = self._library[_nvcc.find(name, self._functions, "host function")]
+        symbol = _nvcc.find(name, self._functions, "host function")
+        function = self._library[symbol]
         try:
             self._options = options
-            values = [self._convert(each, f"argument {i}") for i, each in enumerate(arguments)]
+            values = self._convert_all(symbol, list(arguments))
             result: int = function(*values)
             if self._error is not None:
                 raise self._error
@@ -74,13 +83,30 @@ class Host:
         finally:
             self._arrays, self._error = [], None
 
-    def _convert(self, value: object, name: str) -> object:
+    def _convert_all(self, symbol: str, arguments: list[object]) -> list[object]:
+        if symbol == "main":
+            words = [self._program_name, *(os.fsencode(str(each)) for each in arguments)]
+            return [len(words), (ctypes.c_char_p * (len(words) + 1))(*words)]
+        if (types := _nvcc.list_parameter_types(symbol)) is None:
+            types = [""] * len(arguments)
+        if len(types) != len(arguments):
+            name = self._functions[symbol]
+            raise ArgumentError(f"{name} takes {len(types)} arguments, not {len(arguments)}")
+        pairs = enumerate(zip(arguments, types, strict=True))
+        return [self._convert(value, kind, f"argument {i}") for i, (value, kind) in pairs]
+
+    def _convert(self, value: object, kind: str, name: str) -> object:
+        """`kind` is the parameter's type in C++, or empty if that is not known."""
         if value is None or isinstance(value, ctypes._SimpleCData | ctypes.Structure):
             return value
+        if isinstance(value, numbers.Real) and kind in _FLOATS:
+            return _FLOATS[kind](float(value))
         if isinstance(value, numbers.Integral):
             return ctypes.c_int64(int(value))
-        if isinstance(value, numbers.Real):
+        if isinstance(value, numbers.Real) and not kind:
             return ctypes.c_float(float(value))
+        if isinstance(value, numbers.Real) or kind in _FLOATS:
+            raise ArgumentError(f"{name} has the type {kind}, but is given {type(value).__name__}")
         self._arrays.append(host_array(value, name))
         return _ADDRESS(self._arrays[-1].ctypes.data)
 
@@ -92,19 +118,17 @@ class Host:
                 return method(*arguments)
             except BaseException as error:
                 self._error = self._error or error
-                return None
+                return 0
 
         return callback
 
     def _launch(self, entry: bytes | None, sizes: Any, shared_bytes: int, addresses: Any) -> None:
         if self._error is not None:
             return
-        if entry is None:
-            raise ArgumentError("the host code launches something that is not one of its kernels")
-        name = entry.decode()
+        name = _name_kernel(entry)
         values = [
             ctypes.string_at(addresses[index], size)
-            for index, (_, _, size) in enumerate(list_parameters(self._ptx, name))
+            for index, (_, _, size) in enumerate(load(self._ptx, name).parameters)
         ]
         launch(
             self._ptx,
@@ -117,6 +141,9 @@ class Host:
             buffers=[*self._arrays, *self._allocations.values()],
             **self._options,
         )
+
+    def _count_clusters(self, entry: bytes | None, *sizes: int) -> int:
+        return load(self._ptx, _name_kernel(entry)).count_resident_clusters(*sizes)
 
     def _allocate(self, size: int) -> int:
         storage = np.zeros(size + _ALIGNMENT, np.uint8)

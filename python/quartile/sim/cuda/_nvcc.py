@@ -86,13 +86,39 @@ def demangle(symbols: Sequence[str]) -> dict[str, str]:
     return dict(zip(symbols, plain, strict=True))
 
 
+def list_parameter_types(symbol: str) -> list[str] | None:
+    """None if the symbol does not tell them all, as with `extern "C"`."""
+    if not symbol.startswith("_Z"):
+        return None
+    signature = _run(["c++filt", symbol], "cannot run c++filt").strip()
+    depth, types = 0, [""]
+    for letter in reversed(signature):
+        depth += (letter in ")>") - (letter in "(<")
+        if depth == 0:
+            break
+        if depth == 1 and letter == ",":
+            types.insert(0, "")
+        else:
+            types[0] = letter + types[0]
+    types[-1] = types[-1][:-1]
+    return None if "..." in types[-1] else [each.strip() for each in types if each]
+
+
 def find(name: str, names: dict[str, str], kind: str) -> str:
-    """The symbol that `name` means. Template arguments can be left out if that is unambiguous."""
+    """The symbol that `name` means. Namespaces and template arguments can be left out."""
     wanted = str(name).replace(" ", "")
     matches = [
         symbol
         for symbol, known in names.items()
         if wanted in (symbol, known.replace(" ", ""), known.partition("<")[0])
+    ]
+    matches = matches or [
+        symbol
+        for symbol, known in names.items()
+        if any(
+            each.endswith(f"::{wanted}")
+            for each in (known.replace(" ", ""), known.partition("<")[0])
+        )
     ]
     if len(matches) == 1:
         return matches[0]

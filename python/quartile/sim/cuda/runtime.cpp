@@ -12,6 +12,7 @@
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 
+#include <cmath>
 #include <cstring>
 #include <map>
 #include <vector>
@@ -27,6 +28,8 @@ struct Simulator {
   void (*encode)(void *map, int type, unsigned rank, void *address,
                  const cuuint64_t *extents, const cuuint64_t *strides,
                  const cuuint32_t *box, int swizzle, int isPlain);
+  int (*countClusters)(const char *entry, unsigned threads,
+                       unsigned clusterSize, size_t sharedBytes);
   int multiprocessors;
   int architecture;
   int sharedBytes;
@@ -51,6 +54,17 @@ cudaError_t launch(const void *stub, dim3 grid, dim3 block, dim3 cluster,
   simulator.launch(getEntries()[stub], sizes, sharedBytes, arguments);
   return cudaSuccess;
 }
+
+dim3 findCluster(const cudaLaunchConfig_t &config) {
+  for (unsigned i = 0; i < config.numAttrs; ++i) {
+    const auto &extents = config.attrs[i].val.clusterDim;
+    if (config.attrs[i].id == cudaLaunchAttributeClusterDimension)
+      return {extents.x, extents.y, extents.z};
+  }
+  return {0, 0, 0};
+}
+
+unsigned getVolume(dim3 extents) { return extents.x * extents.y * extents.z; }
 
 template <typename T, typename Value>
 cudaError_t give(T *result, Value value) {
@@ -109,18 +123,35 @@ cudaError_t cudaLaunchKernel(const void *stub, dim3 grid, dim3 block,
 }
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config,
                                 const void *stub, void **arguments) {
-  dim3 cluster(0, 0, 0);
-  for (unsigned i = 0; i < config->numAttrs; ++i) {
-    const cudaLaunchAttribute &attribute = config->attrs[i];
-    if (attribute.id == cudaLaunchAttributeClusterDimension)
-      cluster = {attribute.val.clusterDim.x, attribute.val.clusterDim.y,
-                 attribute.val.clusterDim.z};
-  }
-  return launch(stub, config->gridDim, config->blockDim, cluster,
+  return launch(stub, config->gridDim, config->blockDim, findCluster(*config),
                 config->dynamicSmemBytes, arguments);
 }
 cudaError_t cudaFuncSetAttribute(const void *, cudaFuncAttribute, int) {
   return cudaSuccess;
+}
+
+cudaError_t cudaFuncSetCacheConfig(const void *, cudaFuncCache) {
+  return cudaSuccess;
+}
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+    int *count, const void *stub, int threads, size_t sharedBytes, unsigned) {
+  return give(count, simulator.countClusters(getEntries()[stub], threads, 1,
+                                             sharedBytes) /
+                         simulator.multiprocessors);
+}
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *count,
+                                                          const void *stub,
+                                                          int threads,
+                                                          size_t sharedBytes) {
+  return cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+      count, stub, threads, sharedBytes, 0);
+}
+cudaError_t cudaOccupancyMaxActiveClusters(int *count, const void *stub,
+                                           const cudaLaunchConfig_t *config) {
+  return give(count, simulator.countClusters(getEntries()[stub],
+                                             getVolume(config->blockDim),
+                                             getVolume(findCluster(*config)),
+                                             config->dynamicSmemBytes));
 }
 
 // Memory
@@ -135,11 +166,20 @@ cudaError_t cudaMallocManaged(void **address, size_t bytes, unsigned) {
 cudaError_t cudaMallocHost(void **address, size_t bytes) {
   return cudaMalloc(address, bytes);
 }
+cudaError_t cudaHostAlloc(void **address, size_t bytes, unsigned) {
+  return cudaMalloc(address, bytes);
+}
+cudaError_t cudaMallocAsync(void **address, size_t bytes, cudaStream_t) {
+  return cudaMalloc(address, bytes);
+}
 cudaError_t cudaFree(void *address) {
   simulator.release(address);
   return cudaSuccess;
 }
 cudaError_t cudaFreeHost(void *address) { return cudaFree(address); }
+cudaError_t cudaFreeAsync(void *address, cudaStream_t) {
+  return cudaFree(address);
+}
 cudaError_t cudaMemcpy(void *to, const void *from, size_t bytes,
                        cudaMemcpyKind) {
   std::memmove(to, from, bytes);
@@ -190,7 +230,7 @@ cudaError_t cudaGetDriverEntryPoint(const char *name, void **function,
 }
 #endif
 
-// The device, streams and errors
+// The device, streams, events and errors
 
 cudaError_t cudaGetDevice(int *device) { return give(device, 0); }
 cudaError_t cudaSetDevice(int) { return cudaSuccess; }
@@ -205,6 +245,10 @@ cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attribute, int) {
     return give(value, simulator.architecture % 10);
   case cudaDevAttrMaxSharedMemoryPerBlockOptin:
     return give(value, simulator.sharedBytes);
+  case cudaDevAttrMaxThreadsPerBlock:
+    return give(value, 1024);
+  case cudaDevAttrWarpSize:
+    return give(value, 32);
   default:
     return cudaErrorInvalidValue;
   }
@@ -222,9 +266,29 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int) {
 cudaError_t cudaStreamCreate(cudaStream_t *stream) {
   return give(stream, nullptr);
 }
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned) {
+  return give(stream, nullptr);
+}
+cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t, unsigned) {
+  return cudaSuccess;
+}
 cudaError_t cudaStreamDestroy(cudaStream_t) { return cudaSuccess; }
 cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
 cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
+cudaError_t cudaDeviceReset() { return cudaSuccess; }
+cudaError_t cudaEventCreate(cudaEvent_t *event) { return give(event, nullptr); }
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned) {
+  return give(event, nullptr);
+}
+cudaError_t cudaEventDestroy(cudaEvent_t) { return cudaSuccess; }
+cudaError_t cudaEventRecord(cudaEvent_t, cudaStream_t) { return cudaSuccess; }
+cudaError_t cudaEventSynchronize(cudaEvent_t) { return cudaSuccess; }
+/// Nothing has been measured, and the host code would print a number as if it
+/// had.
+cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t,
+                                 cudaEvent_t) {
+  return give(milliseconds, NAN);
+}
 cudaError_t cudaGetLastError() { return cudaSuccess; }
 cudaError_t cudaPeekAtLastError() { return cudaSuccess; }
 const char *cudaGetErrorString(cudaError_t error) {

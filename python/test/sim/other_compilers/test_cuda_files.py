@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import quartile as qt
+from quartile.sim._gpus import GPUS
 
 pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 
@@ -39,6 +40,21 @@ int scale_twice(float *x, int count, float factor) {
   int sms;
   cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0);
   return sms;
+}
+
+namespace app {
+int combine(double x, float y, std::pair<int, int> *, int z) { return x * y + z; }
+}
+
+int main(int count, char **words) {
+  int residents;
+  cudaOccupancyMaxActiveBlocksPerMultiprocessor(&residents, ranks, 256, atoi(words[count - 1]));
+  cudaEvent_t event;
+  cudaEventCreate(&event);
+  cudaEventRecord(event);
+  float milliseconds = 0;
+  cudaEventElapsedTime(&milliseconds, event, event);
+  return isnan(milliseconds) ? residents : -1;
 }
 
 extern "C" void in_pairs(int *out, int count) {
@@ -75,6 +91,18 @@ def test_clusters_and_errors_in_host_code(file):
     assert list(out) == [0, 1, 0, 1]
 
 
+def test_arguments_take_the_types_of_their_parameters(file):
+    assert file.call("combine", 2.5, 4, None, 1) == 11
+    with pytest.raises(qt.LaunchError, match="app::combine takes 4 arguments, not 1"):
+        file.call("combine", 2.5)
+    with pytest.raises(qt.LaunchError, match="argument 3 has the type int, but is given float"):
+        file.call("combine", 2.5, 4, None, 1.0)
+
+
+def test_main_gets_a_command_line_and_can_ask_for_its_occupancy(file):
+    assert [file.call("main", shared_bytes) for shared_bytes in (0, 70_000)] == [8, 3]
+
+
 def test_a_kernel_by_its_name(file):
     assert sorted(file.kernels) == ["racy", "ranks", "scale<1>", "scale<2>"]
     with pytest.raises(qt.SimulationError, match=r"(?s)kernels.cu:1[34].*shared-race"):
@@ -105,4 +133,4 @@ def test_a_ring_by_tma_hides_latency_with_its_depth():
     two, four, seven = (each.prediction for each in launches)
     assert two.cycles == pytest.approx(2 * four.cycles, rel=0.05)
     assert "the MMA role waits" in two.limit and "the ring of 2" in two.limit
-    assert seven.cycles == pytest.approx(96 * 4 * 64, rel=0.1)
+    assert seven.cycles == pytest.approx(GPUS["B200"].map_fetch_latency + 96 * 4 * 64, rel=0.1)

@@ -9,8 +9,10 @@ quartile_library(QuartileSimulator
   Clock/Occupancy.cpp
   Clock/Operation.cpp
   Clock/Peepholes.cpp
+  Clock/Pressure.cpp
   Clock/Replay.cpp
   Clock/Schedule.cpp
+  Clock/Spills.cpp
   Clock/Timeline.cpp
   Clock/Waves.cpp
   Decode/Decoder.cpp

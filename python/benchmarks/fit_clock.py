@@ -2,7 +2,8 @@
 
     python python/benchmarks/fit_clock.py [timings.jsonl] [--rounds N]
 
-It needs no GPU, and takes half a minute for each round. It sees only the fitted kernels.
+It needs no GPU, and takes a minute or two for each round. It sees only the fitted kernels. An error
+counts twice: as it is, and against the mean of its problem's, since that is what spoils a ranking.
 """
 
 import argparse
@@ -36,10 +37,14 @@ def main() -> None:
     card = _gpus.GPUS[kernels[0].gpu]
     start = np.array([getattr(card, name) for name in names])
 
+    problems = np.unique([each.problem.title for each in kernels], return_inverse=True)[1]
+
     def errors(logarithms: np.ndarray) -> np.ndarray:
         values = dict(zip(names, start * np.exp(logarithms), strict=True))
         with mock.patch.dict(_gpus.GPUS, {card.name: dataclasses.replace(card, **values)}):
-            return np.log([each.predict(knows_rate=True) / each.measured for each in kernels])
+            own = np.log([each.predict(knows_rate=True) / each.measured for each in kernels])
+        means = np.bincount(problems, own) / np.bincount(problems)
+        return np.concatenate([own, own - means[problems]])
 
     def loss(residuals: np.ndarray) -> float:
         return np.hypot(residuals, OUTLIER).mean()
@@ -60,7 +65,7 @@ def main() -> None:
         trials = [(moves + share * change) for share in (0.4, 1, 1.6)]
         outcomes = [(moves, residuals), *((trial, errors(trial)) for trial in trials)]
         moves, residuals = min(outcomes, key=lambda outcome: loss(outcome[1]))
-        print(f"The median error is {np.median(abs(residuals)):.1%}.", flush=True)
+        print(f"The median error is {np.median(abs(residuals[: len(kernels)])):.1%}.", flush=True)
     for name, value in zip(names, start * np.exp(moves), strict=True):
         print(f"    {name}={value:.3g},  # FIT")
 

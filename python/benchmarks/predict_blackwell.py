@@ -23,7 +23,9 @@ from problems.candidates import Setting, label, relative_error
 
 TARGETS = {"B200": "sm_100a", "B300": "sm_103a"}
 SIDE, TOKENS = 8192, 16
-CUTLASS_COLUMNS, CUTLASS_CLUSTERS = (256, 192), ((2, 1), (2, 2), (4, 2), (4, 4))
+CUTLASS_TILES = {"B200": ((256, 64), (256, 0), (192, 64)), "B300": ((256, 0),)}
+"""The columns of a tile, and those of a TMA store, or 0 for stores by threads."""
+CUTLASS_CLUSTERS = ((2, 1), (2, 2), (4, 2), (4, 4))
 EMPTY_KERNEL_BETWEEN_EVENTS = 5.9
 """In microseconds, from QuickRunCUDA's notes on a B300. The records were timed in that way."""
 
@@ -95,11 +97,13 @@ def cutlass(bench: Bench) -> Iterator[list[str]]:
             sys.exit(f"CUTLASS has failed with status {status}.")
 
     yield [f"NVFP4 {SIDE}^3 by CUTLASS", "Predicted us", "Predicted TFLOP/s", "Limit"]
-    for columns in CUTLASS_COLUMNS:
-        file = qt.sim.load_cuda(source, bench.setting.target, flags=[*flags, f"-DTILE_N={columns}"])
+    for columns, stored in CUTLASS_TILES[bench.options.gpu]:
+        sizes = [f"-DTILE_N={columns}", f"-DSTORE_N={stored}"]
+        file = qt.sim.load_cuda(source, bench.setting.target, flags=flags + sizes)
+        tile = f"256 x {columns}, stored by {'TMA' if stored else 'threads'}"
         for cluster in CUTLASS_CLUSTERS:
             cells = bench.run_square(functools.partial(multiply, file, cluster))
-            yield [f"256 x {columns}, clusters of {label(*cluster)}", *cells]
+            yield [f"{tile}, clusters of {label(*cluster)}", *cells]
 
 
 def layer(bench: Bench) -> Iterator[list[str]]:

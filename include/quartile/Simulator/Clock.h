@@ -43,6 +43,7 @@ struct Recording;
   X(mmaSharedWeight, "mma_shared_weight")                                      \
   X(sharedLatency, "shared_latency")                                           \
   X(remoteLatency, "remote_latency")                                           \
+  X(remoteBytesPerCycle, "remote_bytes_per_cycle")                             \
   X(barrierLatency, "barrier_latency")                                         \
   X(wakeLatency, "wake_latency")                                               \
   X(pollLatency, "poll_latency")                                               \
@@ -75,6 +76,14 @@ struct Gpu {
 #undef QUARTILE_DECLARE
 };
 
+/// Of a thread, as ptxas reports them. Each instruction counts once.
+struct Spills {
+  /// What they take of the stack. At most `storedBytes`.
+  unsigned frameBytes = 0;
+  unsigned storedBytes = 0;
+  unsigned loadedBytes = 0;
+};
+
 struct Conditions {
   /// Whether the arrays start in L2, if they fit there.
   bool isWarm = false;
@@ -82,6 +91,7 @@ struct Conditions {
   std::optional<unsigned> registers;
   /// Whether ptxas makes each wgmma wait for the one before.
   bool serializesWgmma = false;
+  Spills spills;
 };
 
 /// Where some of a warp's time goes.
@@ -136,6 +146,9 @@ struct Prediction {
 };
 
 const std::string &getPtx(const Recording &recording);
+
+/// Whether the kernel needs so many registers that ptxas may spill.
+bool maySpill(const Recording &recording);
 
 Prediction predict(const Recording &recording, const Gpu &gpu,
                    const Conditions &conditions = {});

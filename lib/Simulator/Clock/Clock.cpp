@@ -5,6 +5,7 @@
 #include "Clock/Occupancy.h"
 #include "Clock/Peepholes.h"
 #include "Clock/Replay.h"
+#include "Clock/Spills.h"
 
 namespace quartile::sim {
 
@@ -38,6 +39,10 @@ const std::string &getPtx(const Recording &recording) {
   return recording.program->text;
 }
 
+bool maySpill(const Recording &recording) {
+  return isShortOfRegisters(*recording.program, recording.warpsPerCta);
+}
+
 Prediction predict(const Recording &recording, const Gpu &gpu,
                    const Conditions &conditions) {
   const Program &program = *recording.program;
@@ -46,6 +51,7 @@ Prediction predict(const Recording &recording, const Gpu &gpu,
   for (Operation &operation : operations)
     operation.isSerialized =
         conditions.serializesWgmma && operation.queue == Queue::Wgmma;
+  placeSpills(flow, operations, conditions.spills);
   Schedule schedule(flow, std::move(operations));
 
   Prediction prediction;
@@ -62,8 +68,11 @@ Prediction predict(const Recording &recording, const Gpu &gpu,
   uint64_t places = uint64_t(groups) * residents;
 
   Timeline timeline(program);
-  MemorySystem memory(recording, gpu, conditions.isWarm,
-                      std::min(plan.clusters, places), timeline);
+  MemorySystem memory(
+      recording, gpu, conditions,
+      {.onGpu = std::min(plan.clusters, places),
+       .onSm = std::min<uint64_t>(residents, plan.tasks.size())},
+      timeline);
   ReplayTimes times =
       replay(recording, plan.tasks, residents, schedule, gpu, memory, timeline);
 

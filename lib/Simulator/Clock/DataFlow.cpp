@@ -39,6 +39,18 @@ std::optional<unsigned> DataFlow::getOnlyWriter(Reg reg) const {
   return all.front();
 }
 
+std::vector<DataFlow::Loop> DataFlow::findLoops() const {
+  std::vector<Loop> loops;
+  for (const Instruction &instruction : program.instructions)
+    for (unsigned label : instruction.targets)
+      if (unsigned head = program.instructions[program.labels[label]].order;
+          head <= instruction.order)
+        loops.push_back({head, instruction.order});
+  std::ranges::sort(loops, std::greater(),
+                    [](Loop loop) { return loop.last - loop.first; });
+  return loops;
+}
+
 void DataFlow::spread(llvm::BitVector &slots,
                       llvm::function_ref<bool(unsigned)> passes) const {
   auto worklist = llvm::to_vector(slots.set_bits());

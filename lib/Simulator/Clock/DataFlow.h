@@ -24,6 +24,18 @@ public:
   void spread(llvm::BitVector &slots,
               llvm::function_ref<bool(unsigned pc)> passes) const;
 
+  /// A range of `Instruction::order`, with both ends.
+  struct Loop {
+    bool contains(unsigned order) const {
+      return first <= order && order <= last;
+    }
+
+    unsigned first;
+    unsigned last;
+  };
+  /// The longest first.
+  std::vector<Loop> findLoops() const;
+
   const Program &program;
   /// The instructions, by slot.
   std::vector<llvm::SmallVector<unsigned, 1>> writers;

@@ -3,18 +3,26 @@
 #include "Clock/MemorySystem.h"
 
 #include "Machine/Grid.h"
-
-#include <cmath>
+#include "Machine/Meter.h"
 
 namespace quartile::sim {
 
 /// DRAM's latency follows its load over about this many cycles.
 static constexpr double loadMemory = 2000;
+/// L1 has this much beside the most shared memory, and all that is not used.
+static constexpr double leastL1Bytes = 29 * 1024;
 
 MemorySystem::MemorySystem(const Recording &recording, const Gpu &gpu,
-                           bool isWarm, double clustersAtOnce,
+                           const Conditions &conditions, Neighbours neighbours,
                            Timeline &timeline)
     : gpu(gpu), timeline(timeline) {
+  double onChip =
+      recording.program->target.capacities.sharedBytes + leastL1Bytes;
+  ownL1Bytes = (onChip / neighbours.onSm) - recording.sharedBytes;
+  ownL2Bytes = gpu.l2Bytes / neighbours.onGpu / recording.clusterSize;
+  ofSpills = findLosses(double(conditions.spills.frameBytes) * warpSize *
+                        recording.warpsPerCta);
+
   // The clusters that did not run are taken to touch other data, while the
   // array lasts.
   double scale = static_cast<double>(getVolume(recording.clusterCounts)) /
@@ -36,12 +44,23 @@ MemorySystem::MemorySystem(const Recording &recording, const Gpu &gpu,
     };
     double distinct = getShare(array.reads);
     shares.readFromL2 = distinct + ((1 - distinct) * gpu.l2MergedCost);
-    if (isWarm && footprint <= gpu.l2Bytes)
+    if (double bytes = getDistinct(array, array.reads);
+        bytes <= ownL1Bytes * neighbours.onSm / 2 && distinct < 1)
+      shares.missingFromL1 = bytes * recording.clusterSize;
+    if (conditions.isWarm && footprint <= gpu.l2Bytes)
       continue;
     shares.readFromDram = distinct;
     shares.writtenToDram = getShare(array.writes);
-    shares.coldness = std::min(1.0, shares.readFromDram * clustersAtOnce);
+    shares.coldness = std::min(1.0, shares.readFromDram * neighbours.onGpu);
   }
+}
+
+/// About what a cache that evicts at random loses of a cycle that is too long.
+MemorySystem::Losses MemorySystem::findLosses(double distance) const {
+  auto lose = [&](double room) {
+    return distance > room ? 1 - std::pow(room / distance, 2) : 0;
+  };
+  return {lose(ownL1Bytes), lose(std::max(ownL1Bytes, ownL2Bytes))};
 }
 
 double MemorySystem::occupy(Server &server, Unit unit, double now,
@@ -64,17 +83,50 @@ double MemorySystem::occupyDram(double now, double bytes) {
 MemorySystem::Answer MemorySystem::read(double now, const Event &event,
                                         double crowd) {
   const Shares &shares = arrays[event.place];
-  double bytes = event.amount * crowd;
+  Losses lost = findLosses(double(event.reuseDistance) * sectorBytes);
+  double bytes = event.amount + (event.reusedBytes * lost.l1);
+  if (bytes == 0)
+    return {now, 0};
+  double missed = event.amount + (event.reusedBytes * lost.l2);
   double served =
       std::max(occupy(l2, Unit::L2, now,
-                      bytes * shares.readFromL2 / gpu.l2BytesPerCycle),
-               occupyDram(now, bytes * shares.readFromDram));
-  if (event.isPrefetched)
-    return {served, gpu.l2Latency};
+                      bytes * crowd * shares.readFromL2 / gpu.l2BytesPerCycle),
+               occupyDram(now, missed * crowd * shares.readFromDram));
+
   double missSeconds =
       gpu.dramSeconds + (load * gpu.dramLoadedSeconds) +
       (gpu.dramSpreadSeconds * std::log2(std::max(event.passes, 1U)));
-  return {served, gpu.l2Latency + (shares.coldness * missSeconds * gpu.hertz)};
+  double leavesL1 = event.amount ? 1 : lost.l1;
+  double leavesL2 = event.amount && !event.isPrefetched ? 1 : lost.l2;
+  return {served,
+          (leavesL1 * gpu.l2Latency) +
+              (leavesL2 * shares.coldness * missSeconds * gpu.hertz),
+          bytes};
+}
+
+MemorySystem::Answer MemorySystem::spill(double now, Spilled spilled,
+                                         double crowd) {
+  double stored = spilled.stored * warpSize;
+  double loaded = spilled.loaded * warpSize;
+  double bytes = loaded * ofSpills.l1;
+  double missed = (loaded + stored) * ofSpills.l2;
+  return {std::max(occupy(l2, Unit::L2, now,
+                          (stored + bytes) * crowd / gpu.l2BytesPerCycle),
+                   occupyDram(now, missed * crowd)),
+          0, bytes};
+}
+
+std::optional<double> MemorySystem::findInL1(const Event &event) const {
+  const Shares &shares = arrays[event.place];
+  if (shares.missingFromL1 > 0)
+    return std::nullopt;
+  return shares.arrivalInL1;
+}
+
+void MemorySystem::noteInL1(const Event &event, double arrival) {
+  Shares &shares = arrays[event.place];
+  shares.missingFromL1 -= event.amount;
+  shares.arrivalInL1 = std::max(shares.arrivalInL1, arrival);
 }
 
 double MemorySystem::write(double now, const Event &event, double crowd) {

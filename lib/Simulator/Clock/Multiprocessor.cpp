@@ -82,6 +82,11 @@ double Multiprocessor::receive(double now, double bytes) {
   return occupy(readPort, Unit::Port, now, bytes / gpu.readBytesPerCycle);
 }
 
+double Multiprocessor::reachPeer(double now, double bytes) {
+  peerPort.reserve(now, bytes / gpu.remoteBytesPerCycle);
+  return peerPort.freeAt;
+}
+
 double Multiprocessor::send(double now, double bytes) {
   return occupy(writePort, Unit::Port, now, bytes / gpu.writeBytesPerCycle);
 }

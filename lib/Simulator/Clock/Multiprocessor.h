@@ -32,6 +32,8 @@ public:
   double getTmaEnd() const { return tma.freeAt; }
   double receive(double now, double bytes);
   double send(double now, double bytes);
+  /// Threads move bytes to or from another CTA's shared memory.
+  double reachPeer(double now, double bytes);
 
 private:
   struct Quarter {
@@ -52,6 +54,7 @@ private:
   Server tma;
   Server readPort;
   Server writePort;
+  Server peerPort;
   Server fetcher;
   llvm::SmallDenseMap<uint32_t, double, 8> mapTimes;
   /// When each step reached the instruction cache.

@@ -14,6 +14,9 @@ unsigned estimateRegisters(const DataFlow &flow,
                            llvm::ArrayRef<Operation> operations,
                            unsigned warpsPerCta);
 
+/// Whether ptxas may have to spill.
+bool isShortOfRegisters(const Program &program, unsigned warpsPerCta);
+
 /// What one CTA takes of an SM.
 struct Footprint {
   unsigned warps = 1;

@@ -35,6 +35,12 @@ struct Usage : std::array<float, 6> {
   }
 };
 
+/// The bytes that a thread moves between its registers and its stack.
+struct Spilled {
+  float stored = 0;
+  float loaded = 0;
+};
+
 /// The queues of asynchronous operations that a warp can wait for.
 enum class Queue : uint8_t { Copies, BulkStores, Wgmma, TensorMemory };
 constexpr unsigned queueCount = 4;
@@ -103,6 +109,7 @@ struct Operation {
   }
 
   Usage usage = {};
+  Spilled spilled;
   /// Until its result can be used. With an effect, the warp's own delay.
   float latency = 0;
   /// For which `tcgen05.ld` or `tcgen05.st` holds its quarter's port.

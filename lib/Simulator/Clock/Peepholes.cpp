@@ -65,19 +65,9 @@ void Selector::dropUnused() {
 
 /// Constants cost nothing, and what a loop does not change is done before it.
 void Selector::hoistInvariants() {
-  // Loops as ranges of `Instruction::order`, the innermost last.
-  using Range = std::pair<unsigned, unsigned>;
-  std::vector<Range> loops;
-  for (const Instruction &instruction : code)
-    for (unsigned label : instruction.targets)
-      if (unsigned head = code[flow.program.labels[label]].order;
-          head <= instruction.order)
-        loops.emplace_back(head, instruction.order);
-  std::ranges::sort(loops, {},
-                    [](Range loop) { return ~(loop.second - loop.first); });
-  std::vector<std::optional<Range>> innermost(code.size());
-  for (Range loop : loops)
-    std::fill(&innermost[loop.first], &innermost[loop.second] + 1, loop);
+  std::vector<std::optional<DataFlow::Loop>> innermost(code.size());
+  for (DataFlow::Loop loop : flow.findLoops())
+    std::fill(&innermost[loop.first], &innermost[loop.last] + 1, loop);
 
   llvm::BitVector isConstant(code.size());
   llvm::BitVector isHoisted(code.size());
@@ -89,10 +79,9 @@ void Selector::hoistInvariants() {
       std::optional<unsigned> writer = flow.getOnlyWriter(reg);
       return writer && isConstant[*writer];
     });
-    std::optional<Range> loop = innermost[instruction.order];
+    std::optional<DataFlow::Loop> loop = innermost[instruction.order];
     auto isOutside = [&](unsigned writer) {
-      return isHoisted[writer] || code[writer].order < loop->first ||
-             code[writer].order > loop->second;
+      return isHoisted[writer] || !loop->contains(code[writer].order);
     };
     isHoisted[pc] = loop && llvm::all_of(instruction.reads, [&](Reg reg) {
                       return llvm::all_of(flow.writers[reg.slot], isOutside);

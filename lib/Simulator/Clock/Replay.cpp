@@ -116,6 +116,7 @@ private:
   void delay(RunningWarp &warp, unsigned pc, double cycles);
   bool passGates(RunningWarp &warp);
   void runStep(RunningWarp &warp);
+  void spill(RunningWarp &warp, const Step &step);
   void finishEffect(RunningWarp &warp);
   void enterBlock(RunningWarp &warp);
   void leaveBlock(RunningWarp &warp);
@@ -277,11 +278,23 @@ void Replay::runStep(RunningWarp &warp) {
     return stall(warp, step.pc, operands);
 
   stall(warp, step.pc, {sms[warp.rank].run(warp.time, step, warp.quarter)});
+  if (step.spilled.stored + step.spilled.loaded > 0)
+    spill(warp, step);
   warp.steps = warp.steps.drop_front();
   if (getOperation(step.pc).effect != Effect::None)
     warp.acting = &step;
   warp.outcome = {};
   warp.source.reset();
+}
+
+void Replay::spill(RunningWarp &warp, const Step &step) {
+  Multiprocessor &sm = sms[warp.rank];
+  MemorySystem::Answer answer =
+      memory.spill(warp.time, step.spilled, getTask(warp).crowd);
+  double served =
+      std::max({answer.served, sm.receive(warp.time, answer.bytes),
+                sm.send(warp.time, step.spilled.stored * warpSize)});
+  stall(warp, step.pc, {served - writeQueueCycles, {State::Spills, step.pc}});
 }
 
 /// What an instruction does once its events are over, or if it has none.
@@ -428,12 +441,20 @@ void Replay::accessByThreads(RunningWarp &warp, const Event &event) {
   warp.outcome.include({served + gpu.sharedLatency, queueing});
   stall(warp, event.pc, {served - accessQueueCycles, queueing});
 
-  if (event.kind == Event::Kind::Read) {
+  if (event.kind == Event::Kind::Shared && event.amount) {
+    served = sm.reachPeer(now, event.amount);
+    warp.outcome.include({served + gpu.remoteLatency, queueing});
+    stall(warp, event.pc, {served - writeQueueCycles, queueing});
+  } else if (event.kind == Event::Kind::Read) {
     Cause cause{isCopy ? State::Copy : State::GlobalLoad, event.pc};
-    if (event.amount) {
-      MemorySystem::Answer answer = memory.read(now, event, crowd);
-      served = std::max({served, answer.served, sm.receive(now, event.amount)});
+    if (std::optional<double> arrival = memory.findInL1(event)) {
+      warp.lastRead.include({*arrival, cause});
+    } else if (MemorySystem::Answer answer = memory.read(now, event, crowd);
+               answer.bytes > 0) {
+      served = std::max({served, answer.served, sm.receive(now, answer.bytes)});
       warp.lastRead.include({served + answer.latency, cause});
+      if (!isCopy)
+        memory.noteInL1(event, warp.lastRead.time);
     }
     // L1 answers in order, so a hit waits for the misses before it.
     warp.outcome.include({warp.lastRead.time, cause});

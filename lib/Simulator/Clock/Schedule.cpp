@@ -215,6 +215,8 @@ void Schedule::BlockScheduler::emit(Node &node) {
   const Operation &operation = getOperation(node);
   for (auto [sum, cycles] : llvm::zip(step.usage, operation.usage))
     sum += cycles;
+  step.spilled.stored += operation.spilled.stored;
+  step.spilled.loaded += operation.spilled.loaded;
   float end = node.time + operation.usage[Unit::Issue];
   step.cycles += end - std::exchange(now, end);
   step.pc = node.pc;

@@ -22,6 +22,7 @@ struct Step {
   /// What must be ready before it starts.
   llvm::SmallVector<Token, 2> needs;
   Usage usage = {};
+  Spilled spilled;
   /// How long it takes a warp that has the SM to itself.
   float cycles = 0;
   /// The last instruction.

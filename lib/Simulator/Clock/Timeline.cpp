@@ -18,9 +18,9 @@ static constexpr double leastDrawnWait = 32;
 static constexpr std::array<const char *, roleCount> roleNames = {
     "load", "MMA", "prepare", "epilogue", "compute", "idle"};
 static constexpr std::array stateNames = {
-    "running",       "a global load", "shared memory or L1",
-    "a copy",        "its stores",    "the tensor core",
-    "tensor memory", "other warps",   "a fence"};
+    "running",    "a global load",   "shared memory or L1", "a copy",
+    "its stores", "the tensor core", "tensor memory",       "other warps",
+    "a fence",    "its spills"};
 static constexpr std::array<const char *, unitCount> unitNames = {
     "instruction issue",
     "logic units",

@@ -27,6 +27,7 @@ enum class State : uint8_t {
   TensorMemory,
   OtherWarps,
   Fence,
+  Spills,
 };
 
 /// Why something is not ready yet.

@@ -53,6 +53,7 @@ void countAccess(Warp &warp, LaneMask lanes, const Address &address,
   Lanes<uint64_t> addresses;
   LaneMask global = 0;
   LaneMask shared = 0;
+  uint32_t remoteBytes = 0;
   for (unsigned lane : EachLane(lanes)) {
     uint64_t value = addresses[lane] = address.evaluate(warp, lane);
     Space space = address.space == Space::Generic ? classifyGeneric(value)
@@ -61,13 +62,16 @@ void countAccess(Warp &warp, LaneMask lanes, const Address &address,
       shared |= laneBit(lane);
     else if (isArray(warp, space, value))
       global |= laneBit(lane);
+    if (space == Space::SharedCluster &&
+        uint32_t(value) >> SharedMemory::rankShift != warp.cta.rank)
+      remoteBytes += size;
   }
   if (global)
     meter->countGlobal(addresses, global, isWrite);
   if (global && warp.recorder)
     warp.recorder->noteGlobal(warp.getSite(), addresses, global, isWrite);
   if (shared)
-    warp.record(Event::Kind::Shared, 0,
+    warp.record(Event::Kind::Shared, remoteBytes,
                 meter->countShared(addresses, shared, size, isWrite,
                                    warp.getSite().pc));
 }

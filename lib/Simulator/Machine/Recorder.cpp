@@ -10,13 +10,17 @@
 
 namespace quartile::sim {
 
-/// 64 KiB: L1 has from 28 to 256, which the SM's CTAs share.
-static constexpr unsigned cacheIndexBits = 9;
+/// 128 KiB in all.
+static constexpr unsigned cacheWays = 8;
+static constexpr unsigned cacheSets = 128;
+/// A sector that comes again within so many others pushes nothing out.
+static constexpr unsigned quickRepetition = 64;
 
 Recorder::Recorder(const Program &program, std::vector<ArrayUse> arrays,
                    unsigned ctas, unsigned warpsPerCta)
     : arrays(std::move(arrays)), program(program), warpsPerCta(warpsPerCta),
-      cache(ctas << cacheIndexBits), failures(ctas * warpsPerCta) {
+      cache(size_t(ctas) * cacheSets * cacheWays),
+      sectorsRead(ctas * warpsPerCta), failures(ctas * warpsPerCta) {
   trace.warps.resize(ctas * warpsPerCta);
 }
 
@@ -33,18 +37,47 @@ static uint64_t numberLine(uint16_t array, uint64_t offset) {
 }
 
 Recorder::CachedLine &Recorder::lookUp(Site site, uint64_t line) {
-  size_t firstOfCta = size_t(site.warp / warpsPerCta) << cacheIndexBits;
-  CachedLine &held = cache[firstOfCta + ((line * 0x9E3779B97F4A7C15) >>
-                                         (64 - cacheIndexBits))];
-  if (held.line != line)
-    held = {line};
-  return held;
+  size_t set = (size_t(site.warp / warpsPerCta) * cacheSets) +
+               ((line * 0x9E3779B97F4A7C15) >> 32) % cacheSets;
+  auto ways = llvm::MutableArrayRef(cache).slice(set * cacheWays, cacheWays);
+  // The latest comes first, and the last is given up.
+  CachedLine *held =
+      std::ranges::find(ways.begin(), ways.end() - 1, line, &CachedLine::line);
+  std::rotate(ways.begin(), held, held + 1);
+  if (ways.front().line != line)
+    ways.front() = {line};
+  return ways.front();
 }
 
 void Recorder::addTraffic(Site site, Event event, bool isWrite) {
   ArrayUse &array = arrays[event.place];
   (isWrite ? array.writes : array.reads).requested += event.amount;
   add(site, event);
+}
+
+/// Distances are counted within a warp, so that the order in which warps happen
+/// to run here is no matter. What another warp has read is taken to be near.
+void Recorder::read(Site site, CachedLine line, Event &event) {
+  CachedLine &held = lookUp(site, line.line);
+  uint32_t &count = sectorsRead[site.warp];
+  uint32_t distance = held.reader == site.warp ? count - held.lastRead : 0;
+  unsigned fresh = line.sectors & ~held.sectors;
+  if (unsigned reused = line.sectors & held.sectors) {
+    event.reusedBytes += std::popcount(reused) * sectorBytes;
+    event.reuseDistance =
+        std::clamp<uint32_t>(distance, event.reuseDistance, UINT16_MAX);
+  }
+  if (fresh || distance > quickRepetition) {
+    held.reader = site.warp;
+    held.lastRead = count += std::popcount(fresh ? fresh : line.sectors);
+  }
+
+  event.amount += std::popcount(fresh) * sectorBytes;
+  // L2 fetches sectors from DRAM in pairs.
+  unsigned partners =
+      (held.sectors & 0b0101) << 1 | (held.sectors & 0b1010) >> 1;
+  event.isPrefetched &= !(fresh & ~partners);
+  held.sectors |= fresh;
 }
 
 void Recorder::noteGlobal(Site site, const Lanes<uint64_t> &addresses,
@@ -61,21 +94,17 @@ void Recorder::noteGlobal(Site site, const Lanes<uint64_t> &addresses,
     entry.sectors |= 1 << (offset % lineBytes / sectorBytes);
   }
 
-  uint32_t sectors = 0;
-  for (CachedLine each : touched) {
-    if (!isWrite) {
-      CachedLine &held = lookUp(site, each.line);
-      each.sectors &= ~held.sectors;
-      held.sectors |= each.sectors;
-    }
-    sectors += std::popcount(each.sectors);
-  }
-  addTraffic(site,
-             {.kind = isWrite ? Event::Kind::Write : Event::Kind::Read,
+  Event event{.kind = isWrite ? Event::Kind::Write : Event::Kind::Read,
+              .isPrefetched = !isWrite,
               .place = array,
-              .passes = static_cast<uint32_t>(touched.size()),
-              .amount = sectors * sectorBytes},
-             isWrite);
+              .passes = static_cast<uint32_t>(touched.size())};
+  for (CachedLine each : touched) {
+    if (isWrite)
+      event.amount += std::popcount(each.sectors) * sectorBytes;
+    else
+      read(site, each, event);
+  }
+  addTraffic(site, event, isWrite);
 }
 
 void Recorder::noteBulk(Site site, BulkCopy copy, bool isWrite) {
@@ -140,10 +169,17 @@ void Recorder::noteAttempt(Site site, bool succeeds) {
 }
 
 ClusterTrace Recorder::finish() {
-  for (const std::vector<Event> &events : trace.warps)
-    for (const Event &event : events)
+  size_t readers = (sectorsRead.size() - llvm::count(sectorsRead, 0)) *
+                   warpsPerCta / sectorsRead.size();
+  for (std::vector<Event> &events : trace.warps) {
+    for (Event &event : events) {
       if (event.kind == Event::Kind::Block)
         trace.work += program.instructions[event.pc].blockLength;
+      // The CTA's other warps read about as much meanwhile.
+      event.reuseDistance =
+          std::min<size_t>(event.reuseDistance * readers, UINT16_MAX);
+    }
+  }
   return std::move(trace);
 }
 

@@ -76,6 +76,9 @@ private:
     uint64_t line = ~uint64_t(0);
     uint8_t sectors = 0;
     bool isInL2 = false;
+    /// The warp that last read it, and that warp's count of sectors then.
+    uint16_t reader = 0;
+    uint32_t lastRead = 0;
   };
   struct Failure {
     uint32_t pc;
@@ -90,6 +93,8 @@ private:
   /// The entry of a line in the cache of the site's CTA, emptied if it was
   /// another's.
   CachedLine &lookUp(Site site, uint64_t line);
+  /// Adds to `event` what is new of the line, and what is read again.
+  void read(Site site, CachedLine line, Event &event);
   void addTraffic(Site site, Event event, bool isWrite);
   uint32_t getGate(Phase phase);
 
@@ -97,8 +102,10 @@ private:
   unsigned warpsPerCta;
   ClusterTrace trace;
   llvm::DenseMap<std::pair<const void *, uint64_t>, uint32_t> gates;
-  /// What each CTA has read, as a direct-mapped cache would hold it.
+  /// What each CTA has read, as an L1 of its own would hold it.
   std::vector<CachedLine> cache;
+  /// How many sectors each warp has read, without quick repetitions.
+  std::vector<uint32_t> sectorsRead;
   std::vector<std::optional<Failure>> failures;
   /// The warp and the address of each use of a tensor map so far.
   llvm::DenseSet<std::pair<unsigned, uint64_t>> usedMaps;

@@ -24,9 +24,11 @@ struct Event {
   enum class Kind : uint8_t {
     /// The warp enters the basic block that starts at `pc`.
     Block,
-    /// Threads access shared memory in `passes` wavefronts.
+    /// Threads access shared memory in `passes` wavefronts. `amount` bytes of
+    /// it are in other CTAs.
     Shared,
-    /// Threads access `passes` lines of L1, and `amount` bytes go beyond it.
+    /// Threads access `passes` lines of L1, and `amount` bytes that the CTA has
+    /// not lately read.
     Read,
     Write,
     /// TMA moves `amount` bytes of global memory in `passes` requests, and
@@ -54,11 +56,13 @@ struct Event {
   static constexpr uint32_t noGate = ~0U;
 
   Kind kind = Kind::Block;
-  /// A bulk read of the rest of some lines, which an earlier one has brought to
-  /// L2.
+  /// A read of the rest of some lines, which an earlier one has brought to L2.
   bool isPrefetched = false;
   /// The number of the array, for an access to global memory. Else a rank.
   uint16_t place = 0;
+  /// What a read takes again, and the most sectors that the CTA has since read.
+  uint16_t reusedBytes = 0;
+  uint16_t reuseDistance = 0;
   uint32_t pc = 0;
   uint32_t passes = 0;
   uint32_t fills = 0;

@@ -1,5 +1,6 @@
-// CUTLASS's NVFP4 GEMM in pairs of CTAs, with a bfloat16 result. ARCHITECTURE
-// and TILE_N come from the command line. The cluster is chosen at run time, as
+// CUTLASS's NVFP4 GEMM in pairs of CTAs, with a bfloat16 result. ARCHITECTURE,
+// TILE_N and STORE_N come from the command line: TMA stores so many columns at
+// once, or with 0, threads store them. The cluster is chosen at run time, as
 // in the kernels of CUTLASS's profiler, so one build serves every shape.
 
 #include <cute/tensor.hpp>
@@ -28,17 +29,23 @@ using Architecture = cutlass::arch::Sm103;
 using Tile = cute::Shape<Int<256>, Int<TILE_N>, Int<768>>;
 using Schedule =
     gemm::KernelTmaWarpSpecialized2SmBlockScaledMxNvf4UltraVs16Sm103;
-using EpilogueSchedule = epilogue::NoSmemWarpSpecialized2Sm;
 #else
 using Architecture = cutlass::arch::Sm100;
 using Tile = cute::Shape<Int<256>, Int<TILE_N>, Int<256>>;
 using Schedule = gemm::KernelTmaWarpSpecialized2SmNvf4Sm100;
+#endif
+
+#if STORE_N
+using EpilogueTile = cute::Shape<Int<128>, Int<STORE_N>>;
 using EpilogueSchedule = epilogue::TmaWarpSpecialized2Sm;
+#else
+using EpilogueTile = epilogue::collective::EpilogueTileAuto;
+using EpilogueSchedule = epilogue::NoSmemWarpSpecialized2Sm;
 #endif
 
 using Epilogue = epilogue::collective::CollectiveBuilder<
     Architecture, OpClassBlockScaledTensorOp, Tile, Cluster,
-    epilogue::collective::EpilogueTileAuto, float, float, void, RowMajor, 16,
+    EpilogueTile, float, float, void, RowMajor, 16,
     Result, RowMajor, 16, EpilogueSchedule>::CollectiveOp;
 
 using Mainloop = gemm::collective::CollectiveBuilder<

@@ -5,6 +5,7 @@ class Kernel:
     def __init__(self, ptx: bytes, entry: bytes, /) -> None: ...
     @property
     def parameters(self) -> list[tuple[str, str, int]]: ...
+    def count_resident_clusters(self, threads: int, cluster: int, shared_bytes: int, /) -> int: ...
     def launch(
         self,
         grid: Sequence[int],
@@ -22,8 +23,15 @@ class Kernel:
 class Recording:
     @property
     def ptx(self) -> str: ...
+    def may_spill(self) -> bool: ...
     def predict(
-        self, gpu: object, warm: bool, registers: int | None, serializes: bool, /
+        self,
+        gpu: object,
+        warm: bool,
+        registers: int | None,
+        serializes: bool,
+        spills: tuple[int, int, int],
+        /,
     ) -> dict[str, Any]: ...
 
 def encode_tensor_map(

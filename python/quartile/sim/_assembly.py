@@ -1,4 +1,4 @@
-"""The two decisions of `ptxas` that the clock cannot tell well from the PTX."""
+"""The decisions of `ptxas` that the clock cannot tell well from the PTX."""
 
 from __future__ import annotations
 
@@ -15,10 +15,19 @@ Assembler = Callable[[str, str, str], str]
 _assembler: Assembler | None = None
 
 
+class Spills(NamedTuple):
+    """The bytes of a thread. Each instruction counts once, however often it runs."""
+
+    frame: int = 0
+    stored: int = 0
+    loaded: int = 0
+
+
 class Assembly(NamedTuple):
     registers: int | None = None
     """Of a thread. None leaves them to the clock's estimate."""
     serializes_wgmma: bool = False
+    spills: Spills = Spills()
 
 
 def use(assembler: Assembler) -> None:
@@ -31,7 +40,11 @@ def read(report: str, entry: str) -> Assembly:
     name = re.escape(entry)
     used = re.search(rf"entry function '{name}'.*?Used (\d+) registers", report, re.DOTALL)
     serializes = re.search(rf"instructions are serialized.*'{name}'", report)
-    return Assembly(int(used[1]) if used else None, bool(serializes))
+    stack = re.search(rf"properties for {name}\s+(\d+) bytes stack\D+(\d+)\D+(\d+)", report)
+    frame, stored, loaded = map(int, stack.groups()) if stack else Spills()
+    # The frame also holds the kernel's own local arrays.
+    spills = Spills(min(frame, stored), stored, loaded)
+    return Assembly(int(used[1]) if used else None, bool(serializes), spills)
 
 
 @functools.lru_cache(maxsize=256)

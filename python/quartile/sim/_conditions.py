@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ..errors import ArgumentError, LaunchError
 from ._gpus import GPUS, Gpu
@@ -33,4 +33,4 @@ class Conditions:
             return None
         gpu = suited[self.gpu or next(iter(suited))]
         usual = gpu.mma_hertz if has_mmas else gpu.hertz
-        return replace(gpu, hertz=float(self.clock_rate or usual))
+        return gpu.at(float(self.clock_rate or usual))

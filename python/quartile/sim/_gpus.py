@@ -75,6 +75,8 @@ class Gpu:
     shared_latency: float
     remote_latency: float
     """Of another CTA's shared memory, there and back."""
+    remote_bytes_per_cycle: float
+    """That an SM's threads move to or from there."""
     barrier_latency: float
     """From the last arrival until the waiting warps go on."""
     wake_latency: float
@@ -102,12 +104,14 @@ class Gpu:
     tma_latency: float
     """Beyond that of L2."""
 
+    port_hertz: float | None
+    """The rate of the cycles of the next three rates, if L2 keeps it when the SMs slow down."""
     read_bytes_per_cycle: float
     """Between one SM and L2."""
     write_bytes_per_cycle: float
+    l2_bytes_per_cycle: float
     l2_bytes: float
     """What stays warm. Where L2 has two halves, each keeps its own copy."""
-    l2_bytes_per_cycle: float
     l2_merged_cost: float
     """Of a read that another SM makes too, against one that is distinct."""
     l2_latency: float
@@ -122,6 +126,17 @@ class Gpu:
     """What a full load adds to that, before any queue."""
     write_buffer_bytes: float
     """How far writes to L2 can run ahead of DRAM."""
+
+    def at(self, hertz: float) -> Gpu:
+        """The table for SMs at this clock rate."""
+        ratio = (self.port_hertz or hertz) / hertz
+        return replace(
+            self,
+            hertz=hertz,
+            read_bytes_per_cycle=self.read_bytes_per_cycle * ratio,
+            write_bytes_per_cycle=self.write_bytes_per_cycle * ratio,
+            l2_bytes_per_cycle=self.l2_bytes_per_cycle * ratio,
+        )
 
 
 H200 = Gpu(
@@ -152,6 +167,7 @@ H200 = Gpu(
     issue_beside_wgmma=2.58,  # FIT
     shared_latency=29,  # FG
     remote_latency=200,  # QR
+    remote_bytes_per_cycle=16,  # FIT
     barrier_latency=10.4,  # FIT
     wake_latency=10.4,  # FIT
     poll_latency=24.7,  # FIT
@@ -161,10 +177,11 @@ H200 = Gpu(
     tensor_map_latency=639,  # FIT
     map_fetch_latency=300,  # FIT
     tma_issue_cycles=28.2,  # FIT
-    tma_copy_cycles=32.1,  # FIT
-    tma_request_cycles=1.55,  # FIT
+    tma_copy_cycles=65,  # FIT
+    tma_request_cycles=1.3,  # FIT
     tma_fill_cycles=10.1,  # FIT
     tma_latency=149,  # FIT
+    port_hertz=1.85e9,  # Arbitrary, since the rates are fitted
     read_bytes_per_cycle=62.1,  # FIT
     write_bytes_per_cycle=17.7,  # FIT
     l2_bytes=30 * _MIB,  # Measured, halved
@@ -176,7 +193,7 @@ H200 = Gpu(
     dram_seconds=207e-9,  # LAT: 690 cycles in all, on a GH200
     dram_spread_seconds=6.55e-09,  # FIT
     dram_loaded_seconds=2.44e-07,  # FIT
-    write_buffer_bytes=3.62e06,  # FIT
+    write_buffer_bytes=2e06,  # FIT
 )
 
 H100 = replace(
@@ -203,12 +220,15 @@ B200 = replace(
     fence_latency=780,  # QR: 385 ns
     map_fetch_latency=600,  # SA: the first box takes 1500 cycles, and later ones 900
     tma_issue_cycles=32,  # FG
+    tma_copy_cycles=32,  # FG
     tma_request_cycles=1,  # FG: at most 128 bytes in a cycle
     tma_latency=40,  # SA: 900 cycles from DRAM, against LAT's 860 for a thread
+    port_hertz=None,  # FG: L2's rate follows the SMs' clock
     read_bytes_per_cycle=128,  # FG
     write_bytes_per_cycle=64,  # Assumed: half of that
     l2_bytes=63e6,  # RATED 126 MB, halved
     l2_bytes_per_cycle=10_230,  # FG: 20.1 TB/s at 1964 MHz
+    l2_merged_cost=0.92,  # QR: when all SMs read, each gets 60 to 90 bytes a cycle. This gives 75
     l2_latency=295,  # LAT
     dram_bytes_per_second=7.2e12,  # SA
     dram_write_cost=1.18,  # QR: 6.7 TB/s when half is written
@@ -226,6 +246,7 @@ B300 = replace(
     double_cycles=64,  # RATED
     exponent_cycles=4,  # QR
     l2_bytes_per_cycle=8_370,  # QR: 17 TB/s
+    l2_merged_cost=0.75,  # QR: likewise
     dram_bytes_per_second=7.3e12,  # QR
 )
 
@@ -239,6 +260,7 @@ RTX_5090 = replace(
     double_cycles=64,  # RATED
     mma_sync_flops=1024,  # RATED; FP4 was measured at four times this
     float_sum_factor=2,  # RATED, GN
+    port_hertz=None,  # Assumed
     l2_bytes=96 * _MIB,  # RATED
     l2_bytes_per_cycle=2_850,  # TS: 7.6 TB/s on an RTX PRO 6000, scaled by the SMs
     l2_latency=360,  # LAT

@@ -74,6 +74,7 @@ class Prediction:
     cycles: float
     registers: int
     serializes_wgmma: bool
+    spilled_bytes: int
     residents: int
     busy_sms: int
     waves: float
@@ -146,6 +147,7 @@ def predict(recording: simulator.Recording, gpu: Gpu, warm: bool, assembly: Asse
         gpu=gpu.name,
         clock_rate=gpu.hertz,
         serializes_wgmma=assembly.serializes_wgmma,
+        spilled_bytes=assembly.spills.frame,
         busy=dict(sorted(busy.items(), key=lambda item: -item[1])),
         _sms=gpu.sms,
         _timeline_cycles=length,

@@ -153,10 +153,10 @@ class Profile:
         conditions = replace(self._conditions, **given)
         if (table := conditions.choose_gpu(self.target, bool(self.total.mmas))) is None:
             raise LaunchError(f"the clock has no table for a GPU that runs {self.target}")
-        # What ptxas decides matters only to CTAs that may share an SM, and to wgmma.
+        # What ptxas decides matters only to CTAs that may share an SM, to wgmma and to spills.
         matters = self.launched_ctas > table.sms or (self.target == "sm_90a" and self.total.mmas)
         assembly = _assembly.Assembly()
-        if matters:
+        if matters or self._recording.may_spill():
             assembly = _assembly.ask(self._recording.ptx, self.target, self.name)
         return _prediction.predict(self._recording, table, bool(conditions.warm), assembly)
 
@@ -165,7 +165,9 @@ class Profile:
         _trace.save(self.prediction or self.predict(), self.name, path)
 
     def __str__(self) -> str:
-        title = f"{self.name} for {self.target}: {self.launched_ctas:,} CTAs"
+        # A mangled name can fill a screen.
+        name = self.name[:_REPORT_WIDTH] + "..." * (len(self.name) > _REPORT_WIDTH)
+        title = f"{name} for {self.target}: {self.launched_ctas:,} CTAs"
         if self.cluster_size > 1:
             title += f" in clusters of {self.cluster_size}"
         if self._planned_ctas < self.launched_ctas:
@@ -211,6 +213,7 @@ def _rows_of(prediction: Prediction) -> Iterator[tuple[str, str]]:
     card = f"the {prediction.gpu} at {prediction.clock_rate / 1e6:.0f} MHz"
     time = f"{prediction.seconds * 1e6:,.2f} us on {card} (not measured)"
     places = f"{prediction.waves:.3g} of {prediction.residents} CTAs an SM"
+    spilled = prediction.spilled_bytes
     busiest = list(prediction.busy.items())[:_WORST_LINES]
     stalls = [
         f"{each.role}, {prediction.share_of_role(each):.0%}: {each.describe()}"
@@ -219,6 +222,7 @@ def _rows_of(prediction: Prediction) -> Iterator[tuple[str, str]]:
     for label, texts in (
         ("predicted", [time, prediction.limit]),
         ("ptxas", [_SERIALIZED] * prediction.serializes_wgmma),
+        ("spills", [f"{spilled} bytes of each thread"] * bool(spilled)),
         ("waves", [f"{places}, with about {prediction.registers} registers a thread"]),
         ("busiest units", [", ".join(f"{unit} {share:.0%}" for unit, share in busiest)]),
         ("longest stalls", stalls),

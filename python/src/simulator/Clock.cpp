@@ -49,12 +49,16 @@ py::dict toPython(const Prediction &prediction) {
 }
 
 py::dict predictFor(const Handle &handle, py::handle table, bool isWarm,
-                    std::optional<unsigned> registers, bool serializesWgmma) {
+                    std::optional<unsigned> registers, bool serializesWgmma,
+                    std::array<unsigned, 3> spills) {
   Gpu gpu = toGpu(table);
   return toPython([&] {
     py::gil_scoped_release noGil;
     return predict(*handle.recording, gpu,
-                   {isWarm, registers, serializesWgmma});
+                   {isWarm,
+                    registers,
+                    serializesWgmma,
+                    {spills[0], spills[1], spills[2]}});
   }());
 }
 
@@ -67,6 +71,8 @@ py::object wrapRecording(std::shared_ptr<const Recording> recording) {
 void bindClock(py::module_ &module) {
   py::class_<Handle>(module, "Recording")
       .def("predict", predictFor)
+      .def("may_spill",
+           [](const Handle &handle) { return maySpill(*handle.recording); })
       .def_property_readonly("ptx", [](const Handle &handle) {
         return toText(getPtx(*handle.recording));
       });

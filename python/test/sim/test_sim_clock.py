@@ -132,6 +132,45 @@ def test_a_stream_takes_drams_time_at_any_clock_rate(gpu):
     assert launch.prediction.limit.startswith("The limit is DRAM")
 
 
+def read_row(passes, trips, stride):
+    """Each CTA of 256 threads reads `trips` times 4 KiB, `stride` bytes after the one before."""
+    start = f"mov.u32 %r1, %ctaid.x; mul.lo.u32 %r1, %r1, {stride};"
+    start += "mad.lo.u32 %r1, %t, 16, %r1; cvt.u64.u32 %d1, %r1; add.u64 %d1, %d1, %out;"
+    load = f"ld.global.v4.b32 {registers(4, 4)}, [%d1 + OFFSET]; add.u32 %r2, %r2, %r4;"
+    row = "".join(load.replace("OFFSET", str(4096 * i)) for i in range(trips))
+    return start + loop(passes, row, after=KEEP)
+
+
+@pytest.mark.parametrize(("trips", "least", "most"), [(4, 1, 1.1), (24, 1.7, 2)])
+def test_a_second_pass_is_free_only_while_the_caches_hold_the_rows(trips, least, most):
+    ctas, size = 132 * 8 * 4, 4096 * trips
+    options = {"grid": ctas, "words": ctas * size // 4, "shared": 16}
+    with qt.sim.sample(2):
+        once, twice = (clock(read_row(n, trips, size), 256, **options) for n in (1, 2))
+    assert once.prediction.residents >= 6
+    assert least <= twice.prediction.cycles / once.prediction.cycles < most
+
+
+def test_a_small_array_stays_in_l1_from_one_cta_to_the_next():
+    with qt.sim.sample(2):
+        launch = clock(read_row(1, 4, 0), 256, grid=132 * 5, words=4096, shared=150_000)
+    prediction = launch.prediction
+    rate = H100.at(prediction.clock_rate).read_bytes_per_cycle
+    assert prediction.busy["port to L2"] * prediction.cycles == pytest.approx(16384 / rate)
+
+
+def test_another_ctas_memory_is_slow():
+    def taken(rank):
+        before = f"""mov.u32 %r1, %cluster_ctarank; xor.b32 %r1, %r1, {rank};
+            mad.lo.u32 %r3, %t, 16, %s; mapa.shared::cluster.u32 %r3, %r3, %r1; {sync}"""
+        load = f"ld.shared::cluster.v4.b32 {registers(4, 4)}, [%r3];"
+        return cycles_per_trip(4 * load, 256, before=before, after=sync, grid=2, cluster=2)
+
+    sync = "barrier.cluster.arrive; barrier.cluster.wait;"
+    assert taken(0) == pytest.approx(16384 / 128, rel=0.1)
+    assert taken(1) == pytest.approx(16384 / H100.remote_bytes_per_cycle, rel=0.1)
+
+
 def tensor_loop(columns, target):
     """The keywords of `cycles_per_trip` for eight MMAs of float16."""
     if target == "sm_90a":
@@ -371,9 +410,39 @@ def test_without_ptxas_registers_are_estimated(monkeypatch):
 def test_the_report_of_ptxas_is_read_by_entry():
     report = """ptxas info : (C7515) wgmma.mma_async instructions are serialized due to x in 'b'
         Compiling entry function 'ab' for 'sm_90a'\n Used 40 registers
-        Compiling entry function 'b' for 'sm_90a'\n Used 154 registers"""
+        Compiling entry function 'b' for 'sm_90a'\n Function properties for b
+        96 bytes stack frame, 64 bytes spill stores, 80 bytes spill loads\n Used 154 registers"""
     found = [_assembly.read(report, entry) for entry in ("ab", "b", "c")]
-    assert found == [(40, False), (154, True), (None, False)]
+    none = (0, 0, 0)
+    assert found == [(40, False, none), (154, True, (64, 64, 80)), (None, False, none)]
+
+
+def test_spills_in_a_loop_cost_their_stores(monkeypatch):
+    parts = chains("fma.rn.f32 X, X, X, X;", count=100, length=1)
+
+    def taken(*spills):
+        assembly = _assembly.Assembly(64, spills=_assembly.Spills(*spills))
+        monkeypatch.setattr(_assembly, "ask", lambda *_: assembly)
+        return cycles_per_trip(**parts, threads=1024, gpu="H200")
+
+    rate = GPUS["H200"].at(GPUS["H200"].hertz).write_bytes_per_cycle
+    assert taken(160, 320, 320) == pytest.approx(160 * 1024 / rate, rel=0.05)
+    # A slot with one store is only loaded in the loop.
+    assert taken() < taken(160, 160, 160) < 0.25 * taken(160, 320, 320)
+
+
+def test_ptxas_is_asked_about_spills():
+    parts = chains("fma.rn.f32 X, X, X, X;", count=100, length=1)
+    loads = "mad.lo.u32 %r1, %t, 4, %s;"
+    loads += "".join(f"ld.volatile.shared.b32 %r{10 + i}, [%r1 + {4 * i}];" for i in range(100))
+    stores = parts["after"].replace("st.shared", "st.volatile.shared")
+    ptx = module(loop(8, parts["body"], loads, stores)).replace(") {", ") .maxntid 1024 {", 1)
+    with qt.sim.profile(clock=True) as launches:
+        qt.sim.launch(ptx, 1, 1024, [None], shared_bytes=8192, waive=["poison", "shared-race"])
+    prediction = launches[0].prediction
+    assert prediction.spilled_bytes >= 4 * (100 - 64)
+    assert prediction.stalls[0].state == "its spills"
+    assert "spills" in str(launches[0])
 
 
 def test_without_the_clock_there_is_no_prediction():

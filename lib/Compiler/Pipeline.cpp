@@ -29,11 +29,13 @@ static void buildTileToPlanPipeline(OpPassManager &pipeline, StringRef target) {
   kernel.addPass(tilegpu::createDecodeDotsPass());
   kernel.addPass(createCSEPass());
   kernel.addPass(tilegpu::createSliceDotsPass());
+  kernel.addPass(tilegpu::createDealRowsPass());
   kernel.addPass(tilegpu::createPairDotsPass());
   kernel.addPass(tilegpu::createNarrowDotsPass());
   kernel.addPass(tilegpu::createPrefetchLoadsPass());
   kernel.addPass(tilegpu::createStageScalesPass());
   kernel.addPass(tilegpu::createSelectMmaPass());
+  kernel.addPass(tilegpu::createSkipRescalingPass());
   kernel.addPass(tilegpu::createSeparateConsumersPass());
   kernel.addPass(tilegpu::createHintEvictionsPass());
 
@@ -65,6 +67,7 @@ static void buildPlanToTileGPUPipeline(OpPassManager &pipeline) {
   kernel.addPass(tilegpu::createOverlapWgmmaPass());
   kernel.addPass(tilegpu::createSinkStoresPass());
   kernel.addPass(tilegpu::createSkewProductsPass());
+  kernel.addPass(tilegpu::createTakeTurnsPass());
   kernel.addPass(tilegpu::createFillAheadPass());
   kernel.addPass(tilegpu::createReadAheadPass());
   kernel.addPass(tilegpu::createAllocatePass());

@@ -7,6 +7,7 @@ quartile_library(QuartileTileGPUToNVVM
   Arithmetic/Elementwise.cpp
   Arithmetic/InlineAsm.cpp
   Arithmetic/Math.cpp
+  Arithmetic/Rescale.cpp
   Arithmetic/Rounding.cpp
   Kernel/Cluster.cpp
   Kernel/Debug.cpp
@@ -25,6 +26,7 @@ quartile_library(QuartileTileGPUToNVVM
   Roles/Rings.cpp
   Roles/Schedule.cpp
   Roles/SetUp.cpp
+  Roles/Turns.cpp
   Support/Emitter.cpp
   Support/Fragment.cpp
   TensorCore/MmaSync.cpp

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Arithmetic/Rescale.h"
 #include "Kernel/LoopCounters.h"
 #include "Roles/Schedule.h"
 #include "Support/Patterns.h"
@@ -191,6 +192,7 @@ static LogicalResult lowerOps(ModuleOp module, const Target &target,
 
   populateApplyScalePatterns(patterns);
   populateBlockDotPatterns(patterns);
+  populateRescalePatterns(patterns);
   populateCopyAsyncPatterns(patterns);
   populateRingPatterns(patterns, schedule);
   populateBufferPatterns(patterns, schedule);

@@ -21,11 +21,13 @@ RIGHT = {
     "tl.interleave(x.T, -x.T)": lambda x: np.stack([x.T, -x.T], 2).reshape(64, 96),
     "tl.split(tl.reshape(x, (48, 32, 2)))[1]": lambda x: x[:, 1::2],
     "tl.dot(x, x.T)": lambda x: x @ x.T,
+    "tl.dot(x.T, x)": lambda x: x.T @ x,
+    "x[32:, :24]": lambda x: x[32:, :24],
 }
 REFUSED = [
     "tl.sum(x, 0)[None, :]",
     "tl.cumsum(x, 0)",
-    "tl.dot(x.T, x)",
+    "tl.sum(x[24:], 1)[None, :]",
     "tl.reshape(x.T, (96, 32))",
     "tl.reshape(x, (64, 48))",
     "tl.softmax(x, 0)",

@@ -103,6 +103,19 @@ static std::pair<Fragment, Fragment> widenFactors(Emitter &e,
   }
   bool isFp4 = isa<Float4E2M1FNType>(values.getElementType());
   bool isMx = isa<Float8E8M0FNUType>(scales.getElementType());
+  // The scales of NVFP4 take on a gain exactly, and with a low one also make up
+  // for the moved fields.
+  if (isFp4 && !isMx && !op.hasCodedScales() && type.isF16() && gain < 0 &&
+      gain >= -15) {
+    auto gained = [&](int exponent) {
+      return multiply(e, convertFloats(e, scales, type),
+                      std::ldexp(1, exponent));
+    };
+    if (e.target.hasFp4Conversions)
+      return {reorder(convertFloats(e, values, type), from, to), gained(gain)};
+    if (gain <= -7)
+      return {moveFp4Fields(e, values, type, from, to), gained(14 + gain)};
+  }
   if (isFp4 && type.isBF16() && !op.hasCodedScales() && gain <= 0)
     return {multiply(e, moveFp4Fields(e, values, type, from, to),
                      std::ldexp(1, 126 + gain)),

@@ -21,6 +21,13 @@ static Lowered lowerArange(Emitter &e, tile::ArangeOp op,
   const LinearLayout &layout = *getLayout(op.getType());
   Value first =
       e.applyToThread(layout, [](uint32_t element) { return element; });
+  // LLVM would hoist a rare branch's indices out of its loop, and `ptxas` then
+  // compute them again on every trip, for want of registers.
+  if (isa<scf::IfOp>(op->getParentOp()) && op->getParentOfType<scf::ForOp>() &&
+      layout.getSize(Dim::Register) > 8 &&
+      !first.getDefiningOp<LLVM::ConstantOp>())
+    first = e.ptx("mov.b32 $0, $1;", e.getI32Type(), first,
+                  /*hasEffects=*/true)[0];
   SmallVector<Value> values;
   for (uint32_t index : llvm::seq(layout.getSize(Dim::Register))) {
     Value step =

@@ -122,8 +122,9 @@ bool Transfer::tryMatrices(bool transposed) {
   ArrayRef<uint32_t> registers = ordered.getBases(Dim::Register);
   ArrayRef<uint32_t> alongRow =
       transposed ? lanes.drop_front(2) : lanes.take_front(2);
-  if (transposed ? bits != 16 || width != 1 || registers.empty()
-                 : width * bits != 32)
+  if (transposed
+          ? width * bits != 16 || registers.size() <= llvm::Log2_32(width)
+          : width * bits != 32)
     return false;
   for (auto [index, lane] : llvm::enumerate(alongRow))
     if (getOffset(lane) != width << index)
@@ -134,7 +135,7 @@ bool Transfer::tryMatrices(bool transposed) {
   ArrayRef<uint32_t> others = registers.drop_front(perWord).take_front(2);
   SmallVector<uint32_t> rows(lanes.drop_front(2));
   if (transposed)
-    rows = {registers[0], lanes[0], lanes[1]};
+    rows = {registers[perWord - 1], lanes[0], lanes[1]};
   llvm::append_range(rows, others);
   rows.resize(lanes.size());
   addressing.setBases(Dim::Lane, rows);

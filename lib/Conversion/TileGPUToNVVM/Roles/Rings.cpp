@@ -262,6 +262,16 @@ static Lowered lowerCommit(Emitter &e, RingCommitOp op,
   return {};
 }
 
+static bool endsTripAfterProduct(RingReleaseOp op, const Target &target) {
+  return op.getAgent() == Agent::Mma && isa<scf::ForOp>(op->getParentOp()) &&
+         !target.mma.hasOneIssuer &&
+         op.getSlot().getParentBlock() == op->getBlock() &&
+         !isa<BlockArgument>(op.getSlot()) &&
+         llvm::all_of(llvm::make_range(std::next(op->getIterator()),
+                                       op->getBlock()->end()),
+                      [](Operation &next) { return isPure(&next); });
+}
+
 static Lowered lowerRelease(Emitter &e, RingReleaseOp op,
                             Operands<RingReleaseOp> operands,
                             const Schedule &schedule) {
@@ -275,6 +285,11 @@ static Lowered lowerRelease(Emitter &e, RingReleaseOp op,
   e.when(schedule.mayHaveNoSlot(op) ? e.ne(slot, 0) : Value(), [&] {
     arrive(e, slot, /*isFull=*/false, op.getAgent(), ring, schedule);
   });
+  // LLVM would let the lanes that do not arrive jump straight to the next trip.
+  // `ptxas` then doubts that they run it together, and computes every
+  // descriptor in every lane.
+  if (endsTripAfterProduct(op, e.target))
+    NVVM::SyncWarpOp::create(e, e.i32(-1));
   return {};
 }
 

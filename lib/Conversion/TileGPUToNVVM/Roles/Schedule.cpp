@@ -188,6 +188,8 @@ std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
   schedule->residentCtas = countResidentCtas(roles, target);
   schedule->setUp(e);
   for (RoleOp role : roles.getOps<RoleOp>()) {
+    if (role.getInTurns() && failed(schedule->writeTurns(role)))
+      return nullptr;
     drainCopies(role);
     schedule->drainReleases(role);
     schedule->drainStores(role);

@@ -61,6 +61,7 @@ private:
   mlir::LogicalResult gatherRing(Emitter &e, tilegpu::RingOp ring);
   void drainReleases(tilegpu::RoleOp role);
   void drainStores(tilegpu::RoleOp role);
+  mlir::LogicalResult writeTurns(tilegpu::RoleOp role);
   void setUp(Emitter &e);
   void initializeBarriers(Emitter &e);
   /// Comes after lowering, when the maps have become pointers.

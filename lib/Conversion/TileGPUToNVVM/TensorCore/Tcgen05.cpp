@@ -1,5 +1,6 @@
 //===- Tcgen05.cpp - Blackwell's tensor core ------------------------------===//
 
+#include "Arithmetic/Rescale.h"
 #include "Families.h"
 #include "Kernel/Cluster.h"
 #include "Roles/Buffers.h"
@@ -156,6 +157,23 @@ static void forEachRun(Emitter &e, const LinearLayout &layout, BufferType type,
          run / perWord);
 }
 
+static SmallVector<Value> loadFloats(Emitter &e, Value pointer,
+                                     uint32_t count) {
+  Value words = NVVM::Tcgen05LdOp::create(
+      e, VectorType::get(count, e.getI32Type()), /*pack=*/false,
+      NVVM::Tcgen05LdStShape::SHAPE_32X32B, pointer, Value());
+  return llvm::map_to_vector(llvm::seq(count), [&](uint32_t index) {
+    return e.bitcast(LLVM::ExtractElementOp::create(e, words, e.i32(index)),
+                     e.getF32Type());
+  });
+}
+
+static void storeWords(Emitter &e, Value pointer, ValueRange words) {
+  NVVM::Tcgen05StOp::create(e, /*unpack=*/false,
+                            NVVM::Tcgen05LdStShape::SHAPE_32X32B, pointer,
+                            e.vector(words), Value());
+}
+
 static Lowered lowerLoadTensor(Emitter &e, LoadTensorOp op,
                                Operands<LoadTensorOp> operands,
                                const Schedule &schedule) {
@@ -165,12 +183,7 @@ static Lowered lowerLoadTensor(Emitter &e, LoadTensorOp op,
         "needs whole warpgroups, and a result with one row in each thread");
   SmallVector<Value> registers;
   auto load = [&](Value pointer, uint32_t count) {
-    Value words = NVVM::Tcgen05LdOp::create(
-        e, VectorType::get(count, e.getI32Type()), /*pack=*/false,
-        NVVM::Tcgen05LdStShape::SHAPE_32X32B, pointer, Value());
-    for (uint32_t i = 0; i < count; ++i)
-      registers.push_back(e.bitcast(
-          LLVM::ExtractElementOp::create(e, words, e.i32(i)), e.getF32Type()));
+    llvm::append_range(registers, loadFloats(e, pointer, count));
   };
   forEachRun(e, *getLayout(op.getType()), op.getBuffer().getType(),
              operands.getBuffer().front(), schedule, load);
@@ -178,11 +191,9 @@ static Lowered lowerLoadTensor(Emitter &e, LoadTensorOp op,
   return registers;
 }
 
-static Lowered lowerStoreTensor(Emitter &e, StoreTensorOp op,
-                                Operands<StoreTensorOp> operands,
-                                const Schedule &schedule) {
-  Type type = op.getValue().getType();
-  const LinearLayout &layout = *getLayout(type);
+/// `op` writes tensor memory, and has a tile as its first operand.
+static LogicalResult checkWriters(Emitter &e, LayoutAnchorOpInterface op) {
+  const LinearLayout &layout = *getLayout(op->getOperand(0).getType());
   if (!e.role || e.role.getWarps() < warpgroupWarps ||
       layout != op.getOperandLayout(0))
     return op.emitOpError(
@@ -191,17 +202,47 @@ static Lowered lowerStoreTensor(Emitter &e, StoreTensorOp op,
   if (layout.getCopyMask(Dim::Warp))
     return op.emitOpError()
            << "has too few columns for " << e.role.getWarps() << " warps";
+  return success();
+}
+
+static Lowered lowerStoreTensor(Emitter &e, StoreTensorOp op,
+                                Operands<StoreTensorOp> operands,
+                                const Schedule &schedule) {
+  if (failed(checkWriters(e, op)))
+    return failure();
+  Type type = op.getValue().getType();
   SmallVector<Value> words = Fragment(type, operands.getValue()).getWords(e);
   ArrayRef<Value> left = words;
   auto store = [&](Value pointer, uint32_t count) {
-    NVVM::Tcgen05StOp::create(e, /*unpack=*/false,
-                              NVVM::Tcgen05LdStShape::SHAPE_32X32B, pointer,
-                              e.vector(left.take_front(count)), Value());
+    storeWords(e, pointer, left.take_front(count));
     left = left.drop_front(count);
   };
-  forEachRun(e, layout, op.getBuffer().getType(), operands.getBuffer().front(),
-             schedule, store);
+  forEachRun(e, *getLayout(type), op.getBuffer().getType(),
+             operands.getBuffer().front(), schedule, store);
   NVVM::Tcgen05WaitOp::create(e, NVVM::Tcgen05WaitKind::STORE);
+  return {};
+}
+
+static Lowered lowerRescaleTensor(Emitter &e, RescaleTensorOp op,
+                                  Operands<RescaleTensorOp> operands,
+                                  const Schedule &schedule) {
+  if (failed(checkWriters(e, op)))
+    return failure();
+  ValueRange left = operands.getFactors();
+  auto rescale = [&](Value pointer, uint32_t count) {
+    SmallVector<Value> sums = loadFloats(e, pointer, count);
+    NVVM::Tcgen05WaitOp::create(e, NVVM::Tcgen05WaitKind::LOAD);
+    for (auto [sum, factor] : llvm::zip(sums, left))
+      sum = e.bitcast(LLVM::FMulOp::create(e, sum, factor), e.getI32Type());
+    storeWords(e, pointer, sums);
+    left = left.drop_front(count);
+  };
+  e.when(needsRescaling(e, left), [&] {
+    forEachRun(e, *getLayout(op.getFactors().getType()),
+               op.getBuffer().getType(), operands.getBuffer().front(), schedule,
+               rescale);
+    NVVM::Tcgen05WaitOp::create(e, NVVM::Tcgen05WaitKind::STORE);
+  });
   return {};
 }
 
@@ -211,4 +252,5 @@ void lowering::populateTcgen05Patterns(Patterns &patterns,
   addScheduled(patterns, schedule, lowerCopyScales);
   addScheduled(patterns, schedule, lowerLoadTensor);
   addScheduled(patterns, schedule, lowerStoreTensor);
+  addScheduled(patterns, schedule, lowerRescaleTensor);
 }

@@ -13,6 +13,7 @@
 
 #include "quartile/Layout/NamedLayouts.h"
 
+#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -94,7 +95,7 @@ static Lowered lowerWgmma(Emitter &e, WgmmaOp op, Operands<WgmmaOp> operands,
 
   Type lhsElement = lhs ? cast<BufferType>(lhsType).getElementType()
                         : getElementTypeOrSelf(lhsType);
-  std::string flags = "1, 1, 1";
+  std::string flags = "1, 1";
   if (rhsType.getElementBits() == 16 && lhs)
     flags += lhs->isTransposed() ? ", 1" : ", 0";
   if (rhsType.getElementBits() == 16)
@@ -114,6 +115,11 @@ static Lowered lowerWgmma(Emitter &e, WgmmaOp op, Operands<WgmmaOp> operands,
     std::string opcode = llvm::formatv(
         "wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{3}", columns, step,
         getTypeName(lhsElement), getTypeName(rhsType.getElementType()));
+    ValueRange sums = operands.getAcc().slice(first, count);
+    // The first instruction can ignore the registers, which saves clearing
+    // them.
+    bool isFresh = llvm::all_of(
+        sums, [](Value sum) { return matchPattern(sum, m_AnyZeroFloat()); });
     std::string copies, text;
     SmallVector<Value> inputs;
     auto addInputs = [&](ValueRange values) {
@@ -137,15 +143,16 @@ static Lowered lowerWgmma(Emitter &e, WgmmaOp op, Operands<WgmmaOp> operands,
         a = "{" + llvm::join(names, ", ") + "}";
       }
       std::string b = addInputs(rhs->describe(e, {k, origin[1]}));
-      text += llvm::formatv("\n\t{0} {1}, {2}, {3}, {4};", opcode,
-                            formatOperands(0, count), a, b, flags);
+      text += llvm::formatv("\n\t{0} {1}, {2}, {3}, {4}, {5};", opcode,
+                            formatOperands(0, count), a, b, int{k || !isFresh},
+                            flags);
     }
-    ValueRange sums = operands.getAcc().slice(first, count);
-    llvm::append_range(inputs, sums);
+    if (!isFresh)
+      llvm::append_range(inputs, sums);
     llvm::copy(
         e.ptx("{" + copies + "\n\twgmma.fence.sync.aligned;" + text + "\n\t}",
               sums.getTypes(), inputs,
-              /*hasEffects=*/true, count),
+              /*hasEffects=*/true, isFresh ? 0 : count),
         results.begin() + first);
   }
   NVVM::WgmmaGroupSyncAlignedOp::create(e);

@@ -7,7 +7,15 @@
 // weights are only summed along that axis, alone or in a dot. So what is lost
 // is under 2^-126 of the largest weight in the same sum.
 //
+// Weights that are recomputed from a stored total show no such thing. They take
+// two instructions as the square of the exponential of half the exponent, which
+// keeps subnormals but doubles the error.
+//
+// Requires: they reach only dots, after rounding to 16 bits or fewer.
+//
 //===----------------------------------------------------------------------===//
+
+#include "Dots.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/Tile/Transforms/Passes.h"
@@ -110,12 +118,62 @@ static void flush(Op exponential) {
   }
 }
 
+static bool isRoundedForDots(Value weights) {
+  return llvm::all_of(weights.getUsers(), [](Operation *user) {
+    if (isa<arith::TruncFOp>(user))
+      return feedsDot(user->getResult(0));
+    return isa<arith::MulFOp, arith::SelectOp, TransOp>(user) &&
+           isRoundedForDots(user->getResult(0));
+  });
+}
+
+/// Half of `value`, taken where that costs least.
+static Value halve(ImplicitLocOpBuilder &b, Value value) {
+  Operation *op = value.getDefiningOp();
+  auto product = dyn_cast_if_present<arith::MulFOp>(op);
+  bool isByUniform =
+      product && isa_and_present<SplatOp, BroadcastOp, arith::ConstantOp>(
+                     product.getRhs().getDefiningOp());
+  if (!isByUniform &&
+      !isa_and_present<arith::SubFOp, BroadcastOp, ReshapeOp>(op)) {
+    TypedAttr half = b.getF32FloatAttr(0.5);
+    if (auto type = dyn_cast<ShapedType>(value.getType()))
+      half = DenseElementsAttr::get(type, half);
+    return arith::MulFOp::create(b, value, arith::ConstantOp::create(b, half),
+                                 arith::FastMathFlags::contract);
+  }
+  SmallVector<Value> operands = op->getOperands();
+  for (Value &operand : llvm::drop_begin(operands, isByUniform))
+    operand = halve(b, operand);
+  Operation *copy = b.clone(*op);
+  copy->setOperands(operands);
+  return copy->getResult(0);
+}
+
+static void square(math::Exp2Op exponential) {
+  auto exponent = exponential.getOperand().getDefiningOp<arith::SubFOp>();
+  if (bitEnumContainsAll(exponential.getFastmath(),
+                         arith::FastMathFlags::afn) ||
+      !getElementTypeOrSelf(exponential).isF32() || !exponent ||
+      !exponent.getRhs().getDefiningOp<BroadcastOp>() ||
+      exponent.getLhs().getDefiningOp<arith::SubFOp>() ||
+      !isRoundedForDots(exponential))
+    return;
+  ImplicitLocOpBuilder b(exponential.getLoc(), exponential);
+  Value root =
+      math::Exp2Op::create(b, halve(b, exponent), arith::FastMathFlags::afn);
+  exponential.replaceAllUsesWith(
+      arith::MulFOp::create(b, root, root).getResult());
+  exponential.erase();
+}
+
 namespace {
 struct FlushWeightsPass
     : quartile::tile::impl::FlushWeightsPassBase<FlushWeightsPass> {
   void runOnOperation() override {
     getOperation()->walk(flush<math::ExpOp>);
     getOperation()->walk(flush<math::Exp2Op>);
+    getOperation()->walk(square);
   }
 };
 } // namespace

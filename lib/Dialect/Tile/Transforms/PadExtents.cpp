@@ -53,11 +53,16 @@ static StringRef findMisuse(Operation *op) {
   auto unless = [](bool isFine, StringRef misuse) {
     return isFine ? "" : misuse;
   };
-  auto checkDot = [&](auto dot) {
-    return unless(!isPadded(dot.getLhs(), 1), "be the K of a dot");
-  };
   return TypeSwitch<Operation *, StringRef>(op)
-      .Case<DotOp, DotScaledOp, DotMixedOp>(checkDot)
+      .Case([&](SliceOp slice) {
+        // Only from the start of an axis is a padded part still aligned.
+        return unless(llvm::all_of(llvm::enumerate(slice.getOffsets()),
+                                   [&](auto offset) {
+                                     return offset.value() == 0 ||
+                                            !isPadded(slice, offset.index());
+                                   }),
+                      "be sliced from the middle of a tile");
+      })
       .Case<ReduceOp, ScanOp>([&](auto along) {
         return unless(!isPadded(op->getOperand(0), along.getAxis()),
                       "be reduced or scanned");
@@ -77,8 +82,8 @@ static StringRef findMisuse(Operation *op) {
       .Case([&](InlineAsmOp assembly) {
         return unless(assembly.getPure(), "go to assembly with side effects");
       })
-      .Case<SliceOp, PrintOp, AtomicCASOp, func::ReturnOp>(
-          [](auto) { return "be sliced, printed, swapped or returned"; })
+      .Case<PrintOp, AtomicCASOp, func::ReturnOp>(
+          [](auto) { return "be printed, swapped or returned"; })
       .Default(StringRef());
 }
 
@@ -152,6 +157,49 @@ static void confine(Operation *op, ArrayRef<int64_t> shape) {
       });
 }
 
+/// `count` positions of `matrix` from `start` along `axis`. The slice is taken
+/// first, so that a transposed load is still read where it lies.
+static Value takePiece(ImplicitLocOpBuilder &b, Value matrix, unsigned axis,
+                       int64_t start, int64_t count) {
+  if (auto trans = matrix.getDefiningOp<TransOp>())
+    return TransOp::create(
+        b, takePiece(b, trans.getSrc(), trans.getOrder()[axis], start, count),
+        trans.getOrder());
+  Shape offsets(2), shape(getShape(matrix.getType()));
+  offsets[axis] = start;
+  shape[axis] = count;
+  return SliceOp::create(b, matrix, offsets, shape);
+}
+
+/// Replaces a dot whose K would be padded by one for each power of two in K.
+template <typename Dot>
+static void cutDepth(Dot dot) {
+  int64_t depth = dot.getLhs().getType().getDimSize(1);
+  if (llvm::isPowerOf2_64(depth))
+    return;
+  ImplicitLocOpBuilder b(dot.getLoc(), dot);
+  Value sum = dot.getAcc();
+  for (int64_t start = 0, count; start < depth; start += count) {
+    count = static_cast<int64_t>(llvm::bit_floor<uint64_t>(depth - start));
+    SmallVector<Value> operands;
+    // Scales follow their values, and the left factor's have K as axis 1.
+    for (OpOperand &operand : dot->getOpOperands()) {
+      unsigned axis =
+          operand.getOperandNumber() < dot.getRhsMutable().getOperandNumber();
+      int64_t block = depth / getShape(operand.get().getType())[axis];
+      operands.push_back(&operand == &dot.getAccMutable()
+                             ? sum
+                             : takePiece(b, operand.get(), axis, start / block,
+                                         count / block));
+    }
+    Operation *piece = b.clone(*dot);
+    piece->setOperands(operands);
+    sum = piece->getResult(0);
+  }
+  dot.replaceAllUsesWith(sum);
+  dot.erase();
+}
+
 namespace {
 struct PadExtents : tile::impl::PadExtentsPassBase<PadExtents> {
   /// Notes `op` if it has a tile to pad.
@@ -183,6 +231,9 @@ struct PadExtents : tile::impl::PadExtentsPassBase<PadExtents> {
   }
 
   void runOnOperation() override {
+    getOperation().walk(cutDepth<DotOp>);
+    getOperation().walk(cutDepth<DotScaledOp>);
+    getOperation().walk(cutDepth<DotMixedOp>);
     tiles.clear();
     ops.clear();
     if (getOperation()

@@ -136,23 +136,29 @@ LinearLayout LoadTensorOp::getResultLayout() {
   return makeTensorLoadLayout(getType().getShape(), getRole(*this).getWarps());
 }
 
-LogicalResult StoreTensorOp::verify() {
-  BufferType buffer = getBuffer().getType();
-  if (failed(verifySameTile(*this, getValue().getType(), buffer)))
+static LogicalResult verifyTensorWrite(Operation *op, RankedTensorType tile,
+                                       TypedValue<BufferType> written) {
+  BufferType buffer = written.getType();
+  if (failed(verifySameTile(op, tile, buffer)))
     return failure();
   if (!hasRowInEachLane(buffer) || buffer.getShape()[1] < 8)
-    return emitOpError("writes only 128 rows or more of at least 8 columns, "
-                       "with a row in each lane");
-  if (getCluster(*this).getPair())
-    return emitOpError("cannot write the tensor memory of a pair");
-  Value whole = getBuffer();
+    return op->emitOpError("writes only 128 rows or more of at least 8 "
+                           "columns, with a row in each lane");
+  if (getCluster(op).getPair())
+    return op->emitOpError("cannot write the tensor memory of a pair");
+  Value whole = written;
   while (auto slice = whole.getDefiningOp<BufferSliceOp>())
     whole = slice.getSrc();
   auto wait = whole.getDefiningOp<RingWaitOp>();
   auto ring = wait ? wait.getRing().getDefiningOp<RingOp>() : nullptr;
   if (ring && !ring.getInPlace())
-    return emitOpError("can write a full slot only if its ring is 'in_place'");
+    return op->emitOpError(
+        "can write a full slot only if its ring is 'in_place'");
   return success();
+}
+
+LogicalResult StoreTensorOp::verify() {
+  return verifyTensorWrite(*this, getValue().getType(), getBuffer());
 }
 
 LinearLayout StoreTensorOp::getOperandLayout(unsigned) {
@@ -161,5 +167,18 @@ LinearLayout StoreTensorOp::getOperandLayout(unsigned) {
 }
 
 LinearLayout StoreTensorOp::getResultLayout() {
+  llvm_unreachable("the op has no result");
+}
+
+LogicalResult RescaleTensorOp::verify() {
+  return verifyTensorWrite(*this, getFactors().getType(), getBuffer());
+}
+
+LinearLayout RescaleTensorOp::getOperandLayout(unsigned) {
+  return makeTensorLoadLayout(getFactors().getType().getShape(),
+                              getRole(*this).getWarps());
+}
+
+LinearLayout RescaleTensorOp::getResultLayout() {
   llvm_unreachable("the op has no result");
 }

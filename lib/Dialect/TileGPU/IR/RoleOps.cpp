@@ -76,6 +76,8 @@ LogicalResult RoleOp::verify() {
     if (*count < 24 || *count > 256 || *count % 8)
       return emitOpError() << "needs 24 to 256 registers in steps of 8, not "
                            << *count;
+  if (getInTurns() && getWarps() <= warpgroupWarps)
+    return emitOpError("needs several warpgroups to take turns");
   return success();
 }
 

@@ -10,6 +10,7 @@ quartile_library(QuartileTileGPUTransforms
   Cutting/CutRules.cpp
   Cutting/Sharing.cpp
   Cutting/TileCut.cpp
+  Dots/DealRows.cpp
   Dots/DecodeDots.cpp
   Dots/ExpandVectorDots.cpp
   Dots/MaskProducts.cpp
@@ -76,7 +77,9 @@ quartile_library(QuartileTileGPUTransforms
   TensorCore/OverlapWgmma.cpp
   TensorCore/Placement.cpp
   TensorCore/SelectMma.cpp
+  TensorCore/SkipRescaling.cpp
   TensorCore/Staging.cpp
+  TensorCore/TakeTurns.cpp
   TensorCore/Tcgen05.cpp
   TensorCore/UpdateInPlace.cpp
   TensorCore/Wgmma.cpp

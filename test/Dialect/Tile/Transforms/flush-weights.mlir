@@ -27,3 +27,21 @@ func.func @weights(%s: !scores, %other: !scores, %c: !scores) -> (!scores, !scor
   %2 = tile.dot %seen, %c, %1 : !scores, !scores -> !scores
   return %2, %seen : !scores, !scores
 }
+
+!halves = tensor<16x16xbf16>
+
+// CHECK-LABEL: @recomputed
+// CHECK:       %[[ROOT:.*]] = math.exp2 %{{.*}} fastmath<afn>
+// CHECK-NEXT:  arith.mulf %[[ROOT]], %[[ROOT]]
+// CHECK-NOT:   afn
+func.func @recomputed(%s: !scores, %lse: tensor<16x1xf32>, %v: !halves) -> (!scores, !scores) {
+  %totals = tile.broadcast %lse : tensor<16x1xf32> -> !scores
+  %below = arith.subf %s, %totals : !scores
+  %weights = math.exp2 %below : !scores
+  %rounded = arith.truncf %weights : !scores to !halves
+  %0 = tile.dot %rounded, %v, %s : !halves, !halves -> !scores
+
+  // The caller sees all the bits of these.
+  %seen = math.exp2 %below : !scores
+  return %0, %seen : !scores, !scores
+}

@@ -12,10 +12,10 @@ func.func @reduce(%f: f32) {
 
 // -----
 
-func.func @depth(%f: f32) {
-  %x = tile.splat %f : tensor<48x48xf32>
-  // expected-error @below {{cannot be the K of a dot}}
-  %0 = tile.dot %x, %x, %x : tensor<48x48xf32>, tensor<48x48xf32> -> tensor<48x48xf32>
+func.func @slice(%f: f32) {
+  %x = tile.splat %f : tensor<48xf32>
+  // expected-error @below {{cannot be sliced from the middle of a tile}}
+  %0 = tile.slice %x [24] : tensor<48xf32> -> tensor<24xf32>
   return
 }
 
@@ -58,7 +58,7 @@ func.func @assembly(%f: i32) {
 
 func.func @print(%f: i32) {
   %x = tile.splat %f : tensor<48xi32>
-  // expected-error @below {{cannot be sliced, printed, swapped or returned}}
+  // expected-error @below {{cannot be printed, swapped or returned}}
   tile.print "x" signed [true] (%x : tensor<48xi32>)
   return
 }

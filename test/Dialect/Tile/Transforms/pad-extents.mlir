@@ -54,3 +54,15 @@ func.func @padding_stays_last(%f: f32) {
   }
   return
 }
+
+// CHECK-LABEL: @depth
+// CHECK:       %[[A:.*]] = tile.slice %[[X:.*]] [0, 0] : tensor<16x128xf16> -> tensor<16x64xf16>
+// CHECK:       %[[FIRST:.*]] = tile.dot %[[A]]
+// CHECK:       %[[B:.*]] = tile.slice %[[X]] [0, 64] : tensor<16x128xf16> -> tensor<16x16xf16>
+// CHECK:       tile.dot %[[B]], %{{.*}}, %[[FIRST]]
+func.func @depth(%f: f16, %c: tensor<16x16xf32>) -> tensor<16x16xf32> {
+  %x = tile.splat %f : tensor<16x80xf16>
+  %y = tile.splat %f : tensor<80x16xf16>
+  %0 = tile.dot %x, %y, %c : tensor<16x80xf16>, tensor<80x16xf16> -> tensor<16x16xf32>
+  return %0 : tensor<16x16xf32>
+}

@@ -79,3 +79,13 @@ func.func @odd_columns() {
   }
   return
 }
+
+// -----
+
+func.func @one_warpgroup_in_turns() {
+  tilegpu.roles {
+    // expected-error @below {{needs several warpgroups to take turns}}
+    tilegpu.role "compute" warps 4 in_turns {}
+  }
+  return
+}

@@ -19,9 +19,10 @@ def UpgradePass : Pass<"tile-upgrade"> {
 def PadExtentsPass : Tile_Pass<"pad-extents"> {
   let summary = "Round the extents of tiles up to powers of two";
   let description = [{
-    The padding holds anything and is never written, so nothing may be summed
-    along a padded axis. Loads from views record their old shape as `used`,
-    by which later passes leave the padding out.
+    The padding holds anything and is never written, so nothing may be reduced
+    along a padded axis, and a dot whose K is padded becomes one for each power
+    of two in K. Loads from views record their old shape as `used`, by which
+    later passes leave the padding out.
   }];
 }
 
@@ -47,6 +48,10 @@ def FlushWeightsPass : Tile_Pass<"flush-weights"> {
     Marks an exponential `afn` if its argument is a score less the largest one
     along an axis, and its result goes only into sums and dots along that axis.
     Such an exponential gives zero below 2^-126.
+
+    Any other `exp2` of a score less a value for each row or column, whose result
+    reaches only dots and in 16 bits or fewer, becomes the square of such an
+    exponential of half the argument.
   }];
 }
 

@@ -200,4 +200,24 @@ def TileGPU_StoreTensorOp : TileGPU_Op<"store_tensor", [
   let hasVerifier = 1;
 }
 
+def TileGPU_RescaleTensorOp : TileGPU_Op<"rescale_tensor", [
+    DeclareOpInterfaceMethods<TileGPU_LayoutAnchor, ["getOperandLayout"]>]> {
+  let summary = "Multiply sums in tensor memory by factors that are mostly 1";
+  let description = [{
+    It does what `load_tensor`, `rescale` and `store_tensor` would, a few columns
+    at a time. A warp whose factors are all 1 does not touch the buffer.
+
+    ```mlir
+    tilegpu.rescale_tensor %factors, %b
+        : tensor<128x64xf32>, !tilegpu.buffer<128x64xf32, #tmem>
+    ```
+  }];
+  let arguments = (ins 2DTensorOf<[F32]>:$factors,
+                       Arg<TileGPU_TensorBuffer, "", [MemRead, MemWrite]>:$buffer);
+  let assemblyFormat = [{
+    $factors `,` $buffer attr-dict `:` type($factors) `,` qualified(type($buffer))
+  }];
+  let hasVerifier = 1;
+}
+
 #endif // QUARTILE_DIALECT_TILEGPU_IR_BUFFEROPS_TD

@@ -178,4 +178,19 @@ def TileGPU_WgmmaWaitOp : TileGPU_Op<"wgmma_wait", [
   let hasVerifier = 1;
 }
 
+def TileGPU_RescaleOp : TileGPU_Op<"rescale", [
+    Pure, Elementwise, SameOperandsAndResultType]> {
+  let summary = "Multiply sums by factors that are mostly 1";
+  let description = [{
+    A warp whose factors are all 1 skips the multiplication.
+
+    ```mlir
+    %scaled = tilegpu.rescale %sums, %factors : tensor<128x64xf32>
+    ```
+  }];
+  let arguments = (ins 2DTensorOf<[F32]>:$sums, 2DTensorOf<[F32]>:$factors);
+  let results = (outs 2DTensorOf<[F32]>:$result);
+  let assemblyFormat = "$sums `,` $factors attr-dict `:` type($result)";
+}
+
 #endif // QUARTILE_DIALECT_TILEGPU_IR_MMAOPS_TD

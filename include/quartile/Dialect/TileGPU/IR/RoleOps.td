@@ -55,14 +55,17 @@ def TileGPU_RoleOp : TileGPU_Op<"role", [
     those alone. `registers` is the role's share of the register file for each
     thread, and `scratch` the offset of the shared memory through which its
     warps exchange values.
+
+    With `in_turns`, the role's warpgroups take turns to start each run of
+    `wgmma` ops, so that one works on its product while another multiplies.
   }];
   let arguments = (ins StrAttr:$name, I32Attr:$warps,
                        OptionalAttr<I32Attr>:$registers,
-                       OptionalAttr<I32Attr>:$scratch);
+                       OptionalAttr<I32Attr>:$scratch, UnitAttr:$in_turns);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    $name `warps` $warps (`registers` $registers^)? (`scratch` $scratch^)?
-    $region attr-dict
+    $name `warps` $warps (`in_turns` $in_turns^)? (`registers` $registers^)?
+    (`scratch` $scratch^)? $region attr-dict
   }];
   let hasVerifier = 1;
   let extraClassDeclaration = [{

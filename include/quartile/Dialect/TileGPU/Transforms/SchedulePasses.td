@@ -83,6 +83,15 @@ def SliceDotsPass : SchedulePass<"tilegpu-slice-dots"> {
   }];
 }
 
+def DealRowsPass : SchedulePass<"tilegpu-deal-rows"> {
+  let summary = "Give threads neighbouring rows of a factor whose blocks lie along M";
+  let description = [{
+    Applies to a left factor that is decoded in registers, across its blocks, as
+    a cache of values is. Its rows and those of the sums are permuted alike, so
+    that a thread reads 16 bits of neighbours that share a scale.
+  }];
+}
+
 def NarrowDotsPass : SchedulePass<"tilegpu-narrow-dots"> {
   let summary = "Leave the padded columns out of MMAs";
   let description = [{
@@ -240,6 +249,26 @@ def SkewProductsPass : SchedulePass<"tilegpu-skew-products"> {
     Applies to a loop such as attention's, in which threads turn one `wgmma` into
     the left factor of another, if the CTA has its SM to itself and registers and
     slots to spare. The pass only puts the first product and that work in stages.
+
+    Where a role of its own issues the MMAs, it starts the next trip's first
+    product before it waits for this trip's left factor.
+  }];
+}
+
+def TakeTurnsPass : SchedulePass<"tilegpu-take-turns"> {
+  let summary = "Let the warpgroups of a role take turns at the tensor core";
+  let description = [{
+    Applies to a role that has its SM to itself, and a loop in which each
+    warpgroup works on its own product. The pass only marks the role `in_turns`.
+  }];
+}
+
+def SkipRescalingPass : SchedulePass<"tilegpu-skip-rescaling"> {
+  let summary = "Leave sums alone on the trips that do not raise a running maximum";
+  let description = [{
+    Applies where a loop multiplies a sum by an exponential of the change in a
+    running maximum. That becomes a `rescale`, or a `rescale_tensor` if the sum
+    lies in tensor memory. No result changes.
   }];
 }
 

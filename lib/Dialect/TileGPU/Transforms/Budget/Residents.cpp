@@ -5,9 +5,11 @@
 #include "Accumulators.h"
 #include "Registers.h"
 #include "Resources.h"
+#include "Support/Rings.h"
 
 #include "quartile/Cost/DotRules.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/Analysis/Aliasing.h"
 #include "quartile/Layout/NamedLayouts.h"
 
 using namespace mlir;
@@ -72,6 +74,55 @@ unsigned tilegpu::chooseResidents(RolesOp roles, uint64_t sharedBytes,
   while (fits(residents + 1))
     ++residents;
   return residents;
+}
+
+/// Whether `loop` has two products, which take no longer than an exponential
+/// of each element between them.
+static bool isLimitedByItsWork(scf::ForOp loop) {
+  constexpr int64_t widestSums = 64;
+  SmallVector<RegisterProductOpInterface> products(
+      loop.getOps<RegisterProductOpInterface>());
+  return products.size() == 2 && waitsForProducts(loop.getBody()) &&
+         tile::getShape(products[1]->getResult(0).getType())[1] <= widestSums;
+}
+
+bool tilegpu::fitsTwiceWithoutRoles(func::FuncOp kernel, const Target &target) {
+  if (kernel->hasAttr(tile::kResidentsAttr) || isPersistent(kernel) ||
+      getCluster(kernel).getSize() > 1)
+    return false;
+  // Only a loop of two products on TMA's tiles needs so few other registers.
+  bool hasLoop = false;
+  WalkResult walk = kernel.walk([&](Operation *op) {
+    if (auto loop = dyn_cast<scf::ForOp>(op)) {
+      hasLoop = true;
+      return WalkResult(success(isLimitedByItsWork(loop)));
+    }
+    auto acquire = dyn_cast<RingAcquireOp>(op);
+    bool isAccess =
+        isa<tile::LoadOp, tile::ViewLoadOp>(op) || writesGlobalMemory(op);
+    return WalkResult(
+        failure((acquire && acquire.getAgent() != Agent::Tma) ||
+                (isAccess && op->getParentOfType<LoopLikeOpInterface>())));
+  });
+  if (!hasLoop || walk.wasInterrupted())
+    return false;
+
+  unsigned warps = chooseComputeWarps(kernel);
+  int64_t sums = getAccumulatorRegisters(getLiveAccumulators(kernel), warps);
+  int64_t even = target.getRegistersPerThread(2 * warps * warpSize);
+  // The rings of loops that follow one another are merged later.
+  DenseMap<Block *, uint64_t> bytes;
+  kernel.walk([&](RingAcquireOp acquire) {
+    bool isInLoop = isa<scf::ForOp>(acquire->getParentOp());
+    for (Value buffer : acquire.getBuffers())
+      bytes[isInLoop ? acquire->getBlock() : nullptr] +=
+          cast<BufferType>(buffer.getType()).getPitch() * (isInLoop ? 2 : 1);
+  });
+  uint64_t once = std::exchange(bytes[nullptr], 0);
+  return 2 * warps == wantedComputeWarps &&
+         sums + leastWorkingRegisters <= even && 2 * sums > even &&
+         once + *llvm::max_element(llvm::make_second_range(bytes)) <
+             target.getSharedBytes(2);
 }
 
 unsigned tilegpu::adviseResidents(RolesOp roles, const Target &target) {

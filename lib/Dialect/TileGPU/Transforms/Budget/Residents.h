@@ -18,6 +18,11 @@ unsigned chooseResidents(RolesOp roles, uint64_t sharedBytes,
 /// tiles, in order to fill the SMs evenly. For any other kernel, one.
 unsigned adviseResidents(RolesOp roles, const Target &target);
 
+/// Whether two CTAs of a sequential `kernel` fill an SM with compute warps, but
+/// only if no other role takes registers. That beats any overlap within one CTA
+/// where the work on a product takes as long as the products do.
+bool fitsTwiceWithoutRoles(mlir::func::FuncOp kernel, const Target &target);
+
 } // namespace quartile::tilegpu
 
 #endif // QUARTILE_DIALECT_TILEGPU_TRANSFORMS_BUDGET_RESIDENTS_H

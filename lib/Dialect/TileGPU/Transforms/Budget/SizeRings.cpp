@@ -36,6 +36,8 @@ struct Depths {
   unsigned wanted = 1;
   /// More would not help.
   unsigned most = 1;
+  /// Whether it gets only the memory that the rings of loops leave.
+  bool isLast = false;
 };
 } // namespace
 
@@ -72,6 +74,21 @@ static Depths getDepths(RingOp ring, unsigned numStages) {
   // With room for the pieces of one tile, threads need not wait for TMA.
   if (ring.isReadByTma())
     return {ring, 1, 2, uses < deepest ? uses : std::max(2u, fillsInATrip)};
+  // What serves a whole inner loop need only be there for the next one.
+  auto surroundsFills = [](Operation *loop) {
+    return loop
+        ->walk([&](RingAcquireOp inner) {
+          Operation *own = inner->getParentOfType<LoopLikeOpInterface>();
+          return WalkResult(success(!own || own == loop));
+        })
+        .wasInterrupted();
+  };
+  if (producer == Agent::Tma && !fills.empty() &&
+      llvm::all_of(llvm::make_first_range(fills), surroundsFills))
+    return {ring, 1, 2 * fillsInATrip, 2 * fillsInATrip};
+  if (producer == Agent::Tma && fills.empty() &&
+      surroundsFills(ring->getParentOp()))
+    return {ring, 1, 1, std::min(uses, getUsefulDepth(producer)), true};
   bool isPrivate = llvm::all_equal(llvm::map_range(ring->getUsers(), getRole));
   // Threads that stage a factor for their own products never get further ahead.
   if (producer == Agent::Threads && isPrivate)
@@ -143,12 +160,14 @@ struct SizeRingsPass : tilegpu::impl::SizeRingsPassBase<SizeRingsPass> {
           needs.tensor.getSize() > target->tensorMemoryColumns)
         ring.setDepth(depth);
     };
-    for (unsigned Depths::*limit :
-         {&Depths::enough, &Depths::wanted, &Depths::most})
-      for (unsigned depth = 1; depth < deepest; ++depth)
-        for (Depths &each : rings)
-          if (each.ring.getDepth() == depth && depth < each.*limit)
-            deepen(each.ring, depth);
+    for (bool isLast : {false, true})
+      for (unsigned Depths::*limit :
+           {&Depths::enough, &Depths::wanted, &Depths::most})
+        for (unsigned depth = 1; depth < deepest; ++depth)
+          for (Depths &each : rings)
+            if (each.isLast == isLast && each.ring.getDepth() == depth &&
+                depth < each.*limit)
+              deepen(each.ring, depth);
   }
 };
 } // namespace

@@ -81,6 +81,7 @@ static bool isWorthPermuting(const DotGroup &group, const Target &target,
   return llvm::all_of(group, [&](tile::DotOp dot) {
     ArrayRef<int64_t> shape = dot.getType().getShape();
     return isDecoded(dot.getLhs()) && !isPacked(dot.getLhs()) &&
+           !isDecodedAlong(dot.getLhs(), 0) &&
            tile::getElementBitWidth(dot.getLhs().getType()) == 16 &&
            (isDecoded(dot.getRhs()) || target.mma.needsFactorsInRegisters ||
             cost::isWorthCopying({shape[0], shape[1]}, hasRoom));
@@ -120,6 +121,34 @@ static int64_t chooseSpan(const DotGroup &group, int64_t room) {
   return span;
 }
 
+/// Whether the loop around `dot` only rearranges and decodes `factor`.
+static bool isInvariant(Value factor, Operation *dot) {
+  Operation *op = factor.getDefiningOp();
+  if (factor.getParentBlock() != dot->getBlock())
+    return true;
+  return isa_and_present<tile::TransOp, tile::ReshapeOp, tile::BroadcastOp,
+                         tile::ApplyScaleOp>(op) &&
+         llvm::all_of(op->getOperands(),
+                      [&](Value source) { return isInvariant(source, dot); });
+}
+
+/// Moves what computes `factor` out of the loops that do not change it, so that
+/// it is staged once.
+static void hoist(Value factor) {
+  Operation *op = factor.getDefiningOp();
+  if (!op || !isPure(op) || op->getNumRegions() != 0 ||
+      !isa<scf::ForOp>(op->getParentOp()))
+    return;
+  auto loop = cast<scf::ForOp>(op->getParentOp());
+  for (Value operand : op->getOperands())
+    if (isa<TensorType>(operand.getType()))
+      hoist(operand);
+  if (llvm::all_of(op->getOperands(), [&](Value operand) {
+        return loop.isDefinedOutsideOfLoop(operand);
+      }))
+    op->moveBefore(loop);
+}
+
 static void slice(DotGroup &group, const Target &target, int64_t room,
                   bool allowsSpans) {
   OpBuilder builder(group.back());
@@ -143,6 +172,10 @@ static void slice(DotGroup &group, const Target &target, int64_t room,
       group.front().getType().getDimSize(1) > usualWarpRows)
     order = SliceOrder::Runs;
 
+  bool hasGain =
+      llvm::any_of(getDecodings(group.front().getLhs()),
+                   [](tile::ApplyScaleOp op) { return op.getGain() < 0; });
+
   // The dots of a chain share a sum, which the last one's result stands for.
   SmallVector<Value> sums;
   SmallVector<size_t> chains;
@@ -152,13 +185,19 @@ static void slice(DotGroup &group, const Target &target, int64_t room,
     chains.push_back(sums.size() - 1);
   }
   for (int64_t start = 0; start < getDepth(group.front()); start += span) {
-    SpanCutter cutter(builder, target, start, span, order);
+    SpanCutter cutter(builder, target, start, span, order, hasGain);
     for (int64_t offset = 0; offset < span; offset += cutter.getDepth()) {
       for (auto [dot, chain] : llvm::zip(group, chains)) {
         Value lhs = cutter.cut(dot.getLhs(), 1, offset);
-        sums[chain] = tile::DotOp::create(builder, dot.getLoc(), lhs,
-                                          cutter.cut(dot.getRhs(), 0, offset),
-                                          sums[chain]);
+        Value rhs = cutter.cut(dot.getRhs(), 0, offset);
+        sums[chain] =
+            tile::DotOp::create(builder, dot.getLoc(), lhs, rhs, sums[chain]);
+        if (target.mma.needsFactorsInRegisters)
+          continue;
+        if (isInvariant(dot.getLhs(), dot))
+          hoist(lhs);
+        if (isInvariant(dot.getRhs(), dot))
+          hoist(rhs);
       }
     }
   }

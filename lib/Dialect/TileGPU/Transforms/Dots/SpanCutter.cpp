@@ -28,7 +28,7 @@ Value SpanCutter::dealToLanes(Value rowsByDepth) {
   // Bit moves pair elements four apart, `cvt` from e4m3 two, and from e2m1 one.
   int64_t apart = 4;
   if (getElementTypeOrSelf(rowsByDepth).isF16() && target.hasFp8Conversions)
-    apart = target.hasFp4Conversions ? 1 : 2;
+    apart = target.hasFp4Conversions ? 1 : hasGain ? 4 : 2;
   if (order == SliceOrder::Runs)
     apart = 1;
   Value result = tile::ReshapeOp::create(

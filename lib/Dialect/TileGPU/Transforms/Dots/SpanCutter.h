@@ -31,9 +31,9 @@ bool canInterleave(tile::DotOp dot);
 class SpanCutter {
 public:
   SpanCutter(mlir::OpBuilder &builder, const Target &target, int64_t start,
-             int64_t span, SliceOrder order)
+             int64_t span, SliceOrder order, bool hasGain)
       : builder(builder), target(target), start(start), span(span),
-        order(order) {}
+        order(order), hasGain(hasGain) {}
 
   /// How much of K each slice has. Warps that multiply by themselves take the
   /// whole span at once, as they may share it.
@@ -56,6 +56,8 @@ private:
   int64_t start;
   int64_t span;
   SliceOrder order;
+  /// Whether the left factor is decoded with a gain, which lets bits be moved.
+  bool hasGain;
 
   /// What has been made of a matrix, with K along an axis.
   llvm::DenseMap<std::pair<mlir::Value, unsigned>, mlir::Value> spans,

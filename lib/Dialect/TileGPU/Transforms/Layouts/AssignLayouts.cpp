@@ -17,6 +17,7 @@
 
 #include "LayoutRules.h"
 
+#include "quartile/Analysis/ControlFlow.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
@@ -94,6 +95,9 @@ private:
   DenseMap<OpOperand *, Node *> users;
   /// Results of index arithmetic.
   SetVector<Value> repeatable;
+  /// Loads in a loop that say what its copies fetch. A conversion would join
+  /// the warps on each trip, so they count as index arithmetic.
+  DenseSet<Operation *> copyIndices;
 
   std::deque<Node *> worklist;
   DenseMap<Value, LayoutAttr> layouts;
@@ -161,6 +165,7 @@ LogicalResult LayoutAssigner::addOp(Operation *op) {
     bool isCheap = op->hasTrait<OpTrait::Elementwise>() ||
                    isa<arith::ConstantOp, tile::ArangeOp, tile::SplatOp,
                        tile::ReshapeOp, tile::TransOp, tile::HintOp>(op);
+    isCheap |= copyIndices.contains(op);
     if (isa<tile::BroadcastOp>(op) ||
         (isCheap && op->getNumResults() == 1 &&
          llvm::all_of(node.inputs, isRepeatable))) {
@@ -174,6 +179,14 @@ LogicalResult LayoutAssigner::addOp(Operation *op) {
 }
 
 LogicalResult LayoutAssigner::buildGraph() {
+  role.walk([&](CopyAsyncOp copy) {
+    for (Value source : findSources(copy.getPtr()))
+      if (auto load = source.getDefiningOp<tile::LoadOp>();
+          load && !load.getIsVolatile() &&
+          load->getBlock() == copy->getBlock() &&
+          isa<scf::ForOp>(load->getParentOp()))
+        copyIndices.insert(load);
+  });
   WalkResult walk = role.walk<WalkOrder::PreOrder>(
       [&](Operation *op) { return WalkResult(addOp(op)); });
   return failure(walk.wasInterrupted());

@@ -46,10 +46,11 @@ static void explainRoles(RolesOp roles, const Target &target, raw_ostream &os) {
   os << "warp roles\n";
   unsigned even = roles.getLaunchRegisters(target);
   for (RoleOp role : roles.getOps<RoleOp>())
-    os << formatv("  {0,-10} {1,2} warp{2} up to {3} registers a thread\n",
+    os << formatv("  {0,-10} {1,2} warp{2} up to {3} registers a thread{4}\n",
                   role.getName(), role.getWarps(),
                   role.getWarps() == 1 ? ", " : "s,",
-                  role.getRegisters().value_or(even));
+                  role.getRegisters().value_or(even),
+                  role.getInTurns() ? "; its warpgroups take turns" : "");
 }
 
 /// The roles and agents that run the ops of type `Op` on `ring`.
@@ -160,6 +161,8 @@ static std::string describe(Operation *op, int64_t &count) {
       .Case([&](StoreSharedOp store) {
         return "stage " + getTile(store.getValue());
       })
+      .Case<RescaleOp, RescaleTensorOp>(
+          [](auto) { return "rescale the sums, if a factor is not 1"; })
       .Case([&](StoreTensorOp store) {
         return "write " + getTile(store.getValue()) + " to tensor memory";
       })

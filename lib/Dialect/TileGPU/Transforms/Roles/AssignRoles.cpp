@@ -9,6 +9,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Budget/Registers.h"
+#include "Budget/Residents.h"
 #include "Support/Rings.h"
 
 #include "quartile/Analysis/Dependencies.h"
@@ -56,12 +57,15 @@ static SmallVector<Operation *> getStoresOfScalarPlaces(func::FuncOp kernel) {
 
 namespace {
 struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
+  bool canMove(ArrayRef<Operation *> ops) {
+    auto &replication = getAnalysis<ReplicationAnalysis>();
+    return llvm::none_of(
+        ops, [&](Operation *op) { return replication.isBound(op); });
+  }
+
   /// Moves `ops` out of the compute role, if all of them can go.
   void assign(ArrayRef<Operation *> ops, StringRef role, unsigned numWarps) {
-    auto &replication = getAnalysis<ReplicationAnalysis>();
-    if (ops.empty() || llvm::any_of(ops, [&](Operation *op) {
-          return replication.isBound(op);
-        }))
+    if (ops.empty() || !canMove(ops))
       return;
     Builder builder(&getContext());
     helpers.insert(
@@ -69,6 +73,21 @@ struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
     for (Operation *op : ops)
       if (!isPure(op))
         op->setAttr(roleAttrName, builder.getStringAttr(role));
+  }
+
+  /// Whether loops have products, but nothing that another role could stage.
+  bool stagesOnlyOnce(func::FuncOp kernel) {
+    bool hasLoop = false;
+    WalkResult walk = kernel.walk([&](Operation *op) {
+      if (!op->getParentOfType<LoopLikeOpInterface>())
+        return WalkResult::advance();
+      hasLoop |= isa<ProductOpInterface>(op);
+      auto acquire = dyn_cast<RingAcquireOp>(op);
+      return WalkResult(success(!acquire ||
+                                acquire.getAgent() != Agent::Threads ||
+                                !canMove(getProducers(acquire))));
+    });
+    return hasLoop && !walk.wasInterrupted();
   }
 
   void runOnOperation() override {
@@ -80,17 +99,28 @@ struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
 
     // The tensor core keeps order only among the ops of one thread.
     SmallVector<Operation *> tensorCoreOps;
-    if (allowsRoles(kernel, *target)) {
+    if (allowsRoles(kernel, *target) &&
+        fitsTwiceWithoutRoles(kernel, *target)) {
+      emitRemark(kernel.getLoc(), "the compute warps load for themselves, so "
+                                  "that two CTAs fit on an SM");
+      kernel->setAttr(tile::kResidentsAttr,
+                      Builder(kernel).getI32IntegerAttr(2));
+    } else if (allowsRoles(kernel, *target)) {
       kernel.walk([&](CopyScalesOp copy) { tensorCoreOps.push_back(copy); });
       // One role issues all loads, so that two share a warpgroup's registers.
       unsigned loadWarps = 1;
       kernel.walk([&](CopyAsyncOp) { loadWarps = warpgroupWarps; });
+      bool isOnlyPrepared = stagesOnlyOnce(kernel);
       kernel.walk([&](RingAcquireOp acquire) {
         auto ring = acquire.getRing().getDefiningOp<RingOp>();
         if (ring.getAcrossCluster() || ring.isReadByTma())
           return;
         switch (acquire.getAgent()) {
         case Agent::Threads:
+          // What a loop's products share is not worth a warpgroup's registers.
+          if (isOnlyPrepared &&
+              !acquire->getParentOfType<LoopLikeOpInterface>())
+            return;
           return assign(getProducers(acquire), "transform", warpgroupWarps);
         case Agent::Copy:
         case Agent::Tma:

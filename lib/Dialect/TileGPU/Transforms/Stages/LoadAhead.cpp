@@ -21,6 +21,8 @@
 #include "quartile/Dialect/TileGPU/Analysis/Replication.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 
+#include "mlir/Analysis/SliceAnalysis.h"
+
 namespace quartile::tilegpu {
 #define GEN_PASS_DEF_LOADAHEADPASS
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h.inc"
@@ -65,28 +67,56 @@ static Operation *findLaunchPoint(Block *body) {
   return best;
 }
 
+/// Starts a small load while the product in front of it still runs, since its
+/// registers are then needed for little longer.
+static void loadBeforeWait(tile::LoadOp load) {
+  Operation *wait = load->getPrevNode();
+  while (wait && !isa<ProductWaitOpInterface>(wait) &&
+         (isPure(wait) || isa<RingReleaseOp, PrefetchOp, StageOp>(wait)))
+    wait = wait->getPrevNode();
+  if (!isa_and_present<ProductWaitOpInterface>(wait) ||
+      countRegisters(load) >= leastWorkingRegisters)
+    return;
+  SetVector<Operation *> needed;
+  BackwardSliceOptions options([&](Operation *op) {
+    return op->getBlock() == wait->getBlock() && !op->isBeforeInBlock(wait);
+  });
+  options.inclusive = true;
+  options.omitUsesFromAbove = false;
+  (void)getBackwardSlice(load.getOperation(), &needed, options);
+  if (!needed.contains(wait))
+    for (Operation *op : needed)
+      op->moveBefore(wait);
+}
+
 /// Stages the loads of `loop`, as far as there are `spare` registers.
-static void loadAhead(scf::ForOp loop, int64_t &spare,
+static void loadAhead(scf::ForOp loop, int64_t &spare, bool onlyCopies,
                       const ReplicationAnalysis &replication,
                       const AxisAnalysis &axes) {
-  // The indices of a copy run as far ahead as it does.
+  // In a role that also computes, indices run as far ahead as their copies do.
   SmallVector<Value> addresses;
   for (CopyAsyncOp copy : loop.getOps<CopyAsyncOp>())
     llvm::append_range(addresses, copy->getOperands());
   SetVector<Value> indices = findSources(addresses);
 
   SmallVector<Operation *> early;
-  for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
+  DenseSet<Location> prefetched;
+  for (tile::LoadOp load : llvm::to_vector(loop.getOps<tile::LoadOp>())) {
     if (replication.isBound(load.getOperation()) || getStage(load) ||
-        indices.contains(load) || !isCheapToRunAhead(loop, load.getOperation()))
+        indices.contains(load) != onlyCopies ||
+        !isCheapToRunAhead(loop, load.getOperation()))
       continue;
-    if (isa<TensorType>(load.getType()))
+    // An index may be loaded once for each layout.
+    if (isa<TensorType>(load.getType()) &&
+        (!onlyCopies || prefetched.insert(load.getLoc()).second))
       prefetchAhead(load,
                     GlobalAccess(load.getPtr(), load.getMask(), axes).axis,
                     replication);
     if (int64_t registers = countRegisters(load); registers <= spare) {
       spare -= registers;
       early.push_back(load);
+    } else if (!onlyCopies) {
+      loadBeforeWait(load);
     }
   }
   if (early.empty())
@@ -111,10 +141,19 @@ struct LoadAheadPass : tilegpu::impl::LoadAheadPassBase<LoadAheadPass> {
       role.walk([&](scf::ForOp loop) {
         if (waitsForProducts(loop.getBody()) ||
             !findOwnProducts(loop.getBody()).empty())
-          loadAhead(loop, spare, getAnalysis<ReplicationAnalysis>(),
+          loadAhead(loop, spare, /*onlyCopies=*/false,
+                    getAnalysis<ReplicationAnalysis>(),
                     getAnalysis<AxisAnalysis>());
       });
     }
+    // A role of copies could otherwise start only one trip's for each latency.
+    for (RoleOp role : llvm::drop_begin(roles.getOps<RoleOp>()))
+      role.walk([&](scf::ForOp loop) {
+        int64_t spare = leastWorkingRegisters;
+        loadAhead(loop, spare, /*onlyCopies=*/true,
+                  getAnalysis<ReplicationAnalysis>(),
+                  getAnalysis<AxisAnalysis>());
+      });
   }
 };
 } // namespace

@@ -123,6 +123,15 @@ static LogicalResult verifyProducts(scf::ForOp loop) {
        loop.getOps<RegisterProductOpInterface>()) {
     if (!product.needsWait())
       continue;
+    // The wait for a product covers one that it adds to.
+    auto next =
+        product->hasOneUse()
+            ? dyn_cast<RegisterProductOpInterface>(*product->user_begin())
+            : nullptr;
+    if (next && next->getParentOp() == loop &&
+        next.getLhs() != product->getResult(0) &&
+        getStage(next) == getStage(product))
+      continue;
     auto wait = product->hasOneUse()
                     ? dyn_cast<ProductWaitOpInterface>(*product->user_begin())
                     : nullptr;

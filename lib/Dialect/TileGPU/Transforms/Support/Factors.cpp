@@ -38,6 +38,17 @@ SmallVector<tile::ApplyScaleOp> tilegpu::getDecodings(Value factor) {
 
 bool tilegpu::isDecoded(Value factor) { return !getDecodings(factor).empty(); }
 
+bool tilegpu::isDecodedAlong(Value factor, unsigned axis) {
+  Operation *op = factor.getDefiningOp();
+  if (auto decoding = dyn_cast_if_present<tile::ApplyScaleOp>(op))
+    return decoding.getBlockAxis() == axis;
+  if (auto trans = dyn_cast_if_present<tile::TransOp>(op))
+    return isDecodedAlong(trans.getSrc(), trans.getOrder()[axis]);
+  // A global scale and a conversion may follow the decoding.
+  return isa_and_present<arith::MulFOp, arith::TruncFOp, arith::ExtFOp>(op) &&
+         isDecodedAlong(op->getOperand(0), axis);
+}
+
 bool tilegpu::isPacked(Value factor) {
   return llvm::any_of(getDecodings(factor), [](tile::ApplyScaleOp decoding) {
     Operation *source = decoding.getValues().getDefiningOp();

@@ -18,6 +18,10 @@ llvm::SmallVector<tile::ApplyScaleOp> getDecodings(mlir::Value factor);
 /// Whether `factor` has any such decoding.
 bool isDecoded(mlir::Value factor);
 
+/// Whether `factor` is decoded, or the transpose of what is, with its blocks
+/// along `axis`.
+bool isDecodedAlong(mlir::Value factor, unsigned axis);
+
 /// Whether `factor` is decoded from a packed view, and so lies in the order
 /// that lanes need.
 bool isPacked(mlir::Value factor);

@@ -67,6 +67,8 @@ bool Stager::isInPlace(Value factor, unsigned kAxis) const {
 }
 
 unsigned Stager::getContiguousAxis(Value matrix, unsigned otherwise) {
+  if (isDecodedAlong(matrix, 1 - otherwise))
+    return 1 - otherwise;
   Source source(matrix);
   Operation *op = source.value.getDefiningOp();
   if (auto load = dyn_cast_if_present<tile::LoadOp>(op)) {

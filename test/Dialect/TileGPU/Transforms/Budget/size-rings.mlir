@@ -106,3 +106,31 @@ func.func @scales_that_are_declared_in_a_branch(%is: i1, %atoms: !atoms) {
   }
   return
 }
+
+// -----
+
+!one = !tilegpu.ring<!lhs>
+!two = !tilegpu.ring<!lhs, !lhs>
+
+// CHECK-LABEL: @inner_loops_go_first
+// CHECK:       ["each program"] depth 2
+// CHECK:       ["before", "after"] depth 1
+// CHECK:       ["each", "trip"] depth 5
+func.func @inner_loops_go_first(%n: i32) {
+  %outer = tilegpu.ring ["each program"] : !one
+  %twice = tilegpu.ring ["before", "after"] : !two
+  %inner = tilegpu.ring ["each", "trip"] : !two
+  tilegpu.roles {
+    tilegpu.role "load" warps 1 {
+      %0:3 = tilegpu.ring.acquire %twice by tma : !two
+      scf.for %i = %n to %n step %n : i32 {
+        %1:2 = tilegpu.ring.acquire %outer by tma : !one
+        scf.for %j = %n to %n step %n : i32 {
+          %2:3 = tilegpu.ring.acquire %inner by tma : !two
+        }
+      }
+      %3:3 = tilegpu.ring.acquire %twice by tma : !two
+    }
+  }
+  return
+}

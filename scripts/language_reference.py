@@ -33,6 +33,7 @@ SECTIONS = {
     "_views": "Views and descriptors",
     "_scaled_views": "Scaled tensors",
     "_scaled_tiles": "Scaled tiles",
+    "_either_tiles": "Plain or scaled tiles",
 }
 
 #: Classes that a kernel is given, and does not name.

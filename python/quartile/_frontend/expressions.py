@@ -211,7 +211,7 @@ class Evaluator:
         owner, index = self.evaluate(node.value), self.evaluate(node.slice)
         if isinstance(owner, tuple | list) and host.is_dynamic(index):
             return host.select_item(owner, index)
-        if isinstance(owner, AGGREGATES):
+        if isinstance(owner, AGGREGATES) and not hasattr(owner, "__getitem__"):
             raise CompileError(f"{owner!r} cannot be indexed")
         return (to_tensor(owner) if isinstance(owner, int | float) else owner)[index]
 

@@ -3,6 +3,7 @@
 from . import math
 from ._casts import cast, full, zeros, zeros_like
 from ._dot import dot, dot_scaled
+from ._either_tiles import cat, where
 from ._math import (
     PropagateNan,
     abs,
@@ -42,7 +43,7 @@ from ._memory import (
     load,
     store,
 )
-from ._operators import add, mul, sub, where
+from ._operators import add, mul, sub
 from ._program import (
     assume,
     constexpr_function,
@@ -79,7 +80,6 @@ from ._shapes import (
     arange,
     broadcast,
     broadcast_to,
-    cat,
     expand_dims,
     interleave,
     join,

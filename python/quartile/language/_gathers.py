@@ -19,7 +19,7 @@ class Rows(NamedTuple):
     """Where the elements of a gathered matrix lie in their view."""
 
     batch: Sequence[tensor]
-    """Scalars, or like `rows`."""
+    """Scalars, or like `rows`. Those count last in masks and addresses, as a loop changes them."""
     rows: tensor
     """int32, with one column."""
     column: tensor
@@ -32,16 +32,23 @@ class Rows(NamedTuple):
     def find_inside(self, shape: Sequence[tensor]) -> tensor:
         """Which elements lie within these extents. The last is left out for a shorter `shape`."""
         mask = _is_below(self.rows, shape[len(self.batch)])
-        for offset, extent in zip(self.batch, shape, strict=False):
-            mask = mask & _is_below(offset, extent)
+        leading = list(zip(self.batch, shape, strict=False))
+        terms = [term for term in leading if not term[0].shape]
         if len(shape) > len(self.batch) + 1:
-            mask = mask & _is_below(self.columns, shape[-1])
+            terms.append((self.columns, shape[-1]))
+        for offset, extent in terms + [term for term in leading if term[0].shape]:
+            mask = mask & _is_below(offset, extent)
         return mask
 
-    def find_starts(self, base: tensor, strides: Sequence[tensor]) -> tensor:
-        """The address of each row."""
-        for offset, stride in zip((*self.batch, self.rows), strides, strict=False):
+    def find_starts(self, base: tensor, strides: Sequence[tensor], steps: Any = None) -> tensor:
+        """The address of each row, plus any `steps` along it."""
+        *leading, rows = zip((*self.batch, self.rows), strides, strict=False)
+        for offset, stride in (*(term for term in leading if not term[0].shape), rows):
             base = base + cast(offset, int64) * stride
+        base = base if steps is None else base + steps
+        # A negative offset is masked off, and one without a sign is cheaper to multiply.
+        for offset, stride in (term for term in leading if term[0].shape):
+            base = base + cast(cast(offset, uint32), int64) * stride
         return base
 
 
@@ -66,7 +73,7 @@ def _locate(
 ) -> tuple[tensor, tensor]:
     """The pointers and the mask. The column comes last, as it is what a loop changes."""
     steps = cast(reshape(indices(at.width), 1, at.width), int64) * strides[-1]
-    pointers = at.find_starts(base, strides) + steps + cast(at.column, int64) * strides[-1]
+    pointers = at.find_starts(base, strides, steps) + cast(at.column, int64) * strides[-1]
     return pointers, at.find_inside(shape)
 
 

@@ -242,7 +242,6 @@ def greater_equal(a: Any, b: Any) -> tensor:
 
 
 def where(condition: Any, x: Any, y: Any) -> tensor:
-    """`x` where `condition` holds and `y` elsewhere. Both are always evaluated."""
     result = common_type(x, y)
     operands = broadcast(cast(condition, int1), convert(x, result), convert(y, result))
     return emit("arith.select", operands, result)

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 from ..errors import CompileError
 from . import _types
-from ._casts import cast
+from ._casts import cast, full
 from ._emitter import choose, current
 from ._math import PropagateNan, abs, clamp, div_rn, maximum, minimum
 from ._operators import multiply_exactly, where
 from ._program import device_assert
 from ._reductions import find_extreme
-from ._shapes import broadcast_to, reshape, trans
+from ._shapes import broadcast_to, permute, reshape, spell_out, to_axis, to_run, trans
 from ._tensor import Shape, emit, tensor, to_tensor
 from ._types import float4e2m1, float8e4nv, float8e8m0, float32, int32, require_dtype, uint8
 
@@ -86,18 +86,67 @@ class ScaledTile:
             self, values=trans(self.values), scales=trans(self.scales), global_scale=factor
         )._with_factor(self._factor and self._factor.transpose())
 
+    @property
+    def _block_axis(self) -> int:
+        pairs = zip(self.shape, self.scales.shape, strict=True)
+        return [whole != blocks for whole, blocks in pairs].index(True)
+
+    @property
+    def _row_shape(self) -> Shape:
+        """That of a global scale for each row."""
+        return tuple(1 if axis == self._block_axis else n for axis, n in enumerate(self.shape))
+
+    def __getitem__(self, index: Any) -> ScaledTile:
+        """A part of the tile, with whole blocks."""
+        indices, axis = spell_out(index, len(self.shape)), self._block_axis
+        place = [at for at, each in enumerate(indices) if each is not None][axis]
+        run, block = to_run(indices[place], self.shape[axis]), FORMATS[self.format].block
+        if len(run) % block:
+            raise CompileError(f"a slice of {self!r} must have whole blocks of {block}")
+
+        def take(tile: tensor, along: slice) -> Any:
+            return tile[(*indices[:place], along, *indices[place + 1 :])]
+
+        factor = self.global_scale
+        return replace(
+            self,
+            values=take(self.values, indices[place]),
+            scales=take(self.scales, slice(run.start // block, run.stop // block)),
+            global_scale=take(factor, slice(None))
+            if factor is not None and factor.shape
+            else factor,
+        )
+
+    def _zeroed(self) -> ScaledTile:
+        values = full(self.shape, 0.0, self.values.dtype)
+        return replace(self, values=values, scales=full(self.scales.shape, 1.0, self.scales.dtype))
+
     def _with_factor(self, factor: Factor | None) -> ScaledTile:
         object.__setattr__(self, "_factor", factor)
         return self
 
     def dequantize(self, dtype: _types.dtype = float32) -> tensor:
         """The real values: multiplied in float32 and rounded once to `dtype`."""
-        is_direct = self.global_scale is None and dtype in (_types.float16, _types.bfloat16)
+        is_half, gain = dtype in (_types.float16, _types.bfloat16), _find_gain(self)
+        if is_half and gain:
+            attributes = {"gain": f"{gain} : si32"}
+            return emit(
+                "tile.apply_scale", [self.values, self.scales], dtype, self.shape, attributes
+            )
+        is_direct = self.global_scale is None and is_half
         product = dtype if is_direct else float32
         result = emit("tile.apply_scale", [self.values, self.scales], product, self.shape)
         if self.global_scale is not None:
             result = multiply_exactly(result, self.global_scale)
         return cast(result, require_dtype(dtype))
+
+
+def _find_gain(tile: ScaledTile) -> int:
+    """The exponent of a constant global scale that NVFP4's own scales can take on, or else 0."""
+    known = None if tile.global_scale is None else tile.global_scale._known
+    if tile.format != "nvfp4" or known is None:
+        return 0
+    return next((gain for gain in range(-15, 0) if known == 2.0**gain), 0)
 
 
 def require_no_global_scale(tile: ScaledTile, problem: str) -> None:
@@ -202,9 +251,14 @@ def mx_scales(amax: tensor, largest: float, rounds_up: bool) -> tuple[tensor, te
 
 
 def quantize(
-    tile: tensor, format: str, global_scale: Any = None, *, scale_rule: str = "floor"
+    tile: tensor,
+    format: str,
+    global_scale: Any = None,
+    *,
+    scale_rule: str = "floor",
+    axis: int = -1,
 ) -> ScaledTile:
-    """Quantises blocks along the last axis, bit for bit as `qt.quantize` does.
+    """Quantises blocks along `axis`, bit for bit as `qt.quantize` does.
 
     `global_scale` is a scalar or has one entry per row; None means 1. `scale_rule` is how an
     MX scale is chosen: "floor" or "rceil".
@@ -212,6 +266,8 @@ def quantize(
     layout = choose("format", format, FORMATS)
     rounds_up = choose("scale_rule", scale_rule, {"floor": False, "rceil": True})
     tile = to_tensor(tile)
+    if tile.shape and (axis := to_axis(axis, len(tile.shape))) != len(tile.shape) - 1:
+        return _quantize_along(tile, axis, format, global_scale, scale_rule)
     real = source = cast(tile, float32)
     # The blocks' sizes are exact in the tile's own type, where they take half the instructions.
     sized = tile if tile.dtype in (_types.float16, _types.bfloat16) else real
@@ -232,6 +288,18 @@ def quantize(
         current().scale_flow.equate([result.values._handle, scales._handle], source._handle)
     object.__setattr__(result, "_source", (source, scale_rule))
     return result
+
+
+def _quantize_along(tile: tensor, axis: int, format: str, factor: Any, rule: str) -> ScaledTile:
+    rank = len(tile.shape)
+    there = (*range(axis), *range(axis + 1, rank), axis)
+    back = (*range(axis), rank - 1, *range(axis, rank - 1))
+    if isinstance(factor, tensor) and len(factor.shape) == rank:
+        factor = permute(factor, there)
+    moved = quantize(permute(tile, there), format, factor, scale_rule=rule)
+    factor = moved.global_scale
+    factor = permute(factor, back) if factor is not None and factor.shape else factor
+    return ScaledTile(permute(moved.values, back), permute(moved.scales, back), format, factor)
 
 
 def with_global_scale(tile: ScaledTile, wanted: tensor) -> ScaledTile:

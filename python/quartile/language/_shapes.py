@@ -113,15 +113,48 @@ def expand_dims(input: tensor, axis: Any) -> tensor:
     return reshape(value, [1 if each in axes else next(extents) for each in range(rank)])
 
 
+def to_run(index: Any, extent: int) -> range:
+    """What a slice or an integer picks from an axis: an aligned run, as `tile.slice` takes."""
+    try:
+        picked = range(extent)[index]
+    except IndexError:
+        raise CompileError(f"index {index} is out of range for an axis of {extent}") from None
+    except (TypeError, ValueError, CompileError):
+        raise CompileError(
+            f"a tile is indexed with None, and integers and slices that are known at compile time, "
+            f"not {index!r}"
+        ) from None
+    run = picked if isinstance(picked, range) else range(picked, picked + 1)
+    if run.step != 1 or not run or run.start % len(run):
+        raise CompileError(
+            f"a slice of a tile has a step of 1 and starts at a multiple of its length, "
+            f"but this one is {run.start}:{run.stop}:{run.step}"
+        )
+    return run
+
+
+def spell_out(index: Any, rank: int) -> list[Any]:
+    """A subscript with an entry for each axis, and with its Nones."""
+    indices = list(index) if isinstance(index, tuple) else [index]
+    rest = rank - sum(each is not None and each is not ... for each in indices)
+    if rest < 0:
+        raise CompileError(f"too many indices for a tile of rank {rank}")
+    place = next((at for at, each in enumerate(indices) if each is ...), len(indices))
+    indices[place : place + 1] = [slice(None)] * rest
+    return indices
+
+
 @method
 def subscript(value: tensor, index: Any) -> tensor:
-    indices = index if isinstance(index, tuple) else (index,)
-    for each in indices:
-        if each is not None and not (isinstance(each, slice) and each == slice(None)):
-            raise CompileError(f"a tile can only be indexed with `:` and None, not {each!r}")
-    if sum(each is not None for each in indices) > len(value.shape):
-        raise CompileError(f"too many indices for a value of type {value.type}")
-    return expand_dims(value, [axis for axis, each in enumerate(indices) if each is None])
+    indices = spell_out(index, len(value.shape))
+    along = [each for each in indices if each is not None]
+    runs = [to_run(each, extent) for each, extent in zip(along, value.shape, strict=True)]
+    if (shape := tuple(map(len, runs))) != value.shape:
+        value = part(value, tuple(run.start for run in runs), to_shape(shape, 1))
+    kept = [extent for each, extent in zip(along, shape, strict=True) if isinstance(each, slice)]
+    remaining = [each for each in indices if each is None or isinstance(each, slice)]
+    added = [axis for axis, each in enumerate(remaining) if each is None]
+    return expand_dims(reshape(value, kept), added)
 
 
 @method
@@ -174,13 +207,12 @@ def interleave(a: tensor, b: tensor) -> tensor:
     return reshape(pairs, *pairs.shape[:-2], 2 * pairs.shape[-2])
 
 
-def cat(input: tensor, other: tensor, can_reorder: bool = False) -> tensor:
-    """Concatenates two tiles of one shape along the first axis."""
+def cat(input: tensor, other: tensor, dim: int = 0) -> tensor:
     if not input.shape or input.shape != other.shape:
         raise CompileError(f"cat needs two tiles of one shape, not {input.type} and {other.type}")
-    rank = len(input.shape)
-    stacked = permute(join(input, other), rank, *range(rank))
-    return reshape(stacked, 2 * input.shape[0], *input.shape[1:])
+    shape, axis = input.shape, to_axis(dim, len(input.shape))
+    stacked = permute(join(input, other), *range(axis), len(shape), *range(axis, len(shape)))
+    return reshape(stacked, *shape[:axis], 2 * shape[axis], *shape[axis + 1 :])
 
 
 def part(value: tensor, offsets: Shape, shape: Shape) -> tensor:

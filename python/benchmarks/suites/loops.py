@@ -25,7 +25,7 @@ from problems.candidates import (
 KERNELS = Path(__file__).parent / "kernels" / "loop_kernels.py"
 HEADS, TOKENS, CHUNK = 128, 4096, 64
 STATE_HEADS, STATE_SIZE = 64, 128
-CHECKED_HEADS = 2
+CHECKED_HEADS, BACKWARD_HEADS = 2, 64
 GEMM_SIZE = 4096
 
 
@@ -62,6 +62,38 @@ def attention(setting: Setting, size: int, causal: bool, dtype: torch.dtype) -> 
     tiles += [] if causal else [(64, 128, 4)]
     configs = [{"BM": BM, "BN": BN, "num_warps": warps} for BM, BN, warps in tiles]
     return for_each_compiler(launch, inputs, check, configs)
+
+
+def attention_backward(
+    setting: Setting, size: int, causal: bool, dtype: torch.dtype
+) -> list[Candidate]:
+    """All heads hold the same values, so that one head's forward pass serves them all."""
+    shape, scale = (BACKWARD_HEADS, TOKENS, size), size**-0.5
+    inputs = [operands.empty(setting, *shape, dtype=dtype) for _ in range(4)]
+    inputs += [operands.empty(setting, *shape[:2], dtype=torch.float32) for _ in range(2)]
+    gradients, expected = operands.empty(setting, 3, *shape, dtype=dtype), None
+    if setting.has_data:
+        head = [operands.normal(setting, TOKENS, size, dtype=dtype) for _ in range(4)]
+        head[1] *= scale
+        q, scaled, v, d_out = (each.double() for each in head)
+        q, k, v = (each.requires_grad_() for each in (q, scaled * math.log(2) / scale, v))
+        scores = q @ k.T * scale
+        scores = scores + torch.full_like(scores, -math.inf).triu(1) if causal else scores
+        out = scores.softmax(1) @ v
+        expected = torch.stack(torch.autograd.grad(out, (q, k, v), d_out))
+        head += [scores.logsumexp(1) / math.log(2), (out * d_out).sum(1)]
+        for array, values in zip(inputs, head, strict=True):
+            array[:] = values.detach()
+
+    def launch(compiler: str, *arrays: torch.Tensor, BLOCK: int, **config: int) -> None:
+        kernel = same_source.load(KERNELS, compiler).attention_backward
+        kernel[TOKENS // BLOCK, BACKWARD_HEADS](
+            *arrays, gradients, scale, TOKENS, size, causal, BLOCK, **config
+        )
+
+    tiles = [(64, 64, 4), (128, 32, 4), (128, 32, 8), (128, 64, 8)]
+    configs = [{"BLOCK": rows, "STEP": step, "num_warps": warps} for rows, step, warps in tiles]
+    return for_each_compiler(launch, inputs, close_to(gradients[:, -1], lambda: expected), configs)
 
 
 def delta_rule(setting: Setting, dtype: torch.dtype) -> list[Candidate]:
@@ -119,6 +151,11 @@ def rows(setting: Setting) -> Iterator[Row]:
         name = f"{'Causal attention' if causal else 'Attention'} {label(HEADS, TOKENS, size)}"
         flops = (2 if causal else 4) * HEADS * TOKENS**2 * size
         yield Row(name, "attention", both(attention, size, causal), flops)
+        name = (
+            f"{'Causal backward' if causal else 'Backward'} {label(BACKWARD_HEADS, TOKENS, size)}"
+        )
+        flops = (5 if causal else 10) * BACKWARD_HEADS * TOKENS**2 * size
+        yield Row(name, "backward", both(attention_backward, size, causal), flops)
     name = f"Delta rule {label(STATE_HEADS, TOKENS, STATE_SIZE)}"
     yield Row(name, "recurrence", both(delta_rule))
     name = f"GEMM without roles {label(*[GEMM_SIZE] * 3)}"

@@ -65,8 +65,9 @@ def attention(
     target = backend.for_device(plan.device).target
     kernel, tile, factors = attend, tiles.for_attention(target, size), (q, k, v)
     if format is not None and keys:
-        kernel, tile = _scaled_attention.attend, tiles.for_scaled_attention(target, size)
-        factors = _scaled_attention.quantize(q, k, v, format, tile.size)
+        kernel, tile = _scaled_attention.attend, tiles.for_scaled_attention(target, size, format)
+        run = tiles.count_run(target, format)
+        factors = _scaled_attention.quantize(q, k, v, format, tile.size, run)
     elif queries == 1 and not return_lse and not is_batch_invariant() and _arrays.can_slice(q, y):
         _paged.decode(plan, (q[:, :, 0], k, v, None, None, sinks), y[:, :, 0], *settings)
         return y

@@ -20,7 +20,15 @@ from . import _softmax as softmax
 from ._operands import FLOATS, Operand
 from ._plans import argument
 
-_SUMMED_ROWS = 1024
+_AVERAGED_ELEMENTS, _SUMMED_ROWS = 4096, 1024
+
+
+@jit
+def _find_means(out, d_out, means, TILE: tl.constexpr):
+    """The gradients of each query's weights, averaged by those weights."""
+    at = *softmax.find_tile(out.shape, 1, TILE[0], False), 0
+    products = out.load(at, TILE).to(tl.float32) * d_out.load(at, TILE).to(tl.float32)
+    means.store(at[:3], tl.sum(products, 1))
 
 
 @jit(do_not_specialize=["together", "window"])
@@ -28,7 +36,6 @@ def _for_queries(
     q,
     k,
     v,
-    out,
     lse,
     d_out,
     means,
@@ -39,13 +46,12 @@ def _for_queries(
     CAUSAL: tl.constexpr,
     TILE: tl.constexpr,
 ):
-    """It also writes `means`: the gradients of each query's weights, averaged by those weights."""
     BM, BN, D = TILE
     batch, head, m = softmax.find_tile(q.shape, together, BM, CAUSAL)
     keys, source = k.shape[2], head // (q.shape[1] // k.shape[1])
     position, at = m + keys - q.shape[2], (batch, head, m, 0)
     queries, d_results = q.load(at, (BM, D)), d_out.load(at, (BM, D))
-    mean = tl.sum(out.load(at, (BM, D)).to(tl.float32) * d_results.to(tl.float32), 1)
+    mean = means.load(at[:3], (BM,))
     logarithm = lse.load(at[:3], (BM,)) * softmax.LOG2_E
     sums = tl.zeros((BM, D), tl.float32)
     start, end = softmax.find_key_range(position, keys, window, CAUSAL, TILE)
@@ -53,11 +59,10 @@ def _for_queries(
         tile = k.load((batch, source, n, 0), (BN, D))
         scores = tl.dot(queries, tile.T)
         d_weights = tl.dot(d_results, v.load((batch, source, n, 0), (BN, D)).T)
-        weights = softmax.recompute(scores * scale - logarithm[:, None])
+        weights = softmax.exp2(scores * scale - logarithm[:, None])
         weights = softmax.hide(weights, position, n, keys, window, CAUSAL, 0.0)
         sums = tl.dot((weights * (d_weights - mean[:, None])).to(q.dtype), tile, sums)
     d_q.store(at, sums * (scale / softmax.LOG2_E))
-    means.store(at[:3], mean)
 
 
 @jit(do_not_specialize=["together", "window"])
@@ -91,7 +96,7 @@ def _for_keys(
             d_results = d_out.load((batch, head, m, 0), (BM, D))
             scores, d_weights = tl.dot(keys, tile.T), tl.dot(values, d_results.T)
             logarithm = lse.load((batch, head, m), (BM,)) * softmax.LOG2_E
-            weights = softmax.recompute(scores * scale - logarithm[None, :])
+            weights = softmax.exp2(scores * scale - logarithm[None, :])
             is_cut = m < own + BN - 1 if CAUSAL else False
             if is_cut if window is None else is_cut | (m + BM > own + window):
                 behind = tl.arange(0, BM)[None, :] - (own - m + tl.arange(0, BN))[:, None]
@@ -165,8 +170,12 @@ def attention_backward(
     group = heads // max(sources, 1)
     tile = tiles.for_query_gradients(target, size)
     programs = batch * heads * cdiv(queries, tile.rows)
+    if programs:
+        rows = _AVERAGED_ELEMENTS // tile.size
+        grid = (batch * heads * cdiv(queries, rows),)
+        _find_means[grid](*map(argument, (out, d_out, means)), (rows, tile.size))
     together = tiles.count_heads_together(keys, size, group)
-    launch(_for_queries, tile, programs, together, out, lse, d_out, means, gradients[0])
+    launch(_for_queries, tile, programs, together, lse, d_out, means, gradients[0])
     tile = tiles.for_key_gradients(target, size)
     programs = batch * sources * cdiv(keys, tile.rows)
     together = tiles.count_heads_together(group * queries, size, 1)

@@ -24,7 +24,7 @@ def attend(
     for n in range(start, end, BN):
         scores = tl.dot(queries, k.load((batch, source, n, 0), (BN, D)).T)
         scores = softmax.hide(scores, position, n, keys, window, CAUSAL, softmax.NEVER)
-        weights, (sums, peak, total) = softmax.weigh(state, scores, scale)
+        weights, (sums, peak, total) = softmax.weigh(state, scores, scale, SLACK=8)
         values = v.load((batch, source, n, 0), (BN, D))
         state = tl.dot(weights.to(q.dtype), values, sums), peak, total
     result, logarithm = softmax.finish(state)

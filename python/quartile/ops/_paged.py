@@ -25,16 +25,18 @@ _APPENDED_ELEMENTS = 1024
 class Plan(NamedTuple):
     result: Result
     keys: Shape
+    bits: int
+    """Of an element of the keys or of the values, whichever is wider."""
     device: str
 
 
 def make_plan(inputs: list[Operand], out: Array | None, out_dtype: Any) -> Plan:
-    """`inputs` start with the queries and the keys."""
-    q, k = inputs[:2]
+    """`inputs` start with the queries, the keys and the values."""
+    q, k, v = inputs[:3]
     y = _heads.result("out", out, out_dtype, q.shape, q)
     if out is not None:
         check_disjoint([y], inputs)
-    return Plan(Result(y.shape, y.kind), k.shape, q.device)
+    return Plan(Result(y.shape, y.kind), k.shape, max(k.bits, v.bits), q.device)
 
 
 @remembered
@@ -54,11 +56,13 @@ def decode(
     q, k, v, table, _, _ = inputs
     (batch, heads, *_, size), (_, sources, page, _) = plan.result.shape, plan.keys
     place, group, are_scaled = backend.for_device(plan.device), heads // sources, _are_scaled(k, v)
-    tile = tiles.for_decoding(place.target, size, group, any(are_scaled))
+    tile = tiles.for_decoding(place.target, size, group, plan.bits)
     programs = batch * sources * cdiv(group, tile.rows)
     most = page if table is None else page * table.shape[1]
     multiprocessors = None if is_batch_invariant() else place.multiprocessors
-    splits = tiles.count_splits(tile, programs, min(most, window or most), multiprocessors)
+    splits = tiles.count_splits(
+        tile, programs, min(most, window or most), any(are_scaled), multiprocessors
+    )
 
     parts, logarithms = out, None
     if splits > 1:

@@ -31,7 +31,7 @@ from ._plans import argument
 _PARTS = 16
 """The programs among which the tokens of a head are divided to find their means."""
 _TOKENS = 128
-"""V is stored transposed, in rows that are padded to a multiple of this."""
+"""K, and V transposed, are stored with a multiple of this many."""
 _WEIGHT_GAIN = 11
 """The power of two by which weights fill the range of NVFP4, and of MXFP8's scales too."""
 
@@ -40,7 +40,7 @@ _WEIGHT_GAIN = 11
 def _survey(x, found, D: tl.constexpr):
     """The sum, the largest and the least of each channel, over some of the tokens."""
     (batch, head), part = divmod(tl.program_id(0), x.shape[1]), tl.program_id(1)
-    ROWS: tl.constexpr = 4096 // D
+    ROWS = 4096 // D
     sums = tl.zeros((ROWS, D), tl.float32)
     most, least = sums - math.inf, sums + math.inf
     for n in range(part * ROWS, x.shape[2], _PARTS * ROWS):
@@ -69,6 +69,33 @@ def _narrow(x, factor, out, at):
 
 
 @jit
+def _deal(tokens, RUN: tl.constexpr, IS_BACK: tl.constexpr):
+    """Permutes the columns, so that the pairs which a lane has of a product are runs of tokens."""
+    if RUN == 2:
+        return tokens
+    parts = (RUN // 2, 4) if IS_BACK else (4, RUN // 2)
+    groups = tokens.reshape(tokens.shape[0], tokens.shape[1] // (4 * RUN), *parts, 2)
+    return groups.permute(0, 1, 3, 2, 4).reshape(tokens.shape)
+
+
+@jit
+def _narrow_weights(weights, format: tl.constexpr):
+    """Weights have no sign and need no exact rule, which makes this shorter than `tl.quantize`."""
+    BLOCK = 16 if format == "nvfp4" else 32
+    blocks = weights.reshape(weights.shape[0], weights.shape[1] // BLOCK, BLOCK)
+    most = tl.maximum(tl.max(blocks, 2), 2.0**-6)
+    if format == "nvfp4":
+        scales = (most * (1 / 6)).to(tl.float8e4nv)
+        inverse = tl.inline_asm_elementwise(
+            "rcp.approx.ftz.f32 $0, $1;", "=f,f", [scales.to(tl.float32)], tl.float32, True, 1
+        )
+    else:
+        codes = (most.to(tl.int32, bitcast=True) >> 23) - 7
+        scales, inverse = codes.to(tl.uint8), (254 - codes << 23).to(tl.float32, bitcast=True)
+    return tl.scaled((blocks * inverse[:, :, None]).reshape(weights.shape), scales, format)
+
+
+@jit
 def _quantize_queries(q, q_found, k_found, keys, out, shifts, TILE: tl.constexpr):
     (batch, head), m = divmod(tl.program_id(0), q.shape[1]), tl.program_id(1) * TILE[0]
     source = head // (q.shape[1] // k_found.shape[1])
@@ -80,12 +107,14 @@ def _quantize_queries(q, q_found, k_found, keys, out, shifts, TILE: tl.constexpr
 
 
 @jit
-def _quantize_keys(k, q_found, k_found, queries, out, biases, factors, TILE: tl.constexpr):
+def _quantize_keys(
+    k, q_found, k_found, queries, out, biases, factors, RUN: tl.constexpr, TILE: tl.constexpr
+):
     """A head's biases are in units of its factor, as its products are."""
     (batch, source), n = divmod(tl.program_id(0), k.shape[1]), tl.program_id(1) * TILE[0]
     mean, factor = _summarise(k_found, batch, source, k.shape[2], out.format, TILE[1])
     tile = k.load((batch, source, n, 0), TILE).to(tl.float32) - mean[None, :]
-    _narrow(tile, factor, out, (batch, source, n, 0))
+    _narrow(_deal(tile.T, RUN, False).T, factor, out, (batch, source, n, 0))
     group = q_found.shape[1] // k.shape[1]
     for head in range(source * group, (source + 1) * group):
         query_mean, query_factor = _summarise(q_found, batch, head, queries, out.format, TILE[1])
@@ -107,8 +136,11 @@ def _quantize_values(v, found, out, means, factors, TILE: tl.constexpr):
         factors.store((batch, source), factor)
 
 
-def quantize(q: Array, k: Array, v: Array, format: str, size: int) -> tuple[Any, ...]:
-    """The first arguments of `attend`, for heads that are padded to `size`."""
+def quantize(q: Array, k: Array, v: Array, format: str, size: int, run: int) -> tuple[Any, ...]:
+    """The first arguments of `attend`, for heads that are padded to `size`.
+
+    A lane of the tensor cores takes `run` neighbours of a left factor.
+    """
     batch, heads, queries, _ = _arrays.describe(q, "q").shape
     _, sources, keys, _ = _arrays.describe(k, "k").shape
 
@@ -123,14 +155,14 @@ def quantize(q: Array, k: Array, v: Array, format: str, size: int) -> tuple[Any,
     for x, each in zip((q, k, v), found, strict=True):
         _survey[batch * each.shape[1], _PARTS](argument(x), argument(each), size)
     padded = cdiv(keys, _TOKENS) * _TOKENS
-    shapes = (heads, queries, size), (sources, keys, size), (sources, size, padded)
+    shapes = (heads, queries, size), (sources, padded, size), (sources, size, padded)
     narrow = [empty_scaled((batch, *shape), format, like=q) for shape in shapes]
     shifts, biases, factors = floats(heads, queries), floats(heads, keys), floats(heads)
     means, gains = floats(sources, size), floats(sources)
     launch(_quantize_queries, heads, queries, q, *found[:2], keys, narrow[0], shifts)
-    launch(_quantize_keys, sources, keys, k, *found[:2], queries, narrow[1], biases, factors)
+    launch(_quantize_keys, sources, padded, k, *found[:2], queries, narrow[1], biases, factors, run)
     launch(_quantize_values, sources, padded, v, found[2], narrow[2], means, gains)
-    return (*narrow, shifts, biases, factors, means, gains)
+    return (*narrow, shifts, biases, factors, means, gains, run)
 
 
 @jit(do_not_specialize=["together", "window"])
@@ -143,6 +175,7 @@ def attend(
     factors,
     means,
     gains,
+    RUN: tl.constexpr,
     sinks,
     out,
     lse,
@@ -154,20 +187,19 @@ def attend(
 ):
     BM, BN, D = TILE
     batch, head, m = softmax.find_tile(q.shape, together, BM, CAUSAL)
-    keys, source = k.shape[2], head // (q.shape[1] // k.shape[1])
+    keys, source = biases.shape[2], head // (q.shape[1] // k.shape[1])
     position = m + keys - q.shape[2]
     queries = q.load((batch, head, m, 0), (BM, D))
     factor = scale * factors.load((batch, head), ())
     state = softmax.begin(None, (BM, D))
     start, end = softmax.find_key_range(position, keys, window, CAUSAL, TILE)
     for n in range(start, end, BN):
-        scores = tl.dot(queries, k.load((batch, source, n, 0), (BN, D)).T)
+        scores = _deal(tl.dot(queries, k.load((batch, source, n, 0), (BN, D)).T), RUN, True)
         scores += biases.load((batch, head, n), (BN,))[None, :]
         scores = softmax.hide(scores, position, n, keys, window, CAUSAL, softmax.NEVER)
-        weights, (sums, peak, total) = softmax.weigh(state, scores, factor, _WEIGHT_GAIN)
+        weights, (sums, peak, total) = softmax.weigh(state, scores, factor, GAIN=_WEIGHT_GAIN)
         values = v.load((batch, source, 0, n), (D, BN)).T
-        narrow = tl.quantize(weights, q.format, scale_rule="rceil")
-        state = tl.dot(narrow, values, sums), peak, total
+        state = tl.dot(_narrow_weights(weights, q.format), values, sums), peak, total
 
     result, logarithm = softmax.finish(state)
     mean = means.load((batch, source, 0), (D,))[None, :]

@@ -31,21 +31,28 @@ def begin(sinks, shape: tl.constexpr):
 
 
 @jit
-def weigh(state, scores, scale, GAIN: tl.constexpr = 0):
+def weigh(state, scores, scale, SLACK: tl.constexpr = 0, GAIN: tl.constexpr = 0):
     """The weights of some more keys, and the state to which their values are to be added.
 
-    All weights are multiplied by 2 to the power `GAIN`.
+    A peak stays until a score exceeds it by `SLACK`, so that the sums seldom need rescaling. All
+    weights are multiplied by 2 to the power `GAIN`. The totals may be one for each column.
     """
     sums, peak, total = state
-    new_peak = tl.maximum(peak, tl.max(scores, 1) * scale)
-    weights = tl.exp2(scores * scale - (new_peak - GAIN if GAIN else new_peak)[:, None])
+    most = tl.max(scores, 1) * scale
+    new_peak = tl.where(most > peak + SLACK, most, peak) if SLACK else tl.maximum(peak, most)
+    exponents = scores * scale - (new_peak - GAIN if GAIN else new_peak)[:, None]
+    weights = exp2(exponents) if GAIN else tl.exp2(exponents)
     decay = tl.exp2(peak - new_peak)
-    return weights, (sums * decay[:, None], new_peak, total * decay + tl.sum(weights, 1))
+    if total.shape == weights.shape:
+        total = total * decay[:, None] + weights
+    else:
+        total = total * decay + tl.sum(weights, 1)
+    return weights, (sums * decay[:, None], new_peak, total)
 
 
 @jit
-def recompute(exponents):
-    """Weights whose total is known to be 1, so that those below 2^-126 may count as zero."""
+def exp2(exponents):
+    """Zero below 2^-126, for weights whose total the compiler cannot see to be 1 or more."""
     return tl.inline_asm_elementwise(
         "ex2.approx.ftz.f32 $0, $1;", "=f,f", [exponents], tl.float32, is_pure=True, pack=1
     )
@@ -75,11 +82,10 @@ def hide(scores, position, n, keys, window, CAUSAL: tl.constexpr, fill: tl.const
     if window is not None:
         is_cut |= n < first
     if is_cut:
-        # Counted from the tile's first key, each column is a constant.
         positions = position + tl.arange(0, rows)[:, None]
         firsts, ends = find_keys(positions, keys, window, CAUSAL)
-        key = tl.arange(0, columns)[None, :]
-        inside = key < ends - n if window is None else (key < ends - n) & (key >= firsts - n)
+        key = n + tl.arange(0, columns)[None, :]
+        inside = key < ends if window is None else (key < ends) & (key >= firsts)
         scores = tl.where(inside, scores, fill)
     return scores
 

@@ -86,3 +86,88 @@ def delta_rule(
         new *= tl.exp(last - tl.load(gate_ptr + first + t + line))[:, None]
         keys = tl.load(k_ptr + starts + depth[None, :])
         state = tl.dot(keys.T, new.to(rounded.dtype), state * tl.exp(last))
+
+
+@triton.jit
+def sum_key_gradients(state, k, v, arrays, start, end, keys, D: tl.constexpr, STEP: tl.constexpr):
+    """Adds the queries from `start` to `end`. `keys` asks for a causal mask."""
+    d_k, d_v = state
+    q_ptr, d_out_ptr, lse_ptr, mean_ptr = arrays
+    depth = tl.arange(0, D)
+    for m in range(start, end, STEP):
+        rows = m + tl.arange(0, STEP)
+        q = tl.load(q_ptr + rows[None, :] * D + depth[:, None])
+        weights = tl.exp2(tl.dot(k, q) - tl.load(lse_ptr + rows)[None, :])
+        if keys is not None:
+            weights = tl.where(rows[None, :] >= keys[:, None], weights, 0.0)
+        d_out = tl.load(d_out_ptr + rows[:, None] * D + depth[None, :])
+        d_v += tl.dot(weights.to(k.dtype), d_out)
+        d_scores = weights * (tl.dot(v, tl.trans(d_out)) - tl.load(mean_ptr + rows)[None, :])
+        d_k += tl.dot(d_scores.to(k.dtype), tl.trans(q))
+    return d_k, d_v
+
+
+@triton.jit
+def sum_query_gradients(
+    d_q, q, d_out, lse, mean, k_ptr, v_ptr, start, end, rows, D: tl.constexpr, STEP: tl.constexpr
+):
+    """Adds the keys from `start` to `end`. `rows` asks for a causal mask."""
+    for n in range(start, end, STEP):
+        keys = n + tl.arange(0, STEP)
+        offsets = keys[None, :] * D + tl.arange(0, D)[:, None]
+        k, v = tl.load(k_ptr + offsets), tl.load(v_ptr + offsets)
+        weights = tl.exp2(tl.dot(q, k) - lse[:, None])
+        if rows is not None:
+            weights = tl.where(rows[:, None] >= keys[None, :], weights, 0.0)
+        d_scores = weights * (tl.dot(d_out, v) - mean[:, None])
+        d_q += tl.dot(d_scores.to(q.dtype), tl.trans(k))
+    return d_q
+
+
+@triton.jit
+def attention_backward(
+    q_ptr,
+    k_ptr,
+    v_ptr,
+    d_out_ptr,
+    lse_ptr,
+    mean_ptr,
+    gradients_ptr,
+    scale,
+    tokens,
+    D: tl.constexpr,
+    CAUSAL: tl.constexpr,
+    BLOCK: tl.constexpr,
+    STEP: tl.constexpr,
+):
+    """A program sums the gradients of some keys and values, and then those of as many queries.
+
+    `k` has been multiplied by `scale` and log2(e), and `lse` counts in powers of two. `mean` is
+    the sum of `out * d_out` over each row. `gradients` is [3, heads, tokens, D].
+    """
+    start, first = tl.program_id(0) * BLOCK, tl.program_id(1) * tokens
+    q_ptr, k_ptr, v_ptr = q_ptr + first * D, k_ptr + first * D, v_ptr + first * D
+    d_out_ptr, lse_ptr, mean_ptr = d_out_ptr + first * D, lse_ptr + first, mean_ptr + first
+    own = start + tl.arange(0, BLOCK)
+    tile = own[:, None] * D + tl.arange(0, D)[None, :]
+    results, apart = gradients_ptr + first * D + tile, tl.num_programs(1) * tokens * D
+
+    k, v = tl.load(k_ptr + tile), tl.load(v_ptr + tile)
+    arrays = q_ptr, d_out_ptr, lse_ptr, mean_ptr
+    state = tl.zeros([BLOCK, D], tl.float32), tl.zeros([BLOCK, D], tl.float32)
+    if CAUSAL:
+        state = sum_key_gradients(state, k, v, arrays, start, start + BLOCK, own, D, STEP)
+    rest = start + BLOCK if CAUSAL else 0
+    state = sum_key_gradients(state, k, v, arrays, rest, tokens, None, D, STEP)
+    tl.store(results + apart, state[0] * scale)
+    tl.store(results + 2 * apart, state[1])
+
+    q, d_out = tl.load(q_ptr + tile), tl.load(d_out_ptr + tile)
+    lse, mean = tl.load(lse_ptr + own), tl.load(mean_ptr + own)
+    d_q = tl.zeros([BLOCK, D], tl.float32)
+    if CAUSAL:
+        end = start + BLOCK
+        d_q = sum_query_gradients(d_q, q, d_out, lse, mean, k_ptr, v_ptr, start, end, own, D, STEP)
+    end = start if CAUSAL else tokens
+    d_q = sum_query_gradients(d_q, q, d_out, lse, mean, k_ptr, v_ptr, 0, end, None, D, STEP)
+    tl.store(results, d_q * 0.6931471805599453)

@@ -11,7 +11,6 @@
 namespace quartile::sim {
 
 /// 128 KiB in all.
-static constexpr unsigned cacheWays = 8;
 static constexpr unsigned cacheSets = 128;
 /// A sector that comes again within so many others pushes nothing out.
 static constexpr unsigned quickRepetition = 64;
@@ -19,7 +18,7 @@ static constexpr unsigned quickRepetition = 64;
 Recorder::Recorder(const Program &program, std::vector<ArrayUse> arrays,
                    unsigned ctas, unsigned warpsPerCta)
     : arrays(std::move(arrays)), program(program), warpsPerCta(warpsPerCta),
-      cache(size_t(ctas) * cacheSets * cacheWays),
+
       sectorsRead(ctas * warpsPerCta), failures(ctas * warpsPerCta) {
   trace.warps.resize(ctas * warpsPerCta);
 }
@@ -37,11 +36,11 @@ static uint64_t numberLine(uint16_t array, uint64_t offset) {
 }
 
 Recorder::CachedLine &Recorder::lookUp(Site site, uint64_t line) {
-  size_t set = (size_t(site.warp / warpsPerCta) * cacheSets) +
-               ((line * 0x9E3779B97F4A7C15) >> 32) % cacheSets;
-  auto ways = llvm::MutableArrayRef(cache).slice(set * cacheWays, cacheWays);
+  auto set =
+      static_cast<unsigned>(((line * 0x9E3779B97F4A7C15) >> 32) % cacheSets);
+  CacheSet &ways = cache[(site.warp / warpsPerCta * cacheSets) + set];
   // The latest comes first, and the last is given up.
-  CachedLine *held =
+  auto *held =
       std::ranges::find(ways.begin(), ways.end() - 1, line, &CachedLine::line);
   std::rotate(ways.begin(), held, held + 1);
   if (ways.front().line != line)

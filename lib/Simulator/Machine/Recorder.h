@@ -80,6 +80,7 @@ private:
     uint16_t reader = 0;
     uint32_t lastRead = 0;
   };
+  using CacheSet = std::array<CachedLine, 8>;
   struct Failure {
     uint32_t pc;
     size_t events;
@@ -102,8 +103,9 @@ private:
   unsigned warpsPerCta;
   ClusterTrace trace;
   llvm::DenseMap<std::pair<const void *, uint64_t>, uint32_t> gates;
-  /// What each CTA has read, as an L1 of its own would hold it.
-  std::vector<CachedLine> cache;
+  /// What each CTA has read, as an L1 of its own would hold it. Most CTAs fill
+  /// few sets.
+  llvm::SmallDenseMap<unsigned, CacheSet, 16> cache;
   /// How many sectors each warp has read, without quick repetitions.
   std::vector<uint32_t> sectorsRead;
   std::vector<std::optional<Failure>> failures;

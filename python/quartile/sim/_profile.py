@@ -7,7 +7,7 @@ import functools
 import heapq
 import os
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -43,15 +43,16 @@ class Counters:
     mma_cycles: int
 
 
-def _add(parts: Iterable[Counters]) -> Counters:
-    sums: dict[str, Any] = {}
-    for part in parts:
-        for name, value in vars(part).items():
-            if isinstance(value, dict):
-                sums[name] = dict(collections.Counter(sums.get(name)) + collections.Counter(value))
-            else:
-                sums[name] = sums.get(name, 0) + value
-    return Counters(**sums)
+def _to_counters(row: Sequence[int]) -> Counters:
+    """The native module gives the plain counts, and then the MMAs and the FLOPs of each kind."""
+    plain, kinds = 9, len(_MMA_KINDS)
+    *counts, mma_cycles = row[:plain]
+    mmas, flops = (
+        {kind: count for kind, count in zip(_MMA_KINDS, row[start:], strict=False) if count}
+        for start in (plain, plain + kinds)
+    )
+    values: list[Any] = [*counts, mmas, flops, mma_cycles]
+    return Counters(*values)
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,7 @@ class Profile:
     target: str
     launched_ctas: int
     cluster_size: int
-    ctas: dict[tuple[int, int, int], Counters] = field(repr=False)
-    """Those that ran, by id."""
+    _rows_of_ctas: list[tuple[tuple[int, int, int], Sequence[int]]] = field(repr=False)
     distinct_read_bytes: int
     distinct_written_bytes: int
     conflicts_by_line: dict[str, int] = field(repr=False)
@@ -76,9 +76,15 @@ class Profile:
     """None without the clock."""
 
     @functools.cached_property
+    def ctas(self) -> dict[tuple[int, int, int], Counters]:
+        """Those that ran, by id."""
+        return {position: _to_counters(row) for position, row in self._rows_of_ctas}
+
+    @functools.cached_property
     def total(self) -> Counters:
         """The sum over the CTAs that ran."""
-        return _add(self.ctas.values())
+        rows = (row for _, row in self._rows_of_ctas)
+        return _to_counters(list(map(sum, zip(*rows, strict=True))))
 
     @functools.cached_property
     def busy_sms(self) -> float | None:
@@ -299,20 +305,9 @@ def alone() -> Iterator[list[Profile]]:
         _listeners.reset(token)
 
 
-def record(
-    sampled_clusters: int, ctas: Iterable[Any], conflicts_by_line: dict[str, int], **rest: Any
-) -> None:
+def record(sampled_clusters: int, conflicts_by_line: dict[str, int], **rest: Any) -> None:
     """Takes what the native module has counted."""
-
-    def by_kind(counts: Sequence[int]) -> dict[str, int]:
-        return {kind: count for kind, count in zip(_MMA_KINDS, counts, strict=True) if count}
-
-    def convert(counts: dict[str, Any]) -> Counters:
-        mmas, flops = by_kind(counts.pop("mmas")), by_kind(counts.pop("flops"))
-        return Counters(**counts, mmas=mmas, flops=flops)
-
     launch = Profile(
-        ctas={position: convert(counts) for position, counts in ctas},
         conflicts_by_line=dict(collections.Counter(conflicts_by_line).most_common()),
         _planned_ctas=sampled_clusters * rest["cluster_size"] or rest["launched_ctas"],
         **rest,

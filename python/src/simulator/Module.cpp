@@ -32,23 +32,21 @@ py::dict toPython(const Profile &profile) {
   for (const auto &[id, counters] : profile.ctas)
     ctas.append(py::make_tuple(
         py::make_tuple(id[0], id[1], id[2]),
-        py::dict("instructions"_a = counters.instructions,
-                 "global_read_bytes"_a = counters.globalReadBytes,
-                 "global_written_bytes"_a = counters.globalWrittenBytes,
-                 "shared_read_bytes"_a = counters.sharedReadBytes,
-                 "shared_written_bytes"_a = counters.sharedWrittenBytes,
-                 "copied_bytes"_a = counters.copiedBytes,
-                 "shared_wavefronts"_a = counters.sharedWavefronts,
-                 "bank_conflicts"_a = counters.bankConflicts,
-                 "mmas"_a = counters.mmas, "flops"_a = counters.flops,
-                 "mma_cycles"_a = counters.mmaCycles)));
+        py::make_tuple(counters.instructions, counters.globalReadBytes,
+                       counters.globalWrittenBytes, counters.sharedReadBytes,
+                       counters.sharedWrittenBytes, counters.copiedBytes,
+                       counters.sharedWavefronts, counters.bankConflicts,
+                       counters.mmaCycles, counters.mmas[0], counters.mmas[1],
+                       counters.mmas[2], counters.mmas[3], counters.flops[0],
+                       counters.flops[1], counters.flops[2],
+                       counters.flops[3])));
   py::dict conflicts;
   for (const auto &[line, count] : profile.conflictsByLine)
     conflicts[toText(line)] = count;
   return py::dict(
       "name"_a = toText(profile.entry), "target"_a = toText(profile.target),
       "launched_ctas"_a = profile.launchedCtas,
-      "cluster_size"_a = profile.clusterSize, "ctas"_a = ctas,
+      "cluster_size"_a = profile.clusterSize, "_rows_of_ctas"_a = ctas,
       "distinct_read_bytes"_a = profile.distinctReadBytes,
       "distinct_written_bytes"_a = profile.distinctWrittenBytes,
       "_array_bytes"_a = profile.arrayBytes, "conflicts_by_line"_a = conflicts,

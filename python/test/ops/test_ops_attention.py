@@ -1,5 +1,8 @@
 """`attention` and its gradients against float64."""
 
+import tracemalloc
+from unittest import mock
+
 import attention_support as reference
 import numpy as np
 import pytest
@@ -115,14 +118,42 @@ def test_every_target(rng, target, name):
                 check_format(Device(target), rng, name, format)
 
 
-@pytest.mark.parametrize("shape", [(0, 2, 5, 7), (1, 0, 5, 7), (1, 2, 0, 7), (1, 2, 5, 0)])
+@pytest.mark.parametrize(
+    "shape", [(0, 2, 5, 7), (1, 0, 5, 7), (1, 2, 0, 7), (1, 2, 5, 0), (1, 2, 1, 0)]
+)
 def test_empty_axes(rng, shape):
     batch, heads, queries, keys = shape
     q, k = normal(rng, (batch, heads, queries, 32)), normal(rng, (batch, heads, keys, 32))
     with qt.simulate("sm_90a"):
         out, lse = qt.ops.attention(q, k, k, return_lse=True, out=np.full_like(q, np.nan))
         gradients = qt.ops.attention_backward(q, q, k, k, out, lse)
-    assert not any(each.any() for each in (out, *gradients)) and (lse == -np.inf).all()
+        others = [qt.ops.attention(q, k, k, format=format) for format in (None, "nvfp4")]
+    assert not any(each.any() for each in (out, *gradients, *others)) and (lse == -np.inf).all()
+
+
+@pytest.mark.parametrize("target", ["sm_90a", pytest.param("sm_100a", marks=pytest.mark.slow)])
+def test_any_strides(rng, target):
+    q = normal(rng, (1, 2, 128, 70)).swapaxes(2, 3)
+    k = normal(rng, (1, 2, 140, 256))[:, ::-1, ::-1, ::2]
+    v = np.broadcast_to(normal(rng, (1, 1, 140, 129))[..., 1:], k.shape)
+    with qt.simulate(target):
+        found = qt.ops.attention(q, k, v, out=np.empty((128, 70, 2, 1), np.float32).T)
+    assert_rows_close(found, reference.attend(q, k, v), ROUNDING["bfloat16"])
+
+
+@pytest.mark.parametrize("format", [None, "nvfp4"])
+def test_memory_grows_with_the_length_and_not_its_square(format):
+    def measure(tokens):
+        x = np.zeros((1, 1, tokens, 64), np.float16)
+        with qt.simulate("sm_90a"), mock.patch.object(qt.JITFunction, "__getitem__"):
+            tracemalloc.start()
+            out, lse = qt.ops.attention(x, x, x, causal=True, format=format, return_lse=True)
+            qt.ops.attention_backward(x, x, x, x, out, lse, causal=True)
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+        return peak / x.nbytes
+
+    assert 4 <= measure(1 << 17) < 5
 
 
 def test_a_row_keeps_its_bits_under_batch_invariance(rng):

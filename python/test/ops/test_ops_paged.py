@@ -130,6 +130,27 @@ def test_every_target(rng, target, size, kind):
         check(Device(target), rng, kind, (4, 1), size, lengths=(150, 7))
 
 
+def test_data_and_scales_that_lie_together_in_each_page(device, rng):
+    """As in vLLM: the data of K, its scales, the data of V and its scales."""
+    pool = device.put(poisoned((3000, 2, 2 * 16 * 72), np.uint8))
+    caches = [
+        qt.ScaledTensor(
+            *(each.reshape(3000, 2, 16, -1) for each in (side[:, :2048], side[:, 2048:])),
+            "nvfp4",
+            global_scale=0.01,
+        )
+        for side in (pool[:, 0], pool[:, 1])
+    ]
+    k, v, q = (normal(rng, shape) for shape in ((10, 2, 128), (10, 2, 128), (1, 8, 128)))
+    qt.ops.append_kv(device.put(k), device.put(v), *caches, device.put(np.arange(10) + 2999 * 16))
+    assert (device.get(pool[:2999]) == 0xFF).all() and (device.get(pool[2999]) != 0xFF).any()
+    found = qt.ops.paged_attention(
+        device.put(q), *caches, *map(device.put, (np.array([[2999]]), np.array([10])))
+    )
+    held = (stored_form(each, "nvfp4", 0.01).swapaxes(0, 1)[None] for each in (k, v))
+    assert_rows_close(device.get(found), reference.attend(q[:, :, None], *held)[:, :, 0], 8e-3)
+
+
 def test_entries_and_lengths_out_of_range_reach_no_memory(device, rng):
     pages, q = normal(rng, (3, 1, 16, 64)), normal(rng, (4, 2, 64))
     table = np.array([[3, -1], [2**32, 2**31 - 1], [1, 2], [1, 2]])

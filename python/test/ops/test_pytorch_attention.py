@@ -34,6 +34,20 @@ def test_gradients(place, mode):
     assert max(map(relative_error, found, expected)) < 0.01
 
 
+def test_lengths_may_be_dynamic(place):
+    def layer(q, k, sinks):
+        return qt.ops.attention(q, k, k, causal=True, window=20, sinks=sinks)
+
+    compiled = torch.compile(layer, fullgraph=True, dynamic=True, backend="aot_eager")
+    for stance, tokens in (("default", 30), ("fail_on_recompile", 50)):
+        arrays = normal(place, 1, 4, tokens, 64), normal(place, 1, 2, tokens + 7, 64)
+        sinks = normal(place, 4).requires_grad_()
+        with torch.compiler.set_stance(stance):
+            results = [run(*arrays, sinks) for run in (compiled, layer)]
+        gradients = [torch.autograd.grad(each.sum(), sinks)[0] for each in results]
+        assert torch.equal(*results) and torch.equal(*gradients) and gradients[0].all()
+
+
 def make_step(place, format):
     """A step of decoding, its cache, and the tensors that a server changes between steps."""
     shape = (4, 1, 16, 64)

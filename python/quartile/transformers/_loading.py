@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import os
 from collections.abc import Iterable
 from typing import Any
@@ -14,7 +15,9 @@ from transformers.utils import cached_file
 import quartile.torch
 from quartile.errors import ArgumentError, CheckpointError
 
-from ._options import AS_PUBLISHED, QuartileConfig
+from . import _warm_up
+from ._cache import quantize_caches
+from ._options import AS_PUBLISHED, METHOD, QuartileConfig
 
 _HUB_OPTIONS = (
     "cache_dir",
@@ -35,6 +38,7 @@ def from_pretrained(
     activation_format: str | None = AS_PUBLISHED,
     skip: str | Iterable[str] | None = None,
     calibration: Iterable[Any] | None = None,
+    cache_format: str | None = None,
     device: Any = None,
     warm_up: bool | None = None,
     measure_errors: bool = False,
@@ -51,6 +55,8 @@ def from_pretrained(
             checkpoint says, and None keeps 16 bits.
         skip: As for `quantize_model`. By default the output layer, unless it is stored quantised.
         calibration: Sample batches for `quartile.torch.calibrate`.
+        cache_format: What to quantise the cached keys and values to. It implies
+            `attn_implementation="quartile"`, unless another is given.
         device: By default the GPU, or the host if kernels run in the simulator.
         warm_up: Whether to compile every kernel now. By default only on a GPU.
         measure_errors: Whether to put each weight's relative error in `model.quantization_errors`.
@@ -67,6 +73,9 @@ def from_pretrained(
         quartile.torch.check_formats(format, activation_format)
     if calibration is not None and format is not None and activation_format != "nvfp4":
         raise ArgumentError("calibration needs activation_format='nvfp4'; others have no scale")
+    if cache_format is not None:
+        quartile.torch.check_formats(cache_format, None)
+        options.setdefault("attn_implementation", METHOD)
     settings = QuartileConfig(
         format,
         activation_format=activation_format,
@@ -89,8 +98,12 @@ def from_pretrained(
         )
     if calibration is not None:
         quartile.torch.calibrate(model, calibration)
+    if cache_format is not None:
+        model.cache_format = cache_format
+        hook = functools.partial(quantize_caches, cache_format)
+        model.register_forward_pre_hook(hook, with_kwargs=True)
     if model.device.type == "cuda" if warm_up is None else warm_up:
-        quartile.torch.warm_up(model)
+        _warm_up.warm_up(model)
     return (model, info) if wants_info else model
 
 

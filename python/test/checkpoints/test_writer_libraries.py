@@ -132,7 +132,7 @@ def test_modelopt_separate_experts(tmp_path, modelopt_on_the_cpu):
     assert_near(qt.load_safetensors(tmp_path, layers="*.down_proj"), expected, expected)
 
 
-def test_modelopt_mixed_precision(tmp_path, modelopt_on_the_cpu):
+def mix_in_fp8():
     import modelopt.torch.quantization as mtq
 
     config = copy.deepcopy(mtq.NVFP4_DEFAULT_CFG)
@@ -143,8 +143,12 @@ def test_modelopt_mixed_precision(tmp_path, modelopt_on_the_cpu):
     ):
         fp8 = {"num_bits": (4, 3), "axis": None}
         config["quant_cfg"].append({"quantizer_name": name, "cfg": fp8})
+    return config
+
+
+def test_modelopt_mixed_precision(tmp_path, modelopt_on_the_cpu):
     model, weights = small_model()
-    export_modelopt(model, config, tmp_path)
+    export_modelopt(model, mix_in_fp8(), tmp_path)
     assert "MIXED_PRECISION" in (tmp_path / "hf_quant_config.json").read_text()
     with pytest.warns(UserWarning, match="q_proj.*left out"):
         assert_near(qt.load_safetensors(tmp_path), weights, FEED_FORWARD)
@@ -311,3 +315,56 @@ def test_four_over_six(tmp_path, dtype, rule):
     assert_near(loaded, {"fc": numpy(linear.weight)}, ["fc"])
     own = dequantize(quantize_to_fp4(linear.weight.detach(), module.config.get_weight_config()))
     np.testing.assert_allclose(loaded["fc"].dequantize(), numpy(own), rtol=2**-7)
+
+
+def assert_runs(folder, kind, activations, has_scale):
+    """A wrong convention or a misplaced weight gives logits that are wholly different."""
+    from quartile.transformers import from_pretrained
+
+    with qt.simulate("sm_90a"), torch.no_grad():
+        model, info = from_pretrained(folder, output_loading_info=True)
+        found, expected = (numpy(each(TOKENS).logits) for each in (model, small_model(kind)[0]))
+    assert not info["unexpected_keys"]
+    layers = [each for each in model.modules() if hasattr(each, "activation_format")]
+    assert {each.activation_format for each in layers} == activations
+    assert any(each.activation_scale is not None for each in layers) == has_scale
+    assert reference.relative_error(found, expected) < 0.35
+
+
+@pytest.mark.parametrize(
+    ("kind", "config", "activations"),
+    [
+        *[(kind, "NVFP4_DEFAULT_CFG", "nvfp4") for kind in MODELS],
+        ("llama", "W4A16_NVFP4_CFG", None),
+        ("llama", "W4A8_NVFP4_FP8_CFG", None),
+        ("llama", "MXFP4_DEFAULT_CFG", "mxfp4"),
+        ("qwen3_moe", "W4A8_MXFP4_FP8_CFG", None),
+    ],
+)
+def test_a_model_of_modelopt_runs(tmp_path, kind, config, activations, modelopt_on_the_cpu):
+    export_modelopt(small_model(kind)[0], config, tmp_path)
+    assert_runs(tmp_path, kind, {activations}, activations == "nvfp4")
+
+
+@pytest.mark.parametrize("kind", ["llama", "qwen3_moe"])
+def test_a_mixed_model_of_modelopt_runs(tmp_path, kind, modelopt_on_the_cpu):
+    export_modelopt(small_model(kind)[0], mix_in_fp8(), tmp_path)
+    assert_runs(tmp_path, kind, {"nvfp4"}, True)
+
+
+@pytest.mark.parametrize(
+    ("presets", "activations"),
+    [
+        ({"NVFP4": ["Linear"]}, {"nvfp4"}),
+        ({"NVFP4A16": ["Linear"]}, {None}),
+        ({"MXFP4": ["Linear"]}, {"mxfp4"}),
+        ({"MXFP4A16": ["Linear"]}, {None}),
+        (
+            {"FP8_DYNAMIC": ["re:.*self_attn.*_proj"], "MXFP4": ["re:.*up_proj"], "NVFP4": ["Linear"]},
+            {"nvfp4", "mxfp4"},
+        ),
+    ],
+)
+def test_a_model_of_compressed_tensors_runs(tmp_path, presets, activations):
+    export_compressed(small_model()[0], presets, tmp_path)
+    assert_runs(tmp_path, "llama", activations, "nvfp4" in activations)

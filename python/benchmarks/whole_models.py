@@ -9,6 +9,7 @@ gpt-oss-20b needs 90 GB of the GPU's memory for that, and both models together 1
 import argparse
 import collections
 import contextlib
+import inspect
 import json
 import multiprocessing
 import os
@@ -53,6 +54,12 @@ MOST_STORED = 20e9
 Figures = dict[str, Any]
 
 
+def name_cache(model: Any, cache: Any) -> dict[str, Any]:
+    """Releases of transformers differ in the keyword."""
+    is_new = "cache" in inspect.signature(model.forward).parameters
+    return {"cache" if is_new else "past_key_values": cache}
+
+
 def build(name: str, layers: int | None, device: Any = None) -> Any:
     settings = MODELS[name] | ({"num_hidden_layers": layers} if layers else {})
     config = transformers.AutoConfig.for_model(**settings, eos_token_id=None)
@@ -81,16 +88,17 @@ def make_decoder(model: Any) -> Callable[[], float]:
     # Each length of a sliding cache would be a graph of its own.
     layers = [transformers.StaticLayer(CACHE) for _ in range(model.config.num_hidden_layers)]
     cache, prompt = transformers.Cache(layers=layers), draw(model, PROMPT)
+    cached = name_cache(model, cache)
     token, position = prompt[:, :1].clone(), torch.zeros_like(prompt[:, :1])
 
     def step(token: torch.Tensor, position: torch.Tensor) -> torch.Tensor:
-        return model(token, position_ids=position, past_key_values=cache).logits[:, -1]
+        return model(token, position_ids=position, **cached).logits[:, -1]
 
     compiled = torch.compile(step, mode="reduce-overhead", fullgraph=True)
 
     def start() -> None:
         cache.reset()
-        token.copy_(model(prompt, past_key_values=cache, logits_to_keep=1).logits.argmax(-1))
+        token.copy_(model(prompt, **cached, logits_to_keep=1).logits.argmax(-1))
         position.fill_(PROMPT)
 
     def decode(steps: int = STEPS) -> None:

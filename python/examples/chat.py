@@ -23,7 +23,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("questions", nargs="*", help="instead of those that you type")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--format", default="nvfp4", help="'none' if the model is quantised already")
+    parser.add_argument(
+        "--format", default="nvfp4", help="'none' if the model is quantised already"
+    )
     parser.add_argument("--tokens", type=int, default=64, help="the most in an answer")
     options = parser.parse_args()
 

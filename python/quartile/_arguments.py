@@ -21,12 +21,6 @@ class View:
         self.dtype = dtype
 
 
-class Rows(View):
-    """A contiguous array as a matrix. It saves the time that PyTorch takes to reshape one."""
-
-    __slots__ = ()
-
-
 def view(array: Array, dtype: Any = None) -> View:
     """Passes `array` to a kernel with its shape and strides; a bare array is a pointer.
 

@@ -36,3 +36,10 @@ def make_dispatchers(
     name: str, parameters: Sequence[Parameter], options: Sequence[str], /
 ) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """One that launches and one that only compiles. Each takes `kernel, grid, *args, **kwargs`."""
+
+class Replayer:
+    def __init__(
+        self, function: Callable[..., list[Any]], make_allocator: Callable[..., Any], /
+    ) -> None: ...
+    def __call__(self, settings: object, /, *inputs: object) -> list[Any]:
+        """`function(settings, *inputs)`, by its recorded launches if it has had such a call."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +14,7 @@ from .._formats.quantization import quantize
 from .._formats.tensor import ScaledTensor
 from ..errors import ArgumentError
 from ..ops._invariance import is_batch_invariant
-from ._projections import check_input
+from ._replay import check_input, may_launch, replayed, wrap_weight
 from ._weights import Weights
 
 Activation = str | Callable[[torch.Tensor], torch.Tensor]
@@ -108,25 +110,14 @@ class QuantizedExperts(torch.nn.Module):  # type: ignore[misc]
     def _run(
         self, x: torch.Tensor, ids: torch.Tensor, weights: torch.Tensor, dtype: torch.dtype
     ) -> torch.Tensor:
-        up, down = self.up, self.down
-        settings: dict[str, Any] = {
-            "activation": self.activation,
-            "interleaved": self.interleaved,
-            "activation_format": up.activation_format,
-            "few_variants": True,
-            "out_dtype": dtype,
-        }
-        is_recorded = torch.is_grad_enabled() and (x.requires_grad or weights.requires_grad)
-        # By way of the operator, a backward pass fails instead of skipping this layer.
-        if is_recorded or torch.compiler.is_compiling():
-            return torch.ops.quartile.moe(
-                *(x, None, None, None, None, *up._operands(), *down._operands()),
-                *(ids, weights, up.bias, down.bias),
-                batch_invariant=is_batch_invariant(),
-                **settings,
-            )
-        matrices = up._wrap_weight(), down._wrap_weight()
-        return ops.moe(x, *matrices, ids, weights, bias13=up.bias, bias2=down.bias, **settings)
+        up, down = self._modules["up"], self._modules["down"]
+        tensors = x, ids, weights, *up._list_tensors(), *down._list_tensors()
+        kinds = up.format, up._scale_layout, down.format, down._scale_layout
+        gate = self.activation, self.interleaved, up.activation_format
+        settings = *kinds, *gate, dtype, is_batch_invariant()
+        if torch.compiler.is_compiling() or not may_launch(x, weights, tensors[3]):
+            return torch.ops.quartile.layer_moe(*tensors, *settings)
+        return _mix(settings, *tensors)[0]
 
     def _run_in_steps(
         self, x: torch.Tensor, ids: torch.Tensor, weights: torch.Tensor, dtype: torch.dtype
@@ -172,6 +163,38 @@ class QuantizedExperts(torch.nn.Module):  # type: ignore[misc]
                 twin._run(x, ids, empty(routing, tokens, choices), dtype)
 
         return run_in_steps if callable(self.activation) else run
+
+
+@replayed
+def _mix(settings: Any, x: Any, ids: Any, weights: Any, *parts: Any) -> list[torch.Tensor]:
+    *kinds, activation, interleaved, format, dtype, is_invariant = settings
+    w13, w2 = wrap_weight(*parts[:3], *kinds[:2]), wrap_weight(*parts[4:7], *kinds[2:])
+    with ops.batch_invariant() if is_invariant else contextlib.nullcontext():
+        y = inspect.unwrap(ops.moe)(
+            *(x, w13, w2, ids, weights),
+            bias13=parts[3],
+            bias2=parts[7],
+            activation=activation,
+            interleaved=interleaved,
+            activation_format=format,
+            few_variants=True,
+            out_dtype=dtype,
+        )
+    return [y]
+
+
+_SIDE = "Tensor {0}, Tensor {0}_scales, Tensor? {0}_global_scale, Tensor? {0}_bias"
+_TENSORS = 11
+
+torch.library.custom_op(
+    "quartile::layer_moe",
+    lambda *arguments: _mix(arguments[_TENSORS:], *arguments[:_TENSORS])[0],
+    mutates_args=(),
+    schema=f"(Tensor x, Tensor ids, Tensor weights, {_SIDE.format('w13')}, {_SIDE.format('w2')},"
+    " str w13_format, str w13_layout, str w2_format, str w2_layout, str activation,"
+    " bool interleaved, str? activation_format, ScalarType dtype, bool batch_invariant) -> Tensor",
+    tags=[torch.Tag.needs_exact_strides],
+).register_fake(lambda x, *others: x.new_empty(x.shape, dtype=others[-2]))
 
 
 def _as_matrix(tensor: torch.Tensor) -> torch.Tensor:

@@ -2,31 +2,20 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
 from .._formats.quantization import quantize
 from .._formats.tensor import ScaledTensor
-from .._native import runtime
-from .._tracing import refuse_tangents
 from ..errors import ArgumentError
 from ..ops._invariance import is_batch_invariant
-from ._projections import Projections, check_input
-from ._weights import Weights
+from ._projections import project
+from ._replay import check_input, may_launch
+from ._weights import ACTIVATION_SCALE, Weights
 
 _is_compiling = torch.compiler.is_compiling
-_NO_KEYWORDS: dict[str, Any] = {}
-
-
-class _Prepared(NamedTuple):
-    """A layer's product, for as long as the layer has these buffers."""
-
-    buffers: tuple[torch.Tensor | None, ...]
-    settings: tuple[object, ...]
-    projections: Projections
 
 
 class QuantizedLinear(Weights):
@@ -41,7 +30,6 @@ class QuantizedLinear(Weights):
             magnitude to expect over 2688. Without one, each row is scaled by itself.
     """
 
-    _prepared: _Prepared | None = None
     _shared_input: SharedInput | None = None
 
     def __init__(
@@ -80,78 +68,44 @@ class QuantizedLinear(Weights):
         shared = self._shared_input
         if shared is not None and (y := shared.take(self, x)) is not None:
             return y
-        if not _is_compiling() and _may_launch(x, self):
-            return self._prepare()(x)[0]
+        if not _is_compiling():
+            parts = self._list_tensors()
+            if _is_ordinary(x) and may_launch(x, parts[0]):
+                kinds, scale = (self.format, self._scale_layout), self._buffers[ACTIVATION_SCALE]
+                return project(x, kinds, self.activation_format, scale, *parts)[0]
         check_input(x, self.in_features)
         return torch.ops.quartile.layer_gemm(
-            x,
-            *self._operands(),
-            self.bias,
-            self.activation_format,
-            self.activation_scale,
-            is_batch_invariant(),
+            *(x, *self._list_tensors(), self.format, self._scale_layout),
+            *(self.activation_format, self.activation_scale_bits, is_batch_invariant()),
         )
 
-    def _prepare(self) -> Projections:
-        buffers, prepared = self._buffers, self._prepared
-        # The float view of a scale would not follow an assignment to `data`.
-        bits = buffers["weight_global_scale"]
-        settings = self.activation_format, len(buffers), bits is None or bits.data_ptr()
-        if (
-            prepared is None
-            or prepared.settings != settings
-            or not all(map(operator.is_, buffers.values(), prepared.buffers))
-        ):
-            projections = _project([self])
-            if "bias" not in buffers:  # It has been made a parameter, which is not watched.
-                return projections
-            prepared = self._prepared = _Prepared(tuple(buffers.values()), settings, projections)
-        return prepared.projections
 
-    def _forget(self) -> None:
-        """Lets go of buffers that are being replaced."""
-        self.__dict__.pop("_prepared", None)
-        if self._shared_input is not None:
-            self._shared_input.prepared = None
-
-    def _hold(self, weight: ScaledTensor) -> None:
-        self._forget()
-        super()._hold(weight)
-
-    def _apply(self, *arguments: Any, **keywords: Any) -> Any:
-        self._forget()
-        return super()._apply(*arguments, **keywords)
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        state.pop("_prepared", None)
-        return state
+def _is_ordinary(x: Any) -> bool:
+    return isinstance(x, torch.Tensor) and x.layout is torch.strided and not x.is_nested
 
 
-def _may_launch(x: torch.Tensor, layer: QuantizedLinear) -> bool:
-    """Otherwise an operator serves. A backward pass then fails instead of skipping the layer."""
-    if not isinstance(x, torch.Tensor):
-        raise ArgumentError(f"x must be a PyTorch tensor, not a {type(x).__name__}")
-    is_dispatched, followed = runtime.inspect_call((x, layer._buffers["weight_data"]), _NO_KEYWORDS)
-    if followed:
-        refuse_tangents("QuantizedLinear", followed)
-    return not is_dispatched and not followed and not x.is_nested
-
-
-def _project(layers: Sequence[QuantizedLinear]) -> Projections:
-    weights, biases = [each._wrap_weight() for each in layers], [each.bias for each in layers]
-    return Projections(weights, biases, layers[0].activation_format, layers[0].activation_scale)
+def _gather(layers: Sequence[QuantizedLinear]) -> tuple[tuple[str, ...], tuple[Any, ...]]:
+    kinds: tuple[str, ...] = ()
+    parts: tuple[Any, ...] = ()
+    for each in layers:
+        kinds += (each.format, each._scale_layout)
+        parts += each._list_tensors()
+    return kinds, parts
 
 
 def make_rehearsal(layers: Sequence[QuantizedLinear], dtype: torch.dtype) -> Callable[[int], Any]:
     """A function of the tokens that makes the launches of layers which share an input."""
-    projections = _project([each._stand_in() for each in layers])
+    first, *_ = twins = [each._stand_in() for each in layers]
+    kinds, parts = _gather(twins)
+    inputs = first.activation_format, first.activation_scale_bits
     # Rounding the input would touch its memory.
-    is_rounded = dtype is torch.float32 and not layers[0].activation_format
-    given, features = torch.bfloat16 if is_rounded else dtype, layers[0].in_features
-    return lambda tokens: projections(
-        torch.empty(tokens, features, dtype=given, device="cpu"), dtype
-    )
+    given = torch.bfloat16 if dtype is torch.float32 and not first.activation_format else dtype
+
+    def run(tokens: int) -> None:
+        x = torch.empty(tokens, first.in_features, dtype=given, device="cpu")
+        project(x, kinds, *inputs, *parts, dtype=dtype)
+
+    return run
 
 
 class SharedInput:
@@ -164,7 +118,6 @@ class SharedInput:
         self.names = tuple(names)
         self.layers: list[QuantizedLinear] | None = None
         self.pending: tuple[torch.Tensor, list[torch.Tensor | None]] | None = None
-        self.prepared: tuple[list[Projections], Projections] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(SharedInput(self.names))
@@ -178,7 +131,7 @@ class SharedInput:
                 type(each) is not QuantizedLinear
                 or each.in_features != first.in_features
                 or each.activation_format != first.activation_format
-                or each._buffers["activation_scale_bits"] is not None
+                or each._buffers[ACTIVATION_SCALE] is not None
             ):
                 return None
         return layers
@@ -208,25 +161,16 @@ class SharedInput:
         return None
 
     def _multiply(self, layers: list[QuantizedLinear], x: torch.Tensor) -> list[Any] | None:
+        (kinds, parts), format = _gather(layers), layers[0].activation_format
         if _is_compiling():
             check_input(x, layers[0].in_features)
-            data, scales, global_scales, formats, layouts = zip(
-                *[each._operands() for each in layers], strict=True
-            )
-            results = torch.ops.quartile.layer_gemms(
-                *(x, list(data), list(scales), list(global_scales)),
-                *(",".join(formats), ",".join(layouts), [each.bias for each in layers]),
-                *(layers[0].activation_format, None, is_batch_invariant()),
-            )
-            return list(results)
-        if not _may_launch(x, layers[0]):
+            lists = [list(parts[index::4]) for index in range(4)]
+            names = ",".join(kinds[::2]), ",".join(kinds[1::2])
+            operator = torch.ops.quartile.layer_gemms
+            return list(operator(x, *lists, *names, format, None, is_batch_invariant()))
+        if not _is_ordinary(x) or not may_launch(x, parts[0]):
             return None
-        parts, prepared = [each._prepare() for each in layers], self.prepared
-        if prepared is None or prepared[0] != parts:
-            if len({each.weight_data.device for each in layers}) > 1:
-                return None
-            prepared = self.prepared = parts, _project(layers)
-        return prepared[1](x)
+        return project(x, kinds, format, None, *parts)
 
 
 def share_input(module: torch.nn.Module, *names: str) -> None:

@@ -18,11 +18,10 @@ import torch
 from .. import _arrays, ops
 from .._formats import layouts, quantization
 from .._formats.formats import find_format, scales_shape
-from .._formats.tensor import ScaledTensor, check_device, dequantize
+from .._formats.tensor import ScaledTensor, dequantize
 from ..errors import ArgumentError
 from ..ops import _layer, _norm, _operands
 from ..ops._operands import Matrix
-from ._projections import Projections
 
 _MATRIX = (
     "Tensor {0}, Tensor? {0}_scales, Tensor? {0}_global_scale, str? {0}_format, str? {0}_layout"
@@ -256,62 +255,3 @@ _define(
 )
 _define("dequantize", f"({_X}, ScalarType dtype) -> Tensor", dequantize, _fake_dequantize)
 _define("floats_from_bits", "(Tensor bits) -> Tensor", _floats_from_bits, _floats_from_bits)
-
-
-def _layer_gemms(
-    x: torch.Tensor,
-    data: Sequence[Any],
-    scales: Sequence[Any],
-    global_scales: Sequence[Any],
-    formats: str,
-    layouts: str,
-    biases: Sequence[Any],
-    activation_format: str | None,
-    activation_scale: Any,
-    batch_invariant: bool,
-) -> list[torch.Tensor]:
-    weights = list(map(_join, data, scales, global_scales, formats.split(","), layouts.split(",")))
-    with ops.batch_invariant() if batch_invariant else contextlib.nullcontext():
-        return Projections(weights, biases, activation_format, activation_scale)(x)
-
-
-def _fake_layer_gemms(x: torch.Tensor, data: Sequence[Any], *others: Any) -> list[torch.Tensor]:
-    scales, global_scales, formats, layouts = others[:4]
-    weights = list(map(_join, data, scales, global_scales, formats.split(","), layouts.split(",")))
-    for weight in weights:
-        check_device("x", _arrays.describe(x, "x"), weight._device)
-    return [x.new_empty((*x.shape[:-1], weight.shape[0])) for weight in weights]
-
-
-def _for_one_layer(function: Callable[..., list[torch.Tensor]]) -> Callable[..., torch.Tensor]:
-    """`torch.vmap` and `torch.jit.trace` cannot take lists."""
-
-    def call(
-        x: Any,
-        data: Any,
-        scales: Any,
-        factor: Any,
-        format: str,
-        layout: str,
-        bias: Any,
-        *others: Any,
-    ) -> Any:
-        return function(x, [data], [scales], [factor], format, layout, [bias], *others)[0]
-
-    return call
-
-
-def _define_layers(name: str, many: str, wrap: Callable[..., Any]) -> None:
-    torch.library.custom_op(
-        f"quartile::{name}",
-        wrap(_layer_gemms),
-        mutates_args=(),
-        schema=f"(Tensor x, Tensor{many} data, Tensor{many} scales, Tensor?{many} global_scale,"
-        f" str format, str layout, Tensor?{many} bias, str? activation_format,"
-        f" Tensor? activation_scale, bool batch_invariant) -> Tensor{many}",
-        tags=[torch.Tag.needs_exact_strides],
-    ).register_fake(wrap(_fake_layer_gemms))
-
-
-_define_layers("layer_gemm", "", _for_one_layer)
-_define_layers("layer_gemms", "[]", lambda function: function)

@@ -17,7 +17,7 @@ from ._operators import scale_tensor
 
 W = TypeVar("W", bound="Weights")
 
-_WEIGHT_SCALE, _ACTIVATION_SCALE = "weight_global_scale", "activation_scale_bits"
+_WEIGHT_SCALE, ACTIVATION_SCALE = "weight_global_scale", "activation_scale_bits"
 
 
 def check_formats(format: str, activation_format: str | None) -> None:
@@ -101,7 +101,7 @@ class Weights(torch.nn.Module):  # type: ignore[misc]
         self.format, self.activation_format = weight.format, activation_format
 
         self._replace(weight, bias)
-        self.register_buffer(_ACTIVATION_SCALE, None)
+        self.register_buffer(ACTIVATION_SCALE, None)
         self.activation_scale = activation_scale
         # torch.export miscounts the buffers that follow absent ones, so those go last.
         for name in [name for name, buffer in self._buffers.items() if buffer is None]:
@@ -136,10 +136,11 @@ class Weights(torch.nn.Module):  # type: ignore[misc]
         copy = None if bias is None else bias.detach().clone(memory_format=torch.contiguous_format)
         self.register_buffer("bias", copy)
 
-    def _operands(self) -> tuple[Any, ...]:
-        """The weight as an operator takes it."""
-        scale = _from_bits(self.weight_global_scale)
-        return self.weight_data, self.weight_scales, scale, self.format, self._scale_layout
+    def _list_tensors(self) -> tuple[Any, ...]:
+        """Values, scales, the bits of the global scale, and the bias."""
+        held = self._buffers  # Several times quicker than attributes.
+        bias = held["bias"] if "bias" in held else self.bias  # noqa: SIM401
+        return held["weight_data"], held["weight_scales"], held[_WEIGHT_SCALE], bias
 
     def _describe(self) -> tuple[Any, ...]:
         """All that decides which kernels multiply by it."""
@@ -196,7 +197,7 @@ class Weights(torch.nn.Module):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._buffers.setdefault(_ACTIVATION_SCALE, None)
+        self._buffers.setdefault(ACTIVATION_SCALE, None)
         if self.__dict__.pop("_was_packed", False):
             self._hold(self._wrap_weight()._pack())
 
@@ -215,14 +216,14 @@ class Weights(torch.nn.Module):  # type: ignore[misc]
         errors: list[str],
     ) -> None:
         """Stored values mean nothing without their global scale, even if `strict` is False."""
-        weight_key, activation_key = prefix + _WEIGHT_SCALE, prefix + _ACTIVATION_SCALE
+        weight_key, activation_key = prefix + _WEIGHT_SCALE, prefix + ACTIVATION_SCALE
         for key in (weight_key, activation_key):
             if key in state and state[key].is_floating_point():
                 state[key] = _to_bits(state[key])
         if weight_key in state and self.format == "nvfp4":
             self._make_room(_WEIGHT_SCALE, state[weight_key])
         if activation_key in state and self.activation_format:
-            self._make_room(_ACTIVATION_SCALE, state[activation_key])
+            self._make_room(ACTIVATION_SCALE, state[activation_key])
         elif self.activation_scale_bits is not None and metadata.get("version", 1) < 2:
             state[activation_key] = self.activation_scale_bits
 

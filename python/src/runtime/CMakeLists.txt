@@ -1,8 +1,10 @@
 quartile_python_module(runtime
   Array.cpp
+  Backend.cpp
   Dispatch.cpp
   Module.cpp
   Pointers.cpp
+  Replay.cpp
   Signature.cpp
   Specializer.cpp
   Torch.cpp

@@ -8,14 +8,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dispatch.h"
+#include "Replay.h"
 
 #include "llvm/ADT/STLExtras.h"
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <pybind11/stl.h>
-
-#include <map>
 
 using namespace quartile;
 using namespace quartile::python;
@@ -155,52 +153,6 @@ Launcher &Dispatcher::Memo::getLauncher(py::handle variant) {
   return *found;
 }
 
-static bool isBackendChosen() {
-  PyObject *chosen = nullptr;
-  PyContextVar_Get(imported<"quartile._runtime.backend", "_chosen">().ptr(),
-                   Py_None, &chosen);
-  return !checked(chosen).is_none();
-}
-
-namespace {
-/// A `Backend` of Python, with those of its frozen fields that a launch reads.
-struct Backend {
-  explicit Backend(const py::object &object)
-      : object(object), key(attribute<"key">(object)),
-        multiprocessors(attribute<"multiprocessors">(object).cast<unsigned>()),
-        seed(attribute<"seed">(object).cast<uint64_t>()),
-        launches(attribute<"launches">(object).cast<bool>()) {}
-
-  py::object object;
-  py::object key;
-  unsigned multiprocessors;
-  uint64_t seed;
-  bool launches;
-};
-} // namespace
-
-static Backend selectBackend(std::optional<int> device, bool compileOnly) {
-  auto askPython = [&] {
-    return Backend(
-        imported<"quartile._runtime.backend", "select">()(device, compileOnly));
-  };
-  if (!device || *device == Array::host || isBackendChosen())
-    return askPython();
-  // A GPU keeps its backend. The map is never destroyed, as Python ends first.
-  static auto &gpus = *new std::map<int, Backend>;
-  auto known = gpus.find(*device);
-  if (known == gpus.end())
-    known = gpus.emplace(*device, askPython()).first;
-  return known->second;
-}
-
-/// Null if it is not set. `os.environ` keeps its entries in this dictionary,
-/// which is quicker to search than the list that `getenv` walks.
-static py::handle findDumpFolder() {
-  static PyObject *name = PyBytes_FromString("QUARTILE_DUMP_DIR");
-  return PyDict_GetItem(imported<"posix", "environ">().ptr(), name);
-}
-
 static void launch(Launcher &launcher, const Backend &backend,
                    Specializer &specializer) {
   void *stream = nullptr;
@@ -210,19 +162,7 @@ static void launch(Launcher &launcher, const Backend &backend,
     stream = specializer.streamSource.get();
   else
     specializer.pointers.openSharedStorages(specializer.arguments);
-
-  DeviceError error;
-  {
-    // pybind11's own guard looks its internals up first.
-    llvm::scope_exit relock(
-        [state = PyEval_SaveThread()] { PyEval_RestoreThread(state); });
-    error = launcher.launch(specializer.arguments, stream, backend.seed);
-  }
-  // An interrupted simulator leaves its KeyboardInterrupt pending.
-  if (error && !PyErr_Occurred())
-    py::set_error(backend.object.attr("error"), toText(*error));
-  if (PyErr_Occurred())
-    throw py::error_already_set();
+  backend.launch(launcher, specializer.arguments, stream);
 }
 
 py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
@@ -246,7 +186,7 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
   for (py::handle option : llvm::drop_begin(values, parameters.size()))
     signature.addField(option);
 
-  Backend backend = selectBackend(specializer.device, compileOnly);
+  Backend backend = Backend::select(specializer.device, compileOnly);
   signature.addToKey(backend.key);
   // A variant is dumped when it is made, so a new folder needs a new variant.
   if (py::handle folder = findDumpFolder())
@@ -307,6 +247,7 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
     if (!compileOnly && backend.launches) {
       specializer.torchTensors.announceLaunch(launcher.getManifest().written);
       launch(launcher, backend, specializer);
+      noteLaunch(getField(variant, VariantField::Launcher), arguments, values);
     }
     return py::reinterpret_borrow<py::object>(
         getField(variant, VariantField::Compiled));

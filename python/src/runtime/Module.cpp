@@ -1,6 +1,7 @@
 //===- Module.cpp - The extension module quartile._native.runtime ---------===//
 
 #include "Dispatch.h"
+#include "Replay.h"
 
 #include "quartile/Runtime/CudaDevice.h"
 
@@ -158,6 +159,10 @@ static void bindLaunching(py::module_ &module) {
       }));
 
   module.def("make_dispatchers", makeDispatchers);
+
+  py::class_<Replayer>(module, "Replayer")
+      .def(py::init<py::object, py::object>())
+      .def("__call__", &Replayer::call);
 }
 
 PYBIND11_MODULE(runtime, module) {

@@ -268,29 +268,8 @@ static void reinterpret(Array &array, DType dtype) {
       convert(stride);
 }
 
-/// Makes one axis of all but the last.
-static void mergeRows(Array &array) {
-  if (array.shape.empty())
-    throw LaunchError("the array has no rows");
-  int64_t columns = array.shape.back();
-  int64_t size = 1;
-  for (auto [extent, stride] :
-       llvm::zip(llvm::reverse(array.shape), llvm::reverse(array.strides))) {
-    if (extent > 1 && stride != size && !llvm::is_contained(array.shape, 0))
-      throw LaunchError("the array is not contiguous");
-    size = multiply(size, extent);
-  }
-  int64_t rows = 1;
-  for (int64_t extent : llvm::drop_end(array.shape))
-    rows = multiply(rows, extent);
-  array.shape = {rows, columns};
-  array.strides = {columns, 1};
-}
-
 void Specializer::addView(py::handle view) {
   Array array = readArray(attribute<"array">(view));
-  if (isInstance(view, fromArguments<"Rows">()))
-    mergeRows(array);
   if (py::object dtype = attribute<"dtype">(view); !dtype.is_none())
     reinterpret(array, readDType(dtype));
   addStrided(array, array.shape, array.strides);

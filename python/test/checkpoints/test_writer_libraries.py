@@ -360,7 +360,11 @@ def test_a_mixed_model_of_modelopt_runs(tmp_path, kind, modelopt_on_the_cpu):
         ({"MXFP4": ["Linear"]}, {"mxfp4"}),
         ({"MXFP4A16": ["Linear"]}, {None}),
         (
-            {"FP8_DYNAMIC": ["re:.*self_attn.*_proj"], "MXFP4": ["re:.*up_proj"], "NVFP4": ["Linear"]},
+            {
+                "FP8_DYNAMIC": ["re:.*self_attn.*_proj"],
+                "MXFP4": ["re:.*up_proj"],
+                "NVFP4": ["Linear"],
+            },
             {"nvfp4", "mxfp4"},
         ),
     ],

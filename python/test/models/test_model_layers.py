@@ -127,6 +127,34 @@ def test_layers_that_share_an_input_take_one_launch(place, format, bias):
         gc.enable()
 
 
+@pytest.mark.parametrize("activations", [None, "nvfp4"])
+@pytest.mark.parametrize("tokens", [1, 300])
+@torch.no_grad()
+def test_a_repeated_call_takes_its_own_arrays(place, monkeypatch, activations, tokens):
+    def make():
+        weights = [qt.quantize(torch.randn(4, n, 64, device=place), "nvfp4") for n in (128, 64)]
+        experts = QuantizedExperts(*map(qt.pack, weights), activation_format=activations)
+        linear = nn.Sequential(nn.Linear(64, 320, device=place))
+        quantize_model(linear, "nvfp4", activation_format=activations)
+        x, scores = (torch.randn(tokens, n, device=place).half() for n in (64, 4))
+        return lambda: (linear(x), experts(x / 8, *reversed(scores.topk(2))))
+
+    first, second = make(), make()
+    for module in ("quantization", "tensor"):  # Kernels convert, as they do on a GPU.
+        monkeypatch.setattr(f"quartile._formats.{module}.HOST", None)
+    expected = second()
+    other = first()
+    monkeypatch.setattr(qt.JITFunction, "__getitem__", None)
+    assert all(map(torch.equal, second(), expected))
+    assert not any(map(torch.equal, other, expected))
+
+
+def test_a_call_that_does_more_than_launch_is_not_repeated(hopper):
+    layer = QuantizedLinear.from_linear(nn.Linear(64, 32), "mxfp4", activation_format="mxfp8")
+    for x in torch.randn(2, 3, 64):  # NumPy quantises them.
+        assert_near(layer(x), expected_of(layer, qt.quantize(x, "mxfp8").dequantize()))
+
+
 def squared(sums):
     return sums.relu() ** 2
 

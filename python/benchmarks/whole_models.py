@@ -3,7 +3,7 @@
     python python/benchmarks/whole_models.py llama-8b
 
 Each form of each model has a process. They all compile at once, and are then timed in turn.
-gpt-oss-20b needs 90 GB of the GPU's memory for that, and both models together 130 GB.
+gpt-oss-20b needs an H200's memory for that.
 """
 
 import argparse
@@ -48,10 +48,32 @@ MODELS = {
 FORMATS = {"llama-8b": "nvfp4", "gpt-oss-20b": "mxfp4"}
 FORMS = ("bfloat16", "FP4", "FP4, our attention")
 PROMPT, STEPS, EAGER_STEPS, PREFILL, CACHE = 256, 64, 12, 4096, 512
+PATIENCE = 120
+"""Seconds to wait for a process that may have failed."""
 MOST_STORED = 20e9
 """A checkpoint of more bytes is written with fewer layers."""
 
 Figures = dict[str, Any]
+
+
+class Turns:
+    """The GPU has room for only one model that waits to be quantised, and times only one."""
+
+    def __init__(self, context: Any, quantised: int) -> None:
+        self.lock, self._left = context.Lock(), context.Value("i", quantised)
+
+    @contextlib.contextmanager
+    def to_quantise(self) -> Iterator[None]:
+        with self.lock:
+            try:
+                yield
+            finally:
+                self._left.value -= 1
+
+    def wait_for_quantising(self) -> None:
+        deadline = time.monotonic() + PATIENCE
+        while self._left.value and time.monotonic() < deadline:
+            time.sleep(0.05)
 
 
 def name_cache(model: Any, cache: Any) -> dict[str, Any]:
@@ -124,19 +146,21 @@ def time_eager_decoding(model: Any) -> float:
     return (long - short) / EAGER_STEPS
 
 
-def measure_speed(name: str, layers: int | None, form: str, turn: Any) -> Iterator[Figures]:
-    with turn:
+def measure_speed(name: str, layers: int | None, form: str, turn: Turns) -> Iterator[Figures]:
+    if form == "bfloat16":
+        turn.wait_for_quantising()
         model = build(name, layers)
-        if form != "bfloat16":
-            quantize_model(model, FORMATS[name])
-        torch.cuda.empty_cache()
+    else:
+        quantize_model(build(name, 1), FORMATS[name])  # So that no turn is spent on compiling.
+        with turn.to_quantise():
+            model = quantize_model(build(name, layers), FORMATS[name])
+            torch.cuda.empty_cache()
     if "attention" in form:
         model.set_attn_implementation("quartile")
     time_decoding, long = make_decoder(model), draw(model, PREFILL)
     model.generate(draw(model, PROMPT), max_new_tokens=2, do_sample=False)
-    with turn:
-        model(long, logits_to_keep=1)
-        torch.cuda.empty_cache()
+    model(long, logits_to_keep=1)
+    torch.cuda.empty_cache()
     yield {}
     yield {"Compiled decoding, ms a token": 1e3 * time_decoding()}
     yield {"Eager decoding, ms a token": 1e3 * time_eager_decoding(model)}
@@ -168,7 +192,7 @@ def time_on_host(layer: Any, x: torch.Tensor) -> float:
     return statistics.median(times) / 200
 
 
-def measure_loading(name: str, layers: int | None, form: str, turn: Any) -> Iterator[Figures]:
+def measure_loading(name: str, layers: int | None, form: str, turn: Turns) -> Iterator[Figures]:
     whole = build(name, layers, "meta")
     depth = whole.config.num_hidden_layers
     depth = depth if whole.get_memory_footprint() < MOST_STORED else max(depth // 6, 1)
@@ -203,19 +227,19 @@ def measure_loading(name: str, layers: int | None, form: str, turn: Any) -> Iter
         yield {f"Host time of {title}, us": 1e6 * time_on_host(layer, x)}
 
 
-def work(name: str, layers: int | None, form: str, turn: Any, ready: Any, results: Any) -> None:
+def work(name: str, layers: int | None, form: str, turn: Turns, ready: Any, results: Any) -> None:
     transformers.utils.logging.disable_progress_bar()
     with tempfile.TemporaryDirectory() as cache, torch.no_grad():
         os.environ["QUARTILE_CACHE_DIR"] = cache
         steps = (measure_speed if form in FORMS else measure_loading)(name, layers, form, turn)
         try:
-            results.put((name, form, next(steps)))
+            results.put((name, form, figures := next(steps)))
+            print(name, form, "is ready", figures, file=sys.stderr, flush=True)
         except Exception:
             traceback.print_exc()
-        print(f"{name}, {form}: ready", file=sys.stderr, flush=True)
         with contextlib.suppress(threading.BrokenBarrierError):
             ready.wait()
-        with turn:
+        with turn.lock:
             for figures in steps:
                 results.put((name, form, figures))
                 print(name, form, figures, file=sys.stderr, flush=True)
@@ -251,7 +275,8 @@ def main() -> int:
     # CUDA has not started yet, so the processes can be forks.
     context = multiprocessing.get_context("fork")
     jobs = [(name, options.layers, form) for name in options.models for form in (*FORMS, "loading")]
-    shared = _, ready, results = context.Lock(), context.Barrier(len(jobs)), context.SimpleQueue()
+    turn = Turns(context, len(options.models) * sum(form != "bfloat16" for form in FORMS))
+    shared = _, ready, results = turn, context.Barrier(len(jobs)), context.SimpleQueue()
     workers = [context.Process(target=work, args=(*job, *shared)) for job in jobs]
     for worker in workers:
         worker.start()

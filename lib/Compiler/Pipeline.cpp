@@ -73,6 +73,7 @@ static void buildPlanToTileGPUPipeline(OpPassManager &pipeline) {
   kernel.addPass(tilegpu::createAllocatePass());
 
   kernel.addPass(tilegpu::createOverlapLaunchesPass());
+  kernel.addPass(tilegpu::createLocateAheadPass());
   kernel.addPass(tilegpu::createWarmCachePass());
   pipeline.addPass(tilegpu::createWriteManifestPass());
 }

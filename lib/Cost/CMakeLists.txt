@@ -2,6 +2,7 @@ quartile_library(QuartileCost
   Constants.cpp
   DotRules.cpp
   Estimate.cpp
+  Issued.cpp
   Mixed.cpp
   Ranking.cpp
   Roofline.cpp

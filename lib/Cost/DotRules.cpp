@@ -13,8 +13,9 @@ unsigned cost::chooseDividedAxis(Sides sides, bool prefersColumns) {
   return sides[0] == sides[1] ? prefersColumns : sides[1] > sides[0];
 }
 
-bool cost::canPair(const MmaTraits &mma, Sides sides, unsigned axis) {
-  return mma.hasPairs && sides[axis] >= 2 * int64_t{mma.leastRows} &&
+bool cost::canPair(const MmaTraits &mma, Sides sides, unsigned axis,
+                   unsigned parts) {
+  return mma.hasPairs && sides[axis] >= parts * int64_t{mma.leastRows} &&
          sides[1 - axis] > 1 && sides[1 - axis] <= maxMmaColumns;
 }
 
@@ -25,14 +26,13 @@ bool cost::isBetterTransposed(const MmaTraits &mma, DotSide rows,
     return std::max(m.extent, least[0]) * std::max(n.used, least[1]);
   };
   int64_t saved = getArea(rows, columns) - getArea(columns, rows);
-  if (saved != 0 || !mma.takesLhsFromRegisters)
+  if (saved != 0)
     return saved > 0;
   if (mma.needsFactorsInRegisters)
     return columns.isDecoded && !rows.isDecoded;
 
-  // The left factor is decoded in the compute warps and skips shared memory, so
-  // it should be the one with more to decode. Dots that share a factor share
-  // that work.
+  // The left factor skips shared memory once it is decoded, so it should be the
+  // one with more to decode. Dots that share a factor share that work.
   auto getDecodedRows = [](DotSide side) {
     return side.isDecoded ? side.extent / side.sharers : 0;
   };
@@ -42,6 +42,16 @@ bool cost::isBetterTransposed(const MmaTraits &mma, DotSide rows,
 Sides cost::getLeastSides(const MmaTraits &mma, bool isPair) {
   // Each CTA of a pair supplies half of the columns.
   return {mma.leastRows, mma.leastColumns << isPair};
+}
+
+int64_t cost::chooseTensorSpan(int64_t depth, int64_t rows, int64_t sums) {
+  // Each slot costs a wait. A cell holds a sum or two elements, and there
+  // should be room for two slots of everything.
+  constexpr int64_t shortest = 64;
+  int64_t span = std::min(depth, longestSpan);
+  while (span > shortest && rows * span + 2 * sums > wholeSmSums)
+    span /= 2;
+  return span;
 }
 
 bool cost::isWorthCopying(Sides sides, bool hasRoom) {

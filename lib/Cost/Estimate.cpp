@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Issued.h"
 #include "Mixed.h"
 #include "Share.h"
 #include "Warps.h"
@@ -21,11 +22,6 @@ using namespace quartile;
 using namespace quartile::cost;
 
 namespace {
-/// Bytes of a whole launch.
-struct Traffic {
-  double dram = 0;
-  double l2 = 0;
-};
 
 class Estimator {
 public:
@@ -52,8 +48,6 @@ private:
   double countThreadCycles() const;
   double countFetchCycles() const;
 
-  Traffic countTraffic() const;
-
   const Target &target;
   const Product &product;
   const Schedule &schedule;
@@ -71,15 +65,12 @@ double Estimator::countThreadCycles() const {
     return 0;
   const FactorShare &lhs = share.lhs;
   int64_t copied = share.countCopiedRows(), staged = share.countStagedRows();
-  double cycles = 0;
-  if (target.mma.takesLhsFromRegisters) {
-    double decoding = (product.hasMxScales ? constants.mxRegisterCycles : 0) +
-                      (copied + staged ? 0 : constants.unpermutedCycles);
-    cycles = lhs.held * (share.accumulators * constants.registerCycles +
-                         lhs.decoded * decoding);
-    if (lhs.held == target.mma.leastRows)
-      cycles *= constants.loneSlowdown;
-  }
+  double decoding = (product.hasMxScales ? constants.mxRegisterCycles : 0) +
+                    (copied + staged ? 0 : constants.unpermutedCycles);
+  double cycles = lhs.held * (share.accumulators * constants.registerCycles +
+                              lhs.decoded * decoding);
+  if (lhs.held == target.mma.leastRows)
+    cycles *= constants.loneSlowdown;
   if (product.hasPartialSums) {
     // Small CTAs of several waves share an SM, and hide each other's waits.
     constexpr double rowsOnAnSm = 256;
@@ -107,31 +98,6 @@ double Estimator::countFetchCycles() const {
   return cycles;
 }
 
-Traffic Estimator::countTraffic() const {
-  Traffic traffic;
-  for (const Extent &extent : product.extents) {
-    double copies = extent.copies;
-    auto getBytes = [&](const FactorShare &factor) {
-      return copies * extent.sides[factor.axis] * factor.rowBytes *
-             product.depth;
-    };
-    auto countReaders = [&](const FactorShare &factor) -> double {
-      unsigned across = 1 - factor.axis;
-      return llvm::divideCeil(extent.sides[across], schedule.sides[across]);
-    };
-    for (const FactorShare &factor : {share.lhs, share.rhs}) {
-      traffic.dram += getBytes(factor);
-      traffic.l2 += getBytes(factor) * countReaders(factor);
-    }
-    const FactorShare &larger =
-        getBytes(share.lhs) > getBytes(share.rhs) ? share.lhs : share.rhs;
-    traffic.dram += copies * extent.sides[0] * extent.sides[1] * resultBytes +
-                    getBytes(larger) * std::log2(countReaders(larger)) *
-                        constants.dramRereads;
-  }
-  return traffic;
-}
-
 double Estimator::getLoopMicroseconds() const {
   // The launch takes as long as if every CTA had the most steps.
   double steps = llvm::divideCeil(
@@ -144,24 +110,24 @@ double Estimator::getLoopMicroseconds() const {
       (share.isLhsInRegisters ? 0 : share.lhs.held * share.lhs.count);
 
   const Rates &rates = target.rates;
-  Traffic traffic = countTraffic();
+  Traffic traffic =
+      countTraffic(product, share, schedule, constants.dramRereads);
   Roofline peak(rates, {.dramBytes = traffic.dram,
                         .sharedBytes = ctas * depth * readRows * share.bits / 8,
                         .tensorCycles = ctas * depth * 2 * share.countSums() /
                                         rates.getFlopsPerCycle(share.bits),
                         .busySms = ctas / waves});
   // Threads that take part in the MMAs run more slowly beside them.
-  double computing = overlap(
-      target.mma.hasOneIssuer ? constants.unitOverlap : constants.threadOverlap,
-      {1e6 * std::max(peak.tensorCores, peak.sharedMemory),
-       toMicroseconds(waves * depth * countThreadCycles())});
+  double computing =
+      overlap(constants.threadOverlap,
+              {1e6 * std::max(peak.tensorCores, peak.sharedMemory),
+               toMicroseconds(waves * depth * countThreadCycles())});
   double time = overlap(
       constants.unitOverlap,
       {computing, toMicroseconds(waves * depth * countFetchCycles()),
        1e6 * traffic.l2 / (constants.l2OverDram * rates.dramBytesPerSecond),
        1e6 * peak.dram * constants.dramSlowdown});
-  bool multicasts = schedule.parts > 1 && !share.isPair;
-  return time * (multicasts ? constants.multicastSlowdown : 1);
+  return time * (schedule.parts > 1 ? constants.multicastSlowdown : 1);
 }
 
 double Estimator::getFixedMicroseconds() const {
@@ -185,6 +151,9 @@ double cost::estimateMicroseconds(const Target &target,
     return 0;
   if (target.mma.needsFactorsInRegisters)
     return estimateWarps(target, multiprocessors, product, schedule, constants);
+  if (target.mma.hasOneIssuer)
+    return estimateIssued(target, multiprocessors, product, schedule,
+                          constants);
   if (isMixed(target, product))
     return estimateMixed(target, multiprocessors, product, schedule, constants);
   Estimator estimator(target, multiprocessors, product, schedule, constants);

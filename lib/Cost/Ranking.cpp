@@ -1,5 +1,6 @@
 //===- Ranking.cpp - The schedules that suit a product --------------------===//
 
+#include "Issued.h"
 #include "Mixed.h"
 #include "Share.h"
 #include "Warps.h"
@@ -55,16 +56,27 @@ static bool computesPadding(const Share &share, const Target &target,
                             Sides sides, unsigned parts) {
   if (llvm::all_of(sides, llvm::isPowerOf2_64))
     return false;
-  if (!target.mma.takesLhsFromRegisters)
-    return share.isDecoded();
-  // Threads stage whole tiles, and two CTAs divide or share whole tiles.
-  return !llvm::isPowerOf2_64(share.lhs.own) || parts > 1 ||
-         !share.isLhsInRegisters || share.rhs.decoded > 0;
+  // Threads stage whole tiles, and CTAs that are no pair divide or share those.
+  return !llvm::isPowerOf2_64(share.lhs.own) || (parts > 1 && !share.isPair) ||
+         share.rhs.decoded > 0 ||
+         !(share.isLhsInRegisters || target.mma.hasOneIssuer);
 }
 
 /// The depths that leave room for a pipeline, and never take part of an atom.
 static llvm::SmallVector<int64_t>
 listDepths(const Product &product, const Share &share, const Target &target) {
+  // This estimate knows what each depth leaves, too.
+  if (target.mma.hasOneIssuer) {
+    if (product.hasPartialSums)
+      return {atomBlocks * mxBlock};
+    if (*llvm::min_element(product.bits) == 16)
+      return {64, 128};
+    if (share.bits == 4)
+      return {256};
+    return share.isDecoded() && share.rhs.held <= 32
+               ? llvm::SmallVector<int64_t>{256, 512}
+               : llvm::SmallVector<int64_t>{128, 256};
+  }
   // Packed atoms are short, and the estimate knows what each depth leaves.
   if (product.isPacked && isMixed(target, product))
     return share.rhs.held > 128  ? llvm::SmallVector<int64_t>{64, 128}
@@ -143,6 +155,10 @@ static void addSchedules(std::vector<Schedule> &schedules, const Target &target,
   bool maySplit = product.allowsClusters && share.countSums() <= mostSplitSums;
   int64_t room = maySplit ? target.ctasPerCluster / parts : 1;
   for (int64_t depth : listDepths(product, share, target)) {
+    if (target.mma.hasOneIssuer &&
+        IssuedCta(target, product, share, {sides, depth, parts}).slots <
+            leastSlots)
+      continue;
     if (isMixed(target, product)) {
       int64_t steps =
           std::max<int64_t>({product.depth / depth, product.orderedSplits, 1});
@@ -232,6 +248,13 @@ std::vector<Schedule> cost::rankSchedules(const Target &target,
   for (Sides sides : tiles) {
     if (target.mma.needsFactorsInRegisters) {
       addWarpSchedules(schedules, target, multiprocessors, product, sides);
+      continue;
+    }
+    // A longer side than one MMA has is for several pairs.
+    if (int64_t longest = *llvm::max_element(sides); longest > maxMmaColumns) {
+      if (product.allowsClusters && target.mma.hasPairs)
+        addSchedules(schedules, target, multiprocessors, product, sides,
+                     longest / target.mma.leastRows);
       continue;
     }
     addSchedules(schedules, target, multiprocessors, product, sides, 1);

@@ -26,12 +26,15 @@ Share::Share(const Target &target, const Product &product, Sides sides,
   for (auto [index, stored] : llvm::enumerate(product.bits)) {
     FactorShare &factor = factors[index > 0];
     factor.count += 1;
-    factor.decoded += stored < bits && !(target.mma.mixesWidths && bits == 8);
+    factor.decoded +=
+        stored < bits && !(target.mma.hasBlockScales && bits == 8);
     factor.isScaled |= stored < 16;
     factor.rowBytes += stored / 8.0 + (stored < 16 ? scaleBytes : 0);
   }
 
-  unsigned divided = chooseDividedAxis(sides);
+  unsigned divided =
+      chooseDividedAxis(sides, target.mma.takesLhsFromTensorMemory &&
+                                   factors[1].decoded && !factors[0].decoded);
   for (FactorShare &factor : factors) {
     factor.own = sides[factor.axis] / (factor.axis == divided ? parts : 1);
     factor.fetched = static_cast<double>(sides[factor.axis]) / parts;
@@ -42,7 +45,8 @@ Share::Share(const Target &target, const Product &product, Sides sides,
             .isDecoded = factor.decoded > 0,
             .sharers = accumulators / factor.count};
   };
-  isPair = parts == 2 && canPair(target.mma, sides, divided);
+  isPair = parts > 1 && canPair(target.mma, sides, divided, parts) &&
+           llvm::isPowerOf2_64(sides[divided]);
   bool isTransposed = isPair
                           ? divided == 1
                           : isBetterTransposed(target.mma, getSide(factors[0]),
@@ -53,7 +57,8 @@ Share::Share(const Target &target, const Product &product, Sides sides,
   Sides least = getLeastSides(target.mma, isPair);
   lhs.held = lhs.multiplied = std::max(getSide(lhs).extent, least[0]);
   rhs.held = std::max(getSide(rhs).extent, least[1]) >> isPair;
-  rhs.multiplied = std::max(rhs.own, least[1]);
+  rhs.multiplied = target.mma.hasOneIssuer ? llvm::alignTo(rhs.own, least[1])
+                                           : std::max(rhs.own, least[1]);
   isLhsInRegisters = target.mma.takesLhsFromRegisters && lhs.decoded > 0;
   mayPermute = isLhsInRegisters && !product.orderedSplits && !product.isPacked;
 }
@@ -76,10 +81,13 @@ bool cost::isMixed(const Target &target, const Product &product) {
 }
 
 double cost::overlap(double exponent, std::initializer_list<double> times) {
-  double sum = 0;
+  // Powers of the times themselves could overflow.
+  double longest = std::max(times), sum = 0;
+  if (longest == 0)
+    return 0;
   for (double time : times)
-    sum += std::pow(time, exponent);
-  return std::pow(sum, 1 / exponent);
+    sum += std::pow(time / longest, exponent);
+  return longest * std::pow(sum, 1 / exponent);
 }
 
 double cost::countMissingBoxRows(const Product &product,
@@ -95,6 +103,32 @@ double cost::countMissingBoxRows(const Product &product,
   }
   return missing / (product.extents.size() * schedule.parts) * factor.rowBytes /
          widestBoxBytes;
+}
+
+Traffic cost::countTraffic(const Product &product, const Share &share,
+                           const Schedule &schedule, double dramRereads) {
+  Traffic traffic;
+  for (const Extent &extent : product.extents) {
+    double copies = extent.copies;
+    auto getBytes = [&](const FactorShare &factor) {
+      return copies * extent.sides[factor.axis] * factor.rowBytes *
+             product.depth;
+    };
+    auto countReaders = [&](const FactorShare &factor) -> double {
+      unsigned across = 1 - factor.axis;
+      return llvm::divideCeil(extent.sides[across], schedule.sides[across]);
+    };
+    for (const FactorShare &factor : {share.lhs, share.rhs}) {
+      traffic.dram += getBytes(factor);
+      traffic.l2 += getBytes(factor) * countReaders(factor);
+    }
+    const FactorShare &larger =
+        getBytes(share.lhs) > getBytes(share.rhs) ? share.lhs : share.rhs;
+    traffic.dram +=
+        copies * extent.sides[0] * extent.sides[1] * resultBytes +
+        getBytes(larger) * std::log2(countReaders(larger)) * dramRereads;
+  }
+  return traffic;
 }
 
 uint64_t cost::countTiles(const Product &product, Sides sides) {

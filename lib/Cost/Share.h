@@ -68,6 +68,15 @@ inline constexpr double resultBytes = 2, sumBytes = 4;
 double countMissingBoxRows(const Product &product, const Schedule &schedule,
                            const FactorShare &factor, double waves);
 
+/// Bytes of a whole launch.
+struct Traffic {
+  double dram = 0;
+  double l2 = 0;
+};
+
+Traffic countTraffic(const Product &product, const Share &share,
+                     const Schedule &schedule, double dramRereads);
+
 /// How many tiles of these sides cover the product.
 uint64_t countTiles(const Product &product, Sides sides);
 

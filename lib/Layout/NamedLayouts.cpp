@@ -36,6 +36,28 @@ LinearLayout quartile::makeSwizzledLayout(ArrayRef<int64_t> shape,
   return layout.appendRest(Dim::Offset, innerAxis);
 }
 
+/// The bit of an offset in FP4 that leads from a unit's values to its gap.
+static constexpr unsigned gapBit = 4;
+
+LinearLayout quartile::makePaddedLayout(ArrayRef<int64_t> shape,
+                                        unsigned innerAxis) {
+  LinearLayout layout = makeSwizzledLayout(shape, innerAxis, /*elementBits=*/8);
+  SmallVector<uint32_t> bases(layout.getBases(Dim::Offset));
+  bases.insert(bases.begin() + gapBit, 0);
+  return layout.setBases(Dim::Offset, bases);
+}
+
+bool quartile::isPadded(const LinearLayout &layout) {
+  ArrayRef<uint32_t> bases = layout.getBases(Dim::Offset);
+  return bases.size() > gapBit && bases[gapBit] == 0;
+}
+
+LinearLayout quartile::removePadding(const LinearLayout &layout) {
+  SmallVector<uint32_t> bases(layout.getBases(Dim::Offset));
+  bases.erase(bases.begin() + gapBit);
+  return LinearLayout(layout).setBases(Dim::Offset, bases);
+}
+
 LinearLayout quartile::makePartialSumsLayout(ArrayRef<int64_t> shape) {
   constexpr int64_t banks = 32;
   if (shape[columns] < banks)

@@ -157,7 +157,7 @@ static void remedySmallMap(const TensorMapFields &fields,
                            EncodedTensorMap &map) {
   constexpr uint64_t smallBytes = uint64_t{128} * 1024;
   constexpr unsigned bit = 85;
-  uint64_t span = fields.extents[0] * fields.elementBytes;
+  uint64_t span = fields.extents[0] * fields.elementBytes >> fields.isPadded;
   for (unsigned axis = 1; axis < fields.rank; ++axis)
     span = llvm::SaturatingMultiplyAdd(fields.extents[axis] - 1,
                                        fields.strides[axis - 1], span);
@@ -171,7 +171,10 @@ DeviceError CudaDevice::encode(const TensorMapFields &fields,
   constexpr int unsignedTypes[] = {/*U8*/ 0, /*U16*/ 1, /*U32*/ 2, /*U64*/ 4};
   constexpr uint32_t steps[TensorMapFields::maxRank] = {1, 1, 1, 1, 1};
   constexpr int promote128Bytes = 2;
-  int type = unsignedTypes[llvm::Log2_32(fields.elementBytes)];
+  constexpr int paddedFp4 = 14;
+  int type = fields.isPadded
+                 ? paddedFp4
+                 : unsignedTypes[llvm::Log2_32(fields.elementBytes)];
   int swizzle =
       fields.swizzle ? static_cast<int>(llvm::Log2_32(fields.swizzle / 16)) : 0;
 

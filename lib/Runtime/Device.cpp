@@ -5,7 +5,7 @@
 using namespace quartile;
 
 bool TensorMapFields::isEncodable() const {
-  constexpr uint64_t alignment = 16;
+  uint64_t alignment = isPadded ? 32 : 16;
   constexpr uint64_t maxExtent = uint64_t(1) << 32;
   constexpr uint64_t strideLimit = uint64_t(1) << 40;
   constexpr uint32_t maxBox = 256;
@@ -21,6 +21,9 @@ bool TensorMapFields::isEncodable() const {
   for (uint64_t stride : llvm::ArrayRef(strides).take_front(rank - 1))
     if (stride % alignment != 0 || stride >= strideLimit)
       return false;
+  constexpr uint32_t paddedBox = 128;
+  if (isPadded && (box[0] != paddedBox || extents[0] % paddedBox != 0))
+    return false;
   unsigned rowBytes = box[0] * elementBytes;
   return rowBytes % alignment == 0 && (swizzle == 0 || rowBytes <= swizzle);
 }

@@ -26,6 +26,7 @@ static TensorMapFields evaluate(const TensorMapRecipe &recipe,
   fields.elementBytes = recipe.elementBytes;
   fields.rank = recipe.extents.size();
   fields.swizzle = recipe.swizzle;
+  fields.isPadded = recipe.isPadded;
   llvm::copy(recipe.box, fields.box.begin());
   for (auto [extent, expr] : llvm::zip(fields.extents, recipe.extents))
     extent = expr.evaluate(values, grid, overflowed);

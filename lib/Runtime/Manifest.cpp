@@ -148,12 +148,15 @@ static bool fromJSON(const json::Value &value, HostExpr &expr,
 }
 
 static json::Value toJSON(const TensorMapRecipe &recipe) {
-  return json::Object{{"element_bytes", recipe.elementBytes},
+  json::Object object{{"element_bytes", recipe.elementBytes},
                       {"address", recipe.address},
                       {"extents", recipe.extents},
                       {"strides", recipe.strides},
                       {"box", recipe.box},
                       {"swizzle", recipe.swizzle}};
+  if (recipe.isPadded)
+    object["padded"] = true;
+  return object;
 }
 
 static bool fromJSON(const json::Value &value, TensorMapRecipe &recipe,
@@ -163,7 +166,9 @@ static bool fromJSON(const json::Value &value, TensorMapRecipe &recipe,
          object.map("address", recipe.address) &&
          object.map("extents", recipe.extents) &&
          object.map("strides", recipe.strides) &&
-         object.map("box", recipe.box) && object.map("swizzle", recipe.swizzle);
+         object.map("box", recipe.box) &&
+         object.map("swizzle", recipe.swizzle) &&
+         object.mapOptional("padded", recipe.isPadded);
 }
 
 } // namespace quartile

@@ -74,7 +74,8 @@ public:
     TensorMap map;
     map.address = fields.address;
     map.rank = fields.rank;
-    map.element = fields.elementBytes == 1   ? U8
+    map.element = fields.isPadded            ? PaddedU4
+                  : fields.elementBytes == 1 ? U8
                   : fields.elementBytes == 2 ? U16
                   : fields.elementBytes == 4 ? U32
                                              : U64;

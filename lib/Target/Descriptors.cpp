@@ -2,6 +2,8 @@
 
 #include "quartile/Target/Descriptors.h"
 
+#include "quartile/Layout/NamedLayouts.h"
+
 #include "llvm/Support/ErrorHandling.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -11,7 +13,7 @@ uint64_t MatrixDescriptor::encode(MmaFamily family) const {
   uint64_t mode = swizzle ? 8 - llvm::Log2_32(swizzle) : 0;
   uint64_t version = family == MmaFamily::Tcgen05;
   return uint64_t{leadingBytes / 16} << 16 | uint64_t{strideBytes / 16} << 32 |
-         version << 46 | mode << 62;
+         version << 46 | uint64_t{isAbsolute} << 52 | mode << 62;
 }
 
 /// Where the hardware looks for the bit at `inner` along the contiguous axis,
@@ -32,6 +34,9 @@ static int64_t getBitAddress(const MatrixDescriptor &descriptor, int64_t inner,
 std::optional<MatrixDescriptor>
 MatrixDescriptor::match(const LinearLayout &layout, unsigned kAxis,
                         int64_t extent, unsigned elementBits) {
+  // The hardware walks padded FP4 as it does bytes.
+  if (isPadded(layout))
+    return match(removePadding(layout), kAxis, extent, 2 * elementBits);
   for (bool transposed : {false, true}) {
     unsigned innerAxis = transposed ? 1 - kAxis : kAxis;
     int64_t depth = mmaDepthBits / elementBits;
@@ -67,15 +72,16 @@ MatrixDescriptor::match(const LinearLayout &layout, unsigned kAxis,
   return std::nullopt;
 }
 
-static uint32_t getTypeCode(MmaElement element) {
+static uint32_t getTypeCode(MmaElement element, MmaElement other) {
   switch (element) {
   case MmaElement::F16:
   case MmaElement::E4M3:
     return 0;
   case MmaElement::BF16:
   case MmaElement::E5M2:
-  case MmaElement::E2M1:
     return 1;
+  case MmaElement::E2M1:
+    return other == element ? 1 : 5;
   case MmaElement::TF32:
     return 2;
   }
@@ -83,7 +89,7 @@ static uint32_t getTypeCode(MmaElement element) {
 }
 
 uint32_t InstructionDescriptor::encode() const {
-  uint32_t bits = getTypeCode(lhs) << 7 | getTypeCode(rhs) << 10 |
+  uint32_t bits = getTypeCode(lhs, rhs) << 7 | getTypeCode(rhs, lhs) << 10 |
                   uint32_t{lhsTransposed} << 15 |
                   uint32_t{rhsTransposed} << 16 | columns / 8 << 17 |
                   rows / 16 << 24;
@@ -91,5 +97,5 @@ uint32_t InstructionDescriptor::encode() const {
   if (scale == MmaScale::None)
     return bits | float32Accumulator;
   return bits | scaleByte << 4 | scaleByte << 29 |
-         uint32_t{scale == MmaScale::UE8M0} << 23;
+         uint32_t{scale == MmaScale::UE8M0} << 23 | uint32_t{isDeep} << 31;
 }

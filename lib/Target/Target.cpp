@@ -16,16 +16,21 @@ static constexpr MmaTraits wgmma = {
     .takesLhsFromRegisters = true,
 };
 
-static constexpr MmaTraits tcgen05 = {
-    .family = MmaFamily::Tcgen05,
-    .instruction = "tcgen05.mma",
-    .leastRows = 128,
-    .leastColumns = 16,
-    .leastTransposableBits = 8,
-    .hasBlockScales = true,
-    .hasPairs = true,
-    .hasOneIssuer = true,
-};
+static constexpr MmaTraits getTcgen05(bool hasDeepFp4) {
+  return {
+      .family = MmaFamily::Tcgen05,
+      .instruction = "tcgen05.mma",
+      .leastRows = 128,
+      .leastColumns = 16,
+      .leastTransposableBits = 8,
+      .hasBlockScales = true,
+      .padsFp4 = true,
+      .hasDeepFp4 = hasDeepFp4,
+      .takesLhsFromTensorMemory = true,
+      .hasPairs = true,
+      .hasOneIssuer = true,
+  };
+}
 
 static constexpr MmaTraits getMmaSync(unsigned capability) {
   return {
@@ -36,7 +41,6 @@ static constexpr MmaTraits getMmaSync(unsigned capability) {
       .leastTransposableBits = 16,
       .hasFp8 = capability >= 89,
       .hasBlockScales = capability >= 120,
-      .mixesWidths = capability >= 120,
       .hasShortFp8Sums = capability == 89,
       .takesLhsFromRegisters = true,
       .needsFactorsInRegisters = true,
@@ -124,13 +128,14 @@ static constexpr Target getSm8x(llvm::StringLiteral name, unsigned capability,
   };
 }
 
-/// The chips of a family differ in no instruction that the compiler uses.
-static constexpr Target getSm10x(llvm::StringLiteral name) {
+static constexpr Target getSm10x(llvm::StringLiteral name,
+                                 bool hasDeepFp4 = false) {
   return {
       .name = name,
       .ptxFeature = "+ptx88",
-      .mma = tcgen05,
+      .mma = getTcgen05(hasDeepFp4),
       .hasFp4Conversions = true,
+      .loadBytes = 32,
       .rates = b200,
       .tensorMemoryColumns = 512,
   };
@@ -157,7 +162,7 @@ static constexpr Target targets[] = {
     {.name = "sm_90a", .ptxFeature = "+ptx86", .mma = wgmma, .rates = h100},
     getSm10x("sm_100a"),
     getSm10x("sm_100f"),
-    getSm10x("sm_103a"),
+    getSm10x("sm_103a", /*hasDeepFp4=*/true),
     getSm12x("sm_120a", rtx5090),
     getSm12x("sm_120f", rtx5090),
     getSm12x("sm_121a", gb10),

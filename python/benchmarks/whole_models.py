@@ -3,7 +3,7 @@
     python python/benchmarks/whole_models.py llama-8b
 
 Each form of each model has a process. They all compile at once, and are then timed in turn.
-gpt-oss-20b needs an H200's memory for that.
+gpt-oss-20b fits an H100 only alone, and without `--attention`.
 """
 
 import argparse
@@ -159,8 +159,9 @@ def measure_speed(name: str, layers: int | None, form: str, turn: Turns) -> Iter
         model.set_attn_implementation("quartile")
     time_decoding, long = make_decoder(model), draw(model, PREFILL)
     model.generate(draw(model, PROMPT), max_new_tokens=2, do_sample=False)
-    model(long, logits_to_keep=1)
-    torch.cuda.empty_cache()
+    with turn.lock:  # Long prompts take much memory.
+        model(long, logits_to_keep=1)
+        torch.cuda.empty_cache()
     yield {}
     yield {"Compiled decoding, ms a token": 1e3 * time_decoding()}
     yield {"Eager decoding, ms a token": 1e3 * time_eager_decoding(model)}
@@ -269,13 +270,15 @@ def main() -> int:
     )
     parser.add_argument("models", nargs="+", choices=MODELS)
     parser.add_argument("--layers", type=int, help="fewer than the model has, for a quick look")
+    parser.add_argument("--attention", action="store_true", help="also time Quartile's attention")
     parser.add_argument("--json", type=Path, help="keep the results here")
     options = parser.parse_args()
 
     # CUDA has not started yet, so the processes can be forks.
     context = multiprocessing.get_context("fork")
-    jobs = [(name, options.layers, form) for name in options.models for form in (*FORMS, "loading")]
-    turn = Turns(context, len(options.models) * sum(form != "bfloat16" for form in FORMS))
+    forms = [form for form in FORMS if options.attention or "attention" not in form]
+    jobs = [(name, options.layers, form) for name in options.models for form in (*forms, "loading")]
+    turn = Turns(context, len(options.models) * sum(form != "bfloat16" for form in forms))
     shared = _, ready, results = turn, context.Barrier(len(jobs)), context.SimpleQueue()
     workers = [context.Process(target=work, args=(*job, *shared)) for job in jobs]
     for worker in workers:
@@ -289,7 +292,7 @@ def main() -> int:
     while not results.empty():
         name, form, figures = results.get()
         found[name, form] |= figures
-    report(found, options.models, list(FORMS))
+    report(found, options.models, forms)
     if options.json:
         options.json.write_text(json.dumps({", ".join(key): each for key, each in found.items()}))
     return int(not all(found[name, form] for name, _, form in jobs))

@@ -5,6 +5,7 @@ Only `to_torch` imports PyTorch: if a tensor arrives, its owner has done that.
 
 from __future__ import annotations
 
+import math
 import numbers
 import operator
 import sys
@@ -24,6 +25,7 @@ HOST = "cpu"
 
 _DLPACK_CUDA_DEVICES = (2, 13)
 _LEGACY_DEFAULT_STREAM = 1
+_SECTOR_BYTES = 32
 
 
 class Layout(NamedTuple):
@@ -209,6 +211,16 @@ def empty(shape: Sequence[int], dtype: str, like: Array) -> Array:
         return like.new_empty(tuple(shape), dtype=getattr(sys.modules["torch"], dtype))
     _require_numpy(like)
     return np.empty(shape, numpy_dtype(dtype))
+
+
+def empty_aligned_bytes(shape: Sequence[int], like: Array) -> Array:
+    """Aligned to a sector, as on a GPU. NumPy's luck would otherwise choose a kernel's variant."""
+    if is_torch(like) or 0 in shape:
+        return empty(shape, "uint8", like)
+    size = math.prod(shape)
+    memory = empty((size + _SECTOR_BYTES,), "uint8", like)
+    start = -memory.ctypes.data % _SECTOR_BYTES
+    return np.frombuffer(memory.data[start : start + size], np.uint8).reshape(shape)
 
 
 def zeros(shape: Sequence[int], dtype: str, like: Array) -> Array:

@@ -88,6 +88,8 @@ SWITCHES = (
     "vector_dots",
     "async_stores",
     "ordered_sums",
+    "collector",
+    "deep_mmas",
 )
 """The options that are True, False, or None for the compiler's choice."""
 
@@ -109,6 +111,8 @@ class Options:
     vector_dots: bool | None = None
     async_stores: bool | None = None
     ordered_sums: bool | None = None
+    collector: bool | None = None
+    deep_mmas: bool | None = None
     no_tma: bool = False
     unguarded: bool = False
     may_alias: bool = False

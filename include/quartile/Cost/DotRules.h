@@ -32,9 +32,9 @@ inline constexpr int64_t leastSlots = 3;
 /// The axis along which two CTAs divide a product.
 unsigned chooseDividedAxis(Sides sides, bool prefersColumns = false);
 
-/// Whether the CTAs that divide `axis` can run one MMA together. That axis
-/// then gives the MMA's rows.
-bool canPair(const MmaTraits &mma, Sides sides, unsigned axis);
+/// Whether each two of the `parts` that divide `axis` can run one MMA together.
+/// That axis then gives the MMA's rows.
+bool canPair(const MmaTraits &mma, Sides sides, unsigned axis, unsigned parts);
 
 /// One side of a dot, and the factor that spans it.
 struct DotSide {
@@ -52,6 +52,10 @@ bool isBetterTransposed(const MmaTraits &mma, DotSide rows, DotSide columns);
 
 /// The rows and columns to which an MMA's are padded.
 Sides getLeastSides(const MmaTraits &mma, bool isPair);
+
+/// How much of a step of `depth` threads decode into one slot of tensor memory,
+/// if a CTA has this many `rows` of such factors, and `sums`.
+int64_t chooseTensorSpan(int64_t depth, int64_t rows, int64_t sums);
 
 /// Whether threads should copy a right factor that needs no decoding, so that
 /// the left one can be decoded with K permuted. It could be read where TMA put

@@ -1,7 +1,7 @@
 //===- Estimate.h - How long a tiled product takes --------------*- C++ -*-===//
 //
-// Predictions, never measurements. The constants are fitted to Hopper, by the
-// method in docs/performance.md, and are assumed for other GPUs.
+// Predictions, never measurements. The constants are fitted to Hopper, and to
+// the simulator's clock for Blackwell, by the method in docs/performance.md.
 //
 //===----------------------------------------------------------------------===//
 
@@ -138,6 +138,41 @@ struct Constants {
   double teamBytesPerCycle;
   double threadStoreBytesPerCycle;
   double asyncStoreBytesPerCycle;
+
+  //===--- MMAs that one thread issues, fitted to the simulator's clock ---===//
+
+  /// An MMA's time, over that at the clock which the rated figure implies.
+  double issuedTensorTime;
+  /// Cycles that an atom of scales takes from the tensor core.
+  double scaleCopyCycles;
+  /// Cycles of the threads to decode an element into tensor memory or into
+  /// shared memory, and to hand on a slot of either.
+  double tensorDecodeCycles;
+  double issuedStagingCycles;
+  double slotCycles;
+  /// Cycles to add a partial sum, and to wait for a block's.
+  double issuedPartialSumCycles;
+  double issuedPartialWaitCycles;
+  /// What an SM receives, multicast included.
+  double portBytesPerCycle;
+  /// From the release of a slot until it is full again.
+  double roundTripCycles;
+  double leastStepCycles;
+  double issuedL2OverDram;
+  double issuedDramSlowdown;
+  double issuedOverlap;
+  /// For the launch, for each further wave of CTAs, for a cluster, and for
+  /// adding up splits.
+  double issuedLaunchMicroseconds;
+  double issuedWaveMicroseconds;
+  double issuedClusterMicroseconds;
+  double issuedSplitMicroseconds;
+  double issuedExchangeBytesPerCycle;
+  /// The rate at which an epilogue reads sums and stores them.
+  double drainBytesPerCycle;
+  /// Cycles that the tensor core waits between programs whose accumulators
+  /// overlap.
+  double handOverCycles;
 
   static const Constants &getFitted();
 };

@@ -30,6 +30,16 @@ unsigned getSwizzleWidth(int64_t innerExtent, unsigned elementBits);
 LinearLayout makeSwizzledLayout(llvm::ArrayRef<int64_t> shape,
                                 unsigned innerAxis, unsigned elementBits);
 
+/// The same for FP4 that meets FP8: a unit has 8 bytes of values, then a gap.
+LinearLayout makePaddedLayout(llvm::ArrayRef<int64_t> shape,
+                              unsigned innerAxis);
+
+/// Whether `layout` has those gaps.
+bool isPadded(const LinearLayout &layout);
+
+/// A padded layout, as that of bytes at the same units.
+LinearLayout removePadding(const LinearLayout &layout);
+
 /// For f32 that is written as either tensor core's accumulator holds it, and
 /// read along the rows in runs of 4, 8 or 16 for each lane. Neither conflicts,
 /// and runs of 4 or 8 are read in whole sectors, which another CTA sends whole.

@@ -40,6 +40,8 @@ struct TensorMapFields {
   std::array<uint32_t, maxRank> box = {};
   /// The swizzle width in bytes, or 0.
   unsigned swizzle = 0;
+  /// Whether elements are FP4, padded to `elementBytes` in shared memory.
+  bool isPadded = false;
 
   /// Whether `cuTensorMapEncodeTiled` accepts these fields.
   bool isEncodable() const;

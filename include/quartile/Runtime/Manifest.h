@@ -64,6 +64,8 @@ struct TensorMapRecipe {
   std::vector<unsigned> box;
   /// The swizzle width in bytes, or 0.
   unsigned swizzle = 0;
+  /// Whether elements are FP4, padded to `elementBytes` in shared memory.
+  bool isPadded = false;
 
   bool operator==(const TensorMapRecipe &) const = default;
 };

@@ -15,6 +15,8 @@ namespace quartile {
 
 /// An instruction always covers this many bits of K in each row.
 inline constexpr unsigned mmaDepthBits = 256;
+/// But a deep one, of FP4, covers this many.
+inline constexpr unsigned deepMmaBits = 384;
 inline constexpr int64_t maxMmaColumns = 256;
 
 /// How an MMA or `tcgen05.cp` walks a matrix in shared memory.
@@ -26,6 +28,9 @@ struct MatrixDescriptor {
   /// Whether M or N, rather than K, is contiguous. The instruction says so,
   /// not the descriptor.
   bool transposed = false;
+  /// Whether `leadingBytes` is an address: that of the row of 128 bytes in
+  /// which a deep instruction ends.
+  bool isAbsolute = false;
 
   /// The descriptor for a matrix at address 0. Adding an address in units of
   /// 16 bytes moves it.
@@ -47,7 +52,7 @@ enum class MmaElement : uint8_t { F16, BF16, TF32, E4M3, E5M2, E2M1 };
 enum class MmaScale : uint8_t { None, UE4M3, UE8M0 };
 
 /// The instruction descriptor of a `tcgen05.mma` that accumulates in float32.
-/// E2M1 is the packed form, so it goes on both sides or on neither.
+/// E2M1 is packed if it is on both sides, and otherwise padded.
 struct InstructionDescriptor {
   unsigned rows = 0;
   unsigned columns = 0;
@@ -58,6 +63,7 @@ struct InstructionDescriptor {
   MmaScale scale = MmaScale::None;
   /// The byte of its cell at which this instruction's scales start.
   unsigned scaleByte = 0;
+  bool isDeep = false;
 
   uint32_t encode() const;
 };

@@ -39,12 +39,16 @@ struct MmaTraits {
 
   bool hasFp8 = true;
   bool hasBlockScales = false;
-  /// Whether FP4 can meet FP8 without being converted to it.
-  bool mixesWidths = false;
+  /// Whether FP4 that meets FP8 must be padded to a byte for each value.
+  bool padsFp4 = false;
+  /// Whether an MMA of FP4 can take half as much again of K in the same time.
+  bool hasDeepFp4 = false;
   /// Whether an MMA of FP8 sums in fewer bits than f32 has.
   bool hasShortFp8Sums = false;
   /// Whether the left factor may stay in the registers of those who decode it.
   bool takesLhsFromRegisters = false;
+  /// Whether they may write it to tensor memory instead.
+  bool takesLhsFromTensorMemory = false;
   /// Whether both factors must be in registers, so that each warp reads and
   /// decodes all that it multiplies.
   bool needsFactorsInRegisters = false;
@@ -98,6 +102,8 @@ struct Target {
   bool hasFp4Conversions = false;
   bool hasFp8Conversions = true;
   bool hasMatrixStores = true;
+  /// The most that one thread loads from global memory at a time.
+  unsigned loadBytes = 16;
   /// Whether `min` and `max` can ignore the signs of their operands.
   bool hasSignlessExtremes = true;
   /// Whether atomics add bf16, and several words at once.

@@ -130,10 +130,10 @@ static int64_t op_{name}(int *overflow, int64_t x, int64_t y) {{
 _REMEDY = """\
 /* On Blackwell, a map over less than 128 KiB that is not dense can make illegal
  * accesses. NVIDIA's remedy is to clear bit 85, which Hopper ignores. */
-static void remedy_small_map(CUtensorMap *map, unsigned rank, uint64_t element_bytes,
+static void remedy_small_map(CUtensorMap *map, unsigned rank, uint64_t row_bytes,
                              const cuuint64_t *extents, const cuuint64_t *strides) {
   const uint64_t limit = 128 * 1024;
-  uint64_t span = extents[0] * element_bytes;
+  uint64_t span = row_bytes;
   for (unsigned axis = 1; axis < rank; ++axis)
     span += (extents[axis] - 1) * (strides[axis - 1] < limit ? strides[axis - 1] : limit);
   if (span < limit)
@@ -288,6 +288,8 @@ def _encode(variable: str, recipe: dict[str, Any], names: Sequence[str]) -> Iter
 
     swizzle = f"{recipe['swizzle']}B" if recipe["swizzle"] else "NONE"
     rank, size = len(recipe["box"]), recipe["element_bytes"]
+    element = "16U4_ALIGN16B" if recipe.get("padded") else _ELEMENT_TYPES[size]
+    row_bytes = "extents[0] / 2" if recipe.get("padded") else f"extents[0] * {size}"
     yield f"void *address = (void *)(uintptr_t){_expression(recipe['address'], names)};"
     yield f"const cuuint64_t extents[] = {{{unsigned(recipe['extents'])}}};"
     yield f"const cuuint64_t strides[] = {{{unsigned(recipe['strides'] or [0])}}};"
@@ -295,9 +297,9 @@ def _encode(variable: str, recipe: dict[str, Any], names: Sequence[str]) -> Iter
     yield "const cuuint32_t steps[] = {1, 1, 1, 1, 1};"
     yield "if (overflow)\n  return CUDA_ERROR_INVALID_VALUE;"
     yield "CUresult result = cuTensorMapEncodeTiled("
-    yield f"    &{variable}, CU_TENSOR_MAP_DATA_TYPE_{_ELEMENT_TYPES[size]}, {rank}, address,"
+    yield f"    &{variable}, CU_TENSOR_MAP_DATA_TYPE_{element}, {rank}, address,"
     yield "    extents, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,"
     yield f"    CU_TENSOR_MAP_SWIZZLE_{swizzle}, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,"
     yield "    CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);"
     yield "if (result != CUDA_SUCCESS)\n  return result;"
-    yield f"remedy_small_map(&{variable}, {rank}, {size}, extents, strides);"
+    yield f"remedy_small_map(&{variable}, {rank}, {row_bytes}, extents, strides);"

@@ -497,6 +497,6 @@ def empty_scaled(
     spec = find_format(format)
     natural = scales_shape(shape, spec, "shape")
     stored = layouts.new_shape(natural, scale_layout, layouts.must_be_flat(natural))
-    data = _arrays.empty((*shape[:-1], shape[-1] // spec.packing), "uint8", like)
+    data = _arrays.empty_aligned_bytes((*shape[:-1], shape[-1] // spec.packing), like)
     scales = _arrays.empty(stored, "uint8", like)
     return ScaledTensor(data, scales, format, scale_layout=scale_layout, global_scale=global_scale)

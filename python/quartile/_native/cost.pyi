@@ -11,6 +11,7 @@ class Target:
     shared_bytes: int
     ptx_version: int
     has_clusters: bool
+    has_pairs: bool
     has_block_scales: bool
     multiplies_by_warps: bool
 

@@ -48,6 +48,8 @@ class Config:
     async_stores: bool | None = None
     residents: int | None = None
     ordered_sums: bool | None = None
+    collector: bool | None = None
+    deep_mmas: bool | None = None
 
     def __post_init__(self) -> None:
         if self.maxnreg is not None:

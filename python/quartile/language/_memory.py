@@ -97,13 +97,17 @@ def store(
 ) -> None:
     """Converts `value` to the type pointed to, and writes it where `mask` is true."""
     _refuse_block_pointer_options(boundary_check)
+    write(pointer, value, mask, _hints(cache_modifier, eviction_policy))
+
+
+def write(pointer: tensor, value: Any, mask: Any, attributes: dict[str, str]) -> None:
     operands = _align(pointer, to_stored(value, pointee(pointer)), *_to_mask(mask))
     if operands[0].numel != pointer.numel:
         raise CompileError(
             f"cannot store a tile of shape {list(operands[0].shape)} "
             f"through pointers of shape {list(pointer.shape)}"
         )
-    current().create("tile.store", handles(operands), [], _hints(cache_modifier, eviction_policy))
+    current().create("tile.store", handles(operands), [], attributes)
 
 
 def _ordering(sem: str | None, scope: str | None) -> dict[str, str]:

@@ -10,7 +10,7 @@ from ..errors import CompileError
 from . import _gathers
 from ._casts import cast
 from ._emitter import current
-from ._memory import load, store
+from ._memory import load, write
 from ._operators import where
 from ._program import device_assert
 from ._scale_flow import Relation
@@ -49,12 +49,13 @@ def _locate_blocked(scales: View, places: list[tensor]) -> tensor:
 
 
 def _store_blocked(
-    scales: View, places: list[tensor], codes: Any, mask: tensor, offset: Any = 0
+    scales: View, places: list[tensor], codes: tensor | None, mask: tensor, offset: Any = 0
 ) -> None:
-    """Writes to blocked scales, their padding too: `mask` guards the last two axes."""
+    """Writes blocked scales, or with no `codes` their padding. `mask` guards the last two axes."""
     for batch, extent in zip(places[:-2], scales.shape, strict=False):
         mask = mask & (batch >= 0) & (batch < extent)
-    store(_locate_blocked(scales, places) + offset, codes, mask)
+    value, zone = (0, 2) if codes is None else (codes, 1)
+    write(_locate_blocked(scales, places) + offset, value, mask, {"tile.zone": f"{zone} : i32"})
 
 
 def _zero_rows_below(scales: View, batches: list[tensor], left: tensor, count: int) -> None:
@@ -69,7 +70,7 @@ def _zero_rows_below(scales: View, batches: list[tensor], left: tensor, count: i
     is_padding = (offset >> 4) + (offset >> 2 & 3) * 32 >= (height & _ATOM_ROWS - 1)
     is_owned = (starts >= 0) & (starts < width) & (starts - left < count)
     corners = [*batches, height & -_ATOM_ROWS, starts]
-    _store_blocked(scales, corners, 0, is_padding & is_owned, offset)
+    _store_blocked(scales, corners, None, is_padding & is_owned, offset)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -246,7 +247,7 @@ class ScaledView:
         with current().only_if(owns_beside._handle):
             beside = width + arange(0, _ATOM_COLUMNS)
             exists = row_exists & (beside <= (width | _ATOM_COLUMNS - 1))
-            _store_blocked(self._scales, [*batches, rows, beside], 0, exists)
+            _store_blocked(self._scales, [*batches, rows, beside], None, exists)
         owns_below = (height & _ATOM_ROWS - 1 != 0) & (top < height) & (height - top <= shape[-2])
         with current().only_if((has_rows & owns_below)._handle):
             _zero_rows_below(self._scales, batches, left, shape[-1])

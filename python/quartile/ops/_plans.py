@@ -143,16 +143,12 @@ def make_plan(
         least_columns=results[0].block,
         has_mx_scales=has_mx_scales,
         has_partial_sums=kinds == {"float16", "mxfp8"},
-        allows_clusters=not is_interleaved and not any(map(_has_blocked_scales, results)),
+        allows_clusters=not is_interleaved,
         is_packed=is_packed,
         multiplies_fp8=layouts == {"row", NARROW},
         stages_twice=kinds == {"float16", "mxfp4"} and not is_packed,
     )
     return Plan(tuple(Result(c.shape, c.kind) for c in results), factors[0].device, work, {})
-
-
-def _has_blocked_scales(operand: Operand) -> bool:
-    return operand.is_scaled and operand.value.scale_layout == "blocked"
 
 
 def argument(value: Matrix | None) -> object:

@@ -56,7 +56,8 @@ def _fitted_sides(extent: int) -> list[int]:
     return [side for count, side in counts.items() if count == 1 or side > _SIDES[0] // 2]
 
 
-def _shapes(work: Work, by_warps: bool) -> list[tuple[int, int]]:
+def _shapes(work: Work, gpu: cost.Target) -> list[tuple[int, int]]:
+    by_warps = gpu.multiplies_by_warps
     heights = _sides(work, work.height, 1, by_warps)
     widths = _sides(work, work.width, work.least_columns, by_warps)
     # Plain rows that meet decoded weights lie along N, which may be any multiple of 8.
@@ -67,7 +68,12 @@ def _shapes(work: Work, by_warps: bool) -> list[tuple[int, int]]:
     # Only whole atoms of scales can be entered half-way.
     is_regular = work.depth % 256 == 0 and all(each.columns % 128 == 0 for each in work.extents)
     if is_regular and work.least_columns == 1 and len(work.bits) == 2 and not by_warps:
-        shapes.append((128, 192))
+        shapes += [(rows, 192) for rows in (128, 256) if rows == 128 or gpu.has_pairs]
+    if gpu.has_pairs and not work.has_partial_sums:
+        if work.depth % 256 == 0 and len(work.bits) == 2 and work.height > 128:
+            shapes += [(192, 128), (192, 256)]
+        # Two pairs, which share the shorter side.
+        shapes += [(512, 256)] * (work.height >= 512) + [(256, 512)] * (work.width >= 512)
     return shapes
 
 
@@ -112,7 +118,7 @@ def candidates(work: Work, target: str, multiprocessors: int) -> list[Tile]:
     if 1 in (work.height, work.width) and max(work.bits) == 4 and not work.ordered_splits:
         return [_vector_tile(work)]
     gpu = cost.TARGETS[target]
-    shapes = _shapes(work, gpu.multiplies_by_warps)
+    shapes = _shapes(work, gpu)
     ranked = cost.rank_schedules(gpu, multiprocessors, work.product, shapes)
     if work.stages_twice:  # The staging threads spill unless the float16 side is short.
         ranked.sort(key=lambda each: each.sides[work.bits.index(16)] > _SIDES[0])

@@ -30,6 +30,8 @@ static void bindTargets(py::module_ &module) {
                              [](const Target &target) {
                                return target.mma.needsFactorsInRegisters;
                              })
+      .def_property_readonly(
+          "has_pairs", [](const Target &target) { return target.mma.hasPairs; })
       .def_property_readonly("has_block_scales", [](const Target &target) {
         return target.mma.hasBlockScales;
       });
@@ -102,6 +104,26 @@ static void bindConstants(py::module_ &module) {
   FIELD(teamBytesPerCycle);
   FIELD(threadStoreBytesPerCycle);
   FIELD(asyncStoreBytesPerCycle);
+  FIELD(issuedTensorTime);
+  FIELD(scaleCopyCycles);
+  FIELD(tensorDecodeCycles);
+  FIELD(issuedStagingCycles);
+  FIELD(slotCycles);
+  FIELD(issuedPartialSumCycles);
+  FIELD(issuedPartialWaitCycles);
+  FIELD(portBytesPerCycle);
+  FIELD(roundTripCycles);
+  FIELD(leastStepCycles);
+  FIELD(issuedL2OverDram);
+  FIELD(issuedDramSlowdown);
+  FIELD(issuedOverlap);
+  FIELD(issuedLaunchMicroseconds);
+  FIELD(issuedWaveMicroseconds);
+  FIELD(issuedClusterMicroseconds);
+  FIELD(issuedSplitMicroseconds);
+  FIELD(issuedExchangeBytesPerCycle);
+  FIELD(drainBytesPerCycle);
+  FIELD(handOverCycles);
 #undef FIELD
 }
 

@@ -19,6 +19,8 @@ using namespace quartile;
 using namespace quartile::python;
 
 static constexpr unsigned vectorBytes = 16;
+/// Blackwell has loads of FP4 that need rows to be aligned to this.
+static constexpr unsigned sectorBytes = 32;
 static constexpr unsigned atomRows = 128;
 static constexpr unsigned atomColumns = 4;
 static constexpr unsigned atomBytes = atomRows * atomColumns;
@@ -366,7 +368,15 @@ void Specializer::addScaled(py::handle tensor) {
   }
   requireUnchanged(storedShape == paddedShape);
 
-  addPointer(data, valueType, vectorBytes);
+  // Only whole atoms gain from that, so other tensors make no further variant.
+  auto isInSectors = [](int64_t stride) {
+    return stride % (2 * sectorBytes) == 0;
+  };
+  bool hasSectors =
+      valueType == DType::Float4 && !isPacked &&
+      depth % (atomColumns * block) == 0 && data.address % sectorBytes == 0 &&
+      llvm::all_of(llvm::ArrayRef(strides).drop_back(), isInSectors);
+  addPointer(data, valueType, hasSectors ? sectorBytes : vectorBytes);
   for (int64_t batch : llvm::ArrayRef(shape).drop_back(2))
     addExtent(batch, 1);
   addExtent(rows, getDivisibility(rows, {atomRows}));
@@ -377,6 +387,8 @@ void Specializer::addScaled(py::handle tensor) {
   if (isPacked)
     addAtomStrides(strides, getVectorElements(valueType),
                    packedRows * packedDepth);
+  else if (hasSectors)
+    addAtomStrides(strides, 2 * sectorBytes, 1);
   else
     addStrides(shape, strides, valueType);
   signature.joinView();

@@ -35,8 +35,12 @@
 // CHECK:         nvvm.tcgen05.mma {{.*}} %[[SHAPE]], {{.*}}cta_2
 // CHECK-COUNT-2: nvvm.tcgen05.commit {{.*}}multicast_mask{{.*}}cta_2
 
+// The leader waits for the last release of the sums, so no fence at the end need
+// reach beyond the CTA.
+// CHECK:         nvvm.mbarrier.try_wait
 // CHECK:         nvvm.tcgen05.fence <before>
-// CHECK-NEXT:    nvvm.cluster.arrive{{$}}
+// CHECK-NEXT:    fence.acq_rel.cta
+// CHECK-NEXT:    nvvm.cluster.arrive.relaxed
 // CHECK-NEXT:    nvvm.cluster.wait
 // CHECK:         nvvm.tcgen05.dealloc {{.*}}cta_2
 func.func @a_pair(%map: !tilegpu.tensor_map, %b: !rhs, %i: i32, %p: i1)

@@ -20,10 +20,10 @@ TEST(DotRules, DivideTheLongerSide) {
 }
 
 TEST(DotRules, PairOnlyHalvesThatFillAnMma) {
-  EXPECT_TRUE(canPair(getMma("sm_100a"), {256, 64}, 0));
-  EXPECT_FALSE(canPair(getMma("sm_100a"), {256, 64}, 1));
-  EXPECT_FALSE(canPair(getMma("sm_100a"), {512, 512}, 0));
-  EXPECT_FALSE(canPair(getMma("sm_90a"), {256, 64}, 0));
+  EXPECT_TRUE(canPair(getMma("sm_100a"), {256, 64}, 0, 2));
+  EXPECT_FALSE(canPair(getMma("sm_100a"), {256, 64}, 1, 2));
+  EXPECT_FALSE(canPair(getMma("sm_100a"), {512, 512}, 0, 2));
+  EXPECT_FALSE(canPair(getMma("sm_90a"), {256, 64}, 0, 2));
 }
 
 TEST(DotRules, TransposeToPadLessAndThenToStageLess) {
@@ -35,7 +35,8 @@ TEST(DotRules, TransposeToPadLessAndThenToStageLess) {
   EXPECT_TRUE(isBetterTransposed(blackwell, plain(64), plain(128)));
   EXPECT_TRUE(isBetterTransposed(hopper, plain(128), decoded));
   EXPECT_TRUE(isBetterTransposed(hopper, shared, decoded));
-  EXPECT_FALSE(isBetterTransposed(blackwell, shared, decoded));
+  EXPECT_TRUE(isBetterTransposed(blackwell, shared, decoded));
+  EXPECT_FALSE(isBetterTransposed(blackwell, decoded, shared));
 }
 
 TEST(GridRules, SplitWhileAllProgramsRunAtOnce) {

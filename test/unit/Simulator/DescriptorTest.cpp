@@ -35,18 +35,18 @@ TEST(MatrixDescriptor, KeepsTheTwoUnitsApart) {
 }
 
 TEST(MmaDescriptor, DecodesScaledKinds) {
-  MmaDescriptor pair(0x10400480, {MmaKind::MXF4NVF4, 2, 4});
+  MmaDescriptor pair(0x10400480, {MmaKind::MXF4NVF4, 2, 16});
   EXPECT_EQ(pair.m, 256U);
   EXPECT_EQ(pair.n, 256U);
   EXPECT_FALSE(pair.hasUE8M0Scales);
-  EXPECT_THROW(MmaDescriptor(0x10400480, {MmaKind::MXF4NVF4, 1, 4}), Fault);
+  EXPECT_THROW(MmaDescriptor(0x10400480, {MmaKind::MXF4NVF4, 1, 16}), Fault);
 
-  MmaDescriptor second(0x48A004A0, {MmaKind::MXF4, 1, 2});
+  MmaDescriptor second(0x48A004A0, {MmaKind::MXF4, 1, 32});
   EXPECT_EQ(second.a.scaleByte, 2U);
   EXPECT_EQ(second.b.scaleByte, 2U);
-  EXPECT_THROW(MmaDescriptor(0x48A004A0, {MmaKind::MXF4NVF4, 1, 4}), Fault);
+  EXPECT_THROW(MmaDescriptor(0x48A004A0, {MmaKind::MXF4NVF4, 1, 16}), Fault);
 
-  MmaDescriptor mixed(0x08A01400, {MmaKind::MXF8F6F4, 1, 1});
+  MmaDescriptor mixed(0x08A01400, {MmaKind::MXF8F6F4, 1, 32});
   EXPECT_EQ(mixed.a.format, ElementFormat::E4M3);
   EXPECT_EQ(mixed.b.format, ElementFormat::PaddedE2M1);
 }

@@ -28,13 +28,14 @@ static Fragment multiply(Emitter &e, const Fragment &lhs, const Fragment &rhs) {
   return Fragment::fromWords(e, type, lhs.size(), words);
 }
 
-static Fragment multiply(Emitter &e, const Fragment &lhs, double factor) {
-  Type type = lhs.getElementType();
+static Fragment repeat(Emitter &e, Type type, double number, unsigned count) {
   Value constant =
-      LLVM::ConstantOp::create(e, type, e.getFloatAttr(type, factor));
-  return multiply(
-      e, lhs,
-      Fragment::fromElements(type, SmallVector<Value>(lhs.size(), constant)));
+      LLVM::ConstantOp::create(e, type, e.getFloatAttr(type, number));
+  return Fragment::fromElements(type, SmallVector<Value>(count, constant));
+}
+
+static Fragment multiply(Emitter &e, const Fragment &lhs, double factor) {
+  return multiply(e, lhs, repeat(e, lhs.getElementType(), factor, lhs.size()));
 }
 
 /// Makes two 16-bit floats of the even bytes of each word, and two of the odd.
@@ -137,6 +138,48 @@ static std::pair<Fragment, Fragment> widenFactors(Emitter &e,
   return {gain ? multiply(e, values, std::ldexp(1, gain)) : values, scales};
 }
 
+/// Whether `op` may be lowered by `decodeByOffset`, which loses the sign of
+/// zero. No product shows that.
+static bool canDecodeByOffset(Emitter &e, tile::ApplyScaleOp op) {
+  return e.target.hasFp4Conversions && op.getType().getElementType().isBF16() &&
+         isa<Float4E2M1FNType>(getElementTypeOrSelf(op.getValues())) &&
+         !op.hasCodedScales() && op.getGain() == 0 &&
+         llvm::all_of(op->getUsers(), llvm::IsaPred<tilegpu::StoreTensorOp>);
+}
+
+/// `cvt` makes only f16 of FP4. Added to a number whose last bits count halves,
+/// those give the bits of the bf16 `96 + value`. `spread` gives each value
+/// the scale of its block.
+static Fragment
+decodeByOffset(Emitter &e, const Fragment &values, const Fragment &scales,
+               function_ref<Fragment(const Fragment &)> spread) {
+  Type f16 = e.getF16Type(), bf16 = e.getBF16Type();
+  auto multiplyAdd = [&](const Fragment &x, const Fragment &factor,
+                         const Fragment &term) {
+    Type pair = VectorType::get(2, factor.getElementType());
+    SmallVector<Value> words;
+    for (auto [a, b, c] :
+         llvm::zip_equal(x.getWords(e), factor.getWords(e), term.getWords(e)))
+      words.push_back(
+          e.bitcast(LLVM::FMAOp::create(e, e.bitcast(a, pair),
+                                        e.bitcast(b, pair), e.bitcast(c, pair)),
+                    e.getI32Type()));
+    return Fragment::fromWords(e, factor.getElementType(), x.size(), words);
+  };
+  unsigned size = values.size();
+  Fragment offset =
+      multiplyAdd(convertFloats(e, values, f16), repeat(e, f16, 0x1p-8, size),
+                  repeat(e, f16, 3.375, size));
+  // 96 times an MX scale may overflow.
+  if (isa<Float8E8M0FNUType>(scales.getElementType()))
+    return multiply(e,
+                    multiplyAdd(offset, repeat(e, bf16, 1, size),
+                                repeat(e, bf16, -96, size)),
+                    spread(widenE8M0ToBF16(e, scales)));
+  Fragment wide = convertFloats(e, scales, bf16);
+  return multiplyAdd(offset, spread(wide), spread(multiply(e, wide, -96)));
+}
+
 static Lowered lowerApplyScale(Emitter &e, tile::ApplyScaleOp op,
                                Operands<tile::ApplyScaleOp> operands) {
   const LinearLayout &layout = *tilegpu::getLayout(op.getType());
@@ -168,14 +211,19 @@ static Lowered lowerApplyScale(Emitter &e, tile::ApplyScaleOp op,
       return found->lower(e, op.getType());
   }
 
+  auto spread = [&](const Fragment &each) {
+    // Whole elements, because a packed multiplication repeats one for free.
+    return Fragment::fromElements(each.getElementType(), each.getElements(e))
+        .gather(values.size(), [&](unsigned index) {
+          return findScale(layout.apply(Dim::Register, index));
+        });
+  };
+  if (canDecodeByOffset(e, op))
+    return decodeByOffset(e, reorder(values, valueLayout, layout), scales,
+                          spread)
+        .lower(e, op.getType());
   std::tie(values, scales) = widenFactors(e, op, values, scales);
-  // Whole elements, because a packed multiplication repeats one for free.
-  scales =
-      Fragment::fromElements(scales.getElementType(), scales.getElements(e));
-  Fragment products =
-      multiply(e, values, scales.gather(values.size(), [&](unsigned index) {
-        return findScale(layout.apply(Dim::Register, index));
-      }));
+  Fragment products = multiply(e, values, spread(scales));
   return convertFloats(e, products, op.getType()).lower(e, op.getType());
 }
 

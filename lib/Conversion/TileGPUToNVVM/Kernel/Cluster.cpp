@@ -10,30 +10,76 @@ using namespace quartile;
 using namespace quartile::lowering;
 using namespace quartile::tilegpu;
 
-Value lowering::getCtaId(Emitter &e, ClusterAxis axis) {
-  unsigned parts = e.cluster.getParts(), size = e.cluster.getSize();
-  if ((axis == ClusterAxis::Part ? parts : e.cluster.getSplits()) == 1)
-    return e.i32(0);
-  Value rank = NVVM::ClusterId::create(
+namespace {
+/// The ranks along one axis of a cluster.
+struct Ranks {
+  Ranks(ClusterAttr cluster, ClusterAxis axis) {
+    unsigned parts = cluster.getParts(), halves = std::min(parts, 2u);
+    switch (axis) {
+    case ClusterAxis::Part:
+      count = parts;
+      break;
+    case ClusterAxis::Split:
+      count = cluster.getSplits();
+      step = parts;
+      break;
+    case ClusterAxis::Half:
+      count = halves;
+      break;
+    case ClusterAxis::Pair:
+      count = parts / halves;
+      step = halves;
+      break;
+    }
+  }
+  unsigned count = 1;
+  unsigned step = 1;
+};
+} // namespace
+
+static Value getOwnRank(Emitter &e) {
+  return NVVM::ClusterId::create(
       e, e.getI32Type(),
-      LLVM::ConstantRangeAttr::get(e.getContext(), 32, 0, size));
-  return axis == ClusterAxis::Part ? e.bitAnd(rank, parts - 1)
-                                   : e.lshr(rank, llvm::Log2_32(parts));
+      LLVM::ConstantRangeAttr::get(e.getContext(), 32, 0, e.cluster.getSize()));
+}
+
+/// The first rank along an axis other than that of the splits.
+static Value getFirst(Emitter &e, Ranks ranks) {
+  if (ranks.count == e.cluster.getSize())
+    return e.i32(0);
+  return e.bitAnd(getOwnRank(e), ~(int64_t{ranks.count - 1} * ranks.step));
+}
+
+Value lowering::getCtaId(Emitter &e, ClusterAxis axis) {
+  Ranks ranks(e.cluster, axis);
+  if (ranks.count == 1)
+    return e.i32(0);
+  Value id = e.lshr(getOwnRank(e), llvm::Log2_32(ranks.step));
+  return axis == ClusterAxis::Split ? id : e.bitAnd(id, ranks.count - 1);
 }
 
 Value lowering::getRank(Emitter &e, Value part, Value split) {
   return e.add(e.mul(split, e.cluster.getParts()), part);
 }
 
-Value lowering::getLeaderRank(Emitter &e) {
-  return getRank(e, e.i32(0), getCtaId(e, ClusterAxis::Split));
+Value lowering::getFirstRank(Emitter &e) {
+  return getFirst(e, Ranks(e.cluster, ClusterAxis::Part));
 }
 
-Value lowering::getPartsMask(Emitter &e) {
-  if (e.cluster.getSplits() == 1)
-    return e.constant(e.getI16Type(), 0b11);
+Value lowering::getLeaderRank(Emitter &e) {
+  return getFirst(e, Ranks(e.cluster, ClusterAxis::Half));
+}
+
+Value lowering::getMask(Emitter &e, ClusterAxis axis) {
+  Ranks ranks(e.cluster, axis);
+  unsigned bits = 0;
+  for (unsigned index : llvm::seq(ranks.count))
+    bits |= 1u << index * ranks.step;
+  if (ranks.count == e.cluster.getSize())
+    return e.constant(e.getI16Type(), bits);
   // LLVM would shift in 16 bits, for which `ptxas` clamps the count each time.
-  return e.resize(e.ptx("shl.b32 $0, 3, $1;", e.getI32Type(), getLeaderRank(e),
+  return e.resize(e.ptx("shl.b32 $0, " + Twine(bits) + ", $1;", e.getI32Type(),
+                        getFirst(e, ranks),
                         /*hasEffects=*/false)[0],
                   16);
 }

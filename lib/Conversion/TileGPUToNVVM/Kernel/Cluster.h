@@ -13,11 +13,14 @@ mlir::Value getCtaId(Emitter &e, tilegpu::ClusterAxis axis);
 /// The rank in the cluster of the CTA at a position.
 mlir::Value getRank(Emitter &e, mlir::Value part, mlir::Value split);
 
-/// The rank of the first part of this CTA's split, which leads a pair.
+/// The rank of the first part of this CTA's split.
+mlir::Value getFirstRank(Emitter &e);
+
+/// The rank of the CTA that leads this one's pair.
 mlir::Value getLeaderRank(Emitter &e);
 
-/// An i16 with a bit for each part of this CTA's split.
-mlir::Value getPartsMask(Emitter &e);
+/// An i16 with a bit for each CTA that differs from this one only along `axis`.
+mlir::Value getMask(Emitter &e, tilegpu::ClusterAxis axis);
 
 /// The address of the same place in the shared memory of the CTA `rank`.
 mlir::Value getRemoteAddress(Emitter &e, mlir::Value address, mlir::Value rank);

@@ -155,6 +155,12 @@ Value Transfer::getPointer(unsigned index) {
     bytes = e.bitXor(bytes, toBytes(overlap));
     // Only swizzled bits, which alignment covers, can be in the origin too.
     uint32_t shared = toBytes(originBits & (threadBits | overlap));
+    // LLVM would make the sum of so small an offset an `or`, which `ptxas`
+    // cannot leave to the instruction.
+    if (matrices && !shared && e.target.mma.needsFactorsInRegisters &&
+        toBytes(threadBits | overlap) < tilegpu::patternBytes)
+      bytes = e.ptx("mov.b32 $0, $1;", e.getI32Type(), bytes,
+                    /*hasEffects=*/false)[0];
     // Where they are constant there, the thread's part is the same for all
     // slots of a ring.
     base = shared ? e.add(e.bitAnd(origin, ~shared),

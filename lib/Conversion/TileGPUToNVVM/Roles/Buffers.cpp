@@ -63,15 +63,24 @@ SharedMatrix::SharedMatrix(Emitter &e, BufferType type, Value address,
     : type(type), descriptor(descriptor),
       addressField(toAddressField(e, address)) {}
 
-Value SharedMatrix::describe(Emitter &e, ArrayRef<int64_t> coordinates) const {
-  // Only the low word varies, and the address never carries out of its field.
-  uint64_t bits = descriptor.encode(e.target.mma.family);
-  uint32_t low = llvm::Lo_32(bits) + getAddressOffset(type, coordinates) / 16;
+Value SharedMatrix::describe(Emitter &e, ArrayRef<int64_t> coordinates,
+                             bool isDeep) const {
+  uint32_t offset = getAddressOffset(type, coordinates);
+  MatrixDescriptor fields = descriptor;
+  Value addresses = addressField;
+  if (isDeep) {
+    fields.isAbsolute = true;
+    fields.leadingBytes = llvm::alignDown(offset, descriptor.swizzle);
+    addresses = e.mul(addressField, 0x10001);
+  }
+  // Only the low word varies, and an address never carries out of its field.
+  uint64_t bits = fields.encode(e.target.mma.family);
+  uint32_t low = llvm::Lo_32(bits) + offset / 16;
   Value high = e.i32(llvm::Hi_32(bits));
   // One sum of 64 bits takes fewer instructions than setting two registers.
   // LLVM would split it up again, or print it inside the MMA's operand.
   Value first = e.ptx("mov.b64 $0, {$1, $2};", e.getI64Type(),
-                      {addressField, high}, /*hasEffects=*/false)[0];
+                      {addresses, high}, /*hasEffects=*/false)[0];
   return e.ptx("add.s64 $0, $1, " + Twine(low) + ";", e.getI64Type(), first,
                /*hasEffects=*/false)[0];
 }

@@ -30,7 +30,8 @@ public:
 
   bool isTransposed() const { return descriptor.transposed; }
   /// The i64 descriptor of the part that starts at `coordinates`.
-  mlir::Value describe(Emitter &e, llvm::ArrayRef<int64_t> coordinates) const;
+  mlir::Value describe(Emitter &e, llvm::ArrayRef<int64_t> coordinates,
+                       bool isDeep = false) const;
 
 private:
   tilegpu::BufferType type;

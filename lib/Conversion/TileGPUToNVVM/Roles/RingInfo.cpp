@@ -2,9 +2,9 @@
 //
 // | Ring                     | Commits go to | Releases go to |
 // |--------------------------|---------------|----------------|
-// | A pair's MMAs read it    | the leader    | both parts     |
-// | A pair's MMAs fill it    | both parts    | the leader     |
-// | TMA multicasts into it   | its own CTA   | both parts     |
+// | A pair's MMAs read it    | the leader    | the pair       |
+// | A pair's MMAs fill it    | the pair      | the leader     |
+// | TMA multicasts into it   | as otherwise  | all parts      |
 // | `across_cluster`         | all CTAs      | all CTAs       |
 //
 //===----------------------------------------------------------------------===//
@@ -22,6 +22,10 @@ using namespace quartile::tilegpu;
 
 /// An agent within a role.
 using Party = std::pair<Operation *, Agent>;
+
+bool RingInfo::holdsSharedMemory() const {
+  return llvm::any_of(type.getBuffers(), std::mem_fn(&BufferType::isShared));
+}
 
 bool RingInfo::holdsTensorMemory() const {
   return !llvm::all_of(type.getBuffers(),
@@ -43,16 +47,31 @@ static bool fits(const RingInfo &ring, RolesOp roles, const Target &target) {
   return getEnd(ring.barriers, slotBarrierBytes) <= bytes;
 }
 
+unsigned lowering::countCtas(Reach reach, ClusterAttr cluster) {
+  switch (reach) {
+  case Reach::Own:
+  case Reach::Leader:
+    return 1;
+  case Reach::Pair:
+    return 2;
+  case Reach::Parts:
+    return cluster.getParts();
+  case Reach::Cluster:
+    return cluster.getSize();
+  }
+  llvm_unreachable("unknown reach");
+}
+
 /// How often `party` arrives on each barrier within `reach`, in all CTAs.
 static unsigned countArrivals(Party party, Reach reach, const Target &target) {
   auto [op, agent] = party;
   unsigned warps = cast<RoleOp>(op).getWarps();
   ClusterAttr cluster = getCluster(op);
-  if (agent == Agent::Tma || (agent == Agent::Mma && cluster.getPair()))
+  if (agent == Agent::Tma)
     return 1;
-  unsigned ctas = reach == Reach::Own       ? 1
-                  : reach == Reach::Cluster ? cluster.getSize()
-                                            : cluster.getParts();
+  unsigned ctas = reach == Reach::Leader ? 2 : countCtas(reach, cluster);
+  if (agent == Agent::Mma && cluster.getPair())
+    return llvm::divideCeil(ctas, 2);
   if (agent == Agent::Copy)
     return ctas * warps * warpSize;
   bool isEveryWarp = agent == Agent::Threads || !target.mma.hasOneIssuer;
@@ -128,15 +147,12 @@ FailureOr<RingInfo> RingInfo::get(RingOp ring, RolesOp roles,
     info.full.reach = info.empty.reach = Reach::Cluster;
   else if (feedsPair)
     std::tie(info.full.reach, info.empty.reach) =
-        std::pair(Reach::Leader, Reach::Parts);
+        std::pair(Reach::Leader, Reach::Pair);
   else if (isPair && info.producer == Agent::Mma)
     std::tie(info.full.reach, info.empty.reach) =
-        std::pair(Reach::Parts, Reach::Leader);
-  else if (isMulticast)
+        std::pair(Reach::Pair, Reach::Leader);
+  if (isMulticast)
     info.empty.reach = Reach::Parts;
-  info.hasLateReleases = info.empty.reach != Reach::Own &&
-                         target.mma.hasOneIssuer &&
-                         llvm::any_of(consumers, isMma);
   info.overwritesReads =
       info.producer == Agent::Tma && !llvm::all_of(consumers, isMma);
   info.full.arrivals =
@@ -146,5 +162,7 @@ FailureOr<RingInfo> RingInfo::get(RingOp ring, RolesOp roles,
     return info;
   for (Party consumer : consumers)
     info.empty.arrivals += countArrivals(consumer, info.empty.reach, target);
+  info.hasLateReleases = info.empty.reach != Reach::Own &&
+                         info.empty.arrivals && roles.getTensorColumns();
   return info;
 }

@@ -12,10 +12,14 @@ enum class Reach : uint8_t {
   Own,
   /// The first of the pair, which drives the tensor core.
   Leader,
-  /// Both parts of the program.
+  /// Both CTAs of the pair.
+  Pair,
+  /// All parts of the program.
   Parts,
   Cluster,
 };
+
+unsigned countCtas(Reach reach, tilegpu::ClusterAttr cluster);
 
 /// How one of a slot's two barriers is completed.
 struct Signal {
@@ -30,6 +34,7 @@ struct RingInfo {
   static mlir::FailureOr<RingInfo>
   get(tilegpu::RingOp ring, tilegpu::RolesOp roles, const Target &target);
 
+  bool holdsSharedMemory() const;
   bool holdsTensorMemory() const;
   /// Whether a full slot holds what threads of other CTAs wrote.
   bool hasRemoteWriters() const {
@@ -45,7 +50,7 @@ struct RingInfo {
   tilegpu::Agent producer = tilegpu::Agent::Threads;
   Signal full;
   Signal empty;
-  /// Whether another CTA's tensor core releases slots, at a time of its own.
+  /// Whether the producer must wait, at its end, for releases from other CTAs.
   bool hasLateReleases = false;
   /// Whether TMA writes where threads have read.
   bool overwritesReads = false;

@@ -46,8 +46,9 @@ enum class Ordering : uint8_t {
 
 static Ordering getOrdering(const RingInfo &ring, bool isFull) {
   if (isFull)
-    return ring.hasRemoteWriters() ? Ordering::SharedWrites
-                                   : Ordering::WithinCta;
+    return ring.hasRemoteWriters() && ring.holdsSharedMemory()
+               ? Ordering::SharedWrites
+               : Ordering::WithinCta;
   // Only reads of another CTA's memory can still be on their way.
   return ring.full.reach == Reach::Cluster ? Ordering::Cluster
                                            : Ordering::WithinCta;
@@ -178,13 +179,13 @@ void lowering::awaitStores(Emitter &e, bool onlyReads) {
 /// Each lane that has a CTA to tell arrives on that one's barrier.
 static void arriveFromWarp(Emitter &e, Value barrier, Reach reach,
                            Ordering ordering) {
-  unsigned ctas = reach == Reach::Cluster ? e.cluster.getSize()
-                  : reach == Reach::Parts ? e.cluster.getParts()
-                                          : 1;
+  unsigned ctas = countCtas(reach, e.cluster);
   Value lane = e.getLaneId();
   Value pointer = e.toSharedPointer(barrier);
   if (reach != Reach::Own) {
-    Value first = reach == Reach::Cluster ? e.i32(0) : getLeaderRank(e);
+    Value first = reach == Reach::Cluster ? e.i32(0)
+                  : reach == Reach::Parts ? getFirstRank(e)
+                                          : getLeaderRank(e);
     Value rank =
         ctas == 1
             ? first
@@ -208,9 +209,11 @@ static void arrive(Emitter &e, Value slot, bool isFull, Agent agent,
   Reach reach = isFull ? ring.full.reach : ring.empty.reach;
   if (isIssuedMma(e, agent))
     return schedule.inIssuingThread(e, agent, [&] {
+      ClusterAxis axis =
+          reach == Reach::Parts ? ClusterAxis::Part : ClusterAxis::Half;
       NVVM::Tcgen05CommitOp::create(
           e, e.toSharedPointer(barrier),
-          reach == Reach::Own ? Value() : getPartsMask(e), getCtaGroup(e));
+          reach == Reach::Own ? Value() : getMask(e, axis), getCtaGroup(e));
     });
   if (agent == Agent::Tma)
     return schedule.inIssuingThread(e, agent, [&] {
@@ -237,7 +240,7 @@ static void expectBytes(Emitter &e, Value slot, uint32_t bytes,
                         const RingInfo &ring, const Schedule &schedule) {
   bool isForPair = ring.full.reach == Reach::Leader;
   schedule.inIssuingThread(e, Agent::Tma, [&] {
-    e.when(isForPair ? e.eq(getCtaId(e, ClusterAxis::Part), 0) : Value(), [&] {
+    e.when(isForPair ? e.eq(getCtaId(e, ClusterAxis::Half), 0) : Value(), [&] {
       NVVM::MBarrierArriveExpectTxOp::create(
           e, Type(), e.toSharedPointer(slot), e.i32(bytes << isForPair),
           NVVM::MemScopeKind::CTA, /*relaxed=*/false, Value());
@@ -251,7 +254,7 @@ static Lowered lowerCommit(Emitter &e, RingCommitOp op,
   const RingInfo &ring = schedule.getRing(op);
   Value slot = operands.getSlot().front();
   if (op.getAgent() == Agent::Threads && ring.full.reach != Reach::Cluster &&
-      llvm::any_of(ring.type.getBuffers(), std::mem_fn(&BufferType::isShared)))
+      ring.holdsSharedMemory())
     fenceAsyncProxy(e);
   if (ring.isGrouped)
     NVVM::CpAsyncCommitGroupOp::create(e);
@@ -333,7 +336,9 @@ static Lowered lowerTmaLoad(Emitter &e, TmaLoadOp op,
         e, isLocal ? e.toSharedPointer(buffer) : e.toClusterPointer(buffer),
         operands.getMap().front(), coordinates, e.toSharedPointer(barrier),
         /*im2colOffsets=*/ValueRange(),
-        op.getMulticast() ? getPartsMask(e) : Value(),
+        op.getMulticast()
+            ? getMask(e, op.getByHalf() ? ClusterAxis::Pair : ClusterAxis::Part)
+            : Value(),
         op.getPolicy() ? operands.getPolicy().front() : Value(),
         NVVM::TMALoadMode::TILE, isLocal, group, /*predicate=*/Value());
   });

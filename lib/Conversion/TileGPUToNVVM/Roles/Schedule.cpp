@@ -121,7 +121,7 @@ static void drainCopies(RoleOp role) {
 }
 
 /// Keeps the CTA from leaving while a release is on its way to it. The cluster
-/// barrier at the end waits only for threads, and not for their tensor cores.
+/// barrier at the end waits for no tensor core, and need then order nothing.
 void Schedule::drainReleases(RoleOp role) {
   llvm::MapVector<Value, RingAcquireOp> producers;
   role.walk([&](RingAcquireOp acquire) {
@@ -207,7 +207,7 @@ Value Schedule::getWarpId(Emitter &e) const {
 
 /// Whether this CTA drives its tensor core. Null if all do.
 static Value isLeader(Emitter &e) {
-  return e.cluster.getPair() ? e.eq(getCtaId(e, ClusterAxis::Part), 0)
+  return e.cluster.getPair() ? e.eq(getCtaId(e, ClusterAxis::Half), 0)
                              : Value();
 }
 

@@ -19,6 +19,8 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
+#include "mlir/IR/IRMapping.h"
+
 using namespace mlir;
 using namespace quartile;
 using namespace quartile::lowering;
@@ -43,6 +45,51 @@ static RoleOp findLoader(RolesOp roles) {
       return role;
   }
   return nullptr;
+}
+
+/// Has the warp of `loader` do its role's first integer arithmetic at the
+/// builder's position, where it would otherwise idle.
+static void computeEarly(Emitter &e, RoleOp loader, Value isLoader) {
+  SetVector<Operation *> ops;
+  // The kernel's own ops come behind the set-up, so those are repeated too.
+  std::function<bool(Value)> add = [&](Value value) {
+    Operation *op = value.getDefiningOp();
+    if (!op || ops.contains(op))
+      return true;
+    if (!isMemoryEffectFree(op) || op->getNumRegions() != 0 ||
+        op->getNumResults() != 1 || !value.getType().isInteger() ||
+        !llvm::all_of(op->getOperands(), add))
+      return false;
+    return ops.insert(op);
+  };
+  SmallVector<Value> results;
+  for (Operation &op : *loader.getBody())
+    if (op.getNumResults() == 1 && op.getNumOperands() > 0 &&
+        add(op.getResult(0)))
+      results.push_back(op.getResult(0));
+  if (results.empty())
+    return;
+
+  auto branch = scf::IfOp::create(
+      e, isLoader,
+      [&](OpBuilder &builder, Location loc) {
+        IRMapping copies;
+        for (Operation *op : ops)
+          builder.clone(*op, copies);
+        scf::YieldOp::create(builder, loc,
+                             llvm::map_to_vector(results, [&](Value value) {
+                               return copies.lookup(value);
+                             }));
+      },
+      [&](OpBuilder &builder, Location loc) {
+        scf::YieldOp::create(
+            builder, loc,
+            llvm::map_to_vector(results, [&](Value value) -> Value {
+              return LLVM::ZeroOp::create(builder, loc, value.getType());
+            }));
+      });
+  for (auto [late, early] : llvm::zip(results, branch.getResults()))
+    late.replaceAllUsesWith(early);
 }
 
 /// A role waits as late as it can, so its first addresses are ready in time.
@@ -125,9 +172,13 @@ void Schedule::setUp(Emitter &e) {
   bool hasBarriers = !llvm::all_of(rings, std::mem_fn(&RingInfo::isGrouped));
   if (hasBarriers)
     initializeBarriers(e);
-  if (e.cluster.getSize() > 1 && (allocates || !rings.empty())) {
-    // The barriers' own fence has released all that other CTAs need to see.
+  bool meetsCluster = e.cluster.getSize() > 1 && (allocates || !rings.empty());
+  // The barriers' own fence has released all that other CTAs need to see.
+  if (meetsCluster)
     NVVM::ClusterArriveRelaxedOp::create(e, UnitAttr());
+  if (loader)
+    computeEarly(e, loader, e.eq(ctaWarpId, loader.getFirstWarp()));
+  if (meetsCluster) {
     NVVM::ClusterWaitOp::create(e, UnitAttr());
   } else if (hasBarriers && (loader || !allocates)) {
     e.barrier();
@@ -163,14 +214,14 @@ void Schedule::tearDown(Emitter &e) {
   bool isCluster =
       e.cluster.getSize() > 1 && (tensorMemoryBase || !rings.empty());
   // Every commit is waited for, but a release may be on its way at the end.
-  bool onlyReadsOthers =
-      !tensorMemoryBase && llvm::all_of(rings, [](const RingInfo &ring) {
-        return ring.empty.reach == Reach::Own || !ring.empty.arrivals;
-      });
+  bool awaitsReleases = llvm::all_of(rings, [](const RingInfo &ring) {
+    return ring.empty.reach == Reach::Own || !ring.empty.arrivals ||
+           ring.hasLateReleases;
+  });
   auto meet = [&] {
     if (!isCluster)
       return e.barrier();
-    if (onlyReadsOthers) {
+    if (awaitsReleases) {
       // This fence completes the reads. One that released to the cluster would
       // also wait for the results to reach L2.
       e.ptx("fence.acq_rel.cta;", {}, {}, /*hasEffects=*/true);

@@ -15,7 +15,12 @@ using namespace quartile;
 using namespace quartile::lowering;
 using namespace quartile::tilegpu;
 
-static constexpr auto discard = NVVM::Tcgen05MMACollectorOp::DISCARD;
+static NVVM::Tcgen05MMACollectorOp getCollectorUse(MmaOp op) {
+  using enum NVVM::Tcgen05MMACollectorOp;
+  if (op.getKeeps())
+    return op.getReuses() ? USE : FILL;
+  return op.getReuses() ? LASTUSE : DISCARD;
+}
 
 static Value getPointer(Emitter &e, Value address, BufferType type,
                         ArrayRef<int64_t> coordinates) {
@@ -42,7 +47,8 @@ static NVVM::Tcgen05MMAKind getKind(unsigned elementBits) {
 
 static NVVM::MMABlockScaleKind
 getKind(const InstructionDescriptor &instruction) {
-  if (instruction.lhs != MmaElement::E2M1)
+  if (instruction.lhs != MmaElement::E2M1 ||
+      instruction.rhs != MmaElement::E2M1)
     return NVVM::MMABlockScaleKind::MXF8F6F4;
   return instruction.scale == MmaScale::UE4M3
              ? NVVM::MMABlockScaleKind::MXF4NVF4
@@ -51,6 +57,8 @@ getKind(const InstructionDescriptor &instruction) {
 
 static Lowered lowerMma(Emitter &e, MmaOp op, Operands<MmaOp> operands,
                         const Schedule &schedule) {
+  if (op.getDeep() && !e.target.mma.hasDeepFp4)
+    return op.emitOpError() << "cannot be deep on " << e.target.name;
   BufferType lhsType = op.getLhs().getType(), rhsType = op.getRhs().getType(),
              accType = op.getAcc().getType();
   int64_t rows = accType.getShape()[0], columns = accType.getShape()[1],
@@ -73,17 +81,19 @@ static Lowered lowerMma(Emitter &e, MmaOp op, Operands<MmaOp> operands,
       .rhs = getMmaElement(rhsType.getElementType()),
       .lhsTransposed = lhs && lhs->isTransposed(),
       .rhsTransposed = rhs->isTransposed()};
-  auto issue = [&](int64_t m, int64_t n, int64_t k) {
+  auto issue = [&](int64_t m, int64_t n, MmaOp::Step step) {
+    int64_t k = step.start;
+    instruction.isDeep = step.depth * lhsType.getElementBits() == deepMmaBits;
     Value acc = getPointer(e, operands.getAcc().front(), accType, {m, n});
-    Value a = lhs ? lhs->describe(e, {m, k})
+    Value a = lhs ? lhs->describe(e, {m, k}, instruction.isDeep)
                   : getPointer(e, lhsAddress, lhsType, {m, k});
-    Value b = rhs->describe(e, {k, n});
+    Value b = rhs->describe(e, {k, n}, instruction.isDeep);
     Value accumulate = k == 0 ? operands.getAccumulate().front() : e.i1(true);
     if (!op.getLhsScales()) {
-      NVVM::Tcgen05MMAOp::create(e, getKind(lhsType.getElementBits()),
-                                 getCtaGroup(e), discard, /*aShift=*/false, acc,
-                                 a, b, e.i32(instruction.encode()), accumulate,
-                                 Value(), Value());
+      NVVM::Tcgen05MMAOp::create(
+          e, getKind(lhsType.getElementBits()), getCtaGroup(e),
+          getCollectorUse(op), /*aShift=*/false, acc, a, b,
+          e.i32(instruction.encode()), accumulate, Value(), Value());
       return;
     }
     BufferType scalesType = op.getLhsScales().getType();
@@ -98,15 +108,14 @@ static Lowered lowerMma(Emitter &e, MmaOp op, Operands<MmaOp> operands,
         e, getKind(instruction), getCtaGroup(e),
         block == 16 ? NVVM::Tcgen05MMABlockScale::BLOCK16
                     : NVVM::Tcgen05MMABlockScale::BLOCK32,
-        discard, acc, a, b, e.i32(instruction.encode()), accumulate, lhsScales,
-        rhsScales);
+        getCollectorUse(op), acc, a, b, e.i32(instruction.encode()), accumulate,
+        lhsScales, rhsScales);
   };
   schedule.inIssuingThread(e, Agent::Mma, [&] {
     for (int64_t m = 0; m < rows; m += tensorMemoryLanes)
       for (int64_t n = 0; n < columns; n += width)
-        for (int64_t k = 0; k < depth;
-             k += mmaDepthBits / lhsType.getElementBits())
-          issue(m, n, k);
+        for (MmaOp::Step step : op.getSteps())
+          issue(m, n, step);
   });
   return {};
 }
@@ -212,6 +221,11 @@ static Lowered lowerStoreTensor(Emitter &e, StoreTensorOp op,
     return failure();
   Type type = op.getValue().getType();
   SmallVector<Value> words = Fragment(type, operands.getValue()).getWords(e);
+  // LLVM would join packed words in pairs, only to take them apart again.
+  if (op.getBuffer().getType().getElementBits() < 32)
+    for (Value &word : words)
+      word = e.ptx("mov.b32 $0, $1;", e.getI32Type(), word,
+                   /*hasEffects=*/false)[0];
   ArrayRef<Value> left = words;
   auto store = [&](Value pointer, uint32_t count) {
     storeWords(e, pointer, left.take_front(count));

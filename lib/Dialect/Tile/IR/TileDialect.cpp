@@ -72,6 +72,8 @@ std::optional<bool> quartile::tile::getSwitch(Operation *kernel,
 LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
                                                     NamedAttribute attribute) {
   StringRef name = attribute.getName();
+  if (isa<StoreOp>(op) && name == kZoneAttr)
+    return verifyPositive(op, attribute);
   if (!isa<FunctionOpInterface, ViewLoadOp, LoadScaledOp>(op) &&
       name != kNumStagesAttr)
     return op->emitError() << name << " cannot stand on this op";
@@ -81,7 +83,8 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
     return verifyPositive(op, attribute);
   if (llvm::is_contained({kPersistentAttr, kDependentLaunchAttr,
                           kEvictionHintsAttr, kSwapOperandsAttr,
-                          kVectorDotsAttr, kAsyncStoresAttr, kOrderedSumsAttr},
+                          kVectorDotsAttr, kAsyncStoresAttr, kOrderedSumsAttr,
+                          kCollectorAttr, kDeepMmasAttr},
                          name))
     return isa<BoolAttr>(attribute.getValue())
                ? success()

@@ -111,6 +111,10 @@ bool tilegpu::mayAlias(Operation *lhs, Operation *rhs) {
   if (!getAddress(lhs) || !getAddress(rhs) ||
       lhs->getParentOfType<func::FuncOp>()->hasAttr(tile::kMayAliasAttr))
     return true;
+  Attribute lhsZone = lhs->getAttr(tile::kZoneAttr);
+  Attribute rhsZone = rhs->getAttr(tile::kZoneAttr);
+  if (lhsZone && rhsZone && lhsZone != rhsZone)
+    return false;
   auto lhsRoots = getBindingRoots(getAddress(lhs));
   auto rhsRoots = getBindingRoots(getAddress(rhs));
   return !lhsRoots || !rhsRoots || llvm::any_of(*lhsRoots, [&](unsigned root) {

@@ -3,6 +3,7 @@
 #include "quartile/Dialect/TileGPU/Analysis/GlobalAccess.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -10,15 +11,13 @@ using namespace mlir;
 using namespace quartile;
 using namespace quartile::tilegpu;
 
-static constexpr int64_t vectorBytes = 16;
-
-GlobalAccess::GlobalAccess(Value pointers, Value mask,
-                           const AxisAnalysis &axes) {
+GlobalAccess::GlobalAccess(Value pointers, Value mask, const AxisAnalysis &axes,
+                           int64_t mostBytes) {
   AxisInfo info = axes.lookup(pointers);
   elementBytes = info.unit;
   for (auto [index, known] : llvm::enumerate(info.axes)) {
     int64_t width = std::min({known.contiguity, known.divisibility / info.unit,
-                              vectorBytes / info.unit});
+                              mostBytes / info.unit});
     if (mask)
       width = std::min(width, axes.lookup(mask).axes[index].constancy);
     if (known.contiguity >= contiguity) {
@@ -29,11 +28,21 @@ GlobalAccess::GlobalAccess(Value pointers, Value mask,
   }
 }
 
+int64_t GlobalAccess::getMostBytes(Operation *op) {
+  auto load = dyn_cast<tile::LoadOp>(op);
+  // A stream goes straight to registers, so nothing else limits its width.
+  const Target *target = load && load.getEvict() == tile::EvictionPolicy::Stream
+                             ? getTarget(op)
+                             : nullptr;
+  return target ? target->loadBytes : vectorBytes;
+}
+
 std::optional<GlobalAccess> GlobalAccess::get(Operation *op,
                                               const AxisAnalysis &axes) {
   return llvm::TypeSwitch<Operation *, std::optional<GlobalAccess>>(op)
       .Case<tile::LoadOp, tile::StoreOp>([&](auto access) {
-        return GlobalAccess(access.getPtr(), access.getMask(), axes);
+        return GlobalAccess(access.getPtr(), access.getMask(), axes,
+                            getMostBytes(op));
       })
       .Case([&](tile::AtomicRMWOp atomic) {
         GlobalAccess access(atomic.getPtr(), atomic.getMask(), axes);

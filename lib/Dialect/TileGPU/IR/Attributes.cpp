@@ -159,6 +159,8 @@ LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                        << " bases";
   if (!map.coversTile())
     return emitError() << "some elements of the tile have no position";
+  if (isPadded(map))
+    map = removePadding(map);
   if (map.getCopyMask(Dim::Offset) || map.getCopyMask(Dim::Column))
     return emitError() << "offsets and columns must hold distinct elements";
   if (map.getStorage() == Storage::Registers)

@@ -144,8 +144,8 @@ static LogicalResult verifyTensorWrite(Operation *op, RankedTensorType tile,
   if (!hasRowInEachLane(buffer) || buffer.getShape()[1] < 8)
     return op->emitOpError("writes only 128 rows or more of at least 8 "
                            "columns, with a row in each lane");
-  if (getCluster(op).getPair())
-    return op->emitOpError("cannot write the tensor memory of a pair");
+  if (getCluster(op).getPair() && buffer.getElementBits() == 32)
+    return op->emitOpError("cannot write the sums of a pair");
   Value whole = written;
   while (auto slice = whole.getDefiningOp<BufferSliceOp>())
     whole = slice.getSrc();

@@ -9,11 +9,12 @@ using namespace quartile::tilegpu;
 LogicalResult ClusterAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                   unsigned parts, unsigned splits, bool pair,
                                   bool swapped) {
-  if ((parts != 1 && parts != 2) || splits == 0 || splits > maxSize / parts)
-    return emitError() << "a cluster has 1 or 2 parts, at least one split, "
-                          "and at most "
-                       << maxSize << " CTAs";
-  if ((pair && parts != 2) || (swapped && !pair))
+  if (!llvm::isPowerOf2_32(parts) || splits == 0 || splits > maxSize / parts)
+    return emitError()
+           << "a cluster has 1, 2, 4 or 8 parts, at least one split, "
+              "and at most "
+           << maxSize << " CTAs";
+  if ((pair && parts == 1) || (swapped && !pair))
     return emitError() << "only two parts make a pair, and only a pair swaps";
   return success();
 }

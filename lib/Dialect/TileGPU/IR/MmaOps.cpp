@@ -78,6 +78,78 @@ static LogicalResult verifyProduct(Operation *op, Matrix lhs, Matrix rhs,
   return success();
 }
 
+/// What a row of the widest swizzle holds of FP4. A step cannot leave its row.
+static constexpr int64_t fp4RowDepth = 256;
+
+static SmallVector<MmaOp::Step> getAllSteps(MmaOp op) {
+  BufferType lhs = op.getLhs().getType();
+  unsigned bits = lhs.getElementBits() << lhs.isPadded();
+  int64_t usual = mmaDepthBits / bits, deep = deepMmaBits / bits;
+  SmallVector<MmaOp::Step> steps;
+  for (int64_t start = 0; start < lhs.getShape()[1];
+       start += steps.back().depth)
+    steps.push_back(
+        {start, op.getDeep() && start % fp4RowDepth + deep <= fp4RowDepth
+                    ? deep
+                    : usual});
+  return steps;
+}
+
+SmallVector<MmaOp::Step> MmaOp::getSteps() {
+  SmallVector<Step> steps = getAllSteps(*this);
+  if (std::optional<uint32_t> step = getStep())
+    return {steps[*step]};
+  return steps;
+}
+
+bool MmaOp::canBeDeep() {
+  BufferType lhs = getLhs().getType(), rhs = getRhs().getType();
+  if (lhs.getElementBits() != 4 || rhs.getElementBits() != 4 ||
+      lhs.getShape()[1] < fp4RowDepth || !getLhsScales())
+    return false;
+  for (auto [type, kAxis] : {std::pair(lhs, 1u), {rhs, 0u}})
+    if (auto matrix = MatrixDescriptor::match(type.getMap(), kAxis,
+                                              type.getShape()[1 - kAxis], 4);
+        !matrix || matrix->swizzle != 128)
+      return false;
+  // The scales of a step run on into the next atoms along K, which the hardware
+  // looks for right behind those of its rows.
+  auto getRows = [](TypedValue<BufferType> scales) {
+    return scales.getType().getMap().getShape()[0];
+  };
+  return getRows(getLhsScales()) == scaleAtomRows &&
+         !getRhsScales().getDefiningOp<BufferAdvanceOp>() &&
+         getRows(getRhsScales()) <= maxMmaColumns &&
+         getRows(getRhsScales()) ==
+             getColumns().value_or(getAcc().getType().getShape()[1]);
+}
+
+static LogicalResult verifySteps(MmaOp op) {
+  if (op.getDeep() && !op.canBeDeep())
+    return op.emitOpError("can be deep only for FP4 with K of at least 256, M "
+                          "of 128 and N of 128 or 256");
+  if (op.getStep() >= getAllSteps(op).size())
+    return op.emitOpError()
+           << "has only " << getAllSteps(op).size() << " steps";
+  if (!op.getKeeps() && !op.getReuses())
+    return success();
+  ArrayRef<int64_t> shape = op.getAcc().getType().getShape();
+  if (!op.getStep() || shape[0] > tensorMemoryLanes ||
+      shape[1] > maxMmaColumns || !op.getLhs().getType().isShared())
+    return op.emitOpError(
+        "can use the collector only as one instruction on shared memory");
+  Operation *earlier = op->getPrevNode();
+  while (earlier && !isa<MmaOp>(earlier) && earlier->getNumRegions() == 0)
+    earlier = earlier->getPrevNode();
+  auto keeper = dyn_cast_if_present<MmaOp>(earlier);
+  if (op.getReuses() &&
+      (!keeper || !keeper.getKeeps() || keeper.getLhs() != op.getLhs() ||
+       keeper.getStep() != op.getStep() || keeper.getDeep() != op.getDeep()))
+    return op.emitOpError(
+        "must follow an MMA that keeps the same step of its left factor");
+  return success();
+}
+
 LogicalResult MmaOp::verify() {
   if (getPair() != getCluster(*this).getPair())
     return emitOpError("must be 'pair' exactly if its kernel's cluster is");
@@ -85,6 +157,15 @@ LogicalResult MmaOp::verify() {
   SmallVector<int64_t> bothHalves(rhs.shape);
   bothHalves.back() *= getPair() ? 2 : 1;
   rhs.shape = bothHalves;
+  bool isMixed = lhs.element.isFloat(8) != rhs.element.isFloat(8);
+  for (auto [factor, buffer] : {std::pair(&lhs, getLhs()), {&rhs, getRhs()}}) {
+    if (buffer.getType().isPadded() !=
+        (isMixed && getLhsScales() && factor->element.isFloat(4)))
+      return emitOpError(
+          "needs FP4 to be padded exactly if it meets FP8, with scales");
+    if (buffer.getType().isPadded())
+      factor->element = Float8E4M3FNType::get(getContext());
+  }
   if (failed(verifyProduct(*this, lhs, rhs, acc, tensorMemoryLanes,
                            getPair() ? 32 : 16)))
     return failure();
@@ -92,9 +173,10 @@ LogicalResult MmaOp::verify() {
     return emitOpError() << "takes 'pair' and 'columns' only up to N = "
                          << maxMmaColumns;
   if (std::optional<uint32_t> columns = getColumns())
-    if (getPair() || *columns == 0 || *columns % 16 || *columns > acc.shape[1])
-      return emitOpError("computes a multiple of 16 of its columns, and all "
-                         "of them in a pair");
+    if (*columns == 0 || *columns % (16 << getPair()) ||
+        *columns > acc.shape[1])
+      return emitOpError(
+          "computes a multiple of 16 of its columns, and of 32 in a pair");
   const LinearLayout &accMap = getAcc().getType().getMap();
   if (accMap != makeTensorAccumulatorLayout(accMap.getShape()))
     return emitOpError("needs an accumulator with a row in each lane");
@@ -102,14 +184,14 @@ LogicalResult MmaOp::verify() {
     if (type.getMap() != makeTensorAccumulatorLayout(type.getMap().getShape()))
       return emitOpError("needs a factor in tensor memory to have a row in "
                          "each lane");
-    if (getPair() || getLhsScales())
-      return emitOpError("takes a factor from tensor memory only without "
-                         "'pair' and scales");
+    if (getLhsScales())
+      return emitOpError(
+          "takes a factor from tensor memory only without scales");
   }
   bool isFp4 = isa<Float4E2M1FNType>(lhs.element);
   if (!getLhsScales())
     return isFp4 ? emitOpError("needs scales to multiply FP4")
-                 : LogicalResult::success();
+                 : verifySteps(*this);
 
   Matrix lhsScales(getLhsScales()), rhsScales(getRhsScales());
   bool isNvfp4 = isFp4 && isa<Float8E4M3FNType>(lhsScales.element);
@@ -129,7 +211,7 @@ LogicalResult MmaOp::verify() {
     if (map != makeTensorScaleLayout(map.getShape()))
       return emitOpError("needs scales in the layout of scale atoms");
   }
-  return success();
+  return verifySteps(*this);
 }
 
 LogicalResult WgmmaOp::verify() {

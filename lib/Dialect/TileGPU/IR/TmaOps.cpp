@@ -27,6 +27,8 @@ LogicalResult TensorMapOp::verify() {
     return emitOpError()
            << "box is " << width
            << " bytes wide, but must be a multiple of 16 and match any swizzle";
+  if (getPadded() && (getElementBytes() != 1 || getSwizzle() != 128))
+    return emitOpError("is padded, so it needs 1 byte and a swizzle of 128");
   return success();
 }
 
@@ -34,9 +36,13 @@ static int64_t countBytes(BufferType buffer) {
   return llvm::product_of(buffer.getShape()) * buffer.getElementBits() / 8;
 }
 
+unsigned TmaLoadOp::countReceivers() {
+  return getMulticast() ? getCluster(*this).getParts() >> getByHalf() : 1;
+}
+
 uint32_t TmaLoadOp::getReceivedBytes() {
-  return getBytes().value_or(countBytes(getBuffer().getType()))
-         << getMulticast();
+  return getBytes().value_or(countBytes(getBuffer().getType())) *
+         countReceivers();
 }
 
 static LogicalResult verifyCoordinates(Operation *op, Value map, size_t rank) {
@@ -60,8 +66,11 @@ static LogicalResult verifyBox(CopyOp op, StringRef direction, int64_t bytes) {
   auto map = operand.getDefiningOp<TensorMapOp>();
   if (!map)
     return success();
+  if (map.getPadded() != op.getBuffer().getType().isPadded())
+    return op.emitOpError("needs a padded map exactly if its buffer is padded");
   int64_t boxBytes =
-      llvm::product_of(map.getBox(), int64_t{map.getElementBytes()});
+      llvm::product_of(map.getBox(), int64_t{map.getElementBytes()}) >>
+      map.getPadded();
   if (boxBytes != bytes)
     return op.emitOpError() << "copies a box of " << boxBytes << " bytes "
                             << direction << " a buffer of " << bytes;
@@ -74,8 +83,8 @@ LogicalResult TmaLoadOp::verify() {
     return emitOpError("needs a slot that was acquired by tma");
   if (acquire->getBlock() != (*this)->getBlock())
     return emitOpError("must be in the block that acquires its slot");
-  if (getMulticast() && getCluster(*this).getParts() != 2)
-    return emitOpError("can multicast only in a cluster of two parts");
+  if ((getMulticast() || getByHalf()) && countReceivers() < 2)
+    return emitOpError("can multicast only to two parts or more");
   int64_t room = countBytes(getBuffer().getType());
   if (getBytes() > room)
     return emitOpError() << "fills more than the " << room
@@ -95,5 +104,7 @@ LogicalResult TmaStoreOp::verify() {
       llvm::any_of(getSlot().getUsers(), isReleased))
     return emitOpError("must be in the block that waits for its slot, before "
                        "the release");
+  if (getBuffer().getType().isPadded())
+    return emitOpError("cannot store padded FP4");
   return verifyBox(*this, "from", countBytes(getBuffer().getType()));
 }

@@ -1,6 +1,7 @@
 //===- Types.cpp - Buffers and rings as types -----------------------------===//
 
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
+#include "quartile/Layout/NamedLayouts.h"
 
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -49,6 +50,8 @@ LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> emitError,
       !llvm::is_contained({4u, 8u, 16u, 32u, 64u},
                           elementType.getIntOrFloatBitWidth()))
     return emitError() << "a buffer cannot hold " << elementType;
+  if (quartile::isPadded(map) && !isa<Float4E2M1FNType>(elementType))
+    return emitError() << "only FP4 can have a padded layout";
   auto divides = [](int64_t part, int64_t whole) {
     return part > 0 && whole % part == 0;
   };
@@ -58,6 +61,8 @@ LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> emitError,
                        << map.getShape() << "]";
   return success();
 }
+
+bool BufferType::isPadded() const { return quartile::isPadded(getMap()); }
 
 uint32_t BufferType::getFootprint() const {
   if (isShared())

@@ -23,6 +23,7 @@ quartile_library(QuartileTileGPUTransforms
   Grid/DivideTiles.cpp
   Grid/ExchangeSums.cpp
   Grid/FormTeams.cpp
+  Grid/LocateAhead.cpp
   Grid/MakePersistent.cpp
   Grid/OverlapLaunches.cpp
   Grid/SplitK.cpp
@@ -79,6 +80,7 @@ quartile_library(QuartileTileGPUTransforms
   TensorCore/SelectMma.cpp
   TensorCore/SkipRescaling.cpp
   TensorCore/Staging.cpp
+  TensorCore/Steps.cpp
   TensorCore/TakeTurns.cpp
   TensorCore/Tcgen05.cpp
   TensorCore/UpdateInPlace.cpp

@@ -25,6 +25,18 @@ class ClusterCase(Case):
         return cost.TARGETS[target].has_clusters
 
 
+class PairCase(Case):
+    """It tries something that only `tcgen05.mma` has."""
+
+    def suits(self, target: str) -> bool:
+        return cost.TARGETS[target].has_pairs
+
+
+class DeepCase(Case):
+    def suits(self, target: str) -> bool:
+        return target == "sm_103a"
+
+
 _MANY_PAIRS = (3072, 3584, 256)
 _GROUPS = ((40, 256, 512), (200, 136, 2112), (129, 384, 256))
 _COUNTS = (70, 0, 1, 200, 33)
@@ -100,6 +112,49 @@ CASES = (
     ClusterCase("readme split_k=8", checks.readme_kernel, split_k=8),
     ClusterCase(
         "readme split pair", checks.readme_kernel, tile=(256, 128, 256), num_ctas=2, split_k=4
+    ),
+    PairCase(
+        "readme pair BN=192", checks.readme_kernel, shape=(512, 768, 1024), tile=(256, 192, 256)
+    ),
+    PairCase("readme two pairs", checks.readme_kernel, tile=(512, 256, 256), num_ctas=4),
+    PairCase("readme four pairs", checks.readme_kernel, tile=(1024, 128, 256), num_ctas=8),
+    PairCase(
+        "readme pair decodes",
+        checks.readme_kernel,
+        kind="bfloat16",
+        right="nvfp4",
+        tile=(256, 256, 128),
+    ),
+    PairCase(
+        "readme pair padded FP4",
+        checks.readme_kernel,
+        kind="mxfp8",
+        right="mxfp4",
+        shape=(456, 392, 2048),
+        tile=(256, 256, 128),
+    ),
+    *(
+        PairCase(
+            f"collector {kind} num_ctas={ctas}",
+            checks.dual_tile,
+            kind=kind,
+            tile=(128 * ctas, 64, depth),
+            num_ctas=ctas,
+            collector=True,
+        )
+        for kind, depth in {"nvfp4": 256, "mxfp4": 256, "mxfp8": 128, "float16": 64}.items()
+        for ctas in (1, 2)
+    ),
+    *(
+        DeepCase(
+            f"deep_mmas {kind} {side}",
+            checks.readme_kernel,
+            kind=kind,
+            tile=(side, side, 256),
+            deep_mmas=True,
+        )
+        for kind in ("nvfp4", "mxfp4")
+        for side in (128, 256)
     ),
     Case("readme chain", checks.readme_chain),
     Case("readme chain dependent_launch=False", checks.readme_chain, dependent_launch=False),

@@ -135,6 +135,15 @@ def dual(memory: Memory, shape: Shape) -> float:
     return compare(memory.get(c), gate / (1 + np.exp(-gate)) * (x @ y2.T))
 
 
+def dual_tile(memory: Memory, kind: str, tile: Shape, **options: Any) -> float:
+    (m, n, k), operands = (tile[0], tile[1], 9 * tile[2]), _Operands(memory)
+    (a, x), (b, y) = operands.make(kind, m, k), operands.make(kind, 2 * n, k)
+    c = memory.poisoned((m, 2 * n), np.float32)
+    factors = (each if isinstance(each, ScaledTensor) else view(each) for each in (a, b))
+    kernels.two_products[(1,)](*factors, view(c), *tile, **options)
+    return compare(memory.get(c), x @ y.T)
+
+
 def grouped(memory: Memory, format: str, shapes: Sequence[Shape]) -> float:
     operands = _Operands(memory)
     a_list, xs = zip(*(operands.make(format, m, k) for m, _, k in shapes), strict=True)
@@ -192,10 +201,11 @@ def readme_kernel(
     kind: str = "nvfp4",
     shape: Shape = (456, 392, 4160),
     tile: Shape = (128, 128, 256),
+    right: str | None = None,
     **options: Any,
 ) -> float:
     (m, n, k), operands = shape, _Operands(memory)
-    (a, x), (b, y) = operands.make(kind, m, k), operands.make(kind, n, k)
+    (a, x), (b, y) = operands.make(kind, m, k), operands.make(right or kind, n, k)
     c = memory.poisoned((m, n), np.float16)
     _launch_readme(a, b, c, shape, tile, **options)
     return compare(memory.get(c), x @ y.T)

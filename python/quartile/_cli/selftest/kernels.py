@@ -70,3 +70,15 @@ def attention(
         acc = tl.dot(weights.to(v.dtype), v.load((n, 0), (BN, D)), acc * decay[:, None])
         peak, total = new_peak, total * decay + tl.sum(weights, 1)
     out.store((m, 0), acc / total[:, None])
+
+
+@jit
+def two_products(a, b, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    left = tl.zeros((BM, BN), tl.float32)
+    right = tl.zeros((BM, BN), tl.float32)
+    for k in range(0, a.shape[1], BK):
+        x = a.load((0, k), (BM, BK))
+        left = tl.dot(x, b.load((0, k), (BN, BK)).T, left)
+        right = tl.dot(x, b.load((BN, k), (BN, BK)).T, right)
+    c.store((0, 0), left)
+    c.store((0, BN), right)

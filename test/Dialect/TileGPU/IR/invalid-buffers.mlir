@@ -115,7 +115,7 @@ func.func @store_to_scales(%x: tensor<128x16xf8E4M3FN>, %to: !lhs_scales) {
 
 func.func @store_in_a_pair(%x: !rows, %acc: !acc)
     attributes {tilegpu.cluster = #tilegpu.cluster<parts = 2, pair = true>} {
-  // expected-error @below {{cannot write the tensor memory of a pair}}
+  // expected-error @below {{cannot write the sums of a pair}}
   tilegpu.store_tensor %x, %acc : !rows, !acc
   return
 }

@@ -1,16 +1,16 @@
 // RUN: quartile-opt %s --split-input-file --verify-diagnostics
 
-// expected-error @below {{a cluster has 1 or 2 parts, at least one split, and at most 8 CTAs}}
+// expected-error @below {{a cluster has 1, 2, 4 or 8 parts, at least one split, and at most 8 CTAs}}
 func.func private @three_parts() attributes {tilegpu.cluster = #tilegpu.cluster<parts = 3>}
 
 // -----
 
-// expected-error @below {{a cluster has 1 or 2 parts, at least one split, and at most 8 CTAs}}
+// expected-error @below {{a cluster has 1, 2, 4 or 8 parts, at least one split, and at most 8 CTAs}}
 func.func private @no_splits() attributes {tilegpu.cluster = #tilegpu.cluster<splits = 0>}
 
 // -----
 
-// expected-error @below {{a cluster has 1 or 2 parts, at least one split, and at most 8 CTAs}}
+// expected-error @below {{a cluster has 1, 2, 4 or 8 parts, at least one split, and at most 8 CTAs}}
 func.func private @sixteen_ctas() attributes {tilegpu.cluster = #tilegpu.cluster<parts = 2, splits = 8>}
 
 // -----

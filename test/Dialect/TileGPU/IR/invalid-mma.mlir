@@ -145,7 +145,7 @@ func.func @a_whole_factor_in_a_pair(%a: !lhs, %b: !rhs, %acc: !acc, %p: i1) attr
 // -----
 
 func.func @eight_columns(%a: !lhs, %b: !rhs, %acc: !acc, %p: i1) {
-  // expected-error @below {{computes a multiple of 16 of its columns, and all of them in a pair}}
+  // expected-error @below {{computes a multiple of 16 of its columns, and of 32 in a pair}}
   tilegpu.mma %a, %b into %acc columns 8 accumulate %p : !lhs, !rhs, !acc
   return
 }
@@ -153,7 +153,7 @@ func.func @eight_columns(%a: !lhs, %b: !rhs, %acc: !acc, %p: i1) {
 // -----
 
 func.func @more_columns_than_there_are(%a: !lhs, %b: !rhs, %acc: !acc, %p: i1) {
-  // expected-error @below {{computes a multiple of 16 of its columns, and all of them in a pair}}
+  // expected-error @below {{computes a multiple of 16 of its columns, and of 32 in a pair}}
   tilegpu.mma %a, %b into %acc columns 32 accumulate %p : !lhs, !rhs, !acc
   return
 }
@@ -162,7 +162,7 @@ func.func @more_columns_than_there_are(%a: !lhs, %b: !rhs, %acc: !acc, %p: i1) {
 
 !sum = !tilegpu.buffer<128x32xf32, #tilegpu.layout<128x32, lane = [[1, 0], [2, 0], [4, 0], [8, 0], [16, 0], [32, 0], [64, 0]], column = [[0, 1], [0, 2], [0, 4], [0, 8], [0, 16]]>>
 func.func @columns_in_a_pair(%a: !lhs, %b: !rhs, %acc: !sum, %p: i1) attributes {tilegpu.cluster = #tilegpu.cluster<parts = 2, pair = true>} {
-  // expected-error @below {{computes a multiple of 16 of its columns, and all of them in a pair}}
+  // expected-error @below {{computes a multiple of 16 of its columns, and of 32 in a pair}}
   tilegpu.mma pair %a, %b into %acc columns 16 accumulate %p : !lhs, !rhs, !sum
   return
 }
@@ -193,7 +193,40 @@ func.func @copies_of_rows(%a: !a, %b: !b, %acc: !acc, %p: i1) {
 !b = !tilegpu.buffer<16x16xf16, #halves_t>
 func.func @scaled_from_tensor_memory(%a: !a, %b: !b, %sa: !lhs_scales, %sb: !rhs_scales, %acc: !acc,
     %p: i1) {
-  // expected-error @below {{takes a factor from tensor memory only without 'pair' and scales}}
+  // expected-error @below {{takes a factor from tensor memory only without scales}}
   tilegpu.mma %a, %b scales(%sa, %sb : !lhs_scales, !rhs_scales) into %acc accumulate %p : !a, !b, !acc
+  return
+}
+
+// -----
+
+func.func @deep_halves(%a: !lhs, %b: !rhs, %acc: !acc, %p: i1) {
+  // expected-error @below {{can be deep only for FP4}}
+  tilegpu.mma %a, %b into %acc deep accumulate %p : !lhs, !rhs, !acc
+  return
+}
+
+// -----
+
+func.func @past_the_last_step(%a: !lhs, %b: !rhs, %acc: !acc, %p: i1) {
+  // expected-error @below {{has only 4 steps}}
+  tilegpu.mma %a, %b into %acc step 4 accumulate %p : !lhs, !rhs, !acc
+  return
+}
+
+// -----
+
+func.func @keeps_several_steps(%a: !lhs, %b: !rhs, %acc: !acc, %p: i1) {
+  // expected-error @below {{can use the collector only as one instruction}}
+  tilegpu.mma %a, %b into %acc keeps accumulate %p : !lhs, !rhs, !acc
+  return
+}
+
+// -----
+
+func.func @reuses_another_step(%a: !lhs, %b: !rhs, %acc: !acc, %p: i1) {
+  tilegpu.mma %a, %b into %acc step 0 keeps accumulate %p : !lhs, !rhs, !acc
+  // expected-error @below {{must follow an MMA that keeps the same step of its left factor}}
+  tilegpu.mma %a, %b into %acc step 1 reuses accumulate %p : !lhs, !rhs, !acc
   return
 }

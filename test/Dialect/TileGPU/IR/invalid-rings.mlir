@@ -172,7 +172,7 @@ func.func @tensor_memory_is_not_reused() {
 func.func @multicast_on_one_cta(%map: !tilegpu.tensor_map, %i: i32) {
   %ring = tilegpu.ring ["a"] : !tilegpu.ring<!lhs>
   %slot, %a = tilegpu.ring.acquire %ring by tma : !tilegpu.ring<!lhs>
-  // expected-error @below {{can multicast only in a cluster of two parts}}
+  // expected-error @below {{can multicast only to two parts or more}}
   tilegpu.tma_load %map[%i, %i] into %a of %slot multicast : !lhs
   return
 }

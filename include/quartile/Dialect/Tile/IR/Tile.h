@@ -41,10 +41,13 @@ constexpr llvm::StringLiteral kSwapOperandsAttr = "tile.swap_operands";
 constexpr llvm::StringLiteral kVectorDotsAttr = "tile.vector_dots";
 constexpr llvm::StringLiteral kAsyncStoresAttr = "tile.async_stores";
 constexpr llvm::StringLiteral kOrderedSumsAttr = "tile.ordered_sums";
+constexpr llvm::StringLiteral kCollectorAttr = "tile.collector";
+constexpr llvm::StringLiteral kDeepMmasAttr = "tile.deep_mmas";
 constexpr llvm::StringLiteral kNoWarpSpecializeAttr = "tile.no_warp_specialize";
 constexpr llvm::StringLiteral kNoTMAAttr = "tile.no_tma";
 constexpr llvm::StringLiteral kUnguardedAttr = "tile.unguarded";
 constexpr llvm::StringLiteral kMayAliasAttr = "tile.may_alias";
+constexpr llvm::StringLiteral kZoneAttr = "tile.zone";
 
 /// Older spellings of a load's properties, which `tile-upgrade` replaces.
 constexpr llvm::StringLiteral kOldEvictAttr = "tile.evict";

@@ -10,13 +10,19 @@ namespace quartile::tilegpu {
 
 /// What is known of the addresses of a load, store or atomic.
 struct GlobalAccess {
+  /// What one instruction moves at most, but for some streaming loads.
+  static constexpr int64_t vectorBytes = 16;
+
   /// `mask` may be null.
-  GlobalAccess(mlir::Value pointers, mlir::Value mask,
-               const AxisAnalysis &axes);
+  GlobalAccess(mlir::Value pointers, mlir::Value mask, const AxisAnalysis &axes,
+               int64_t mostBytes = vectorBytes);
 
   /// The access that `op` makes through pointers, if it does.
   static std::optional<GlobalAccess> get(mlir::Operation *op,
                                          const AxisAnalysis &axes);
+
+  /// What one instruction of `op` should move, if its addresses allow.
+  static int64_t getMostBytes(mlir::Operation *op);
 
   /// How many elements one instruction moves for a tile in `layout`.
   unsigned getWidth(const LinearLayout &layout) const;

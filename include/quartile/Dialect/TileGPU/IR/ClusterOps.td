@@ -9,6 +9,8 @@ include "quartile/Dialect/TileGPU/IR/TileGPUBase.td"
 def TileGPU_CtaIdOp : TileGPU_Op<"cta_id", [Pure]> {
   let summary = "Which part or split of its program this CTA computes";
   let description = [{
+    A part's number is twice that of its `pair`, plus its `half`.
+
     ```mlir
     %half = tilegpu.cta_id part
     ```

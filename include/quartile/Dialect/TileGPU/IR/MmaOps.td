@@ -53,12 +53,17 @@ def TileGPU_MmaOp : TileGPU_Op<"mma", [
   let description = [{
     Sets `acc` to `lhs` (M x K) times `rhs` (K x N), plus its old value if
     `accumulate` holds. Scales are M x blocks and N x blocks. Only a commit or
-    release `by mma` shows that the op has finished. Without scales or `pair`,
-    `lhs` may lie in tensor memory, with a row in each lane.
+    release `by mma` shows that the op has finished. Without scales, `lhs` may
+    lie in tensor memory, with a row in each lane. FP4 that meets FP8 is padded.
 
     With `pair`, each CTA has its own rows of `lhs` and `acc`, half the columns
     of `rhs`, and the scales of all columns. With `columns`, only that many are
-    computed.
+    computed, and each CTA of a pair has half of those.
+
+    K is taken in *steps*, an instruction each. With `deep`, 256 of FP4 take
+    three steps in place of four. With `step`, the op does only that one. It may
+    then leave its part of `lhs` in the tensor core's collector (`keeps`), from
+    which the next MMA takes it (`reuses`).
 
     ```mlir
     tilegpu.mma %a, %b scales(%sa, %sb : !sa, !sb) into %acc accumulate %started
@@ -71,13 +76,27 @@ def TileGPU_MmaOp : TileGPU_Op<"mma", [
       Arg<Optional<TileGPU_TensorBuffer>, "", [MemRead]>:$lhsScales,
       Arg<Optional<TileGPU_TensorBuffer>, "", [MemRead]>:$rhsScales,
       Arg<TileGPU_TensorBuffer, "", [MemRead, MemWrite]>:$acc,
-      I1:$accumulate, UnitAttr:$pair, OptionalAttr<I32Attr>:$columns);
+      I1:$accumulate, UnitAttr:$pair, OptionalAttr<I32Attr>:$columns,
+      UnitAttr:$deep, OptionalAttr<I32Attr>:$step, UnitAttr:$reuses,
+      UnitAttr:$keeps);
   let assemblyFormat = [{
     (`pair` $pair^)? $lhs `,` $rhs
     (`scales` `(` $lhsScales^ `,` $rhsScales `:` qualified(type($lhsScales)) `,`
      qualified(type($rhsScales)) `)`)?
-    `into` $acc (`columns` $columns^)? `accumulate` $accumulate attr-dict `:`
+    `into` $acc (`columns` $columns^)? (`deep` $deep^)? (`step` $step^)?
+    (`reuses` $reuses^)? (`keeps` $keeps^)? `accumulate` $accumulate attr-dict `:`
     qualified(type($lhs)) `,` qualified(type($rhs)) `,` qualified(type($acc))
+  }];
+  let extraClassDeclaration = [{
+    /// The part of K that one instruction takes.
+    struct Step {
+      int64_t start;
+      int64_t depth;
+    };
+    /// Those that the op does.
+    ::llvm::SmallVector<Step> getSteps();
+    /// Whether its shapes and layouts allow `deep`.
+    bool canBeDeep();
   }];
   let hasVerifier = 1;
 }

@@ -49,6 +49,7 @@ def TileGPU_LayoutAttr : AttrDef<TileGPU_Dialect, "Layout"> {
 
     In registers each basis is one power of two along one axis, and is used
     once. A lane's or warp's may instead be zero, which makes copies.
+    Bit 4 of an offset may be zero too, which leaves the gaps of *padded* FP4.
 
     ```mlir
     #tilegpu.layout<128, register = [[1]],
@@ -68,8 +69,8 @@ def TileGPU_ClusterAttr : AttrDef<TileGPU_Dialect, "Cluster"> {
     A kernel's `tilegpu.cluster`. The program's tile is divided into `parts`,
     and its K loop into `splits`; the part varies faster in a CTA's rank.
 
-    With `pair`, the two CTAs of a split are one tensor core, which the first of
-    them drives. `swapped` says that they divide the columns of the dots, which
+    With `pair`, each two neighbouring parts are one tensor core, which the first
+    of them drives. `swapped` says that they divide the columns of the dots, which
     are therefore yet to be transposed.
 
     ```mlir
@@ -120,7 +121,9 @@ def TileGPU_TripsAttr : EnumAttr<TileGPU_Dialect, TileGPU_Trips, "trips"> {
 
 def TileGPU_ClusterAxis : I32Enum<"ClusterAxis", "a way to divide a program", [
     I32EnumCase<"Part", 0, "part">,
-    I32EnumCase<"Split", 1, "split">]> {
+    I32EnumCase<"Split", 1, "split">,
+    I32EnumCase<"Half", 2, "half">,
+    I32EnumCase<"Pair", 3, "pair">]> {
   let cppNamespace = "::quartile::tilegpu";
 }
 
@@ -165,6 +168,7 @@ def TileGPU_BufferType : TileGPU_Type<"Buffer", "buffer"> {
     unsigned getElementBits() const {
       return getElementType().getIntOrFloatBitWidth();
     }
+    bool isPadded() const;
     /// The bytes of shared memory, or the columns of tensor memory, that the
     /// whole layout covers.
     uint32_t getFootprint() const;

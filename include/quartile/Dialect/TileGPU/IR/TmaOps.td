@@ -14,6 +14,9 @@ def TileGPU_TensorMapOp : TileGPU_Op<"tensor_map", [
     kernel's arguments. Axes are listed outermost first. The last axis is
     contiguous and has no stride; the other strides count bytes.
 
+    With `padded`, the last axis counts values of FP4, and each takes a byte of
+    the box. Its extent, its box and its coordinates are multiples of 128.
+
     ```mlir
     %map = tilegpu.tensor_map %base[%rows, %columns] strides [%pitch]
         box [128, 64] bytes 2 swizzle 128 : !tile.ptr<f16>
@@ -21,11 +24,13 @@ def TileGPU_TensorMapOp : TileGPU_Op<"tensor_map", [
   }];
   let arguments = (ins AnyType:$base, Variadic<I32>:$extents,
                        Variadic<I64>:$strides, DenseI32ArrayAttr:$box,
-                       I32Attr:$elementBytes, I32Attr:$swizzle);
+                       I32Attr:$elementBytes, I32Attr:$swizzle,
+                       UnitAttr:$padded);
   let results = (outs TileGPU_TensorMapType:$result);
   let assemblyFormat = [{
     $base `[` $extents `]` `strides` ` ` `[` $strides `]` `box` $box
-    `bytes` $elementBytes `swizzle` $swizzle attr-dict `:` type($base)
+    `bytes` $elementBytes `swizzle` $swizzle (`padded` $padded^)? attr-dict `:`
+    type($base)
   }];
   let hasVerifier = 1;
 }
@@ -34,7 +39,8 @@ def TileGPU_TmaLoadOp : TileGPU_Op<"tma_load", [AttrSizedOperandSegments]> {
   let summary = "Start copying one box of an array into a slot";
   let description = [{
     What lies outside the array arrives as zero bytes. With `multicast`, the box
-    goes to the same place in both parts of the program. `policy` is an encoded
+    goes to the same place in all parts of the program; with `by_half` too, only
+    in those that are the same half of their pairs. `policy` is an encoded
     eviction policy for the L2 cache. With `bytes`, the box fills only that much
     of the buffer, from its start.
 
@@ -46,12 +52,16 @@ def TileGPU_TmaLoadOp : TileGPU_Op<"tma_load", [AttrSizedOperandSegments]> {
   let arguments = (ins TileGPU_TensorMapType:$map, Variadic<I32>:$coordinates,
                        Arg<TileGPU_SharedBuffer, "", [MemWrite]>:$buffer,
                        TileGPU_SlotType:$slot, Optional<I64>:$policy,
-                       UnitAttr:$multicast, OptionalAttr<I32Attr>:$bytes);
+                       UnitAttr:$multicast, OptionalAttr<I32Attr>:$bytes,
+                       UnitAttr:$by_half);
   let assemblyFormat = [{
     $map `[` $coordinates `]` `into` $buffer `of` $slot (`multicast` $multicast^)?
-    (`bytes` $bytes^)? (`policy` $policy^)? attr-dict `:` qualified(type($buffer))
+    (`by_half` $by_half^)? (`bytes` $bytes^)? (`policy` $policy^)? attr-dict `:`
+    qualified(type($buffer))
   }];
   let extraClassDeclaration = [{
+    /// How many CTAs get the box.
+    unsigned countReceivers();
     /// What arrives in each CTA if all of them run the op.
     uint32_t getReceivedBytes();
   }];

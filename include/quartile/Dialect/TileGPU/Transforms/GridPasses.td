@@ -6,12 +6,13 @@
 include "quartile/Dialect/TileGPU/Transforms/SchedulePasses.td"
 
 def DivideTilesPass : SchedulePass<"tilegpu-divide-tiles"> {
-  let summary = "Give half of each program's tile to each of two CTAs";
+  let summary = "Divide each program's tile among the CTAs of a cluster";
   let description = [{
     Follows `tile.num_ctas`, or without it divides accumulators that are too
-    large for one CTA. The dots are halved along one axis, and so is all that
-    feeds that axis or is computed from it. Where the halves are large enough,
-    the CTAs become a pair. A remark says if the kernel cannot be divided.
+    large for one CTA. The dots are cut along one axis, and so is all that
+    feeds that axis or is computed from it. Where the parts are large enough,
+    the CTAs become pairs, and only then may they be more than two. A remark says
+    if the kernel cannot be divided.
   }];
 }
 
@@ -70,6 +71,15 @@ def OverlapLaunchesPass : SchedulePass<"tilegpu-overlap-launches"> {
     Sets `tile.dependent_launch`, unless the kernel has it or several of its
     CTAs share an SM. Such a kernel sets itself up early, and touches global
     memory only once its predecessor is done.
+  }];
+}
+
+def LocateAheadPass : SchedulePass<"tilegpu-locate-ahead"> {
+  let summary = "Find the first program's tile before the kernel is set up";
+  let description = [{
+    In a persistent kernel with tensor memory, the load role finds each tile at
+    the end of the program before, and the first in front of its loop. It can do
+    that while it waits for the barriers and for the previous kernel.
   }];
 }
 

@@ -134,7 +134,8 @@ def SelectMmaPass : SchedulePass<"tilegpu-select-mma"> {
 
     While tensor memory has room, a sum that threads update between a loop's
     dots stays there, in an `in_place` ring, and a left factor that they compute
-    from a product is written there.
+    from a product, or decode in a loop, is written there. MMAs that share their
+    left factor take turns step by step, so that it stays in the collector.
 
     For `mma.sync`, a dot becomes one op for each step along K, and the factors
     of a step are read while the one before is multiplied. Warps that a small

@@ -3,6 +3,7 @@
 #include "Registers.h"
 
 #include "Accumulators.h"
+#include "Support/Factors.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Analysis/Exchange.h"
@@ -156,10 +157,19 @@ RegisterShares::RegisterShares(RolesOp roles, unsigned residents,
   unsigned leastIssuer = helperGroups || residents > 1 ? leastIssuerRegisters
                                                        : leastHelperRegisters;
 
-  unsigned share = std::min((pool - leastIssuer * issuerGroups -
-                             leastHelperRegisters * helperGroups) /
-                                computeGroups,
-                            target.registersPerThread);
+  // A role that decodes into tensor memory holds a long run of each row.
+  unsigned leastHelper = leastHelperRegisters;
+  roles.walk([&](StoreTensorOp store) {
+    if (!isDecoded(store.getValue()))
+      return;
+    int64_t decoded = countRegisters(store.getValue()) + leastWorkingRegisters;
+    leastHelper = std::clamp<int64_t>(std::max(decoded, ampleWorkingRegisters),
+                                      leastHelper, std::max(even, leastHelper));
+  });
+  unsigned share = std::min(
+      (pool - leastIssuer * issuerGroups - leastHelper * helperGroups) /
+          computeGroups,
+      target.registersPerThread);
   int64_t spare = int64_t{pool} - leastHelperRegisters * issuerGroups -
                   ampleHelperRegisters * helperGroups;
   if (helperGroups)

@@ -1,8 +1,7 @@
 //===- DecodeDots.cpp - Widen narrow factors ------------------------------===//
 //
 // Ensures: a `tile.dot_scaled` is left only if the target has a block-scaled
-// MMA, and then its factors have widths that go together. FP8 is left only if
-// the target multiplies it.
+// MMA. FP8 is left only if the target multiplies it.
 //
 // Requires: without that MMA, each MX value times its scale is a bf16. Beyond
 // that range it becomes infinite, or loses its low bits.
@@ -45,27 +44,6 @@ static void decode(tile::DotScaledOp dot) {
   dot.erase();
 }
 
-/// The MMA can mix FP4 with FP8, but only if each FP4 value takes a byte
-/// anyway, and e4m3 holds them all.
-static void matchWidths(tile::DotScaledOp dot) {
-  OpOperand *narrow = &dot.getLhsMutable(), *wide = &dot.getRhsMutable();
-  auto getBits = [](OpOperand *factor) {
-    return tile::getElementBitWidth(factor->get().getType());
-  };
-  if (getBits(narrow) == getBits(wide))
-    return;
-  if (getBits(narrow) > getBits(wide))
-    std::swap(narrow, wide);
-  OpBuilder builder(dot);
-  Type type = narrow->get().getType();
-  Value half = arith::ExtFOp::create(
-      builder, dot.getLoc(), tile::withElementType(type, builder.getF16Type()),
-      narrow->get());
-  narrow->set(arith::TruncFOp::create(
-      builder, dot.getLoc(),
-      tile::withElementType(type, builder.getType<Float8E4M3FNType>()), half));
-}
-
 /// Float16 holds every value of both kinds of FP8.
 static void widenFp8(tile::DotOp dot) {
   OpBuilder builder(dot);
@@ -99,8 +77,8 @@ struct DecodeDotsPass : tilegpu::impl::DecodeDotsPassBase<DecodeDotsPass> {
     const Target *target = getTarget(getOperation());
     if (!target)
       return signalPassFailure();
-    if (!target->mma.mixesWidths)
-      getOperation().walk(target->mma.hasBlockScales ? matchWidths : decode);
+    if (!target->mma.hasBlockScales)
+      getOperation().walk(decode);
     if (!target->mma.hasFp8)
       getOperation().walk(widenFp8);
     getOperation().walk(decodeBeforeTransposing);

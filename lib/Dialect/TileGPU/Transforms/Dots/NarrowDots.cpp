@@ -8,8 +8,6 @@
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 #include "quartile/Target/Descriptors.h"
 
-#include "llvm/ADT/TypeSwitch.h"
-
 namespace quartile::tilegpu {
 #define GEN_PASS_DEF_NARROWDOTSPASS
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h.inc"
@@ -26,7 +24,7 @@ struct NarrowDotsPass : tilegpu::impl::NarrowDotsPassBase<NarrowDotsPass> {
     const Target *target = getTarget(kernel);
     if (!target)
       return signalPassFailure();
-    // Each CTA of a pair supplies a half of the padded columns.
+    // A pair's columns were decided with its halves.
     if (getCluster(kernel).getPair())
       return;
     for (Operation *dot : findDots(kernel)) {
@@ -35,8 +33,7 @@ struct NarrowDotsPass : tilegpu::impl::NarrowDotsPassBase<NarrowDotsPass> {
       int64_t used =
           llvm::alignTo(getUsedExtent(rhs, 1), target->mma.leastColumns);
       if (used < all && all <= maxMmaColumns)
-        TypeSwitch<Operation *>(dot).Case<tile::DotOp, tile::DotScaledOp>(
-            [&](auto product) { product.setUsedColumns(used); });
+        setUsedColumns(dot, used);
     }
   }
 };

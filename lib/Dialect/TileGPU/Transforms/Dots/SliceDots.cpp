@@ -4,7 +4,8 @@
 // decoded once and is soon dead. Each is independent of the others, or only
 // adds to the one before it.
 //
-// Ensures: a dot with a decoded factor has a K of at most 64 for each warp.
+// Ensures: a dot with a decoded factor has a K of at most 64 for each warp,
+// unless a loop decodes only left factors, and those go to tensor memory.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,6 +19,7 @@
 
 #include "quartile/Cost/DotRules.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/Analysis/AccumulatorChain.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 
@@ -149,6 +151,25 @@ static void hoist(Value factor) {
     op->moveBefore(loop);
 }
 
+/// How much of K threads decode into one slot of tensor memory. Shared memory
+/// might have no room for so long a span, so it must be sure of its place.
+static int64_t chooseTensorSpan(const DotGroup &group, bool hasAllDots) {
+  if (!hasAllDots)
+    return sliceDepth;
+  int64_t rows = 0, sums = 0;
+  DenseSet<Value> lefts;
+  for (tile::DotOp dot : group) {
+    if (isDecoded(dot.getRhs()) || !isDecodedInLoop(dot.getLhs()))
+      return sliceDepth;
+    rows += lefts.insert(dot.getLhs()).second ? dot.getType().getDimSize(0) : 0;
+    sums += dot.getType().getNumElements();
+  }
+  int64_t depth = getDepth(group.front());
+  return rows * depth / 2 + sums <= cost::wholeSmSums
+             ? cost::chooseTensorSpan(depth, rows, sums)
+             : sliceDepth;
+}
+
 static void slice(DotGroup &group, const Target &target, int64_t room,
                   bool allowsSpans) {
   OpBuilder builder(group.back());
@@ -159,6 +180,8 @@ static void slice(DotGroup &group, const Target &target, int64_t room,
   int64_t span = sliceDepth;
   if (target.mma.needsFactorsInRegisters)
     span *= countShares(group.front());
+  else if (target.mma.takesLhsFromTensorMemory && allowsSpans)
+    span = chooseTensorSpan(group, findDots(kernel).size() == group.size());
   else if (permutes && allowsSpans)
     span = chooseSpan(group, room);
   SliceOrder order = SliceOrder::Stored;

@@ -38,7 +38,9 @@ public:
   /// How much of K each slice has. Warps that multiply by themselves take the
   /// whole span at once, as they may share it.
   int64_t getDepth() const {
-    return target.mma.needsFactorsInRegisters ? span : sliceDepth;
+    return target.mma.needsFactorsInRegisters || order == SliceOrder::Stored
+               ? span
+               : sliceDepth;
   }
 
   /// The slice of `factor` that begins `offset` into the span.

@@ -46,21 +46,32 @@ static bool fillsAnSm(func::FuncOp kernel, const Target &target) {
 }
 
 static bool canPair(func::FuncOp kernel, ArrayRef<Operation *> dots,
-                    unsigned axis, const Target &target) {
-  // Halves of a padded tile would not be halves of what it holds.
-  bool isPadded = kernel
-                      .walk([](tile::ViewLoadOp load) {
-                        return WalkResult(failure(load.getUsed().has_value()));
-                      })
-                      .wasInterrupted();
+                    unsigned axis, unsigned parts, const Target &target) {
   auto fits = [&](Operation *dot) {
     ArrayRef<int64_t> shape = getCutShape(dot);
-    return cost::canPair(target.mma, {shape[0], shape[1]}, axis);
+    // Parts of a padded side would not be parts of what it holds.
+    return cost::canPair(target.mma, {shape[0], shape[1]}, axis, parts) &&
+           getUsedExtent(DotOperands(dot).factors[axis]->get(), axis) ==
+               shape[axis];
   };
   bool swaps = axis == 1;
-  return !isPadded &&
-         tile::getSwitch(kernel, tile::kSwapOperandsAttr) != !swaps &&
+  return tile::getSwitch(kernel, tile::kSwapOperandsAttr) != !swaps &&
          !kernel->hasAttr(tile::kNoTMAAttr) && llvm::all_of(dots, fits);
+}
+
+/// More than two parts must be pairs, and leave room for the splits of K.
+static unsigned countParts(func::FuncOp kernel, ArrayRef<Operation *> dots,
+                           unsigned axis, const Target &target) {
+  auto getCount = [&](StringRef name) -> int64_t {
+    auto count = kernel->getAttrOfType<IntegerAttr>(name);
+    return count ? count.getInt() : 1;
+  };
+  unsigned parts = llvm::bit_floor<unsigned>(
+      std::min(getCount(tile::kNumCTAsAttr),
+               target.ctasPerCluster / getCount(tile::kSplitKAttr)));
+  while (parts > 2 && !canPair(kernel, dots, axis, parts, target))
+    parts /= 2;
+  return std::max(parts, 2u);
 }
 
 namespace {
@@ -69,7 +80,8 @@ struct DivideTilesPass : tilegpu::impl::DivideTilesPassBase<DivideTilesPass> {
   std::string divide(ArrayRef<Operation *> dots, unsigned axis,
                      const Target &target) {
     func::FuncOp kernel = getOperation();
-    TileCut cut(2);
+    unsigned parts = countParts(kernel, dots, axis, target);
+    TileCut cut(parts);
     for (Operation *dot : dots)
       cut.cutAll(dot->getResult(0), axis);
     std::string obstacle =
@@ -77,13 +89,15 @@ struct DivideTilesPass : tilegpu::impl::DivideTilesPassBase<DivideTilesPass> {
     if (!obstacle.empty())
       return obstacle;
 
-    bool isPair = canPair(kernel, dots, axis, target);
+    bool isPair = canPair(kernel, dots, axis, parts, target);
     emitRemark(dots.front()->getLoc())
-        << (isPair ? "a pair of CTAs shares" : "two CTAs share")
+        << (parts > 2 ? Twine(parts / 2).str() + " pairs of CTAs share"
+            : isPair  ? "a pair of CTAs shares"
+                      : "two CTAs share")
         << " each program, by " << (axis == 0 ? "rows" : "columns");
     kernel->setAttr(clusterAttrName,
-                    ClusterAttr::get(&getContext(), /*parts=*/2, /*splits=*/1,
-                                     isPair, /*swapped=*/isPair && axis == 1));
+                    ClusterAttr::get(&getContext(), parts, /*splits=*/1, isPair,
+                                     /*swapped=*/isPair && axis == 1));
     beginSharing(kernel, cut, ClusterAxis::Part);
     cut.finish(kernel);
     return {};
@@ -104,9 +118,13 @@ struct DivideTilesPass : tilegpu::impl::DivideTilesPassBase<DivideTilesPass> {
         dots.empty() ? "it has no dot" : "the target has no clusters";
     if (!dots.empty() && target->hasClusters()) {
       auto [lhs, rhs] = DotOperands(dots.front()).factors;
+      // Only a left factor can be decoded into tensor memory.
+      bool decodesColumns = target->mma.takesLhsFromTensorMemory &&
+                            isDecoded(rhs->get()) && !isDecoded(lhs->get());
       unsigned best = cost::chooseDividedAxis(
           {getUsedExtent(lhs->get(), 0), getUsedExtent(rhs->get(), 1)},
-          tile::getSwitch(kernel, tile::kSwapOperandsAttr) == true);
+          tile::getSwitch(kernel, tile::kSwapOperandsAttr)
+              .value_or(decodesColumns));
       obstacle = divide(dots, best, *target);
       if (obstacle.empty() || divide(dots, 1 - best, *target).empty())
         return;

@@ -270,12 +270,24 @@ int64_t LayoutAssigner::getReducedRun(const Node &access) const {
   return 1;
 }
 
+/// A thread takes as much of a stream as the widest load gives, even if that
+/// takes two. So the order of its sums does not depend on its alignment.
+static int64_t getStreamedRun(Operation *op, const GlobalAccess &access) {
+  int64_t bytes = GlobalAccess::getMostBytes(op);
+  return bytes > GlobalAccess::vectorBytes &&
+                 int64_t{access.maxWidth} * access.elementBytes >=
+                     GlobalAccess::vectorBytes
+             ? std::min(bytes / access.elementBytes, access.contiguity)
+             : 1;
+}
+
 /// The principal layout of a node that no flood has reached.
 LinearLayout LayoutAssigner::chooseAlone(const Node &node) const {
   ArrayRef<int64_t> shape = node.getShape();
   if (node.access)
-    return chooseLayout(*node.access, shape, numWarps, node.refused,
-                        getReducedRun(node));
+    return chooseLayout(
+        *node.access, shape, numWarps, node.refused,
+        std::max(getReducedRun(node), getStreamedRun(node.op, *node.access)));
   LinearLayout layout =
       makeCoalescedLayout(shape, shape.size() - 1, 4, numWarps);
   if (auto store = dyn_cast_if_present<StoreSharedOp>(node.op);

@@ -12,7 +12,6 @@ using namespace quartile;
 using namespace quartile::tile;
 using namespace quartile::tilegpu;
 
-static constexpr int64_t vectorBytes = 16;
 static constexpr int64_t sectorBytes = 32;
 
 static ArrayRef<int64_t> shapeOf(Value tile) {
@@ -259,14 +258,14 @@ LinearLayout tilegpu::makeCopyLayout(CopyAsyncOp copy, unsigned numWarps) {
 bool tilegpu::isSmall(const GlobalAccess &access, ArrayRef<int64_t> shape,
                       unsigned numWarps) {
   return llvm::product_of(shape) * access.elementBytes <=
-         vectorBytes * warpSize * numWarps;
+         GlobalAccess::vectorBytes * warpSize * numWarps;
 }
 
 bool tilegpu::suits(const LinearLayout &layout, const GlobalAccess &access) {
   int64_t bytes = access.elementBytes;
   int64_t width = access.getWidth(layout);
   if (isSmall(access, layout.getShape(), layout.getSize(Dim::Warp)) ||
-      width * bytes == vectorBytes)
+      width * bytes >= GlobalAccess::vectorBytes)
     return true;
   // Narrower instructions will do if a warp's fill whole sectors.
   int64_t run = width;

@@ -61,11 +61,12 @@ llvm::Error BufferedView::planBuffer(int64_t leastRows, AxisAnalysis &axes) {
     shape[1 - innerAxis] = std::max(shape[1 - innerAxis], leastRows);
 
   unsigned bits = load.getType().getElementTypeBitWidth();
-  bufferType = BufferType::get(
-      load.getType().getElementType(),
-      isBlocked()  ? makeScaleAtomLayout(shape)
-      : isPacked() ? makePackedLayout(shape, bits)
-                   : makeSwizzledLayout(shape, innerAxis, bits));
+  bufferType =
+      BufferType::get(load.getType().getElementType(),
+                      isBlocked()  ? makeScaleAtomLayout(shape)
+                      : isPacked() ? makePackedLayout(shape, bits)
+                      : isPadded ? makePaddedLayout(shape, innerAxis)
+                                 : makeSwizzledLayout(shape, innerAxis, bits));
   return llvm::Error::success();
 }
 

@@ -49,6 +49,8 @@ protected:
   /// Whether the scales may start half-way into their first atom, which the
   /// padding at their end makes room for.
   bool isAdvanced = false;
+  /// Whether FP4 is padded, as it must be to meet FP8.
+  bool isPadded = false;
   /// For each axis of the view, whether the buffer may be wrong past its end.
   llvm::SmallVector<bool> needsMask;
 

@@ -7,6 +7,7 @@
 #include "Support/Rings.h"
 
 #include "quartile/Analysis/ControlFlow.h"
+#include "quartile/Dialect/TileGPU/Analysis/AccumulatorChain.h"
 #include "quartile/Layout/NamedLayouts.h"
 #include "quartile/Target/Descriptors.h"
 
@@ -32,6 +33,21 @@ static bool hasSpareRows(tile::ViewLoadOp scales) {
          });
 }
 
+/// Whether all that uses `matrix` multiplies it by wider elements. `kAxis` is
+/// where it must have K.
+static bool onlyMeetsFp8(Value matrix, unsigned kAxis) {
+  return llvm::all_of(matrix.getUses(), [&](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (auto trans = dyn_cast<tile::TransOp>(user))
+      return onlyMeetsFp8(trans, trans.getOrder()[kAxis]);
+    if (auto join = dyn_cast<JoinPairOp>(user))
+      return onlyMeetsFp8(join, kAxis);
+    return isa<tile::DotScaledOp>(user) &&
+           &use == DotOperands(user).factors[1 - kAxis] &&
+           meetsWiderFactor(user, 1 - kAxis);
+  });
+}
+
 llvm::Expected<TmaCopy> TmaCopy::plan(tile::ViewLoadOp load,
                                       AxisAnalysis &axes) {
   llvm::Expected<MappedView> view = MappedView::get(load, load.getType(), axes);
@@ -46,6 +62,11 @@ llvm::Expected<TmaCopy> TmaCopy::plan(tile::ViewLoadOp load,
       load.getType().getDimSize(0) >= scaleAtomRows &&
       axes.getDivisibility(copy.getOffset(0)) % scaleAtomRows != 0 &&
       !llvm::is_contained(copy.needsMask, true) && hasSpareRows(load);
+  ArrayRef<int64_t> shape = load.getType().getShape();
+  copy.isPadded = getTarget(load)->mma.padsFp4 &&
+                  onlyMeetsFp8(load, /*kAxis=*/1) &&
+                  getUsedExtent(load, 1) == shape[1] &&
+                  copy.view.pad(shape, load.getOffsets(), axes);
   if (llvm::Error error = copy.planBuffer(patternRows, axes))
     return error;
   copy.planMulticast();
@@ -60,29 +81,38 @@ int64_t TmaCopy::getLeastRows() {
 }
 
 void TmaCopy::planMulticast() {
-  auto isPart = [](Value source) {
-    auto id = source.getDefiningOp<CtaIdOp>();
-    return id && id.getAxis() == ClusterAxis::Part;
+  auto dependsOn = [sources =
+                        findSources(load->getOperands())](ClusterAxis axis) {
+    return llvm::any_of(sources, [&](Value source) {
+      auto id = source.getDefiningOp<CtaIdOp>();
+      return id && id.getAxis() == axis;
+    });
   };
-  if (getCluster(load).getParts() == 1 || !getTarget(load)->hasMulticast ||
-      llvm::any_of(findSources(load->getOperands()), isPart))
+  bool isByHalf = dependsOn(ClusterAxis::Half);
+  int64_t count = getCluster(load).getParts() >> isByHalf;
+  if (count < 2 || !getTarget(load)->hasMulticast ||
+      dependsOn(ClusterAxis::Part) || dependsOn(ClusterAxis::Pair))
     return;
   ArrayRef<int64_t> shape = bufferType.getShape();
   if (load.getConfined() && shape != ArrayRef(getFilledShape()))
     return;
-  // Each half must be one piece of memory, and start on a whole pattern.
+  // Each piece must be one run of memory, and start on a whole pattern.
   unsigned outerAxis = 1 - innerAxis;
-  if (shape[outerAxis] >= 2 * getLeastRows())
-    multicastAxis = outerAxis;
-  else if (isBlocked() && shape[1] >= 2 * scaleAtomColumns)
-    multicastAxis = 1;
+  int64_t outer =
+      std::clamp<int64_t>(shape[outerAxis] / getLeastRows(), 1, count);
+  if (outer < count &&
+      !(isBlocked() && shape[1] >= count / outer * scaleAtomColumns))
+    return;
+  pieces[outerAxis] = outer;
+  pieces[innerAxis] = count / outer;
+  sharers = isByHalf ? ClusterAxis::Pair : ClusterAxis::Part;
 }
 
 SmallVector<int64_t> TmaCopy::getFilledShape() {
   SmallVector<int64_t> shape(bufferType.getShape());
   unsigned outerAxis = 1 - innerAxis;
-  if (multicastAxis)
-    shape[*multicastAxis] /= 2;
+  if (sharers)
+    shape = {shape[0] / pieces[0], shape[1] / pieces[1]};
   else if (load.getConfined())
     for (unsigned axis : {0, 1})
       shape[axis] = std::max(getUsedExtent(load, axis), granule[axis]);
@@ -118,12 +148,18 @@ void TmaCopy::fill(OpBuilder &builder, Value buffer, Value slot) {
       getPolicy(builder, load, !view.hasAtoms() && rowBits <= sectorBits);
   auto getPlace = [&](unsigned axis, int64_t within) {
     Value place = createI32(builder, loc, within);
-    if (multicastAxis != axis)
+    if (pieces[axis] == 1)
       return place;
-    Value half = arith::MulIOp::create(
-        builder, loc, CtaIdOp::create(builder, loc, ClusterAxis::Part),
-        createI32(builder, loc, shape[axis]));
-    return builder.createOrFold<arith::AddIOp>(loc, half, place);
+    Value piece = CtaIdOp::create(builder, loc, *sharers);
+    if (pieces[1 - axis] > 1 && axis == 0)
+      piece = arith::DivUIOp::create(builder, loc, piece,
+                                     createI32(builder, loc, pieces[1]));
+    else if (pieces[1 - axis] > 1)
+      piece = arith::RemUIOp::create(builder, loc, piece,
+                                     createI32(builder, loc, pieces[1]));
+    Value start = arith::MulIOp::create(builder, loc, piece,
+                                        createI32(builder, loc, shape[axis]));
+    return builder.createOrFold<arith::AddIOp>(loc, start, place);
   };
   auto getCoordinate = [&](unsigned axis, Value place) {
     return builder.createOrFold<arith::AddIOp>(loc, getStart(builder, axis),
@@ -147,7 +183,8 @@ void TmaCopy::fill(OpBuilder &builder, Value buffer, Value slot) {
       TmaLoadOp::create(
           builder, loc, map, coordinates,
           builder.createOrFold<BufferSliceOp>(loc, buffer, place, slice), slot,
-          policy, multicastAxis.has_value(), bytes);
+          policy, sharers.has_value(), bytes,
+          /*by_half=*/sharers == ClusterAxis::Pair);
     }
   }
 }

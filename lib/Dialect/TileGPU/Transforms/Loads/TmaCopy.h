@@ -29,8 +29,10 @@ private:
   llvm::SmallVector<int64_t> getFilledShape();
 
   MappedView view;
-  /// The axis along which each part of the program loads half for both.
-  std::optional<unsigned> multicastAxis;
+  /// What tells apart the CTAs that need the same tile, unless none do.
+  std::optional<ClusterAxis> sharers;
+  /// Each of them loads one piece for all. This many lie along each axis.
+  std::array<int64_t, 2> pieces = {1, 1};
 };
 
 } // namespace quartile::tilegpu

@@ -138,7 +138,13 @@ void Rehearsal::rehearseLoop(scf::ForOp loop) {
       scf::IfOp::create(builder, loc, runs).thenBlock());
 
   copies.map(loop.getInductionVar(), index);
-  unknown.insert_range(loop.getRegionIterArgs());
+  if (getTrips(loop) == Trips::Programs && areKnown(loop.getInitArgs()) &&
+      countTrips(loop) == 1)
+    for (auto [carried, first] :
+         llvm::zip(loop.getRegionIterArgs(), loop.getInitArgs()))
+      copies.map(carried, getCopy(first));
+  else
+    unknown.insert_range(loop.getRegionIterArgs());
   rehearse(loop.getBody()->without_terminator());
 }
 

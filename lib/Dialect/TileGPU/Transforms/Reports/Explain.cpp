@@ -31,7 +31,10 @@ static void explainLaunch(func::FuncOp kernel, RolesOp roles, raw_ostream &os) {
   os << "launch\n  " << roles.getNumThreads() << " threads a CTA\n";
   if (roles.getResidents() > 1)
     os << "  " << roles.getResidents() << " CTAs share an SM\n";
-  if (cluster.getParts() > 1)
+  if (cluster.getParts() > 2)
+    os << "  " << cluster.getParts() << " CTAs share each tile"
+       << (cluster.getPair() ? ", in pairs\n" : "\n");
+  else if (cluster.getParts() > 1)
     os << (cluster.getPair() ? "  a CTA pair shares each tile and its MMAs\n"
                              : "  two CTAs share each tile\n");
   if (cluster.getSplits() > 1)
@@ -92,13 +95,17 @@ static std::string describe(MmaOp mma, int64_t &count) {
   BufferType lhs = mma.getLhs().getType();
   int64_t columns = mma.getAcc().getType().getShape()[1];
   int64_t width = std::min(columns, maxMmaColumns);
-  int64_t depth = mmaDepthBits / lhs.getElementBits();
+  SmallVector<MmaOp::Step> steps = mma.getSteps();
   count = lhs.getShape()[0] / tensorMemoryLanes * (columns / width) *
-          (lhs.getShape()[1] / depth);
-  return formatv("tcgen05.mma {0}x{1}x{2} of {3}{4}",
+          std::ssize(steps);
+  std::string depth = std::to_string(steps.front().depth);
+  if (steps.back().depth != steps.front().depth)
+    depth += formatv(" or {0}", steps.back().depth);
+  return formatv("tcgen05.mma {0}x{1}x{2} of {3}{4}{5}",
                  tensorMemoryLanes << mma.getPair(),
                  mma.getColumns().value_or(width), depth, lhs.getElementType(),
-                 mma.getLhsScales() ? " with block scales" : "");
+                 mma.getLhsScales() ? " with block scales" : "",
+                 mma.getReuses() ? ", from the collector" : "");
 }
 
 /// What `op` does, if that is worth a line, and how many times.
@@ -117,7 +124,7 @@ static std::string describe(Operation *op, int64_t &count) {
       })
       .Case([](TmaLoadOp load) {
         return formatv("TMA load of {0} bytes{1}",
-                       load.getReceivedBytes() >> load.getMulticast(),
+                       load.getReceivedBytes() / load.countReceivers(),
                        load.getMulticast() ? ", multicast" : "");
       })
       .Case([](TmaStoreOp store) {

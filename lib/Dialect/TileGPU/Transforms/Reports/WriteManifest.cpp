@@ -90,7 +90,8 @@ static LogicalResult appendHostExprs(Operation *op, ValueRange values,
 static LogicalResult passAsParameter(TensorMapOp map, func::FuncOp kernel,
                                      Manifest &manifest) {
   TensorMapRecipe recipe{.elementBytes = map.getElementBytes(),
-                         .swizzle = map.getSwizzle()};
+                         .swizzle = map.getSwizzle(),
+                         .isPadded = map.getPadded()};
   llvm::append_range(recipe.box, llvm::reverse(map.getBox()));
   std::vector<HostExpr> address;
   if (failed(appendHostExprs(map, map.getBase(), address)) ||

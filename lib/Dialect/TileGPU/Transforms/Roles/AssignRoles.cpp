@@ -10,6 +10,7 @@
 
 #include "Budget/Registers.h"
 #include "Budget/Residents.h"
+#include "Support/Factors.h"
 #include "Support/Rings.h"
 
 #include "quartile/Analysis/Dependencies.h"
@@ -55,6 +56,23 @@ static SmallVector<Operation *> getStoresOfScalarPlaces(func::FuncOp kernel) {
   return stores;
 }
 
+/// The tensor core waits for what is decoded into tensor memory, and the fewer
+/// sums there are, the more so. Further warpgroups hide each other's waits.
+static unsigned chooseTransformWarps(func::FuncOp kernel,
+                                     unsigned computeWarps) {
+  constexpr int64_t fewSums = int64_t{128} * 32;
+  bool decodes = false;
+  int64_t sums = 0;
+  kernel.walk(
+      [&](StoreTensorOp store) { decodes |= isDecoded(store.getValue()); });
+  kernel.walk([&](MmaOp mma) {
+    sums = std::max(sums, llvm::product_of(mma.getAcc().getType().getShape()));
+  });
+  if (!decodes || computeWarps > 2 * warpgroupWarps)
+    return warpgroupWarps;
+  return (sums <= fewSums ? 4 : 2) * warpgroupWarps;
+}
+
 namespace {
 struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
   bool canMove(ArrayRef<Operation *> ops) {
@@ -96,6 +114,7 @@ struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
     if (!target)
       return signalPassFailure();
     helpers.clear();
+    unsigned warps = chooseComputeWarps(kernel);
 
     // The tensor core keeps order only among the ops of one thread.
     SmallVector<Operation *> tensorCoreOps;
@@ -111,6 +130,7 @@ struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
       unsigned loadWarps = 1;
       kernel.walk([&](CopyAsyncOp) { loadWarps = warpgroupWarps; });
       bool isOnlyPrepared = stagesOnlyOnce(kernel);
+      unsigned transformWarps = chooseTransformWarps(kernel, warps);
       kernel.walk([&](RingAcquireOp acquire) {
         auto ring = acquire.getRing().getDefiningOp<RingOp>();
         if (ring.getAcrossCluster() || ring.isReadByTma())
@@ -121,7 +141,7 @@ struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
           if (isOnlyPrepared &&
               !acquire->getParentOfType<LoopLikeOpInterface>())
             return;
-          return assign(getProducers(acquire), "transform", warpgroupWarps);
+          return assign(getProducers(acquire), "transform", transformWarps);
         case Agent::Copy:
         case Agent::Tma:
           return assign(getProducers(acquire), "load", loadWarps);
@@ -144,7 +164,6 @@ struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
       return std::pair(rhs.getWarps(), lhs.getName().getValue()) <
              std::pair(lhs.getWarps(), rhs.getName().getValue());
     });
-    unsigned warps = chooseComputeWarps(kernel);
     Builder builder(kernel);
     SmallVector<Attribute> roles = {RoleAttr::getChecked(
         [&] { return kernel.emitError("the compute role "); }, &getContext(),

@@ -41,7 +41,14 @@ using namespace quartile::tilegpu;
 /// program to start, or transposed sums of decoded weights. They do not for
 /// small tiles, which wait for their loads, nor where threads stage factors or
 /// the loads need the room.
+///
+/// Sums from tensor memory have a row in each thread, so a warp's own stores
+/// would fill only half of each sector, in 32 lines at a time.
 static bool isWorthIt(func::FuncOp kernel, const Target &target) {
+  if (target.tensorMemoryColumns)
+    return kernel.walk([](LoadTensorOp) { return WalkResult::interrupt(); })
+               .wasInterrupted() &&
+           allowsRoles(kernel, target);
   constexpr int64_t leastElements = int64_t{128} * 128;
   bool hasProduct = false;
   bool hasRoom = hasRoomForSlots(kernel, target, cost::leastSlots + 1);

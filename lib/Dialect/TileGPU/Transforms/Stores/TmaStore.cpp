@@ -15,6 +15,7 @@
 #include "Support/Rings.h"
 
 #include "quartile/Analysis/ControlFlow.h"
+#include "quartile/Analysis/Dependencies.h"
 #include "quartile/Layout/NamedLayouts.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -50,6 +51,21 @@ static std::optional<unsigned> findAccumulatorColumns(Value tile) {
   return std::nullopt;
 }
 
+/// If `offset` is that of a piece of an epilogue, from `first`: how far the
+/// pieces of `extent` reach.
+static std::optional<int64_t> getReachOfPieces(Operation *store, Value offset,
+                                               Value first, int64_t extent) {
+  auto loop = dyn_cast<scf::ForOp>(store->getParentOp());
+  auto sum = offset.getDefiningOp<arith::AddIOp>();
+  APInt pieces;
+  if (!loop || getTrips(loop) != Trips::Pieces || !sum ||
+      sum.getLhs() != first ||
+      !llvm::is_contained(findSources(sum.getRhs()), loop.getInductionVar()) ||
+      !matchPattern(loop.getUpperBound(), m_ConstantInt(&pieces)))
+    return std::nullopt;
+  return pieces.getSExtValue() * extent;
+}
+
 /// The store of a padded tile ends its view at `min(whole - used, offset) +
 /// used`. If that is so along `axis`, gives the view its whole extent back.
 static std::optional<int64_t> widenView(tile::ViewStoreOp store,
@@ -64,10 +80,17 @@ static std::optional<int64_t> widenView(tile::ViewStoreOp store,
   auto latest = start ? start.getLhs().getDefiningOp<arith::SubIOp>() : nullptr;
   APInt used;
   if (!latest || latest.getRhs() != end.getRhs() ||
-      start.getRhs() != store.getOffsets().take_back(2)[axis] ||
       !matchPattern(end.getRhs(), m_ConstantInt(&used)) ||
       !used.isStrictlyPositive())
     return std::nullopt;
+  if (Value offset = store.getOffsets().take_back(2)[axis];
+      offset != start.getRhs()) {
+    std::optional<int64_t> reach =
+        getReachOfPieces(store, offset, start.getRhs(),
+                         store.getValue().getType().getDimSize(axis));
+    if (!reach || *reach > used.getSExtValue())
+      return std::nullopt;
+  }
   extent = latest.getLhs();
   OpBuilder builder(store);
   store.getViewMutable().set(

@@ -3,6 +3,7 @@
 #include "Factors.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
+#include "quartile/Dialect/TileGPU/Analysis/AccumulatorChain.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -49,6 +50,11 @@ bool tilegpu::isDecodedAlong(Value factor, unsigned axis) {
          isDecodedAlong(op->getOperand(0), axis);
 }
 
+bool tilegpu::isDecodedInLoop(Value factor) {
+  return isa<LoopLikeOpInterface>(factor.getParentBlock()->getParentOp()) &&
+         isDecoded(factor) && tile::getElementBitWidth(factor.getType()) == 16;
+}
+
 bool tilegpu::isPacked(Value factor) {
   return llvm::any_of(getDecodings(factor), [](tile::ApplyScaleOp decoding) {
     Operation *source = decoding.getValues().getDefiningOp();
@@ -57,6 +63,13 @@ bool tilegpu::isPacked(Value factor) {
     auto load = dyn_cast_if_present<tile::ViewLoadOp>(source);
     return load && load.getView().getType().isPacked();
   });
+}
+
+bool tilegpu::meetsWiderFactor(Operation *dot, unsigned side) {
+  auto getBits = [operands = DotOperands(dot)](unsigned each) {
+    return tile::getElementBitWidth(operands.factors[each]->get().getType());
+  };
+  return getBits(side) < getBits(1 - side);
 }
 
 SmallVector<Operation *> tilegpu::findMatrixLoads(Value factor, Block *block) {
@@ -157,6 +170,12 @@ IntegerAttr tilegpu::getUsedColumns(Operation *dot) {
   int32_t columns = scaled ? scaled.getUsedColumns()
                            : cast<tile::DotOp>(dot).getUsedColumns();
   return columns ? Builder(dot).getI32IntegerAttr(columns) : nullptr;
+}
+
+void tilegpu::setUsedColumns(Operation *dot, int64_t columns) {
+  if (auto scaled = dyn_cast<tile::DotScaledOp>(dot))
+    return scaled.setUsedColumns(columns);
+  cast<tile::DotOp>(dot).setUsedColumns(columns);
 }
 
 SmallVector<int64_t> Window::getShape(Value matrix) const {

@@ -22,9 +22,15 @@ bool isDecoded(mlir::Value factor);
 /// along `axis`.
 bool isDecodedAlong(mlir::Value factor, unsigned axis);
 
+/// Whether each trip of a loop decodes `factor` to 16 bits.
+bool isDecodedInLoop(mlir::Value factor);
+
 /// Whether `factor` is decoded from a packed view, and so lies in the order
 /// that lanes need.
 bool isPacked(mlir::Value factor);
+
+/// Whether the factor on `side` of `dot` has narrower elements than the other.
+bool meetsWiderFactor(mlir::Operation *dot, unsigned side);
 
 /// The loads of matrices from global memory, in `block`, that `factor` needs.
 llvm::SmallVector<mlir::Operation *> findMatrixLoads(mlir::Value factor,
@@ -41,6 +47,7 @@ int64_t getUsedExtent(mlir::Value factor, unsigned axis);
 
 /// How many columns of `dot` matter, or null if all do.
 mlir::IntegerAttr getUsedColumns(mlir::Operation *dot);
+void setUsedColumns(mlir::Operation *dot, int64_t columns);
 
 /// A run of `extent` indices along one axis of a matrix.
 struct Window {

@@ -99,6 +99,23 @@ MappedView::get(Operation *access, RankedTensorType tile, AxisAnalysis &axes) {
   return mapped;
 }
 
+bool MappedView::pad(ArrayRef<int64_t> shape, ValueRange offsets,
+                     AxisAnalysis &axes) {
+  // TMA then moves rows of 128 values, from addresses that are multiples of 32.
+  constexpr int64_t rowValues = 128, alignment = 32;
+  auto divides = [&](int64_t factor, Value value) {
+    return axes.getDivisibility(value) % factor == 0;
+  };
+  return isPadded =
+             bits == 4 && !hasAtoms() && innerAxis == 1 &&
+             shape[1] >= rowValues && divides(rowValues, offsets.back()) &&
+             divides(rowValues, view.getShape().back()) &&
+             divides(alignment, view.getBase()) &&
+             llvm::all_of(view.getStrides().drop_back(), [&](Value stride) {
+               return divides(2 * alignment, stride);
+             });
+}
+
 std::array<int64_t, 2> MappedView::getAtomShape() {
   return isBlocked() ? std::array{scaleAtomRows, scaleAtomColumns}
                      : getPackedAtomShape(bits);
@@ -112,7 +129,8 @@ SmallVector<int64_t> MappedView::getBoxShape(ArrayRef<int64_t> shape) {
         extent = std::gcd(extent, maxBoxExtent * atom);
     return box;
   }
-  box[innerAxis] = getSwizzleWidth(box[innerAxis], bits) * 8 / bits;
+  box[innerAxis] =
+      getSwizzleWidth(box[innerAxis], getHeldBits()) * 8 / getHeldBits();
   if (int64_t &rows = box[1 - innerAxis]; rows > maxBoxExtent)
     rows = std::gcd(rows, maxBoxExtent);
   return box;
@@ -140,7 +158,7 @@ SmallVector<Value> MappedView::toMapAxes(OpBuilder &builder, ValueRange values,
     return result;
   }
   result.push_back(values[1 - innerAxis]);
-  result.push_back(divide(values[innerAxis], std::max(1u, 8 / bits)));
+  result.push_back(divide(values[innerAxis], std::max(1u, 8 / getHeldBits())));
   return result;
 }
 
@@ -184,13 +202,13 @@ Value MappedView::declareMap(ArrayRef<Value> operands,
     llvm::append_values(box, shape[0] / getAtomShape()[0],
                         shape[1] / getAtomShape()[1], getAtomWords());
   } else {
-    unsigned width = getSwizzleWidth(shape[innerAxis], bits);
+    unsigned width = getSwizzleWidth(shape[innerAxis], getHeldBits());
     elementBytes = llvm::divideCeil(bits, 8);
     swizzle = width > tmaUnitBits / 8 ? width : 0;
     llvm::append_values(box, shape[1 - innerAxis], width / elementBytes);
   }
   return TensorMapOp::create(builder, loc, hoist(operands.front()), extents,
-                             strides, box, elementBytes, swizzle);
+                             strides, box, elementBytes, swizzle, isPadded);
 }
 
 Value MappedView::pickMap(OpBuilder &builder, ArrayRef<Value> operands,

@@ -32,6 +32,10 @@ public:
   /// The contiguous one of the matrix's two axes.
   unsigned getInnerAxis() const { return innerAxis; }
 
+  /// Has TMA pad the view's FP4 for a tile of `shape` at `offsets`, if it can.
+  bool pad(llvm::ArrayRef<int64_t> shape, mlir::ValueRange offsets,
+           AxisAnalysis &axes);
+
   /// The largest box that divides a part of a buffer that has `shape`.
   llvm::SmallVector<int64_t> getBoxShape(llvm::ArrayRef<int64_t> shape);
   mlir::Value createMap(mlir::OpBuilder &builder, llvm::ArrayRef<int64_t> box);
@@ -49,6 +53,9 @@ private:
   int64_t getAtomWords() {
     return llvm::product_of(getAtomShape()) * bits / 32;
   }
+  /// Of an element in shared memory.
+  unsigned getHeldBits() const { return bits << isPadded; }
+
   /// `operands` are a view's base, extents and strides.
   mlir::Value declareMap(llvm::ArrayRef<mlir::Value> operands,
                          llvm::ArrayRef<int64_t> shape);
@@ -67,6 +74,7 @@ private:
   unsigned bits;
   unsigned innerAxis = 1;
   unsigned alternatives = 0;
+  bool isPadded = false;
 };
 
 } // namespace quartile::tilegpu

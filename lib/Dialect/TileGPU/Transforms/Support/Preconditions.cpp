@@ -45,7 +45,7 @@ static LogicalResult checkFits(Operation *dot, const Target &target) {
   Type rhs = operands.factors[1]->get().getType();
   auto [narrow, bits] = std::minmax(
       {tile::getElementBitWidth(lhs), tile::getElementBitWidth(rhs)});
-  if ((narrow != bits && !target.mma.mixesWidths) ||
+  if ((narrow != bits && !target.mma.hasBlockScales) ||
       (bits == 8 && !target.mma.hasFp8) ||
       (operands.scales[0] && !target.mma.hasBlockScales))
     return dot->emitOpError() << "must be decoded for " << target.name;

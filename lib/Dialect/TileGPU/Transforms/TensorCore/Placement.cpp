@@ -5,7 +5,8 @@
 // turns in the loop anyway, or if registers cannot hold it beside a product.
 //
 // A left factor that is computed from a product has a row in each thread, which
-// is how tensor memory takes it. The MMA then reads less shared memory.
+// is how tensor memory takes it. The MMA then reads less shared memory. One
+// that a loop decodes goes there too, and so skips shared memory altogether.
 //
 // Ensures: either is chosen only if tensor memory has room for a slot of every
 // ring, even if no two are merged. So neither gets a kernel refused.
@@ -16,6 +17,7 @@
 
 #include "Budget/Registers.h"
 #include "Staging.h"
+#include "Support/Factors.h"
 
 #include "quartile/Analysis/ControlFlow.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
@@ -144,12 +146,13 @@ Placement tilegpu::choosePlacement(func::FuncOp kernel,
                                    MutableArrayRef<AccumulatorChain> chains,
                                    const Target &target,
                                    const ReplicationAnalysis &replication) {
-  if (getCluster(kernel).getPair())
-    return {};
+  bool isPair = getCluster(kernel).getPair();
   FreeChains free;
   for (AccumulatorChain &chain : chains)
     free[chain.result] = &chain;
-  Placement placement = {findSums(kernel, free, target, replication)};
+  Placement placement;
+  if (!isPair)
+    placement.sumsInPlace = findSums(kernel, free, target, replication);
 
   SmallVector<Operation *> dots = findDots(kernel);
   int64_t room = target.tensorMemoryColumns;
@@ -167,8 +170,8 @@ Placement tilegpu::choosePlacement(func::FuncOp kernel,
        llvm::make_filter_range(dots, llvm::IsaPred<tile::DotOp>)) {
     Value lhs = getWholeLhs(DotOperands(dot).factors[0]->get());
     if (!placed.contains(lhs)) {
-      if (!comesFromProduct(lhs) || !isWideEnough(lhs) ||
-          countColumns(lhs) > room)
+      if (!((comesFromProduct(lhs) && !isPair) || isDecodedInLoop(lhs)) ||
+          !isWideEnough(lhs) || countColumns(lhs) > room)
         continue;
       room -= countColumns(lhs);
       placed.insert(lhs);

@@ -26,8 +26,7 @@ using namespace quartile::tilegpu;
 
 /// Moves the arithmetic behind the wait for the slot. Each piece of the result
 /// can then be stored as soon as it exists, and need not stay in a register.
-static void computeIntoSlot(StoreSharedOp store) {
-  Value buffer = store.getBuffer();
+static void computeIntoSlot(Operation *store, Value buffer) {
   if (auto slice = buffer.getDefiningOp<BufferSliceOp>())
     buffer = slice.getSrc();
   Operation *acquire = buffer.getDefiningOp<RingAcquireOp>();
@@ -88,7 +87,12 @@ struct SelectMmaPass : tilegpu::impl::SelectMmaPassBase<SelectMmaPass> {
       break;
     }
     eraseDeadOps(kernel);
-    kernel.walk(computeIntoSlot);
+    kernel.walk(
+        [](StoreSharedOp store) { computeIntoSlot(store, store.getBuffer()); });
+    kernel.walk([](StoreTensorOp store) {
+      if (isDecoded(store.getValue()))
+        computeIntoSlot(store, store.getBuffer());
+    });
   }
 };
 } // namespace

@@ -50,10 +50,10 @@ struct Source {
 };
 } // namespace
 
-bool Stager::isInPlace(Value factor, unsigned kAxis) const {
+bool Stager::isInPlace(Value factor, unsigned kAxis, bool isPadded) const {
   Source source(factor);
   TypedValue<BufferType> buffer = source.getRingBuffer();
-  if (!buffer)
+  if (!buffer || buffer.getType().isPadded() != isPadded)
     return false;
   BufferType type = buffer.getType();
   kAxis = source.getAxis(kAxis);
@@ -142,13 +142,13 @@ static bool isSmallSliceOfK(tile::SliceOp slice, unsigned kAxis) {
          whole.getNumElements() * whole.getElementTypeBitWidth() <= mostBits;
 }
 
-Value Stager::getFactor(Value factor, unsigned kAxis) {
+Value Stager::getFactor(Value factor, unsigned kAxis, bool isPadded) {
   if (auto span = factor.getDefiningOp<SpanOp>())
     factor = span.getSrc();
-  Value &buffer = factors[{factor, kAxis}];
+  Value &buffer = factors[{factor, kAxis, isPadded}];
   if (buffer)
     return buffer;
-  if (isInPlace(factor, kAxis)) {
+  if (isInPlace(factor, kAxis, isPadded)) {
     OpBuilder builder(factor.getContext());
     builder.setInsertionPointAfterValue(factor);
     return buffer = reuse(builder, factor);
@@ -157,16 +157,18 @@ Value Stager::getFactor(Value factor, unsigned kAxis) {
   if (auto slice = source.value.getDefiningOp<tile::SliceOp>();
       slice && (slice.getSrc().getDefiningOp<SpanOp>() ||
                 isSmallSliceOfK(slice, source.getAxis(kAxis)))) {
-    Value whole = getFactor(slice.getSrc(), source.getAxis(kAxis));
+    Value whole = getFactor(slice.getSrc(), source.getAxis(kAxis), isPadded);
     OpBuilder builder(slice);
     Value part = sliceBuffer(builder, whole, slice.getOffsets(),
                              slice.getType().getShape());
     // The look-up has moved the map's entries.
-    return factors[{factor, kAxis}] =
+    return factors[{factor, kAxis, isPadded}] =
                source.transposed ? transposeMatrix(builder, part) : part;
   }
   // Keeping the order that the data has in global memory keeps stores wide.
   ArrayRef<int64_t> shape = tile::getShape(factor.getType());
+  if (isPadded)
+    return buffer = stage(factor, makePaddedLayout(shape, kAxis));
   unsigned bits = tile::getElementBitWidth(factor.getType());
   bool isFree = target.mma.canTranspose(bits) && shape[1 - kAxis] >= 16;
   unsigned innerAxis = isFree ? getContiguousAxis(factor, kAxis) : kAxis;

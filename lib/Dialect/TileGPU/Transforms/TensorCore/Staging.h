@@ -23,10 +23,12 @@ public:
       : target(target), axes(axes) {}
 
   /// Whether an MMA can read `factor` without threads writing it first.
-  bool isInPlace(mlir::Value factor, unsigned kAxis) const;
+  bool isInPlace(mlir::Value factor, unsigned kAxis,
+                 bool isPadded = false) const;
 
   /// A buffer in shared memory that an MMA can read.
-  mlir::Value getFactor(mlir::Value factor, unsigned kAxis);
+  mlir::Value getFactor(mlir::Value factor, unsigned kAxis,
+                        bool isPadded = false);
 
   /// A buffer in tensor memory with a left factor. Slices along K share one.
   mlir::Value getTensorLhs(mlir::Value lhs);
@@ -48,7 +50,8 @@ private:
   const Target &target;
   AxisAnalysis &axes;
   llvm::DenseMap<mlir::Operation *, RingWaitOp> mmaWaits;
-  llvm::DenseMap<std::pair<mlir::Value, unsigned>, mlir::Value> factors;
+  llvm::DenseMap<std::tuple<mlir::Value, unsigned, unsigned>, mlir::Value>
+      factors;
   llvm::DenseMap<mlir::Value, mlir::Value> tensorFactors;
   llvm::DenseMap<std::tuple<mlir::Block *, mlir::Value, unsigned>, mlir::Value>
       copies;

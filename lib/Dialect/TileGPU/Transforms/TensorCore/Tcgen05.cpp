@@ -10,6 +10,7 @@
 
 #include "Families.h"
 #include "Placement.h"
+#include "Steps.h"
 #include "Support/Factors.h"
 #include "Support/Rings.h"
 #include "UpdateInPlace.h"
@@ -60,9 +61,10 @@ static void replaceDot(Operation *dot, Value accumulator, bool hasTensorLhs,
   for (unsigned side : {0, 1}) {
     Value factor =
         side == 1 && join ? join.getSrc() : operands.factors[side]->get();
-    factors[side] = side == 0 && hasTensorLhs
-                        ? stager.getTensorLhs(factor)
-                        : stager.getFactor(factor, 1 - side);
+    factors[side] =
+        side == 0 && hasTensorLhs
+            ? stager.getTensorLhs(factor)
+            : stager.getFactor(factor, 1 - side, meetsWiderFactor(dot, side));
     if (operands.scales[side])
       scales[side] = stager.getScales(dot, operands.scales[side]->get(), side);
   }
@@ -70,7 +72,7 @@ static void replaceDot(Operation *dot, Value accumulator, bool hasTensorLhs,
   Location loc = dot->getLoc();
   MmaOp::create(builder, loc, factors[0], factors[1], scales[0], scales[1],
                 accumulator, operands.acc->get(), /*pair=*/join != nullptr,
-                getUsedColumns(dot));
+                getUsedColumns(dot), /*deep=*/false, /*step=*/nullptr);
   dot->replaceAllUsesWith(arith::ConstantIntOp::create(builder, loc, 1, 1));
   dot->erase();
 }
@@ -93,4 +95,5 @@ void tilegpu::selectTcgen05(func::FuncOp kernel, const Target &target,
   for (Operation *dot : findDots(kernel))
     replaceDot(dot, accumulators.at(dot),
                placement.dotsWithTensorLhs.contains(dot), stager);
+  chooseSteps(kernel, target);
 }

@@ -18,9 +18,7 @@ func.func @nvfp4(%v: !fp4, %sa: tensor<64x4xf8E4M3FN>, %sb: tensor<4x64xf8E4M3FN
 }
 
 // CHECK-LABEL: @mxfp8_by_mxfp4
-// NATIVE:      %[[HALF:.*]] = arith.extf %arg1
-// NATIVE:      %[[BYTE:.*]] = arith.truncf %[[HALF]] {{.*}} to tensor<64x64xf8E4M3FN>
-// NATIVE:      tile.dot_scaled %arg0 scale %arg2, %[[BYTE]] scale %arg3
+// NATIVE-NEXT: tile.dot_scaled %arg0 scale %arg2, %arg1 scale %arg3
 // DECODED:     tile.dot {{.*}} : tensor<64x64xbf16>, tensor<64x64xbf16>
 func.func @mxfp8_by_mxfp4(%a: !fp8, %b: !fp4, %sa: tensor<64x2xf8E8M0FNU>,
     %sb: tensor<2x64xf8E8M0FNU>, %c: !sum) -> !sum {

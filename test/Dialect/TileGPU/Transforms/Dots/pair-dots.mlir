@@ -1,4 +1,4 @@
-// RUN: quartile-opt %s --tilegpu-pair-dots --verify-diagnostics | FileCheck %s
+// RUN: quartile-opt %s --tilegpu-set-target=target=sm_100a --tilegpu-pair-dots --verify-diagnostics | FileCheck %s
 // RUN: quartile-opt %s --tilegpu-set-target=target=sm_100a --tilegpu-pair-dots --tilegpu-select-mma | FileCheck %s --check-prefix=MMA
 
 #pair = #tilegpu.cluster<parts = 2, pair = true>
@@ -8,7 +8,7 @@
 !sum = tensor<128x64xf32>
 
 // CHECK-LABEL: @each_loads_half
-// CHECK:       %[[PART:.*]] = tilegpu.cta_id part
+// CHECK:       %[[PART:.*]] = tilegpu.cta_id half
 // CHECK:       %[[START:.*]] = arith.muli %[[PART]], %c32
 // CHECK:       %[[COLUMN:.*]] = arith.addi %arg3, %[[START]]
 // CHECK:       %[[HALF:.*]] = tile.view_load %arg2[%arg3, %[[COLUMN]]] {{.*}} -> tensor<64x32xf16>
@@ -55,4 +55,17 @@ func.func @no_pair(%a: !a, %c: !sum, %in: !in, %i: i32) -> !sum {
   %b = tile.view_load %in[%i, %i] : !in -> !b
   %0 = tile.dot %a, %b, %c : !a, !b -> !sum
   return %0 : !sum
+}
+
+// CHECK-LABEL: @halves_of_the_used_columns
+// CHECK:       %[[HALF:.*]] = tilegpu.cta_id half
+// CHECK:       arith.muli %[[HALF]], %c96
+// CHECK:       tile.view_load {{.*}} used [64, 96] {{.*}} -> tensor<64x128xf16>
+// MMA-LABEL:   @halves_of_the_used_columns
+// MMA:         tilegpu.mma pair {{.*}} columns 192
+func.func @halves_of_the_used_columns(%a: !a, %c: tensor<128x256xf32>, %in: !in, %i: i32)
+    -> tensor<128x256xf32> attributes {tilegpu.cluster = #pair} {
+  %b = tile.view_load %in[%i, %i] used [64, 192] : !in -> tensor<64x256xf16>
+  %0 = tile.dot %a, %b, %c : !a, tensor<64x256xf16> -> tensor<128x256xf32>
+  return %0 : tensor<128x256xf32>
 }

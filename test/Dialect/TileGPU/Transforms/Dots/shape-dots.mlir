@@ -71,9 +71,8 @@ func.func @depth_is_padded_with_zeros(%a: tensor<128x4xf16>, %b: tensor<4x16xf16
 }
 
 // CHECK-LABEL: @the_decoded_factor_goes_left
-// TCGEN05:     tile.dot %arg0,
-// WGMMA:       %[[PLAIN:.*]] = tile.trans %arg0
-// WGMMA:       tile.dot %{{.*}}, %[[PLAIN]],
+// CHECK:       %[[PLAIN:.*]] = tile.trans %arg0
+// CHECK:       tile.dot %{{.*}}, %[[PLAIN]],
 func.func @the_decoded_factor_goes_left(%a: tensor<128x64xf16>, %v: tensor<64x128xf4E2M1FN>,
     %s: tensor<4x128xf8E4M3FN>, %c: tensor<128x128xf32>) -> tensor<128x128xf32> {
   %b = tile.apply_scale %v, %s : tensor<64x128xf4E2M1FN>, tensor<4x128xf8E4M3FN> -> !rhs
@@ -84,11 +83,10 @@ func.func @the_decoded_factor_goes_left(%a: tensor<128x64xf16>, %v: tensor<64x12
 // The factor that both dots share is decoded once, so it is the one to stage.
 // CHECK-LABEL: @a_shared_factor_goes_right
 // CHECK:       %[[SHARED:.*]] = tile.apply_scale
-// TCGEN05:     tile.dot %[[SHARED]],
-// WGMMA:       %[[FIRST:.*]] = tile.trans %[[SHARED]]
-// WGMMA:       tile.dot %{{.*}}, %[[FIRST]],
-// WGMMA:       %[[SECOND:.*]] = tile.trans %[[SHARED]]
-// WGMMA:       tile.dot %{{.*}}, %[[SECOND]],
+// CHECK:       %[[FIRST:.*]] = tile.trans %[[SHARED]]
+// CHECK:       tile.dot %{{.*}}, %[[FIRST]],
+// CHECK:       %[[SECOND:.*]] = tile.trans %[[SHARED]]
+// CHECK:       tile.dot %{{.*}}, %[[SECOND]],
 !square = tensor<128x128xf16>
 !squares = tensor<128x128xf32>
 func.func @a_shared_factor_goes_right(%v: tensor<128x128xf4E2M1FN>, %s: tensor<128x8xf8E4M3FN>,

@@ -51,6 +51,26 @@ unsigned TensorMemory::allocate(unsigned columns, Site site) {
        columns, columnCount);
 }
 
+[[noreturn]] static void reportRace(const Cta &cta, size_t cell,
+                                    const Race &race, Mode mode) {
+  reportRace(cta.cluster,
+             format("tensor memory lane {0}, column {1}",
+                    cell % stripsPerColumn * TensorMemory::stripLanes,
+                    cell / stripsPerColumn),
+             race, mode);
+}
+
+/// A pipelined loop may end with a `tcgen05.cp` of scales for an MMA that it
+/// then leaves out, so that nothing waits for the copy. Gluon's tutorial does.
+static bool isUnusedCopy(const Cta &cta, const Race &race,
+                         const Accessor &freeing) {
+  const PastAccess &earlier = race.earlier;
+  return race.check == Check::TensorMemoryRace &&
+         freeing.clock->get(earlier.agent).issued >= earlier.time &&
+         cta.cluster.grid.program.instructions[earlier.pc].opcode.starts_with(
+             "tcgen05.cp");
+}
+
 void TensorMemory::free(uint32_t address, unsigned columns,
                         const Accessor &accessor) {
   auto entry = allocations.find(address);
@@ -61,9 +81,28 @@ void TensorMemory::free(uint32_t address, unsigned columns,
          "{0} columns of tensor memory at {1:x} are freed, which is not an "
          "allocation",
          columns, address);
-  access({0, address}, laneCount, columns, Mode::Write, accessor);
-  for (size_t strip = 0; strip < columns * stripsPerColumn; ++strip)
-    history.forget((address * stripsPerColumn) + strip);
+  for (size_t strip = 0; strip < columns * stripsPerColumn; ++strip) {
+    size_t cell = (address * stripsPerColumn) + strip;
+    auto overwrite = [&](const Accessor &by) {
+      return history.record(cell, AccessHistory::wholeCell, Mode::Write, by);
+    };
+    std::optional<Race> race = overwrite(accessor);
+    if (race && isUnusedCopy(cta, *race, accessor)) {
+      race->check = Check::LoadBeforeDealloc;
+      if (!checks.has(race->check)) {
+        // What came after the copy may still race.
+        VectorClock clock = *accessor.clock;
+        clock[race->earlier.agent].done = race->earlier.time;
+        Accessor afterCopy = accessor;
+        afterCopy.clock = &clock;
+        afterCopy.tensorClock = nullptr;
+        race = overwrite(afterCopy);
+      }
+    }
+    if (race)
+      reportRace(cta, cell, *race, Mode::Write);
+    history.forget(cell);
+  }
   allocations.erase(entry);
 }
 
@@ -124,9 +163,7 @@ TensorMemory::Cells TensorMemory::access(TensorAddress corner, unsigned lanes,
       size_t cell = (column * stripsPerColumn) + (lane / stripLanes);
       if (auto race =
               history.record(cell, AccessHistory::wholeCell, mode, accessor))
-        reportRace(cta.cluster,
-                   format("tensor memory lane {0}, column {1}", lane, column),
-                   *race, mode);
+        reportRace(cta, cell, *race, mode);
     }
   }
   size_t index = (size_t(corner.column) * laneCount) + corner.lane;

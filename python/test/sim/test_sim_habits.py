@@ -89,6 +89,44 @@ def test_a_barrier_that_need_not_wait_for_the_exit_orders_nothing(changes):
     )
 
 
+# Warp 0 frees the columns without waiting for its copy.
+UNUSED_COPY = f"""setp.eq.u32 %p1, %warp, 0; @%first mbarrier.init.shared::cta.b64 [{DONE}], 1;
+    @%p1 tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [{FREE}], 32;
+    {ONES} {PROXY_FENCE} bar.sync 0; ld.shared.b32 %r5, [{FREE}]; {descriptor("%d1", 0, 1)}
+    @%first tcgen05.cp.cta_group::1.32x128b.warpx4 [%r5 + 16], %d1; <then:>
+    <free: @%p1> tcgen05.dealloc.cta_group::1.sync.aligned.b32 %r5, 32;"""
+READ_BY_WARP_1 = f"""{COMMIT} [{DONE}]; @!%p1 bra read; bra free; read: {wait(DONE)}
+    tcgen05.ld.sync.aligned.32x32b.x1.b32 {{%r7}}, [%r5 + 0x200010];
+    tcgen05.wait::ld.sync.aligned; st.volatile.global.b32 [%out], 1;
+    free: ld.volatile.global.b32 %r8, [%out]; setp.eq.u32 %p2, %r8, 0; @%p2 bra free;"""
+
+
+def test_a_copy_that_nothing_uses_needs_no_wait():
+    """The pipelined kernel of Gluon's tutorial on block scales ends in this way."""
+    for seed in SEEDS:
+        launch(edit(UNUSED_COPY), seed=seed)
+    with pytest.raises(qt.SimulationError, match=r"(?s)tcgen05\.cp.*check: load-before-dealloc "):
+        launch(edit(UNUSED_COPY), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("changes", "earlier"),
+    [
+        ({"then": MMA}, "mma"),
+        ({"then": READ_BY_WARP_1}, "ld"),
+        ({"free": "@!%p1"}, "cp"),
+    ],
+    ids=["multiplied", "read", "freed by another warp"],
+)
+def test_an_unused_copy_hides_no_other_race(changes, earlier):
+    expect_under_every_seed(
+        lambda text, seed: run(text, 64, target="sm_100a", seed=seed),
+        UNUSED_COPY,
+        changes,
+        rf"tcgen05\.{earlier}.*check: tensor-memory-(race|unallocated) ",
+    )
+
+
 def test_a_parameter_whose_address_is_kept_in_32_bits():
     """Triton 3.9 reaches its tensor maps in this way."""
     body = """mov.b32 %r1, out_; cvt.u64.u32 %d1, %r1; cvta.param.u64 %d1, %d1;

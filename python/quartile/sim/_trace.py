@@ -31,6 +31,8 @@ def _role_events(prediction: Prediction, microseconds: float) -> Iterator[Event]
         details = {"line": activity.line, "cause": activity.cause, "ring": activity.ring}
         # Rounding the ends, not the length, keeps neighbours from overlapping.
         begin, end = (round(each * microseconds, 3) for each in (start, start + cycles))
+        if begin == end:
+            continue  # Perfetto would nest it in its neighbour, and give the track a second row.
         yield {
             "ph": "X",
             "name": RUNNING if is_running else activity.describe(),

@@ -394,6 +394,7 @@ def test_the_timeline(target, tmp_path):
         spans = [each for each in events if each["ph"] == "X" and each["tid"] == track]
         for before, after in itertools.pairwise(spans):
             assert before["ts"] + before["dur"] == pytest.approx(after["ts"], abs=2e-3)
+        assert all(each["dur"] > 0 for each in spans)
         assert spans[-1]["ts"] < prediction.seconds * 1e6
     tensor_cycles = prediction.busy["tensor cores"] * prediction.cycles
     assert tensor_cycles == pytest.approx(launch.total.mma_cycles / launch.launched_ctas, rel=0.05)

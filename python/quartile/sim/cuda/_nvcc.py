@@ -58,12 +58,13 @@ def compile_library(
     try:
         _run([*command, "-keep", f"-keep-dir={folder}", f"-o={library}"], f"cannot build {source}")
     except CompileError as error:
-        missing = sorted(set(re.findall(r"undefined reference to .(\w+)", str(error))))
+        missing = sorted(set(re.findall(r"undefined reference to .([\w:]+)", str(error))))
         if not missing:
             raise
         raise CompileError(
             f"the host code of {source} calls {', '.join(missing)}, which the simulator does not "
-            "provide; `launch` runs a kernel without any host code"
+            "provide; name the library in `flags`, unless it is one of CUDA's, or use `launch`, "
+            "which runs a kernel without any host code"
         ) from None
     return library, (folder / f"{source.stem}.ptx").read_text(errors="replace")
 

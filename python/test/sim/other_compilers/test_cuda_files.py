@@ -119,8 +119,10 @@ def test_files_that_cannot_be_built(tmp_path):
     (path := tmp_path / "wrong.cu").write_text("__global__ void f() { undeclared(); }")
     with pytest.raises(qt.CompileError, match="undeclared"):
         qt.sim.load_cuda(path).launch("f", 1, 1, [])
-    path.write_text("void f() { cudaGraphLaunch(0, 0); }")
-    with pytest.raises(qt.CompileError, match="calls cudaGraphLaunch, which the simulator"):
+    path.write_text(
+        "namespace c10 { void fail(); } void f() { cudaGraphLaunch(0, 0); c10::fail(); }"
+    )
+    with pytest.raises(qt.CompileError, match=r"calls c10::fail, cudaGraphLaunch, which .*`flags`"):
         qt.sim.load_cuda(path).call("f")
 
 

@@ -1,4 +1,4 @@
-//===- Constants.cpp - The estimate's constants, fitted to Hopper ---------===//
+//===- Constants.cpp - The estimate's fitted constants --------------------===//
 
 #include "quartile/Cost/Estimate.h"
 
@@ -57,26 +57,26 @@ const Constants &Constants::getFitted() {
       .teamBytesPerCycle = 42.7,
       .threadStoreBytesPerCycle = 14.9,
       .asyncStoreBytesPerCycle = 14.9,
-      .issuedTensorTime = 0.945,
-      .scaleCopyCycles = 4,
-      .tensorDecodeCycles = 0.016,
-      .issuedStagingCycles = 0.06,
-      .slotCycles = 80,
-      .issuedPartialSumCycles = 0.02,
-      .issuedPartialWaitCycles = 200,
-      .portBytesPerCycle = 100,
-      .roundTripCycles = 1400,
-      .leastStepCycles = 200,
-      .issuedL2OverDram = 2.6,
-      .issuedDramSlowdown = 1.07,
-      .issuedOverlap = 8,
-      .issuedLaunchMicroseconds = 2.2,
-      .issuedWaveMicroseconds = 1.2,
-      .issuedClusterMicroseconds = 0.1,
-      .issuedSplitMicroseconds = 0.4,
-      .issuedExchangeBytesPerCycle = 30,
-      .drainBytesPerCycle = 50,
-      .handOverCycles = 300,
+      .issuedTensorTime = 0.885,
+      .scaleCopyCycles = 3.04,
+      .tensorDecodeCycles = 0.0136,
+      .issuedStagingCycles = 0.0498,
+      .slotCycles = 239,
+      .issuedPartialSumCycles = 0.0169,
+      .issuedPartialWaitCycles = 353,
+      .portBytesPerCycle = 118,
+      .issuedMissingRowCycles = 5.24,
+      .roundTripCycles = 908,
+      .leastStepCycles = 196,
+      .issuedL2OverDram = 2.36,
+      .issuedDramSlowdown = 0.981,
+      .issuedOverlap = 4.98,
+      .issuedLaunchMicroseconds = 3.04,
+      .issuedWaveMicroseconds = 3.35,
+      .issuedClusterMicroseconds = 0.467,
+      .issuedExchangeBytesPerCycle = 16.2,
+      .drainBytesPerCycle = 25.4,
+      .handOverCycles = 832,
   };
   return fitted;
 }

@@ -136,6 +136,9 @@ double cost::estimateIssued(const Target &target, unsigned multiprocessors,
   double threads =
       countThreadCycles(product, share, cta, schedule.depth, constants);
   double loading = cta.receivedBytes / constants.portBytesPerCycle;
+  for (const FactorShare *factor : {&share.lhs, &share.rhs})
+    loading += countMissingBoxRows(product, schedule, *factor, waves) *
+               schedule.depth * constants.issuedMissingRowCycles;
   double working = std::max(tensor, threads);
   double step = overlap(constants.issuedOverlap,
                         {tensor, threads, loading, constants.leastStepCycles,
@@ -165,6 +168,5 @@ double cost::estimateIssued(const Target &target, unsigned multiprocessors,
                   dram * constants.issuedDramSlowdown,
                   l2 / constants.issuedL2OverDram}) +
          (loading + epilogue) * perCycle + constants.issuedLaunchMicroseconds +
-         (size > 1 ? constants.issuedClusterMicroseconds : 0) +
-         (splits > 1 ? constants.issuedSplitMicroseconds : 0);
+         (size > 1 ? constants.issuedClusterMicroseconds : 0);
 }

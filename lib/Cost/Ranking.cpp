@@ -46,6 +46,8 @@ static bool isPaddedNeedlessly(const Product &product, const Share &share) {
 
 /// Whether an MMA's rows may start inside an atom, which TMA cannot serve.
 static bool splitsAtoms(const Product &product, const Share &share) {
+  if (share.isPair && share.bits < 16 && share.rhs.own < share.rhs.multiplied)
+    return true;
   return share.bits < 16 && !product.isPacked && share.lhs.own < atomRows &&
          std::max(getLongestExtent(product, 0), getLongestExtent(product, 1)) >=
              atomRows;
@@ -146,9 +148,11 @@ static void addSchedules(std::vector<Schedule> &schedules, const Target &target,
 
   uint64_t tiles = countTiles(product, sides);
   // `ptxas` keeps the sizes of all groups in registers. Those are to spare only
-  // if the sums are elsewhere, and the epilogue has the rows of one MMA.
-  bool hasSpareRegisters =
-      target.tensorMemoryColumns > 0 && share.lhs.held == target.mma.leastRows;
+  // if the sums are elsewhere, no role decodes, and the epilogue has the rows
+  // of one MMA.
+  bool hasSpareRegisters = target.tensorMemoryColumns > 0 &&
+                           !share.isDecoded() &&
+                           share.lhs.held == target.mma.leastRows;
   bool persists = product.orderedSplits <= 1 &&
                   takesSeveralWaves(tiles, parts, multiprocessors) &&
                   (product.extents.size() == 1 || hasSpareRegisters);

@@ -1,4 +1,4 @@
-"""Fits the cost model's constants to the timings of `time_tiles.py`, and reports its error.
+"""Fits the cost model's constants to the times of `time_tiles.py` or `predict_tiles.py`.
 
     python python/benchmarks/fit_cost.py [timings.jsonl...]
 
@@ -20,7 +20,8 @@ from quartile.ops import _tiles
 from quartile.ops._work import Extent, Work
 
 RECORDED = [
-    Path(__file__).parent / "problems" / name for name in ("tiles_h100.jsonl", "mixed_h200.jsonl")
+    Path(__file__).parent / "problems" / name
+    for name in ("tiles_h100.jsonl", "mixed_h200.jsonl", "tiles_b200_predicted.jsonl")
 ]
 NAMES = [name for name in vars(cost.Constants) if not name.startswith("_")]
 RANKING_WEIGHT = 2

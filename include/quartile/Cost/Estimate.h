@@ -155,18 +155,19 @@ struct Constants {
   double issuedPartialWaitCycles;
   /// What an SM receives, multicast included.
   double portBytesPerCycle;
+  /// For each row of a box that lies outside its array.
+  double issuedMissingRowCycles;
   /// From the release of a slot until it is full again.
   double roundTripCycles;
   double leastStepCycles;
   double issuedL2OverDram;
   double issuedDramSlowdown;
   double issuedOverlap;
-  /// For the launch, for each further wave of CTAs, for a cluster, and for
-  /// adding up splits.
+  /// For the launch, for each further wave of CTAs, and for a cluster.
   double issuedLaunchMicroseconds;
   double issuedWaveMicroseconds;
   double issuedClusterMicroseconds;
-  double issuedSplitMicroseconds;
+  /// The rate at which splits exchange their sums.
   double issuedExchangeBytesPerCycle;
   /// The rate at which an epilogue reads sums and stores them.
   double drainBytesPerCycle;

@@ -42,10 +42,11 @@ def _vector_tile(work: Work) -> Tile:
     return Tile(*sides, loads * _WARP_DEPTH, work.count_tiles(*sides), warps)
 
 
-def _sides(work: Work, extent: int, least: int, by_warps: bool) -> list[int]:
-    whole = max(next_power_of_2(extent), _LEAST_SIDE)
+def _sides(work: Work, extent: int, least: int, gpu: cost.Target) -> list[int]:
+    # tcgen05 would pad a side of 8, and TMA cannot load the scales of a padded tile.
+    whole = max(next_power_of_2(extent), _LEAST_SIDE << gpu.has_pairs)
     # Partial sums leave room for only a narrow tile.
-    short = [16, 32] if by_warps else [32] * work.has_partial_sums
+    short = [16, 32] if gpu.multiplies_by_warps else [32] * work.has_partial_sums
     sides = [*short, *_SIDES]
     return sorted({max(min(side, whole), least) for side in sides})
 
@@ -58,8 +59,8 @@ def _fitted_sides(extent: int) -> list[int]:
 
 def _shapes(work: Work, gpu: cost.Target) -> list[tuple[int, int]]:
     by_warps = gpu.multiplies_by_warps
-    heights = _sides(work, work.height, 1, by_warps)
-    widths = _sides(work, work.width, work.least_columns, by_warps)
+    heights = _sides(work, work.height, 1, gpu)
+    widths = _sides(work, work.width, work.least_columns, gpu)
     # Plain rows that meet decoded weights lie along N, which may be any multiple of 8.
     is_mixed = work.bits[0] > work.bits[1] and (work.bits[0] == 16 or work.multiplies_fp8)
     if is_mixed and work.least_columns == 1 and not work.has_partial_sums:

@@ -112,6 +112,7 @@ static void bindConstants(py::module_ &module) {
   FIELD(issuedPartialSumCycles);
   FIELD(issuedPartialWaitCycles);
   FIELD(portBytesPerCycle);
+  FIELD(issuedMissingRowCycles);
   FIELD(roundTripCycles);
   FIELD(leastStepCycles);
   FIELD(issuedL2OverDram);
@@ -120,7 +121,6 @@ static void bindConstants(py::module_ &module) {
   FIELD(issuedLaunchMicroseconds);
   FIELD(issuedWaveMicroseconds);
   FIELD(issuedClusterMicroseconds);
-  FIELD(issuedSplitMicroseconds);
   FIELD(issuedExchangeBytesPerCycle);
   FIELD(drainBytesPerCycle);
   FIELD(handOverCycles);

@@ -64,6 +64,14 @@ static bool computesPadding(const Share &share, const Target &target,
          !(share.isLhsInRegisters || target.mma.hasOneIssuer);
 }
 
+/// Whether a pair would only wait for its slower CTA. It has next to nothing of
+/// the right factor to share, or its threads take the sums after every block.
+static bool isPairedNeedlessly(const Product &product, const Share &share) {
+  constexpr int64_t fewColumns = 16;
+  return share.isPair &&
+         (share.rhs.own <= fewColumns || product.hasPartialSums);
+}
+
 /// The depths that leave room for a pipeline, and never take part of an atom.
 static llvm::SmallVector<int64_t>
 listDepths(const Product &product, const Share &share, const Target &target) {
@@ -143,7 +151,8 @@ static void addSchedules(std::vector<Schedule> &schedules, const Target &target,
   Share share(target, product, sides, parts);
   if (computesPadding(share, target, sides, parts) ||
       !fitsAccumulators(product, share, target) ||
-      isPaddedNeedlessly(product, share) || splitsAtoms(product, share))
+      isPaddedNeedlessly(product, share) ||
+      isPairedNeedlessly(product, share) || splitsAtoms(product, share))
     return;
 
   uint64_t tiles = countTiles(product, sides);

@@ -1,10 +1,11 @@
 """Prints what the simulator's clock predicts for Blackwell. None of our figures is measured.
 
-    python python/benchmarks/predict_blackwell.py [square] [cutlass] [layer] [problems] [--gpu B300]
+    python python/benchmarks/predict_blackwell.py [square] [cutlass] [layer] [problems] [attention]
 
 It needs no GPU. `square` is NVFP4 at 8192^3, and `cutlass` the same by CUTLASS, which needs nvcc,
 `make peers` and three minutes for each tile. `layer` is 16 x 8192 x 8192. `problems` has the
 shapes of the four public NVFP4 problems, beside the records that were measured on a B200.
+`attention` is the forward pass in bfloat16.
 """
 
 import argparse
@@ -162,8 +163,20 @@ def problems(bench: Bench) -> Iterator[list[str]]:
         yield [name, f"{taken:.1f}", f"{timed:.1f}", str(record), limit(launches)]
 
 
+def attention(bench: Bench) -> Iterator[list[str]]:
+    yield ["Attention in bfloat16", "Predicted us", "Predicted TFLOP/s", "Limit"]
+    for size, causal in ((128, False), (128, True), (64, False)):
+        shape = 2, 2048 // size, 16384, size
+        q, k, v = (torch.randn(shape, dtype=torch.bfloat16) for _ in range(3))
+        run = functools.partial(qt.ops.attention, q, k, v, causal=causal)
+        launches = bench.run(run, sample=12 if causal else 1)
+        taken, flops = microseconds(launches), (2 if causal else 4) * q.numel() * shape[2]
+        name = label(*shape) + ", causal" * causal
+        yield [name, f"{taken:.1f}", f"{flops / taken / 1e6:.0f}", limit(launches)]
+
+
 def main() -> None:
-    tables = {table.__name__: table for table in (square, cutlass, layer, problems)}
+    tables = {table.__name__: table for table in (square, cutlass, layer, problems, attention)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

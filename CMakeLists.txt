@@ -16,6 +16,7 @@ option(QUARTILE_SANITIZE "Build with ASan and UBSan" OFF)
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(StaticMLIR)
 include(AddQuartile)
+include(Libdevice)
 
 add_subdirectory(include/quartile)
 add_subdirectory(lib)

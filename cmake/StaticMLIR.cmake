@@ -37,4 +37,5 @@ endforeach()
 _quartile_replace_dependency(LLVMSupport ".*libz3.*" "")
 
 llvm_map_components_to_libnames(QUARTILE_LLVM_LIBS
-  Core FrontendOpenMP IRReader Passes SupportLSP NVPTXCodeGen NVPTXDesc NVPTXInfo)
+  BitReader Core FrontendOpenMP ipo IRReader Linker Passes SupportLSP
+  NVPTXCodeGen NVPTXDesc NVPTXInfo)

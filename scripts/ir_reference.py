@@ -104,7 +104,7 @@ def describe_op(records: Records, dialect: str, op: Record) -> Iterator[str]:
 
 
 def describe_dialect(folder: Path) -> Iterator[str]:
-    records = Records([folder / "IR" / f"{folder.name}Ops.td"])
+    records = Records([folder / "IR" / f"{folder.name}Ops.td", *folder.glob("IR/ExtraOps.td")])
     name = folder.name.lower()
     (dialect,) = (each for each in records.instances("Dialect") if each["name"] == name)
     yield from section(f"## `{name}`", dialect)

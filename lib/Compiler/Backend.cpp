@@ -3,6 +3,7 @@
 #include "Backend.h"
 
 #include "AssemblerFaults.h"
+#include "Linking.h"
 
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
@@ -129,8 +130,8 @@ static void sortPhiInputs(Function &function) {
   }
 }
 
-static void optimize(Module &module, const quartile::Target &target,
-                     TargetMachine &machine) {
+static void runPasses(Module &module, TargetMachine &machine,
+                      function_ref<ModulePassManager(PassBuilder &)> build) {
   LoopAnalysisManager loops;
   FunctionAnalysisManager functions;
   CGSCCAnalysisManager components;
@@ -141,6 +142,16 @@ static void optimize(Module &module, const quartile::Target &target,
   builder.registerFunctionAnalyses(functions);
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, components, modules);
+  build(builder).run(module, modules);
+}
+
+/// The target adds NVVMReflect to the start of the default pipeline.
+static ModulePassManager buildLibraryPipeline(PassBuilder &builder) {
+  return builder.buildPerModuleDefaultPipeline(OptimizationLevel::O3);
+}
+
+static ModulePassManager buildKernelPipeline(PassBuilder &builder,
+                                             const quartile::Target &target) {
   FunctionPassManager pipeline;
   cantFail(builder.parsePassPipeline(pipeline, passes));
   pipeline.addPass(quartile::DropMaskedAccesses());
@@ -149,7 +160,9 @@ static void optimize(Module &module, const quartile::Target &target,
     pipeline.addPass(createFunctionToLoopPassAdaptor(HoistFromMainLoops(),
                                                      /*UseMemorySSA=*/true));
   pipeline.addPass(quartile::AvoidAssemblerFaults());
-  createModuleToFunctionPassAdaptor(std::move(pipeline)).run(module, modules);
+  ModulePassManager outer;
+  outer.addPass(createModuleToFunctionPassAdaptor(std::move(pipeline)));
+  return outer;
 }
 
 /// Straight-line strength reduction takes time quadratic in the number of
@@ -168,7 +181,14 @@ static void compileModule(Module &module, const quartile::Target &target,
   module.setDataLayout(machine.createDataLayout());
   for (Function &function : module)
     sortPhiInputs(function);
-  optimize(module, target, machine);
+  if (Error error =
+          quartile::linkExternalFunctions(module, [&](Module &bodies) {
+            runPasses(bodies, machine, buildLibraryPipeline);
+          }))
+    return module.getContext().emitError(toString(std::move(error)));
+  runPasses(module, machine, [&](PassBuilder &builder) {
+    return buildKernelPipeline(builder, target);
+  });
   for (Function &function : module)
     boundStrengthReduction(function);
 

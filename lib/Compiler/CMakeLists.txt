@@ -6,13 +6,18 @@ add_library(Quartile SHARED
   Compiler.cpp
   Context.cpp
   InputChecks.cpp
+  Libdevice.cpp
+  Linking.cpp
   Pipeline.cpp
   SourceText.cpp
   Tools.cpp
   Translation.cpp)
 target_precompile_headers(Quartile REUSE_FROM NVVMHeaders)
-set_source_files_properties(AssemblerFaults.cpp Backend.cpp
-  PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(AssemblerFaults.cpp Backend.cpp Libdevice.cpp
+  Linking.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(Libdevice.cpp PROPERTIES
+  COMPILE_DEFINITIONS QUARTILE_LIBDEVICE="${QUARTILE_LIBDEVICE_COPY}"
+  OBJECT_DEPENDS ${QUARTILE_LIBDEVICE_COPY})
 add_dependencies(Quartile QuartileTableGen)
 target_link_libraries(Quartile PRIVATE
   QuartileTileGPUToNVVM

@@ -5,6 +5,7 @@ quartile_library(QuartileTileGPUToNVVM
   Arithmetic/DecodeFp4.cpp
   Arithmetic/Division.cpp
   Arithmetic/Elementwise.cpp
+  Arithmetic/Extern.cpp
   Arithmetic/InlineAsm.cpp
   Arithmetic/Math.cpp
   Arithmetic/Rescale.cpp

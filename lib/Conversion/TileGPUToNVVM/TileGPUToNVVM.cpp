@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Arithmetic/Extern.h"
 #include "Arithmetic/Rescale.h"
 #include "Kernel/LoopCounters.h"
 #include "Roles/Schedule.h"
@@ -182,6 +183,7 @@ static LogicalResult lowerOps(ModuleOp module, const Target &target,
   populateDivisionPatterns(patterns, module);
   populateCastPatterns(patterns);
   populateMathPatterns(patterns);
+  populateExternPatterns(patterns);
   populateShapePatterns(patterns);
   populateSharedPatterns(patterns);
   populateConvertLayoutPatterns(patterns);

@@ -7,12 +7,11 @@ from typing import Any
 
 from ..errors import CompileError
 from ._casts import cast, common_type, promote
+from ._extern import call_overload
 from ._operators import binary, fastmath, true_divide
 from ._shapes import broadcast
 from ._tensor import emit, method, tensor, to_tensor
-from ._types import bfloat16, float16, float32, float64, integer_type, uint32, uint64
-
-_FLOAT64_OPS = ("absf", "ceil", "floor", "fma", "rsqrt", "sqrt")
+from ._types import bfloat16, float16, float32, integer_type, uint32, uint64
 
 
 class PropagateNan(enum.Enum):
@@ -31,8 +30,6 @@ def _apply(op: str, *inputs: Any, flags: str = "none") -> tensor:
     if not result.is_floating():
         raise CompileError(f"`{op}` takes floats, not {result}")
     computed = float32 if result.primitive_bitwidth < 32 else result
-    if result == float64 and op not in _FLOAT64_OPS:
-        raise CompileError(f"`{op}` is not supported on float64; convert to tl.float32")
     operands = [cast(value, computed) for value in values]
     return cast(emit(f"math.{op}", operands, computed, None, fastmath(flags)), result)
 
@@ -125,9 +122,20 @@ def div_rn(x: Any, y: Any) -> tensor:
     return true_divide(to_tensor(x), y, is_exact=True)
 
 
-def fdiv(x: Any, y: Any, ieee_rounding: bool = False) -> tensor:
-    """`x / y`: to within two units in the last place, as the operator is, or correctly rounded."""
-    return true_divide(to_tensor(x), y, ieee_rounding)
+def fdiv(x: Any, y: Any, ieee_rounding: bool = False, approx: bool = False) -> tensor:
+    """`x / y`: to within two units in the last place, as the operator is, or correctly rounded.
+
+    With `approx`, which takes float32, `y` must lie between 2^-126 and 2^126 in magnitude.
+    """
+    if not approx:
+        return true_divide(to_tensor(x), y, ieee_rounding)
+    if ieee_rounding:
+        raise CompileError("`approx` and `ieee_rounding` cannot both be True")
+    result = common_type(to_tensor(x), y)
+    if not result.is_floating() or result.primitive_bitwidth > 32:
+        raise CompileError(f"division with `approx` takes float32, not {result}")
+    divide = {(float32, float32): ("llvm.nvvm.div.approx.f", float32)}
+    return call_overload("fdiv", [cast(x, float32), cast(y, float32)], divide)
 
 
 @method

@@ -73,17 +73,6 @@ func.func @narrow_arithmetic(%x: f8E5M2) {
 
 // -----
 
-func.func @wide_function(%x: f64) {
-  // expected-error @below {{exp takes floats of up to 32 bits, not float64}}
-  %y = math.exp %x : f64
-  tilegpu.roles {
-    tilegpu.role "compute" warps 1 {}
-  }
-  return
-}
-
-// -----
-
 func.func @rounding(%x: f32) {
   // expected-error @below {{cannot round downward to 'f16'}}
   %y = arith.truncf %x downward : f32 to f16

@@ -1,12 +1,14 @@
 //===- Math.cpp - Elementary functions ------------------------------------===//
 //
-// No vendor library is linked. `exp` and `exp2` are the hardware's
-// approximation. The others reduce their argument and apply a minimax
-// polynomial, which keeps them within a few units in the last place of f32.
+// Functions come from libdevice, with subnormals kept, but for a few of f32.
+// `exp` and `exp2` are the hardware's approximation. `sin` and `cos` reduce a
+// large angle in registers, where libdevice needs local memory and a loop for
+// each element. `powf` is more accurate than libdevice's.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Elementwise.h"
+#include "Extern.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
 
@@ -91,14 +93,6 @@ struct Real {
 
 static Real exp2(Real x) { return x.call("llvm.nvvm.ex2.approx"); }
 
-static Real exp(Real x) { return exp2(x * log2e); }
-
-static Real expm1(Real x) {
-  Real tail = x.polynomial({0.50000006, 0.166666687, 0.0416653156, 0.008333073,
-                            0.0013997457, 0.000199928967});
-  return (exp(x) - 1.0).unless(x.abs().is(olt, 0.5), (x * x).fma(tail, x));
-}
-
 /// Writes a positive `x` as a fraction in [2/3, 4/3) times a power of two.
 static std::pair<Real, Real> splitExponent(Real x) {
   Emitter &e = *x.e;
@@ -116,51 +110,6 @@ static Real withLogLimits(Real result, Real x) {
   return result.unless(x.is(oeq, infinity), x)
       .unless(x.is(oeq, 0.0), -infinity)
       .unless(x.is(ult, 0.0), notANumber);
-}
-
-/// The logarithm to the base whose logarithm of two is `ofTwo`.
-static Real logarithm(Real x, double ofTwo) {
-  auto [fraction, exponent] = splitExponent(x);
-  Real f = fraction - 1.0;
-  Real tail =
-      f.polynomial({-0.5, 0.333332092, -0.249997169, 0.20010747, -0.16682303,
-                    0.140011594, -0.121671855, 0.140047625, -0.129488334});
-  return withLogLimits(
-      exponent.fma(ofTwo, (f * tail).fma(f, f) * (ofTwo / ln2)), x);
-}
-
-static Real log(Real x) { return logarithm(x, ln2); }
-static Real log2(Real x) { return logarithm(x, 1); }
-static Real log10(Real x) { return logarithm(x, ln2 / std::numbers::ln10); }
-
-/// The quotient makes up for what rounding the sum lost.
-static Real log1p(Real x) {
-  Real sum = x + 1.0;
-  return (log(sum) * (x / (sum - 1.0)))
-      .unless(x.e->bitOr(sum.is(oeq, 1.0), x.is(oeq, infinity)), x);
-}
-
-static Real tanh(Real x) {
-  Real square = x * x;
-  Real tail = square.polynomial(
-      {-0.333332986, 0.133319587, -0.0537866801, 0.0208053775, -0.00590586057});
-  Real reciprocal =
-      (exp2(x.abs() * (2 * log2e)) + 1.0).call("llvm.nvvm.rcp.approx.ftz.f");
-  return reciprocal.fma(-2.0, 1.0)
-      .unless(x.abs().is(olt, 0.6), (square * tail).fma(x, x))
-      .withSignOf(x);
-}
-
-static Real erf(Real x) {
-  Real near =
-      (x * x).polynomial({0.128379166, -0.37612626, 0.112836003, -0.0268544443,
-                          0.00518953521, -0.000802084105, 7.8891193e-05});
-  Real logOfRest = x.abs().apply<LLVM::MinNumOp>(4.0).polynomial(
-      {-0.000822886592, -1.62466562, -0.923010528, -0.146635741, 0.0304603074,
-       -0.003982706, 0.000240469861});
-  return (-exp2(logOfRest) + 1.0)
-      .withSignOf(x)
-      .unless(x.abs().is(ult, 1.0), near.fma(x, x));
 }
 
 namespace {
@@ -219,11 +168,6 @@ static Real sine(Angle angle, int shift) {
 
 static Real sin(Real x) { return sine(reduceAngle(x), 0); }
 static Real cos(Real x) { return sine(reduceAngle(x), 1); }
-
-static Real tan(Real x) {
-  Angle angle = reduceAngle(x);
-  return sine(angle, 0) / sine(angle, 1);
-}
 
 /// The exponent magnifies any error in the logarithm, so that is taken in f64.
 static Value power(Emitter &e, Operation *, ValueRange operands) {
@@ -290,18 +234,18 @@ static void add(Patterns &patterns, ScalarFunction function) {
                  std::move(function));
 }
 
-/// Adds a function whose approximation is too coarse for f64.
+/// Adds the function that libdevice calls `name`. Below f64, `own` takes its
+/// place if there is one.
 template <typename Op>
-static void addApproximate(Patterns &patterns, const ScalarFunction &function) {
-  patterns.add(
-      Op::getOperationName(),
-      [=](Emitter &e, Operation *op, ArrayRef<ValueRange> operands) -> Lowered {
-        if (tile::getElementBitWidth(op->getResult(0).getType()) == 64)
-          return op->emitError()
-                 << op->getName().stripDialect()
-                 << " takes floats of up to 32 bits, not float64";
-        return lowerElementwise(e, op, operands, Packing::Widened, function);
-      });
+static void addFunction(Patterns &patterns, StringRef name,
+                        const ScalarFunction &own = nullptr) {
+  add<Op>(patterns, [=](Emitter &e, Operation *op, ValueRange operands) {
+    Type type = operands[0].getType();
+    if (own && type.isF32())
+      return own(e, op, operands);
+    std::string symbol = ("__nv_" + name + (type.isF32() ? "f" : "")).str();
+    return callExternal(e, op, {symbol}, type, operands);
+  });
 }
 
 template <Real (*Function)(Real)>
@@ -338,18 +282,18 @@ void lowering::populateMathPatterns(Patterns &patterns) {
   add<IsInfOp>(patterns, compareWithInfinity<oeq>);
   add<IsFiniteOp>(patterns, compareWithInfinity<olt>);
   add<SqrtOp>(patterns, squareRoot);
-  addApproximate<PowFOp>(patterns, power);
   add<RsqrtOp>(patterns, unary<rsqrt>);
-  addApproximate<ExpOp>(patterns, exponential);
-  addApproximate<Exp2Op>(patterns, exponential);
-  addApproximate<ExpM1Op>(patterns, unary<expm1>);
-  addApproximate<LogOp>(patterns, unary<log>);
-  addApproximate<Log2Op>(patterns, unary<log2>);
-  addApproximate<Log10Op>(patterns, unary<log10>);
-  addApproximate<Log1pOp>(patterns, unary<log1p>);
-  addApproximate<SinOp>(patterns, unary<sin>);
-  addApproximate<CosOp>(patterns, unary<cos>);
-  addApproximate<TanOp>(patterns, unary<tan>);
-  addApproximate<TanhOp>(patterns, unary<tanh>);
-  addApproximate<ErfOp>(patterns, unary<erf>);
+  addFunction<ExpOp>(patterns, "exp", exponential);
+  addFunction<Exp2Op>(patterns, "exp2", exponential);
+  addFunction<SinOp>(patterns, "sin", unary<sin>);
+  addFunction<CosOp>(patterns, "cos", unary<cos>);
+  addFunction<PowFOp>(patterns, "pow", power);
+  addFunction<LogOp>(patterns, "log");
+  addFunction<Log2Op>(patterns, "log2");
+  addFunction<TanhOp>(patterns, "tanh");
+  addFunction<ErfOp>(patterns, "erf");
+  addFunction<ExpM1Op>(patterns, "expm1");
+  addFunction<Log10Op>(patterns, "log10");
+  addFunction<Log1pOp>(patterns, "log1p");
+  addFunction<TanOp>(patterns, "tan");
 }

@@ -2,6 +2,7 @@
 
 #include "Support/Patterns.h"
 
+#include "quartile/Dialect/Tile/IR/ExtraOps.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -102,9 +103,19 @@ static Lowered lowerBarrier(Emitter &e, tile::BarrierOp,
   return {};
 }
 
+template <typename Op, NVVM::GridDepActionKind Action>
+static Lowered lowerGridOrder(Emitter &e, Op, Operands<Op>) {
+  if (e.target.hasDependentLaunch)
+    NVVM::GriddepcontrolOp::create(e, Action);
+  return {};
+}
+
 void lowering::populateProgramPatterns(Patterns &patterns) {
   patterns.set.add<KernelLowering>(patterns.converter,
                                    patterns.set.getContext());
   patterns.add(lowerReturn, lowerProgramId, lowerNumPrograms, lowerClusterId,
                lowerNumClusters, lowerBarrier);
+  using enum NVVM::GridDepActionKind;
+  patterns.add(lowerGridOrder<tile::WaitForGridsOp, wait>,
+               lowerGridOrder<tile::LaunchDependentsOp, launch_dependents>);
 }

@@ -13,6 +13,7 @@
 #include "Kernel/Cluster.h"
 #include "Schedule.h"
 
+#include "quartile/Dialect/Tile/IR/ExtraOps.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Analysis/Aliasing.h"
 #include "quartile/Layout/NamedLayouts.h"
@@ -102,6 +103,16 @@ static void waitForEarlierKernels(RoleOp role) {
     return;
   ImplicitLocOpBuilder builder(role.getLoc(), body, first);
   NVVM::GriddepcontrolOp::create(builder, NVVM::GridDepActionKind::wait);
+}
+
+/// The next kernel may rely on where such a program lets it start: once this
+/// one has waited, it can read what the one before has written.
+static bool ordersGridsItself(RolesOp roles) {
+  WalkResult walk = roles.walk([](Operation *op) {
+    return WalkResult(
+        failure(isa<tile::WaitForGridsOp, tile::LaunchDependentsOp>(op)));
+  });
+  return walk.wasInterrupted();
 }
 
 void Schedule::prefetchTensorMaps() {
@@ -203,6 +214,8 @@ void Schedule::setUp(Emitter &e) {
   if (tile::getSwitch(roles->getParentOp(), tile::kDependentLaunchAttr) != true)
     return;
   llvm::for_each(roles.getOps<RoleOp>(), waitForEarlierKernels);
+  if (ordersGridsItself(roles))
+    return;
   // The next kernel must not take tensor memory that this one still needs.
   e.when(e.eq(ctaWarpId, 0), [&] {
     NVVM::GriddepcontrolOp::create(e,

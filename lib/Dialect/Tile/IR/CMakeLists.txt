@@ -1,5 +1,6 @@
 quartile_library(QuartileTileIR
   DotOps.cpp
+  ExtraOps.cpp
   PointerOps.cpp
   ProgramOps.cpp
   ReduceOps.cpp

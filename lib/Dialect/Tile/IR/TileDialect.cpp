@@ -1,5 +1,6 @@
 //===- TileDialect.cpp - Registration and kernel attributes ---------------===//
 
+#include "quartile/Dialect/Tile/IR/ExtraOps.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 
 #include "mlir/IR/DialectImplementation.h"
@@ -33,6 +34,10 @@ void TileDialect::initialize() {
   addOperations<
 #define GET_OP_LIST
 #include "quartile/Dialect/Tile/IR/TileOps.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "quartile/Dialect/Tile/IR/ExtraOps.cpp.inc"
       >();
 }
 

@@ -9,6 +9,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "quartile/Dialect/Tile/IR/ExtraOps.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/Tile/Transforms/Passes.h"
 
@@ -82,6 +83,7 @@ static StringRef findMisuse(Operation *op) {
       .Case([&](InlineAsmOp assembly) {
         return unless(assembly.getPure(), "go to assembly with side effects");
       })
+      .Case([](ExternCallOp) { return "go to a function with side effects"; })
       .Case<PrintOp, AtomicCASOp, func::ReturnOp>(
           [](auto) { return "be printed, swapped or returned"; })
       .Default(StringRef());

@@ -7,6 +7,9 @@ quartile_tablegen(TileOps.td
   TileAttrs.cpp.inc "-gen-attrdef-defs -attrdefs-dialect=tile"
   TileOps.h.inc -gen-op-decls
   TileOps.cpp.inc -gen-op-defs)
+quartile_tablegen(ExtraOps.td
+  ExtraOps.h.inc -gen-op-decls
+  ExtraOps.cpp.inc -gen-op-defs)
 quartile_tablegen(TileAttrs.td
   TileEnums.h.inc -gen-enum-decls
   TileEnums.cpp.inc -gen-enum-defs)

@@ -103,10 +103,20 @@ static Lowered lowerBarrier(Emitter &e, tile::BarrierOp,
   return {};
 }
 
-template <typename Op, NVVM::GridDepActionKind Action>
-static Lowered lowerGridOrder(Emitter &e, Op, Operands<Op>) {
+/// Any other launch starts when the earlier ones have ended.
+static Lowered lowerWaitForGrids(Emitter &e, tile::WaitForGridsOp op,
+                                 Operands<tile::WaitForGridsOp>) {
+  Operation *kernel = op->getParentOfType<FunctionOpInterface>();
+  if (tile::getSwitch(kernel, tile::kDependentLaunchAttr) == true)
+    NVVM::GriddepcontrolOp::create(e, NVVM::GridDepActionKind::wait);
+  return {};
+}
+
+static Lowered lowerLaunchDependents(Emitter &e, tile::LaunchDependentsOp,
+                                     Operands<tile::LaunchDependentsOp>) {
   if (e.target.hasDependentLaunch)
-    NVVM::GriddepcontrolOp::create(e, Action);
+    NVVM::GriddepcontrolOp::create(e,
+                                   NVVM::GridDepActionKind::launch_dependents);
   return {};
 }
 
@@ -114,8 +124,6 @@ void lowering::populateProgramPatterns(Patterns &patterns) {
   patterns.set.add<KernelLowering>(patterns.converter,
                                    patterns.set.getContext());
   patterns.add(lowerReturn, lowerProgramId, lowerNumPrograms, lowerClusterId,
-               lowerNumClusters, lowerBarrier);
-  using enum NVVM::GridDepActionKind;
-  patterns.add(lowerGridOrder<tile::WaitForGridsOp, wait>,
-               lowerGridOrder<tile::LaunchDependentsOp, launch_dependents>);
+               lowerNumClusters, lowerBarrier, lowerWaitForGrids,
+               lowerLaunchDependents);
 }

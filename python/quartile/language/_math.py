@@ -6,12 +6,12 @@ import enum
 from typing import Any
 
 from ..errors import CompileError
-from ._casts import cast, common_type, promote
-from ._extern import call_overload
+from ._casts import cast, common_type, convert, promote, type_of
+from ._extern import Overloads, call_overload
 from ._operators import binary, fastmath, true_divide
 from ._shapes import broadcast
 from ._tensor import emit, method, tensor, to_tensor
-from ._types import bfloat16, float16, float32, integer_type, uint32, uint64
+from ._types import bfloat16, float32, float64, integer_type, uint32, uint64
 
 
 class PropagateNan(enum.Enum):
@@ -21,15 +21,21 @@ class PropagateNan(enum.Enum):
     ALL = 1
 
 
-def _apply(op: str, *inputs: Any, flags: str = "none") -> tensor:
-    """A `math` op. Floats of under 32 bits are computed in float32 and rounded back."""
-    values = broadcast(*inputs)
+def _to_tensors(*inputs: Any) -> list[tensor]:
+    """Numbers take their own types, but are not rounded to float32 on their way to float64."""
+    is_wide = float64 in map(type_of, inputs)
+    return [convert(each, float64) if is_wide else to_tensor(each) for each in inputs]
+
+
+def _apply(op: str, *inputs: Any, flags: str = "none", least_bits: int = 32) -> tensor:
+    """A `math` op. Floats of under `least_bits` are computed in float32 and rounded back."""
+    values = broadcast(*_to_tensors(*inputs))
     result = values[0].dtype
     for value in values:
         result = promote(result, value.dtype)
     if not result.is_floating():
         raise CompileError(f"`{op}` takes floats, not {result}")
-    computed = float32 if result.primitive_bitwidth < 32 else result
+    computed = float32 if result.primitive_bitwidth < least_bits else result
     operands = [cast(value, computed) for value in values]
     return cast(emit(f"math.{op}", operands, computed, None, fastmath(flags)), result)
 
@@ -114,12 +120,12 @@ def ceil(x: Any) -> tensor:
 
 def fma(x: Any, y: Any, z: Any) -> tensor:
     """`x * y + z`, rounded once."""
-    return _apply("fma", x, y, z)
+    return _apply("fma", x, y, z, least_bits=16)
 
 
 def div_rn(x: Any, y: Any) -> tensor:
     """`x / y`, correctly rounded."""
-    return true_divide(to_tensor(x), y, is_exact=True)
+    return true_divide(x, y, is_exact=True)
 
 
 def fdiv(x: Any, y: Any, ieee_rounding: bool = False, approx: bool = False) -> tensor:
@@ -128,13 +134,13 @@ def fdiv(x: Any, y: Any, ieee_rounding: bool = False, approx: bool = False) -> t
     With `approx`, which takes float32, `y` must lie between 2^-126 and 2^126 in magnitude.
     """
     if not approx:
-        return true_divide(to_tensor(x), y, ieee_rounding)
+        return true_divide(x, y, ieee_rounding)
     if ieee_rounding:
         raise CompileError("`approx` and `ieee_rounding` cannot both be True")
-    result = common_type(to_tensor(x), y)
+    result = common_type(x, y)
     if not result.is_floating() or result.primitive_bitwidth > 32:
         raise CompileError(f"division with `approx` takes float32, not {result}")
-    divide = {(float32, float32): ("llvm.nvvm.div.approx.f", float32)}
+    divide: Overloads = {(float32, float32): ("llvm.nvvm.div.approx.f", float32)}
     return call_overload("fdiv", [cast(x, float32), cast(y, float32)], divide)
 
 
@@ -146,9 +152,7 @@ def abs(x: Any) -> tensor:
         return value
     if value.dtype.is_int():
         return emit("math.absi", [value], value.dtype)
-    if value.dtype in (float16, bfloat16):
-        return emit("math.absf", [value], value.dtype, None, fastmath("none"))
-    return _apply("absf", value)
+    return _apply("absf", value, least_bits=16)
 
 
 @method
@@ -167,7 +171,7 @@ def pick(
 
 
 def _extremum(name: str, x: Any, y: Any, propagate_nan: PropagateNan) -> tensor:
-    x, y = to_tensor(x), to_tensor(y)
+    x, y = _to_tensors(x, y)
     if bfloat16 in (x.dtype, y.dtype):
         result = promote(float32, common_type(x, y))
         x, y = cast(x, result), cast(y, result)

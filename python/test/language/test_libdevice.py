@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from launching import launch, poisoned, product, small_integers
 from libdevice_references import APPROXIMATE, EXACT, rounded
+from ml_dtypes import bfloat16, finfo
 
 import quartile as qt
 import quartile.language as tl
@@ -144,6 +145,32 @@ def test_the_language_computes_in_float64(device, rng):
         with np.errstate(all="ignore"):
             check(name, actual, [x])
     np.testing.assert_allclose(sigmoid, 1 / (1 + np.exp(-x)), rtol=1e-15)
+
+
+@qt.jit
+def beside_numbers(x, out):
+    i = tl.arange(0, SIZE)
+    value = tl.load(x + i)
+    rows = [tl.fma(value, 0.1, 0), tl.clamp(value, -0.1, 0.3), tl.fdiv(0.1, value), value / 0.3]
+    for row in tl.static_range(len(rows)):
+        tl.store(out + row * SIZE + i, rows[row])
+
+
+@once
+def test_numbers_keep_their_bits_beside_float64(device, rng):
+    x, out = rng.normal(size=SIZE), poisoned((4, SIZE), np.float64)
+    launch(device, beside_numbers, (1,), x, out)
+    np.testing.assert_array_equal(out, [x * 0.1, np.clip(x, -0.1, 0.3), 0.1 / x, x / 0.3])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16])
+def test_fma_of_16_bits_rounds_once(device, rng, dtype):
+    """Each product is a tie, and float32 has no room for the term that breaks it."""
+    unit = 2.0 ** (14 - finfo(dtype).nmant)
+    x = 2**14 + unit * (2 * rng.integers(0, 16, SIZE) + 1)
+    y, z = np.full(SIZE, 1.5), rng.choice([-1, 1], SIZE) * 2.0**-14
+    (actual,) = apply(device, ["fma"], [each.astype(dtype) for each in (x, y, z)], dtype, "tl")
+    np.testing.assert_array_equal(actual.astype(float), x * y + np.sign(z) * unit / 2)
 
 
 @qt.jit

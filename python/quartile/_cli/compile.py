@@ -139,7 +139,7 @@ def _read_python(options: argparse.Namespace) -> tuple[str, dict[str, Argument]]
     """The tile IR, and the arguments that it is for."""
     kernel = _find_kernel(options.file, options.kernel)
     specs = _bind(kernel, options.args)
-    return _frontend.generate(kernel, specs, _launch_options(options)), specs
+    return _frontend.generate(kernel, specs, _launch_options(options), options.target), specs
 
 
 def _find_kernel(path: Path, name: str | None) -> JITFunction:

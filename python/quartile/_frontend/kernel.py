@@ -15,6 +15,7 @@ from ..language._emitter import (
     i32_attribute,
     string_attribute,
 )
+from ..language._settings import compiling_with, current_settings
 from .arguments import Binder, divisibility, leaf_type, parameters
 from .diagnostics import render, render_native
 from .function import Inliner
@@ -74,11 +75,15 @@ def _emit_kernel(
     emitter.create("func.func", (), [], attributes, [body])
 
 
-def generate(kernel: KernelSource, arguments: Mapping[str, Argument], options: Options) -> str:
-    """The tile IR of `kernel`, as text with locations."""
+def generate(
+    kernel: KernelSource, arguments: Mapping[str, Argument], options: Options, target: str
+) -> str:
+    """The tile IR of `kernel`, as text with locations. Only `tl.target_info` reads `target`."""
     foresight = Foresight()
+    settings = current_settings()._replace(target=target, num_warps=options.num_warps)
     while True:
-        text = _translate(kernel, arguments, options, foresight)
+        with compiling_with(settings):
+            text = _translate(kernel, arguments, options, foresight)
         if not foresight.needs_another_pass():
             return text
 

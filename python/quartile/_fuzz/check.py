@@ -83,7 +83,7 @@ class _Kernel(JITFunction):
     def _compile(self, arguments: dict[str, Any], options: Options, backend: Backend) -> _Variant:
         signature = repr((arguments, options))
         if signature not in self._tile_irs:
-            self._tile_irs[signature] = _frontend.generate(self, arguments, options)
+            self._tile_irs[signature] = _frontend.generate(self, arguments, options, backend.target)
         key = self._tile_irs[signature], backend.target
         if key not in self._compiled:
             self._compiled[key] = CompiledKernel(self.name, *key)

@@ -16,6 +16,7 @@ from .._frontend import TARGETS
 from .._native import runtime, simulator
 from .._roofline import GPUS
 from ..errors import ArgumentError, Error, LaunchError, SimulationError
+from ..language._settings import use_default_target
 from ..sim import _assembly, _checks
 from . import gpu_targets, ptxas
 from .compiled import CompiledKernel
@@ -24,6 +25,7 @@ DEFAULT_TARGET = "sm_100a"
 _HOST = -1
 
 _assembly.use(lambda *kernel: ptxas.assemble(*kernel).report)
+use_default_target(lambda: select(None).target)
 
 
 @dataclass(frozen=True)

@@ -181,7 +181,7 @@ class JITFunction(_frontend.KernelSource, Launchable):
             raise
 
     def _compile(self, arguments: dict[str, Any], options: Options, backend: Backend) -> _Variant:
-        tile_ir = _frontend.generate(self, arguments, options)
+        tile_ir = _frontend.generate(self, arguments, options, backend.target)
         compiled = CompiledKernel(self.name, tile_ir, backend.target)
         bindings = tuple(self.bindings())
         return _Variant(compiled, backend.prepare(compiled), bindings, (*arguments.items(),))

@@ -138,7 +138,7 @@ def test_each_kind_of_global_scale_compiles_as_a_launch_does(word, scale):
         launched = decode.warmup(x, qt.view(np.empty((8, 64), np.float32)))
     types = {"x": f"nvfp4:{word}", "out": "float32:2d"}
     specs = {name: arguments.parse_type(text) for name, text in types.items()}
-    exported = CompiledKernel("decode", generate(decode, specs, Options()), "sm_90a")
+    exported = CompiledKernel("decode", generate(decode, specs, Options(), "sm_90a"), "sm_90a")
     assert exported.asm["ptx"] == launched.asm["ptx"]
 
 
@@ -160,7 +160,7 @@ def test_packed_weights_compile_as_a_launch_does(rng, format, spread, layout):
         launched = decode.warmup(x, qt.view(np.empty((8, 64), np.float32)))
     types = {"x": f"{format}:{layout}" + ":global" * (format == "nvfp4"), "out": "float32:2d"}
     specs = {name: arguments.parse_type(text) for name, text in types.items()}
-    exported = CompiledKernel("decode", generate(decode, specs, Options()), "sm_90a")
+    exported = CompiledKernel("decode", generate(decode, specs, Options(), "sm_90a"), "sm_90a")
     assert exported.asm["ptx"] == launched.asm["ptx"]
 
 

@@ -116,7 +116,7 @@ static LogicalResult checkLowerable(ModuleOp module) {
 /// How much scratch memory a reduction takes depends on its layout.
 static LogicalResult checkScratchIsKnown(Operation *kernel) {
   WalkResult walk = kernel->walk([](Operation *op) -> WalkResult {
-    if (!isa<tile::ReduceOp, tile::ScanOp>(op))
+    if (!isa<tile::ReduceOp, tile::ScanOp, tile::GatherOp>(op))
       return success();
     Type type = op->getOperand(0).getType();
     const LinearLayout *layout = tilegpu::getLayout(type);

@@ -16,6 +16,7 @@ quartile_library(QuartileTileGPUToNVVM
   Kernel/Program.cpp
   Movement/ConvertLayout.cpp
   Movement/GlobalMemory.cpp
+  Movement/Indexing.cpp
   Movement/Reduce.cpp
   Movement/Shape.cpp
   Movement/SharedMemory.cpp

@@ -188,6 +188,7 @@ static LogicalResult lowerOps(ModuleOp module, const Target &target,
   populateSharedPatterns(patterns);
   populateConvertLayoutPatterns(patterns);
   populateReducePatterns(patterns);
+  populateIndexingPatterns(patterns);
   populateInlineAsmPatterns(patterns);
   populateDebugPatterns(patterns, module);
   populateGlobalPatterns(patterns, module);

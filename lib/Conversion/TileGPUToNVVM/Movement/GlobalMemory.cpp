@@ -88,7 +88,9 @@ Fragment Access::order(Type of, ValueRange values) const {
 std::string Access::getBitsSuffix() const {
   if (bits < 32)
     return llvm::formatv(".u{0}", bits);
-  return bits == 32 ? ".b32" : llvm::formatv(".v{0}.b32", getNumWords()).str();
+  if (bits == registerBits)
+    return llvm::formatv(".b{0}", bits);
+  return llvm::formatv(".v{0}.b32", getNumWords());
 }
 
 SmallVector<Value> Access::toRegisters(const Fragment &fragment,
@@ -240,8 +242,11 @@ static std::string getOperation(tile::AtomicKind kind, Type element,
     return llvm::formatv("{0}.b{1}", stringifyEnum(kind), bits);
   case Exchange:
     return llvm::formatv("exch.b{0}", bits);
+  case Load:
+  case Store:
+    break;
   }
-  llvm_unreachable("unknown atomic");
+  llvm_unreachable("not an update");
 }
 
 /// A thread's several instructions are relaxed, between one pair of fences.
@@ -284,6 +289,22 @@ static Lowered lowerAtomic(Emitter &e, tile::AtomicRMWOp op,
                            const AccessPlan &plan) {
   Access access(e, op, plan, operands.getPtr(), operands.getMask(),
                 /*isOnce=*/true);
+  auto spell = [&](StringRef opcode) {
+    return llvm::formatv("{0}.{1}.{2}.global{3}", opcode,
+                         stringifyEnum(op.getOrder()),
+                         stringifyEnum(op.getScope()), access.getBitsSuffix())
+        .str();
+  };
+  if (op.getKind() == tile::AtomicKind::Load ||
+      op.getKind() == tile::AtomicKind::Store) {
+    // The two words of a vector would not move as one.
+    if (tile::getElementBitWidth(op.getType()) == 64)
+      access.registerBits = 64;
+    if (op.getKind() == tile::AtomicKind::Load)
+      return access.emit(spell("ld"), /*hasResult=*/true, {});
+    access.emit(spell("st"), /*hasResult=*/false, operands.getValue());
+    return SmallVector<Value>(operands.getValue());
+  }
   Type element = getElementTypeOrSelf(op.getType());
   access.addsBySwaps = addsBySwaps(op, e.target);
   return emitAtomic(e, op, access, plan.width,

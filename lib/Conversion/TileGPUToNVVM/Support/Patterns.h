@@ -78,6 +78,7 @@ void populateShapePatterns(Patterns &patterns);
 void populateSharedPatterns(Patterns &patterns);
 void populateConvertLayoutPatterns(Patterns &patterns);
 void populateReducePatterns(Patterns &patterns);
+void populateIndexingPatterns(Patterns &patterns);
 void populateInlineAsmPatterns(Patterns &patterns);
 /// These analyse `module`, so they must come before anything is rewritten.
 void populateDebugPatterns(Patterns &patterns, mlir::ModuleOp module);

@@ -1,6 +1,7 @@
 quartile_library(QuartileTileIR
   DotOps.cpp
   ExtraOps.cpp
+  IndexOps.cpp
   PointerOps.cpp
   ProgramOps.cpp
   ReduceOps.cpp

@@ -95,6 +95,8 @@ LogicalResult StoreOp::canonicalize(StoreOp op, PatternRewriter &rewriter) {
 
 static bool supports(AtomicKind kind, Type element) {
   unsigned width = getElementBitWidth(element);
+  if (kind == AtomicKind::Load || kind == AtomicKind::Store)
+    return width >= 8;
   if (kind == AtomicKind::FAdd)
     return isa<FloatType>(element) && width >= 16;
   return width >= 32 && (kind == AtomicKind::Exchange || element.isInteger());
@@ -102,6 +104,14 @@ static bool supports(AtomicKind kind, Type element) {
 
 LogicalResult AtomicRMWOp::verify() {
   Type element = getElementTypeOrSelf(getType());
+  if (getKind() == AtomicKind::Load || getKind() == AtomicKind::Store) {
+    MemoryOrder own = getKind() == AtomicKind::Load ? MemoryOrder::Acquire
+                                                    : MemoryOrder::Release;
+    if (getOrder() != own && getOrder() != MemoryOrder::Relaxed)
+      return emitError() << "an atomic " << stringifyEnum(getKind()) << " is "
+                         << stringifyEnum(own) << " or relaxed, not "
+                         << stringifyEnum(getOrder());
+  }
   if (supports(getKind(), element))
     return success();
   return emitError() << "there is no atomic " << stringifyAtomicKind(getKind())

@@ -84,6 +84,9 @@ static StringRef findMisuse(Operation *op) {
         return unless(assembly.getPure(), "go to assembly with side effects");
       })
       .Case([](ExternCallOp) { return "go to a function with side effects"; })
+      .Case([&](HistogramOp histogram) {
+        return unless(!isPadded(histogram.getSrc(), 0), "be counted");
+      })
       .Case<PrintOp, AtomicCASOp, func::ReturnOp>(
           [](auto) { return "be printed, swapped or returned"; })
       .Default(StringRef());

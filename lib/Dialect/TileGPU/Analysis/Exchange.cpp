@@ -212,6 +212,28 @@ std::vector<Exchange> tilegpu::getScanExchanges(const LinearLayout &layout,
   return exchanges;
 }
 
+GatherPlan::GatherPlan(const LinearLayout &source, unsigned axis,
+                       unsigned elementBits)
+    : layout(LinearLayout::Storage::SharedMemory, source.getShape()) {
+  // Each register along the axis costs every result a select and a shuffle.
+  constexpr int maxRegisterBits = 2;
+  uint32_t along = source.getAxisMask(axis);
+  uint32_t inRegisters = getElementBits(source, Dim::Register);
+  if (!(getElementBits(source, Dim::Warp) & along) &&
+      llvm::popcount(inRegisters & along) <= maxRegisterBits)
+    return;
+  // A result is read in every round that differs only along the axis.
+  bytes = source.getNumElements() * (elementBits / 8);
+  for (uint32_t bits : {inRegisters & ~along, inRegisters & along}) {
+    for (; bits && bytes > maxScratchBytes; bytes /= 2) {
+      roundBits |= llvm::bit_floor(bits);
+      bits &= ~roundBits;
+    }
+  }
+  layout.setBases(Dim::Offset,
+                  splitBits((source.getNumElements() - 1) & ~roundBits));
+}
+
 bool tilegpu::sharesResult(Operation *op) {
   auto load = dyn_cast<tile::LoadOp>(op);
   if (!isa<tile::AtomicRMWOp, tile::AtomicCASOp>(op) &&
@@ -227,6 +249,12 @@ uint32_t tilegpu::getScratchBytes(Operation *op) {
   auto getSource = [&] {
     return getThreadLayout(op->getOperand(0).getType(), op);
   };
+  if (auto gather = dyn_cast<tile::GatherOp>(op))
+    return GatherPlan(getSource(), gather.getAxis(),
+                      getScratchElementBits(gather.getType()))
+        .bytes;
+  if (auto histogram = dyn_cast<tile::HistogramOp>(op))
+    return histogram.getType().getNumElements() * sizeof(int32_t);
   if (auto convert = dyn_cast<ConvertLayoutOp>(op))
     exchanges = {{getSource(), *getLayout(convert.getType())}};
   else if (auto reduce = dyn_cast<tile::ReduceOp>(op))

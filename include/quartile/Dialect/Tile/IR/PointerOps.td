@@ -116,6 +116,8 @@ def Tile_AtomicRMWOp : Tile_AtomicOp<"atomic_rmw", [Tile_MaskFitsPointers]> {
   let description = [{
     Each element is updated once, unless `mask` is false there. `fadd` takes
     f16, bf16, f32 or f64, `xchg` any 32 or 64 bits, and the others i32 or i64.
+    `load` and `store` take any bytes, and only read or only write: `load` ignores
+    `value`, and `store` returns it.
 
         %old = tile.atomic_rmw <fadd> <relaxed> <gpu> %p, %x if %mask
              : tensor<64x!tile.ptr<f32>>

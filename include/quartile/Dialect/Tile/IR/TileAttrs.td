@@ -51,7 +51,9 @@ def Tile_AtomicKind : Tile_Enum<"AtomicKind", "atomic update", [
   I32EnumCase<"Min", 6, "min">,
   I32EnumCase<"UMax", 7, "umax">,
   I32EnumCase<"UMin", 8, "umin">,
-  I32EnumCase<"Exchange", 9, "xchg">
+  I32EnumCase<"Exchange", 9, "xchg">,
+  I32EnumCase<"Load", 10, "load">,
+  I32EnumCase<"Store", 11, "store">
 ]>;
 def Tile_AtomicKindAttr : Tile_EnumAttr<Tile_AtomicKind, "atomic">;
 

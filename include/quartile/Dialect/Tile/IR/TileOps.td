@@ -9,6 +9,7 @@ include "quartile/Dialect/Tile/IR/TileAttrs.td"
 include "quartile/Dialect/Tile/IR/TileTypes.td"
 
 include "quartile/Dialect/Tile/IR/DotOps.td"
+include "quartile/Dialect/Tile/IR/IndexOps.td"
 include "quartile/Dialect/Tile/IR/PointerOps.td"
 include "quartile/Dialect/Tile/IR/ProgramOps.td"
 include "quartile/Dialect/Tile/IR/ReduceOps.td"

@@ -65,6 +65,18 @@ Exchange getReduceExchange(const LinearLayout &layout, unsigned axis);
 std::vector<Exchange> getScanExchanges(const LinearLayout &layout,
                                        unsigned axis);
 
+/// Where threads put a tile so that they can gather from it along an axis.
+struct GatherPlan {
+  GatherPlan(const LinearLayout &source, unsigned axis, unsigned elementBits);
+
+  /// Bits of an element's index, all in registers, that are fixed in a round.
+  uint32_t roundBits = 0;
+  /// Where the elements of a round lie.
+  LinearLayout layout;
+  /// Zero if the tile stays in its registers, for shuffles to fetch from.
+  uint32_t bytes = 0;
+};
+
 /// Whether only the first holder of each element performs `op`, so that the
 /// holders of copies must be sent the result.
 bool sharesResult(mlir::Operation *op);

@@ -41,7 +41,8 @@ static bool keepsAxis(Operation *op, unsigned axis) {
       .Case([](arith::ConstantOp constant) {
         return isa<SplatElementsAttr>(constant.getValue());
       })
-      .Case([&](ScanOp scan) { return scan.getAxis() != axis; })
+      .Case<ScanOp, GatherOp>(
+          [&](auto along) { return along.getAxis() != axis; })
       .Case([&](JoinOp) { return axis + 1 < getCutShape(op).size(); })
       .Case([&](SliceOp slice) {
         return shapeOf(slice.getSrc())[axis] == getCutShape(op)[axis];

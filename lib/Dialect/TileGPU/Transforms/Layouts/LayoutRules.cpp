@@ -111,7 +111,8 @@ static uint32_t getRegisterBits(Operation *op, const LinearLayout &principal) {
 
 bool tilegpu::hasLayoutRule(Operation *op) {
   if (isa<BroadcastOp, ReshapeOp, TransOp, JoinOp, SplitOp, SliceOp, UnpackOp,
-          PackOp, ReduceOp, ApplyScaleOp, BlockDotOp>(op))
+          PackOp, ReduceOp, GatherOp, HistogramOp, ApplyScaleOp, BlockDotOp>(
+          op))
     return true;
   ArrayRef<int64_t> shape = shapeOf(getPrincipalTile(op));
   auto fits = [&](Type type) {
@@ -123,9 +124,13 @@ bool tilegpu::hasLayoutRule(Operation *op) {
 
 Value tilegpu::getPrincipalTile(Operation *op) {
   auto isTensor = [](Value value) { return isa<TensorType>(value.getType()); };
+  if (auto gather = dyn_cast<GatherOp>(op);
+      gather && gather.getSrc().getType().getNumElements() >
+                    gather.getType().getNumElements())
+    return gather.getSrc();
   auto result = llvm::find_if(op->getResults(), isTensor);
   if (result != op->result_end() &&
-      !isa<SplitOp, SliceOp, PackOp, ReduceOp, BlockDotOp>(op))
+      !isa<SplitOp, SliceOp, PackOp, ReduceOp, HistogramOp, BlockDotOp>(op))
     return *result;
   return *llvm::find_if(op->getOperands(), isTensor);
 }
@@ -134,7 +139,7 @@ LinearLayout tilegpu::getOperandLayout(OpOperand &operand,
                                        const LinearLayout &principal) {
   Operation *op = operand.getOwner();
   ArrayRef<int64_t> shape = shapeOf(operand.get());
-  if (isa<BroadcastOp>(op))
+  if (isa<BroadcastOp, GatherOp>(op))
     return principal.shrink(shape);
   if (isa<ReshapeOp>(op))
     return principal.reshape(shape);
@@ -158,8 +163,10 @@ LinearLayout tilegpu::getResultLayout(Operation *op,
   ArrayRef<int64_t> shape = shapeOf(op->getResult(0));
   if (isa<SplitOp, PackOp>(op))
     return mergePairs(principal, shape);
-  if (isa<SliceOp>(op))
+  if (isa<SliceOp, GatherOp>(op))
     return principal.shrink(shape);
+  if (isa<HistogramOp>(op))
+    return makeCoalescedLayout(shape, 0, 4, principal.getSize(Dim::Warp));
   if (auto dot = dyn_cast<BlockDotOp>(op))
     return principal.coarsen(1, dot.getBlockSize());
   if (auto reduce = dyn_cast<ReduceOp>(op)) {

@@ -17,7 +17,7 @@ using llvm::support::endian::write32le;
 
 ElementFormat takeElementFormat(Decoder &decoder) {
   return static_cast<ElementFormat>(
-      decoder.expectOneOf({"f16", "bf16", "tf32", "e4m3", "e5m2"}));
+      decoder.expectOneOf({"f16", "bf16", "tf32", "s8", "u8", "e4m3", "e5m2"}));
 }
 
 unsigned getDepth(ElementFormat format) {
@@ -253,6 +253,11 @@ static void decodeRow(ElementFormat format, const uint8_t *__restrict from,
     for (size_t k = 0; k < 8; ++k)
       to[k] = std::bit_cast<float>(read32le(from + (4 * k)) & ~0x1FFFU);
     return;
+  case S8:
+  case U8:
+    for (size_t k = 0; k < 32; ++k)
+      to[k] = format == S8 ? static_cast<int8_t>(from[k]) : from[k];
+    return;
   case E4M3:
   case E5M2: {
     const auto &table =
@@ -315,10 +320,30 @@ double MatrixOperand::getExactValue(unsigned row, unsigned k) const {
          (extremeScales.empty() ? 1 : extremeScales[row][k / 16]);
 }
 
+/// The 32 products of one instruction sum exactly in f32.
+static void multiplyIntegers(const Strip &a, const float *b, unsigned columns,
+                             uint32_t *d, size_t stride, bool accumulate,
+                             bool saturate) {
+  std::array<float, size_t(MatrixOperand::maxRows) * stripRows> products;
+  multiplyStrip(a, b, columns, products.data(), stripRows, false);
+  for (size_t n = 0; n < columns; ++n) {
+    for (size_t m = 0; m < stripRows; ++m) {
+      uint32_t &cell = d[(n * stride) + m];
+      int64_t sum = static_cast<int64_t>(products[(n * stripRows) + m]) +
+                    (accumulate ? static_cast<int32_t>(cell) : 0);
+      cell = saturate ? std::clamp<int64_t>(sum, INT32_MIN, INT32_MAX) : sum;
+    }
+  }
+}
+
 void multiply(const MatrixOperand &a, unsigned firstRow, const MatrixOperand &b,
               unsigned firstColumn, unsigned columns, uint32_t *d,
               size_t stride, bool accumulate) {
   size_t depth = a.depth;
+  if (isInteger(a.format))
+    return multiplyIntegers(Strip(&a.values[firstRow * depth], depth),
+                            &b.values[firstColumn * depth], columns, d, stride,
+                            accumulate, a.saturates);
   if (a.extremeScales.empty() && b.extremeScales.empty())
     return multiplyStrip(Strip(&a.values[firstRow * depth], depth),
                          &b.values[firstColumn * depth], columns, d, stride,

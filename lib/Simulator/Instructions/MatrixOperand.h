@@ -20,6 +20,8 @@ enum class ElementFormat : uint8_t {
   F16,
   BF16,
   TF32,
+  S8,
+  U8,
   E4M3,
   E5M2,
   // In these three, 16 values lie at the start of every 16 bytes.
@@ -30,6 +32,10 @@ enum class ElementFormat : uint8_t {
   /// The same, with K = 96.
   LongE2M1,
 };
+
+inline bool isInteger(ElementFormat format) {
+  return format == ElementFormat::S8 || format == ElementFormat::U8;
+}
 
 /// The format of an operand of `mma` or `wgmma`.
 ElementFormat takeElementFormat(Decoder &decoder);
@@ -95,6 +101,8 @@ public:
   }
 
   std::bitset<maxRows> poisoned;
+  /// Of a left operand of integers: whether sums are clamped, and do not wrap.
+  bool saturates = false;
 
   /// Updates `d[n * stride + m]`, for 16 rows of `a` from `firstRow` and
   /// `columns` rows of `b` from `firstColumn`.
@@ -123,7 +131,8 @@ private:
 };
 
 /// Computes `d = a * b + c`, where the 16 rows of `c` and `d` are the
-/// accumulator fragments of a warp, in f32 or packed f16. `c` may be empty.
+/// accumulator fragments of a warp, in s32, f32 or packed f16. `c` may be
+/// empty.
 void multiplyFragments(RegisterFile &regs, const MatrixOperand &a,
                        const MatrixOperand &b, llvm::ArrayRef<Reg> c,
                        llvm::ArrayRef<Reg> d);

@@ -14,6 +14,8 @@ static std::optional<ElementFormat> decodeFormat(MmaKind kind, unsigned code) {
     return Table{F16, BF16}[code];
   case MmaKind::TF32:
     return Table{std::nullopt, std::nullopt, TF32}[code];
+  case MmaKind::I8:
+    return Table{U8, S8}[code];
   case MmaKind::F8F6F4:
   case MmaKind::MXF8F6F4:
     return Table{E4M3, E5M2, std::nullopt, E2M3, E3M2, PaddedE2M1}[code];
@@ -35,7 +37,12 @@ MmaDescriptor::MmaDescriptor(uint32_t bits, MmaForm form) {
   m = 16 * field(24, 5);
   n = 8 * field(17, 6);
   bool isScaled = form.blockSize != 0;
-  require(!(bits & (isScaled ? 0x4F : 0xE080004F)),
+  bool hasIntegers = form.kind == MmaKind::I8;
+  saturates = field(3, 1);
+  // Integers can saturate, but cannot be negated.
+  require(!(bits & (isScaled      ? 0x4F
+                    : hasIntegers ? 0xE0806047
+                                  : 0xE080004F)),
           "it sets a bit that is reserved, or not implemented");
 
   bool isLong = field(31, 1);
@@ -66,7 +73,8 @@ MmaDescriptor::MmaDescriptor(uint32_t bits, MmaForm form) {
           "f16 and bf16 cannot be mixed");
 
   hasHalfResult = !isScaled && field(4, 2) == 0;
-  require(isScaled || field(4, 2) <= 1, "there is no such result type");
+  require(isScaled || (hasIntegers ? field(4, 2) == 2 : field(4, 2) <= 1),
+          "there is no such result type");
   require(!hasHalfResult || (a.format != ElementFormat::BF16 &&
                              a.format != ElementFormat::TF32),
           "bf16 and tf32 need an f32 result");
@@ -83,6 +91,10 @@ MmaDescriptor::MmaDescriptor(uint32_t bits, MmaForm form) {
   require(n > 0 && n <= 256 && n % ((8 * form.ctaGroup) << hasWideSteps) == 0,
           "N must be at most 256, and a multiple of 8 for each CTA, or of 16 "
           "for an MN-major 8-bit B");
+  require(!hasIntegers || n % (16 * form.ctaGroup) == 0 ||
+              (form.ctaGroup == 1 && n <= 32),
+          "with integers, N must be a multiple of 16 for each CTA, or at most "
+          "32 on one");
 }
 
 } // namespace quartile::sim

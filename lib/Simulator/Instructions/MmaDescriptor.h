@@ -7,7 +7,15 @@
 
 namespace quartile::sim {
 
-enum class MmaKind : uint8_t { F16, TF32, F8F6F4, MXF8F6F4, MXF4, MXF4NVF4 };
+enum class MmaKind : uint8_t {
+  F16,
+  TF32,
+  F8F6F4,
+  I8,
+  MXF8F6F4,
+  MXF4,
+  MXF4NVF4
+};
 
 /// What the opcode says of an MMA.
 struct MmaForm {
@@ -39,6 +47,7 @@ struct MmaDescriptor {
   /// For each row.
   unsigned scaleCount = 0;
   bool hasHalfResult;
+  bool saturates;
   bool hasUE8M0Scales;
 };
 

@@ -4,6 +4,8 @@
 
 #include "Numerics/Formats.h"
 
+#include <cmath>
+
 namespace quartile::sim {
 namespace {
 
@@ -108,24 +110,79 @@ void Scales::applyTo(MatrixOperand &operand, const RegisterFile &regs) const {
   }
 }
 
+/// With g = lane / 4 and t = lane % 4, register i of A holds row g + 8 (i % h)
+/// at k = t + 4 (i / h), where A has 8 h rows. Register i of B holds column g
+/// at k = t + 4 i. Each product is added as by `fma`.
+Action decodeDoubleMma(Decoder &decoder) {
+  for (unsigned operand = 0; operand < 3; ++operand)
+    decoder.expect("f64");
+  unsigned shape =
+      decoder.expectOneOf({"m8n8k4", "m16n8k4", "m16n8k8", "m16n8k16"});
+  unsigned halves = shape ? 2 : 1;
+  unsigned steps = shape ? 1U << (shape - 1) : 1;
+  if (shape)
+    decoder.require(Feature::Hopper);
+  decoder.accept("rn");
+
+  std::vector<Reg> d = decoder.results(f64Type, 2 * halves);
+  std::vector<Reg> a = decoder.sources(f64Type, halves * steps);
+  std::vector<Reg> b = decoder.sources(f64Type, steps);
+  std::vector<Reg> c = decoder.sources(f64Type, 2 * halves);
+  return [=](Warp &warp, LaneMask) {
+    std::array<Lanes<Value>, 4> sums;
+    for (unsigned i = 0; i < d.size(); ++i) {
+      for (unsigned lane = 0; lane < warpSize; ++lane) {
+        bool isPoison = false;
+        auto read = [&](Reg reg, unsigned from) {
+          Value value = warp.regs.get(reg, from);
+          isPoison |= value.poison != 0;
+          return std::bit_cast<double>(value.bits);
+        };
+        unsigned column = (2 * (lane % 4)) + (i % 2);
+        double sum = read(c[i], lane);
+        for (unsigned k = 0; k < 4 * steps; ++k)
+          sum = std::fma(
+              read(a[(k / 4 * halves) + (i / 2)], (lane / 4 * 4) + (k % 4)),
+              read(b[k / 4], (4 * column) + (k % 4)), sum);
+        sums[i][lane] = {std::bit_cast<uint64_t>(sum),
+                         isPoison ? allPoison : 0};
+      }
+    }
+    for (auto [reg, values] : llvm::zip(d, sums))
+      for (unsigned lane = 0; lane < warpSize; ++lane)
+        warp.regs.set(reg, lane, values[lane]);
+    // No kind is slower than tf32, so that keeps an estimate a lower bound.
+    if (warp.cta.meter)
+      warp.cta.meter->countMma(8 * halves, 8, 4 * steps,
+                               getDepth(ElementFormat::TF32));
+  };
+}
+
 Action decodeMma(Decoder &decoder) {
   decoder.expectAligned();
+  decoder.expect("row");
+  decoder.expect("col");
+  if (decoder.accept("f64"))
+    return decodeDoubleMma(decoder);
   Kind kind = takeKind(decoder);
   unsigned depth = 4 << decoder.expectOneOf({"m16n8k4", "m16n8k8", "m16n8k16",
                                              "m16n8k32", "m16n8k64"});
-  decoder.expect("row");
-  decoder.expect("col");
-  unsigned dCount = 2 << decoder.expectOneOf({"f16", "f32"});
+  bool hasIntegers = decoder.accept("s32");
+  bool saturates = hasIntegers && decoder.accept("satfinite");
+  unsigned dCount = hasIntegers ? 4 : 2 << decoder.expectOneOf({"f16", "f32"});
   ElementFormat aFormat = takeFormat(decoder, kind);
   ElementFormat bFormat = takeFormat(decoder, kind);
-  unsigned cCount = 2 << decoder.expectOneOf({"f16", "f32"});
+  if (hasIntegers)
+    decoder.expect("s32");
+  unsigned cCount = hasIntegers ? 4 : 2 << decoder.expectOneOf({"f16", "f32"});
   bool isScaled = kind != Kind::Plain && kind != Kind::F8F6F4;
   if (isScaled || std::max(aFormat, bFormat) > ElementFormat::E5M2)
     decoder.require(Feature::NarrowMmaSync);
   else if (kind == Kind::F8F6F4)
     decoder.require(Feature::BlackwellSpecific);
   unsigned fullDepth = getDepth(aFormat);
-  if (getDepth(bFormat) != fullDepth ||
+  if (getDepth(bFormat) != fullDepth || isInteger(aFormat) != hasIntegers ||
+      isInteger(bFormat) != hasIntegers ||
       (depth != fullDepth && (2 * depth != fullDepth || kind != Kind::Plain)) ||
       (isScaled && (dCount != 4 || cCount != 4)))
     decoder.failAsUnimplemented();
@@ -144,6 +201,7 @@ Action decodeMma(Decoder &decoder) {
   return [=](Warp &warp, LaneMask) {
     MatrixOperand a(aFormat);
     MatrixOperand b(bFormat);
+    a.saturates = saturates;
     a.gatherFragment(warp.regs, aRegs, 16);
     b.gatherFragment(warp.regs, bRegs, 8);
     a.decode(/*negate=*/false);

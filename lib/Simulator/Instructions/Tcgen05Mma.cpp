@@ -224,6 +224,7 @@ void Mma::update(TensorMemory::Cells cells, const MatrixOperand &a,
 
 void Mma::runOn(Cta &cta, MatrixOperand &b, const Accessor &accessor) const {
   MatrixOperand a(descriptor.a.format);
+  a.saturates = descriptor.saturates;
   gatherA(cta, a, accessor);
   collect(cta, a, accessor.site);
   if (cta.meter)
@@ -312,9 +313,14 @@ private:
 MmaInstruction::MmaInstruction(Decoder &decoder) {
   using enum syntax::Operand::Kind;
   form.ctaGroup = expectCtaGroup(decoder);
-  form.kind = static_cast<MmaKind>(
-      decoder.expectOneOf({"kind::f16", "kind::tf32", "kind::f8f6f4",
-                           "kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"}));
+  form.kind = static_cast<MmaKind>(decoder.expectOneOf(
+      {"kind::f16", "kind::tf32", "kind::f8f6f4", "kind::i8", "kind::mxf8f6f4",
+       "kind::mxf4", "kind::mxf4nvf4"}));
+  if (form.kind == MmaKind::I8) {
+    decoder.require(Feature::Tcgen05Chip);
+    if (decoder.symbols.program.target.architecture == 103)
+      fail("the target sm_103a lacks tcgen05.mma of kind::i8");
+  }
   if (form.kind == MmaKind::MXF4NVF4)
     decoder.requireVersion(87);
   if (form.kind >= MmaKind::MXF8F6F4)

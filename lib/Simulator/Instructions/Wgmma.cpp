@@ -80,28 +80,37 @@ struct Wgmma {
   std::vector<Reg> fragment;
   std::array<Reg, 2> descriptors;
   Predicate accumulates;
+  bool saturates = false;
   std::array<bool, 2> negates = {};
   std::array<bool, 2> isMNMajor = {};
 };
 
 Wgmma::Wgmma(Decoder &decoder) {
   auto [n, k] = decoder.acceptPrefixed("m64n").value_or("").split('k');
-  bool isF32 = decoder.expectOneOf({"f16", "f32"});
+  unsigned result = decoder.expectOneOf({"f16", "f32", "s32"});
+  bool hasIntegers = result == 2;
   formats = {takeElementFormat(decoder), takeElementFormat(decoder)};
   unsigned depth = 0;
   if (n.getAsInteger(10, columns) || k.getAsInteger(10, depth) ||
       columns == 0 || columns % 8 || columns > 256 ||
       depth != getDepth(formats[0]) || depth != getDepth(formats[1]) ||
-      (depth != 32 && formats[0] != formats[1]))
+      (depth != 32 && formats[0] != formats[1]) ||
+      isInteger(formats[0]) != hasIntegers ||
+      isInteger(formats[1]) != hasIntegers ||
+      (hasIntegers && columns > 32 && columns % 16))
     fail("wgmma has no such shape for these types");
 
-  accumulator = decoder.results(b32Type, columns / (isF32 ? 2 : 4));
+  accumulator = decoder.results(b32Type, columns / (result ? 2 : 4));
   if (decoder.peek().kind == syntax::Operand::Kind::Vector)
     fragment = decoder.sources(b32Type, 4);
   else
     descriptors[0] = decoder.source(b64Type);
   descriptors[1] = decoder.source(b64Type);
   accumulates = decoder.predicate();
+  if (hasIntegers) {
+    saturates = decoder.accept("satfinite");
+    return;
+  }
   for (bool &negate : negates) {
     auto scale = static_cast<int64_t>(decoder.immediate());
     if (scale != 1 && scale != -1)
@@ -139,6 +148,7 @@ void Wgmma::operator()(Warp &warp, LaneMask lanes) const {
   claim(warp, accumulator, /*isAccumulator=*/true, accessor.time);
 
   MatrixOperand a(formats[0]);
+  a.saturates = saturates;
   if (fragment.empty())
     a.gatherShared(warp.cta.shared,
                    MatrixDescriptor::decodeForWgmma(warp.regs.getUniform(

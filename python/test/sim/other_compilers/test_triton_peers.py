@@ -11,7 +11,7 @@ pytest.importorskip("triton")
 from sim_support import SCALED_FORMATS, aligned, scaled_matrix, small_integers
 
 from other_compilers import triton_kernels as kernels
-from other_compilers.triton_peer import Descriptor, describe_scaled, run
+from other_compilers.triton_peer import Descriptor, build, describe_scaled, launch, run
 
 BLACKWELL, HOPPER, GEFORCE = 100, 90, 120
 
@@ -171,6 +171,41 @@ def test_two_kinds_of_fp8(rng, capability, order):
     ptx = run(kernels.dense_pointers, capability, (1, 1), [a, b, c, 64, 64, 128], constants)
     assert re.search(r"k32(\.row\.col)?\.f32\.{}\.{}".format(*order), ptx)
     np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32).T)
+
+
+@pytest.mark.parametrize(
+    ("capability", "double_a", "form"),
+    [
+        (80, False, "m16n8k32.row.col.satfinite.s32.s8.s8.s32"),
+        (HOPPER, False, "m64n32k32.s32.s8.s8"),
+        (HOPPER, True, "m64n32k32.s32.s8.s8"),
+        pytest.param(BLACKWELL, False, "kind::i8", marks=pytest.mark.slow),
+    ],
+)
+def test_dot_of_bytes(rng, capability, double_a, form):
+    m, n, k = 144, 48, 208
+    a, b = (aligned(rng.integers(-128, 128, (rows, k), np.int8)) for rows in (m, n))
+    a >>= double_a
+    c = aligned(np.full((m, n), -1, np.int32))
+    arguments = [a, b, c, m, n, k]
+    constants = {"BM": 128, "BN": 32, "BK": 64, "DOUBLE_A": double_a}
+    # Triton 3.6 keeps integers on `mma.sync` there.
+    newer = capability == BLACKWELL
+    compiled = build(kernels.dense_pointers, capability, arguments, constants, newer=newer)
+    launch(compiled, (2, 2), arguments)
+    assert form in compiled.asm["ptx"]
+    np.testing.assert_array_equal(c, a.astype(np.int32) @ b.astype(np.int32).T * (1 + double_a))
+
+
+@pytest.mark.parametrize(("capability", "shape"), [(80, "m8n8k4"), (HOPPER, "m16n8k16")])
+def test_dot_of_doubles(rng, capability, shape):
+    m, n, k = 48, 48, 80
+    a, b = (aligned(rng.integers(-(2**22), 2**22, (rows, k)).astype(float)) for rows in (m, n))
+    c = aligned(np.full((m, n), np.nan))
+    constants = {"BM": 32, "BN": 32, "BK": 32, "DOUBLE_A": False}
+    ptx = run(kernels.dense_pointers, capability, (2, 2), [a, b, c, m, n, k], constants)
+    assert f"{shape}.row.col.f64.f64.f64.f64" in ptx
+    np.testing.assert_array_equal(c, a @ b.T)
 
 
 def test_fp8_times_padded_fp4(rng):

@@ -103,14 +103,14 @@ def dense_pointers(
     """c = a @ b.T with masks. DOUBLE_A brings the left operand through registers."""
     rows = tl.program_id(0) * BM + tl.arange(0, BM)[:, None]
     columns = tl.program_id(1) * BN + tl.arange(0, BN)[:, None]
-    acc = tl.zeros((BM, BN), tl.float32)
+    acc = tl.zeros((BM, BN), c.dtype.element_ty)
     for k in range(0, K, BK):
         ks = k + tl.arange(0, BK)[None, :]
         x = tl.load(a + rows * K + ks, mask=(rows < M) & (ks < K), other=0.0)
         y = tl.load(b + columns * K + ks, mask=(columns < N) & (ks < K), other=0.0)
         if DOUBLE_A:
             x = (x.to(tl.float32) * 2).to(x.dtype)
-        acc = tl.dot(x, y.T, acc)
+        acc = tl.dot(x, y.T, acc, out_dtype=acc.dtype)
     tl.store(c + rows * N + columns.T, acc, mask=(rows < M) & (columns.T < N))
 
 

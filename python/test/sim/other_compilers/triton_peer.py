@@ -13,11 +13,13 @@ import quartile as qt
 from other_compilers import sm120_packages, triton_kernels
 
 _TRITON_TYPES = {
+    "int8": "i8",
     "uint8": "u8",
     "int32": "i32",
     "float16": "fp16",
     "bfloat16": "bf16",
     "float32": "fp32",
+    "float64": "fp64",
     "float8_e4m3fn": "fp8e4nv",
     "float8_e5m2": "fp8e5",
 }

@@ -48,8 +48,11 @@ quartile_library(QuartileSimulator
   Machine/Addressing.cpp
   Machine/Cluster.cpp
   Machine/Cta.cpp
+  Machine/GlobalFlags.cpp
+  Machine/GlobalHistory.cpp
   Machine/GlobalMemory.cpp
   Machine/Grid.cpp
+  Machine/GridClock.cpp
   Machine/MBarrier.cpp
   Machine/Meter.cpp
   Machine/Profiler.cpp

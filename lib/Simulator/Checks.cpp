@@ -40,6 +40,7 @@ static constexpr CheckInfo allChecks[] = {
     {Check::TensorMemoryAlignment, "tensor-memory-alignment", Default},
     {Check::ScaleCopies, "scale-copies", Default},
     {Check::Collector, "collector", Default},
+    {Check::GlobalRace, "global-race", Default},
     {Check::TensorMemoryLane, "tensor-memory-lane", Strict},
     {Check::TensorMemoryBase, "tensor-memory-base", Strict},
     {Check::TensorMemoryColumn, "tensor-memory-column", Strict},
@@ -54,6 +55,7 @@ static constexpr CheckInfo allChecks[] = {
     {Check::WgmmaOperands, "wgmma-operands", Strict},
     {Check::QuietExit, "quiet-exit", Strict},
     {Check::DependentLaunch, "dependent-launch", Strict},
+    {Check::RepeatedStore, "repeated-store", Strict},
 };
 
 static_assert(std::size(allChecks) <= 64, "`Checks` has a bit for each");

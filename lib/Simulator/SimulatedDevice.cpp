@@ -2,6 +2,7 @@
 
 #include "quartile/Simulator/SimulatedDevice.h"
 
+#include "Machine/Grid.h"
 #include "quartile/Simulator/TensorMap.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -19,11 +20,26 @@ DeviceError toDeviceError(llvm::Error error) {
   return llvm::toString(std::move(error));
 }
 
+/// Where a persistent kernel's program lies. `MakePersistent` numbers them
+/// along bands on axis 0.
+Dim3 locateInBands(uint64_t number, Dim3 programs) {
+  constexpr unsigned bandWidth = 8;
+  uint64_t planeSize = uint64_t(programs[0]) * programs[1];
+  uint64_t bandSize = uint64_t(bandWidth) * programs[1];
+  uint64_t inPlane = number % planeSize;
+  unsigned first = inPlane / bandSize * bandWidth;
+  Dim3 id =
+      unflatten(inPlane % bandSize,
+                {std::min(bandWidth, programs[0] - first), programs[1], 1});
+  return {first + id[0], id[1], static_cast<unsigned>(number / planeSize)};
+}
+
 class SimulatedKernel : public DeviceKernel {
 public:
   SimulatedKernel(Kernel kernel, const Manifest &manifest,
                   const Configure &configure)
-      : kernel(std::move(kernel)), configure(configure) {
+      : kernel(std::move(kernel)), isPersistent(manifest.isPersistent),
+        configure(configure) {
     common.block = {manifest.threads, 1, 1};
     common.cluster = manifest.cluster;
     common.sharedBytes = manifest.sharedBytes;
@@ -43,11 +59,44 @@ public:
       options.buffers.push_back(
           {range.begin, range.end - range.begin, !range.readOnly});
     configure(options);
+    if (options.needsHistory())
+      if (llvm::Error error = tellProgramsApart(options))
+        return toDeviceError(std::move(error));
     return toDeviceError(kernel.launch(options));
   }
 
 private:
+  /// Races show only between clusters. If those are to run several programs
+  /// each, this first checks a launch that has a cluster for every program.
+  llvm::Error tellProgramsApart(LaunchOptions &options) const {
+    Dim3 programs = options.grid;
+    for (auto [count, size] : llvm::zip_equal(programs, *options.cluster))
+      count /= size;
+    if (!isPersistent) {
+      options.locateProgram = [=](uint64_t number) {
+        return unflatten(number, programs);
+      };
+      return llvm::Error::success();
+    }
+    uint64_t clusters = getVolume(programs);
+    for (auto [count, extent] :
+         llvm::zip_equal(programs, options.parameters.take_back(3)))
+      count = *static_cast<const unsigned *>(extent);
+    auto locate = [=](uint64_t number) {
+      return locateInBands(number, programs);
+    };
+    if (clusters == getVolume(programs))
+      options.locateProgram = locate;
+    if (options.locateProgram || !options.sample.empty())
+      return llvm::Error::success();
+    LaunchOptions apart = options;
+    apart.grid[0] = getVolume(programs) * (*options.cluster)[0];
+    apart.locateProgram = locate;
+    return kernel.rehearse(apart);
+  }
+
   Kernel kernel;
+  bool isPersistent;
   LaunchOptions common;
   unsigned residentClusters = 1;
   const Configure &configure;

@@ -94,20 +94,27 @@ void verifyGeometry(const Program &program, const LaunchOptions &options) {
 class Launch {
 public:
   Launch(const std::shared_ptr<const Program> &program,
-         const LaunchOptions &options)
-      : grid(*program, options, getClusterShape(*program, options)) {
+         const LaunchOptions &options, bool takesTurns = false)
+      : program(program),
+        grid(*program, options, getClusterShape(*program, options)) {
+    grid.takesTurns = takesTurns;
     if (options.console.report)
       profiler.emplace(grid, program);
   }
 
   llvm::Error run();
+  /// Runs the grid in silence, and undoes its writes.
+  static llvm::Error rehearse(const std::shared_ptr<const Program> &program,
+                              LaunchOptions options, bool takesTurns);
 
 private:
+  llvm::Error runInAnotherOrder();
   void work();
   bool runCluster(std::optional<Cluster> &cluster, uint64_t index);
   void recordFailure(uint64_t index, std::string message);
   void flushOutput();
 
+  std::shared_ptr<const Program> program;
   Grid grid;
   std::optional<Profiler> profiler;
   unsigned threadCount = 1;
@@ -138,7 +145,10 @@ bool Launch::runCluster(std::optional<Cluster> &cluster, uint64_t index) {
     if (profiler)
       profiler->add(*cluster);
     ++grid.finishedClusters;
-  } catch (const Fault &fault) {
+  } catch (Fault &fault) {
+    if (grid.takesTurns)
+      fault.message +=
+          "\n  this shows when the CTAs take turns, the last first";
     recordFailure(index, describe(fault));
   } catch (const std::bad_alloc &) {
     recordFailure(index, "the simulator has run out of memory");
@@ -150,13 +160,17 @@ void Launch::work() {
   uint64_t maxResident = llvm::divideCeil(
       maxResidentCtas, getVolume(grid.clusterShape) * threadCount);
 
-  // There is more than one only while they all spin.
+  // There is more than one only while they all spin, or take turns.
   std::list<std::pair<uint64_t, std::optional<Cluster>>> resident;
   while (true) {
-    std::optional<uint64_t> index;
-    if (resident.size() < maxResident)
-      index = grid.claimCluster();
-    if (index)
+    auto claim = [&] {
+      return resident.size() < maxResident ? grid.claimCluster() : std::nullopt;
+    };
+    std::optional<uint64_t> index = claim();
+    if (index && grid.takesTurns)
+      for (; index; index = claim())
+        resident.emplace_front().first = *index;
+    else if (index)
       resident.emplace_back().first = *index;
     else if (resident.empty())
       break;
@@ -179,11 +193,32 @@ void Launch::flushOutput() {
     grid.options.console.print(text);
 }
 
+llvm::Error Launch::rehearse(const std::shared_ptr<const Program> &program,
+                             LaunchOptions options, bool takesTurns) {
+  options.console = {.keepGoing = std::move(options.console.keepGoing)};
+  Launch launch(program, options, takesTurns);
+  llvm::Error error = launch.run();
+  launch.grid.writes.toggle();
+  return error;
+}
+
+/// An atomic that nobody waits for orders accesses only by luck, and one that
+/// hands out work gives it all to the first cluster. So this runs the launch
+/// again, from the same memory, in an order that is as unlike the first as a
+/// GPU's could be. The results of the first run stand.
+llvm::Error Launch::runInAnotherOrder() {
+  grid.history.reset();
+  grid.writes.toggle();
+  llvm::Error error = rehearse(program, grid.options, /*takesTurns=*/true);
+  grid.writes.toggle();
+  return error;
+}
+
 llvm::Error Launch::run() {
   const LaunchOptions &options = grid.options;
   threadCount = std::min<uint64_t>(
       llvm::hardware_concurrency(options.threads).compute_thread_count(),
-      grid.countClustersToRun());
+      grid.history ? 1 : grid.countClustersToRun());
   std::vector<std::jthread> threads;
   threads.reserve(threadCount);
   for (unsigned i = 0; i < threadCount; ++i)
@@ -211,6 +246,10 @@ llvm::Error Launch::run() {
   flushOutput();
   if (failure)
     return makeError(grid.program, failure->second);
+  if (grid.history && grid.history->hasAtomics() && !grid.takesTurns &&
+      grid.countClustersToRun() > 1)
+    if (llvm::Error error = runInAnotherOrder())
+      return error;
   if (profiler)
     options.console.report(profiler->finish());
   return llvm::Error::success();
@@ -265,6 +304,13 @@ llvm::Error Kernel::launch(const LaunchOptions &options) const {
   if (llvm::Error error = checkGeometry(options))
     return error;
   return Launch(program, options).run();
+}
+
+llvm::Error Kernel::rehearse(const LaunchOptions &options) const {
+  assert(options.needsHistory() && "nothing else notes the writes");
+  if (llvm::Error error = checkGeometry(options))
+    return error;
+  return Launch::rehearse(program, options, /*takesTurns=*/false);
 }
 
 } // namespace quartile::sim

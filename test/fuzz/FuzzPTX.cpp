@@ -52,11 +52,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     for (const CheckInfo &info : getAllChecks())
       checks.waive(info.check);
 
-  llvm::consumeError(kernel->launch({.block = {128, 1, 1},
+  bool findsGlobalRaces = size % 5 == 0;
+  llvm::consumeError(kernel->launch({.grid = {findsGlobalRaces ? 2U : 1U, 1, 1},
+                                     .block = {128, 1, 1},
                                      .sharedBytes = 40000,
                                      .parameters = parameters,
                                      .buffers = {memory},
                                      .checks = checks,
+                                     .findsGlobalRaces = findsGlobalRaces,
                                      .maxSteps = 1000}));
   return 0;
 }

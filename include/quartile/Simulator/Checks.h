@@ -48,6 +48,7 @@ enum class Check : uint8_t {
   TensorMemoryAlignment,
   ScaleCopies,
   Collector,
+  GlobalRace,
 
   TensorMemoryLane,
   TensorMemoryBase,
@@ -63,6 +64,7 @@ enum class Check : uint8_t {
   WgmmaOperands,
   QuietExit,
   DependentLaunch,
+  RepeatedStore,
 };
 
 struct CheckInfo {

@@ -35,6 +35,11 @@ struct Buffer {
   uint64_t address = 0;
   uint64_t size = 0;
   bool writable = true;
+  /// For reports: what the user calls it, if anything, and the address and size
+  /// of its element 0.
+  std::string name = {};
+  uint64_t origin = 0;
+  unsigned elementBytes = 1;
 };
 
 struct Parameter {
@@ -78,6 +83,13 @@ struct LaunchOptions {
   std::vector<uint64_t> sample;
   uint64_t seed = 0;
   Checks checks = Checks();
+  /// Whether to look for races between CTAs on global memory. Such a launch
+  /// uses one host thread.
+  bool findsGlobalRaces = false;
+  /// The most memory that this may take.
+  uint64_t maxRaceBytes = uint64_t(2) << 30;
+  /// If each cluster runs one program, gives its id from the cluster's number.
+  std::function<Dim3(uint64_t)> locateProgram = {};
   /// Whether the launch may start early even if the kernel never waits.
   bool isDependent = false;
   /// The most instructions that one warp may execute.
@@ -85,6 +97,12 @@ struct LaunchOptions {
   /// Host threads; 0 means one for each available core.
   unsigned threads = 0;
   Console console;
+
+  /// Whether the launch must remember its accesses to global memory.
+  bool needsHistory() const {
+    return findsGlobalRaces &&
+           (checks.has(Check::GlobalRace) || checks.has(Check::RepeatedStore));
+  }
 };
 
 /// The SMs of one well-known GPU with this target, and a CTA's shared memory.
@@ -110,6 +128,9 @@ public:
 
   /// Runs the grid to its end, or to the first thing that it does wrong.
   llvm::Error launch(const LaunchOptions &options) const;
+  /// Only checks a launch that `needsHistory`: it prints nothing, reports no
+  /// profile and leaves memory as it was.
+  llvm::Error rehearse(const LaunchOptions &options) const;
 
 private:
   explicit Kernel(std::shared_ptr<const Program> program)

@@ -36,6 +36,7 @@ static Action decodeCopy(Decoder &decoder) {
     std::vector<std::pair<uint32_t, Chunk>> chunks;
     chunks.reserve(warpSize);
     LaneMask readers = 0;
+    Accessor accessor = warp.issue(Engine::AsyncCopy);
     for (unsigned lane : EachLane(lanes)) {
       uint64_t bytes = warp.regs.getDefined(readSize, lane, "a copy's size");
       if (readSize.bits == 1)
@@ -53,13 +54,14 @@ static Action decodeCopy(Decoder &decoder) {
       std::memcpy(data.data(),
                   warp.cluster.grid.memory.access(address, bytes, false),
                   bytes);
+      if (GlobalHistory *history = warp.cluster.grid.history.get())
+        history->record(warp.cluster, accessor, {Mode::Read}, address, bytes);
     }
     if (readers)
       warp.checkEarlierGridsEnded();
     countAccess(warp, readers, from, size, /*isWrite=*/false);
     countAccess(warp, lanes, to, size, /*isWrite=*/true);
 
-    Accessor accessor = warp.issue(Engine::AsyncCopy);
     warp.cluster.defer({accessor.site, accessor.agent, accessor.time,
                         [&warp, size, chunks = std::move(chunks),
                          issuer = Snapshot(accessor)] {
@@ -160,7 +162,8 @@ Action decodeAsyncStore(Decoder &decoder) {
 
 /// A cluster may take all the others, since few run at once here. For the clock
 /// it takes only its share, as it would on a GPU, and in a sample takes that
-/// from outside the sample.
+/// from outside the sample. Races show only between clusters, so a launch that
+/// looks for them takes none, unless the clock needs it.
 static std::optional<uint64_t> takeOverCluster(Warp &warp) {
   Grid &grid = warp.cluster.grid;
   auto claimNext = [&] {
@@ -169,7 +172,7 @@ static std::optional<uint64_t> takeOverCluster(Warp &warp) {
     return index;
   };
   if (!warp.recorder)
-    return claimNext();
+    return grid.history ? std::nullopt : claimNext();
   uint64_t places = grid.program.target.capacities.countClusterPlaces(
       getVolume(grid.clusterShape));
   uint64_t done = warp.recorder->takenOver + 1;

@@ -6,20 +6,47 @@
 namespace quartile::sim {
 
 Ordering::Ordering(Decoder &decoder, bool isAtomic) {
-  releases = decoder.acceptOneOf({"release", "acq_rel"}).has_value();
-  bool isStrong = decoder.acceptOneOf({"relaxed", "acquire", "volatile"}) ||
+  bool doesBoth = decoder.accept("acq_rel");
+  releases = doesBoth || decoder.accept("release");
+  acquires = doesBoth || decoder.accept("acquire");
+  bool isStrong = acquires || decoder.acceptOneOf({"relaxed", "volatile"}) ||
                   releases || isAtomic;
   weak = !isStrong;
   if (weak)
     decoder.accept("weak");
   else
-    acceptScope(decoder);
+    scope = acceptScope(decoder);
 }
 
 std::unique_lock<std::mutex> Ordering::lock(Warp &warp, Space space) const {
   if (weak || getWindow(space))
     return {};
   return std::unique_lock(warp.cluster.grid.atomicMutex);
+}
+
+void Ordering::synchronizeGrid(Warp &warp, const Location &location,
+                               Effect effect, Type type) const {
+  Grid &grid = warp.cluster.grid;
+  GlobalHistory &history = *grid.history;
+  auto kind = AccessKind::getAtomic(effect == Effect::Load ? Mode::AtomicRead
+                                                           : Mode::AtomicWrite,
+                                    scope, type);
+  uint64_t first = location.getAddress();
+  uint64_t end = first + location.getSize();
+  grid.memory.access(first, location.getSize(), isWrite(kind.mode));
+
+  if (effect == Effect::Load || effect == Effect::Update)
+    for (uint64_t flag = first; flag < end; flag += kind.elementBytes)
+      history.flags.read(warp, flag, scope, acquires);
+  history.record(warp.cluster, warp.getAccessor(), kind, first,
+                 location.getSize());
+  if (effect != Effect::Load)
+    for (uint64_t flag = first; flag < end; flag += kind.elementBytes)
+      history.flags.write(warp, flag, scope, releases, effect != Effect::Store);
+  if (grid.takesTurns) {
+    warp.yield();
+    warp.cluster.giveWay();
+  }
 }
 
 void Ordering::afterRead(Warp &warp, const Location &location) const {
@@ -139,6 +166,10 @@ static Action decodeAtomic(Decoder &decoder) {
       countAccess(warp, lanes, address, count * size, isWrite);
     for (unsigned lane : EachLane(lanes)) {
       Location location(warp, lane, address, count * size);
+      ordering.beforeAccess(warp, location,
+                            returnsOld ? Ordering::Effect::Update
+                                       : Ordering::Effect::Reduce,
+                            type);
       Bytes bytes = location.access(Mode::AtomicWrite);
       for (unsigned i = 0; i < count; ++i) {
         Value old = update(reduction, bytes.skip(i * size),
@@ -182,19 +213,23 @@ static Action decodeProxyFence(Decoder &decoder) {
 }
 
 static Action decodeFence(Decoder &decoder) {
-  if (decoder.accept("mbarrier_init") ||
-      decoder.acceptPrefixed("sync_restrict::"))
-    decoder.require(Feature::Hopper);
+  bool isRestricted = decoder.accept("mbarrier_init") ||
+                      decoder.acceptPrefixed("sync_restrict::");
   bool acquires = !decoder.accept("release");
-  if (acquires)
-    decoder.acceptOneOf({"sc", "acq_rel", "acquire"});
-  if (decoder.expectOneOf({"cluster", "cta", "gpu", "gl", "sys"}) == 0)
+  bool releases =
+      !acquires || decoder.acceptOneOf({"acquire", "sc", "acq_rel"}) != 0U;
+  Scope scope =
+      std::min(Scope::Gpu, static_cast<Scope>(decoder.expectOneOf(
+                               {"cta", "cluster", "gpu", "gl", "sys"})));
+  if (isRestricted || scope == Scope::Cluster)
     decoder.require(Feature::Hopper);
   return [=](Warp &warp, LaneMask) {
     warp.record(Event::Kind::Fence);
     std::atomic_thread_fence(std::memory_order_seq_cst);
     if (acquires)
       warp.clock.join(warp.relaxedClock);
+    if (warp.cluster.grid.history && !isRestricted)
+      warp.cluster.grid.history->flags.fence(warp, scope, acquires, releases);
     warp.fenceClock = warp.release();
   };
 }

@@ -247,11 +247,15 @@ Action decodeStore(Decoder &decoder, GlobalOperand to,
       std::optional<Reduction> typed = reduction;
       if (typed && to.isTensor())
         typed->type = getElementType(to.getMap(warp, lane));
+      // The two queues number their operations alike.
+      AgentId writer = warp.cluster.grid.history
+                           ? warp.issue(Engine::BulkWrite, lane).agent
+                           : 0;
       Accessor accessor = warp.issue(Engine::BulkStore, lane);
       warp.cluster.defer({accessor.site, accessor.agent, accessor.time,
                           [=, &warp, issuer = Snapshot(accessor)] {
                             transfer.store(warp.cluster.grid, source,
-                                           issuer.get(), typed);
+                                           issuer.get(), writer, typed);
                           }});
     }
     warp.advanceEpoch();
@@ -302,19 +306,23 @@ Action decodeCommit(Decoder &decoder) {
   decoder.require(Feature::Hopper);
   return [](Warp &warp, LaneMask lanes) {
     for (unsigned lane : EachLane(lanes))
-      if (OperationQueue *queue = warp.findQueue(Engine::BulkStore, lane))
-        queue->commit();
+      for (Engine engine : {Engine::BulkStore, Engine::BulkWrite})
+        if (OperationQueue *queue = warp.findQueue(engine, lane))
+          queue->commit();
   };
 }
 
 Action decodeWait(Decoder &decoder) {
   decoder.require(Feature::Hopper);
-  decoder.accept("read");
-  return [keep = decoder.immediate()](Warp &warp, LaneMask lanes) {
+  llvm::SmallVector<Engine, 2> engines = {Engine::BulkStore};
+  if (!decoder.accept("read"))
+    engines.push_back(Engine::BulkWrite);
+  return [engines, keep = decoder.immediate()](Warp &warp, LaneMask lanes) {
     warp.record(Event::Kind::Retire, keep);
     for (unsigned lane : EachLane(lanes))
-      if (OperationQueue *queue = warp.findQueue(Engine::BulkStore, lane))
-        warp.complete(*queue, queue->retire(keep));
+      for (Engine engine : engines)
+        if (OperationQueue *queue = warp.findQueue(engine, lane))
+          warp.complete(*queue, queue->retire(keep));
   };
 }
 

@@ -55,9 +55,13 @@ bool acceptCacheHints(Decoder &decoder) {
   return hasPolicy;
 }
 
-void acceptScope(Decoder &decoder) {
-  if (decoder.acceptOneOf({"cluster", "cta", "gpu", "sys"}) == 0U)
+Scope acceptScope(Decoder &decoder) {
+  if (decoder.accept("cluster")) {
     decoder.require(Feature::Hopper);
+    return Scope::Cluster;
+  }
+  return decoder.acceptOneOf({"cta", "gpu", "sys"}) == 0U ? Scope::Cta
+                                                          : Scope::Gpu;
 }
 
 unsigned expectCtaGroup(Decoder &decoder) {

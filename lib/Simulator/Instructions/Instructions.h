@@ -53,8 +53,9 @@ inline void doNothing(Warp &, LaneMask) {}
 /// policy follows the other operands.
 bool acceptCacheHints(Decoder &decoder);
 
-/// Takes a scope such as `.gpu`. Every scope is modelled as the widest.
-void acceptScope(Decoder &decoder);
+/// Takes a scope, or else gives `.gpu`. Only races on global memory tell scopes
+/// apart.
+Scope acceptScope(Decoder &decoder);
 
 /// Takes `.cta_group::N`, and returns N.
 unsigned expectCtaGroup(Decoder &decoder);

@@ -107,6 +107,7 @@ static Action decodeLoad(Decoder &decoder) {
     countAccess(warp, lanes, address, size, /*isWrite=*/false);
     for (unsigned lane : EachLane(lanes)) {
       Location location(warp, lane, address, size);
+      ordering.beforeAccess(warp, location, Ordering::Effect::Load, type);
       Bytes bytes = location.access(Mode::AtomicRead);
       payload.fromMemory(warp.regs, lane, bytes);
       ordering.afterRead(warp, location);
@@ -138,6 +139,8 @@ static Action decodeStore(Decoder &decoder) {
     for (unsigned lane : EachLane(lanes)) {
       bool hasPoison = payload.toMemory(warp.regs, lane, data, poison);
       Location location(warp, lane, address, size);
+      if (!ordering.isWeak())
+        ordering.beforeAccess(warp, location, Ordering::Effect::Store, type);
       location.write(data.data(), hasPoison ? poison.data() : nullptr,
                      ordering.isWeak() ? Mode::Write : Mode::AtomicWrite);
       if (!ordering.isWeak())

@@ -31,6 +31,9 @@ private:
 /// The memory semantics of a load, store or atomic operation.
 class Ordering {
 public:
+  /// An `Update` returns the old value, and a `Reduce` does not.
+  enum class Effect : uint8_t { Load, Store, Update, Reduce };
+
   /// Takes the modifiers. Without any, the access is weak unless `isAtomic`.
   Ordering(Decoder &decoder, bool isAtomic);
 
@@ -38,12 +41,24 @@ public:
 
   /// Excludes the other host threads from a strong access to global memory.
   std::unique_lock<std::mutex> lock(Warp &warp, Space space) const;
+  /// Comes before a strong access to elements of `type`. If races on global
+  /// memory are looked for, it acquires, records the access and releases.
+  void beforeAccess(Warp &warp, const Location &location, Effect effect,
+                    Type type) const {
+    if (warp.cluster.grid.history && location.isGlobal())
+      synchronizeGrid(warp, location, effect, type);
+  }
   /// Flags in shared memory order the accesses around them.
   void afterRead(Warp &warp, const Location &location) const;
   void afterWrite(Warp &warp, const Location &location) const;
 
 private:
+  void synchronizeGrid(Warp &warp, const Location &location, Effect effect,
+                       Type type) const;
+
+  Scope scope = Scope::Gpu;
   bool weak = false;
+  bool acquires = false;
   bool releases = false;
 };
 

@@ -120,6 +120,10 @@ void Transfer::load(const GlobalMemory &memory, SharedLocation to,
         row.begin < row.end
             ? memory.access(row.address + row.begin, row.end - row.begin, false)
             : nullptr;
+    if (Cluster &cluster = to.cta->cluster; inside && cluster.grid.history)
+      cluster.grid.history->record(cluster, accessor, {Mode::Read},
+                                   row.address + row.begin,
+                                   row.end - row.begin);
     for (uint32_t chunk = 0; chunk < rowBytes / chunkPayload; ++chunk) {
       Bytes bytes =
           to.cta->shared.access(getSharedOffset(to.offset, index, chunk),
@@ -155,6 +159,7 @@ static void reduceInto(uint8_t *to, const uint8_t *from,
 }
 
 void Transfer::store(Grid &grid, SharedLocation from, const Accessor &accessor,
+                     AgentId writer,
                      const std::optional<Reduction> &reduction) const {
   if (chunkPayload != chunkBytes)
     fail(Check::TensorMap,
@@ -165,6 +170,13 @@ void Transfer::store(Grid &grid, SharedLocation from, const Accessor &accessor,
   std::unique_lock lock(grid.atomicMutex, std::defer_lock);
   if (reduction)
     lock.lock();
+  Accessor writing = accessor;
+  writing.engine = Engine::BulkWrite;
+  writing.agent = writer;
+  AccessKind kind{Mode::Write};
+  if (reduction)
+    kind =
+        AccessKind::getAtomic(Mode::AtomicWrite, Scope::Gpu, reduction->type);
 
   for (uint32_t index = 0; index < rowCount; ++index) {
     Row row = getRow(index);
@@ -181,6 +193,10 @@ void Transfer::store(Grid &grid, SharedLocation from, const Accessor &accessor,
       if (bytes.hasPoison(chunkBytes))
         reportPoison(grid.options.checks,
                      format("global memory at {0:x}", row.address + start));
+      if (grid.history)
+        grid.history->record(from.cta->cluster, writing, kind,
+                             row.address + start, chunkBytes,
+                             reduction ? nullptr : bytes.data);
       if (reduction)
         reduceInto(target + start, bytes.data, *reduction);
       else

@@ -37,8 +37,9 @@ public:
 
   void load(const GlobalMemory &memory, SharedLocation to,
             const Accessor &accessor) const;
+  /// `writer` is the agent that the grid's history knows the writes by.
   void store(Grid &grid, SharedLocation from, const Accessor &accessor,
-             const std::optional<Reduction> &reduction) const;
+             AgentId writer, const std::optional<Reduction> &reduction) const;
 
 private:
   /// The bytes `[begin, end)` of a row lie inside the tensor.

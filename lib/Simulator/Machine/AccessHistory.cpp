@@ -189,6 +189,9 @@ const char *describeCompletion(Engine engine) {
   case Engine::BulkStore:
     return "cp.async.bulk.commit_group and wait_group by the issuing thread, "
            "and a barrier if the warps differ";
+  case Engine::BulkWrite:
+    return "cp.async.bulk.commit_group and wait_group without .read by the "
+           "issuing thread";
   case Engine::Wgmma:
     return "wgmma.commit_group and wait_group, and a barrier if the warps "
            "differ";

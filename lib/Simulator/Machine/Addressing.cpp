@@ -113,7 +113,12 @@ Bytes Location::access(Mode mode) const {
     return cta->shared.access(address, size, mode, warp.getAccessor(lane));
   if (isLocal)
     return {&warp.local[address], &warp.localPoison[address]};
-  return {warp.cluster.grid.memory.access(address, size, isWrite(mode))};
+  Grid &grid = warp.cluster.grid;
+  uint8_t *bytes = grid.memory.access(address, size, isWrite(mode));
+  if (grid.history && mode == Mode::Read && !grid.isParameter(address))
+    grid.history->record(warp.cluster, warp.getAccessor(), {mode}, address,
+                         size);
+  return {bytes};
 }
 
 void Location::write(const uint8_t *data, const uint8_t *poison,
@@ -125,6 +130,10 @@ void Location::write(const uint8_t *data, const uint8_t *poison,
   if (poison && !bytes.poison)
     reportPoison(warp.cluster.checks,
                  format("global memory at {0:x}", address));
+  if (GlobalHistory *history = warp.cluster.grid.history.get();
+      history && mode == Mode::Write && isGlobal())
+    history->record(warp.cluster, warp.getAccessor(), {mode}, address, size,
+                    data);
   std::memcpy(bytes.data, data, size);
   if (!bytes.poison)
     return;

@@ -71,13 +71,16 @@ public:
       : Location(warp, lane, address.space, address.evaluate(warp, lane),
                  size) {}
 
-  /// Checks and records the access.
+  /// Checks and records the access. An atomic one to global memory is left to
+  /// `Ordering` to record.
   Bytes access(Mode mode) const;
   /// `poison` is null if there is none.
   void write(const uint8_t *data, const uint8_t *poison,
              Mode mode = Mode::Write) const;
 
   uint64_t getAddress() const { return address; }
+  unsigned getSize() const { return size; }
+  bool isGlobal() const { return !cta && !isLocal; }
   /// The owner, if this is shared memory.
   Cta *getCta() const { return cta; }
 

@@ -13,7 +13,9 @@ static constexpr unsigned maxFruitlessTimeouts = 64;
 static constexpr unsigned maxSpins = 256;
 
 Cluster::Cluster(Grid &grid, uint64_t index)
-    : grid(grid), index(index), checks(grid.options.checks),
+    : grid(grid), index(index),
+      serial(grid.history ? grid.history->startCluster(index) : 0),
+      checks(grid.options.checks),
       random((grid.options.seed * 0x9E3779B97F4A7C15) + index) {
   if (checks.has(Check::DependentLaunch) &&
       (grid.program.waitsForEarlierGrids || grid.options.isDependent))
@@ -42,12 +44,7 @@ Cta &Cluster::getRemoteCta(uint64_t rank) {
   return ctas[rank];
 }
 
-std::string Cluster::describe(Site site) const {
-  Dim3 id = ctas[site.warp / grid.getWarpsPerCta()].id;
-  return format("warp {0} of CTA ({1}, {2}, {3}) at {4}",
-                site.warp % grid.getWarpsPerCta(), id[0], id[1], id[2],
-                grid.program.instructions[site.pc].describe());
-}
+void Cluster::giveWay() { spins = maxSpins + 1; }
 
 void Cluster::locate(Fault &fault, Site site) const {
   if (!std::exchange(fault.isLocated, true))
@@ -149,6 +146,8 @@ Cluster::Outcome Cluster::schedule() {
     finishRandomOperation();
   for (const Cta &cta : ctas)
     cta.checkAtEnd();
+  if (grid.history)
+    grid.history->finishCluster(serial);
   return Outcome::Finished;
 }
 

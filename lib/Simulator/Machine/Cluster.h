@@ -60,12 +60,15 @@ public:
   /// Notes something that may end a wait.
   void noteProgress() { fruitlessTimeouts = 0; }
   void noteSpin() { ++spins; }
+  /// Lets the other clusters run after this slice, as if this one were
+  /// spinning.
+  void giveWay();
   /// Grows whenever the waits that can time out do.
   uint64_t getTimeouts() const { return timeouts; }
   uint64_t getRandom(uint64_t bound) { return random() % bound; }
 
   /// The warp, the instruction and its lines.
-  std::string describe(Site site) const;
+  std::string describe(Site site) const { return grid.describe(index, site); }
   void locate(Fault &fault, Site site) const;
   template <typename Function>
   auto locateFaults(Site site, const Function &function) const {
@@ -79,6 +82,8 @@ public:
 
   Grid &grid;
   const uint64_t index;
+  /// Its number in the grid's history, if there is one.
+  const uint32_t serial;
   const Checks checks;
   /// If the launch's arrays may be touched only after `griddepcontrol.wait`:
   /// the agent that is at 1 in a clock that has passed one.

@@ -5,6 +5,7 @@
 #include "Support/Fault.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/MathExtras.h"
 
 namespace quartile::sim {
 
@@ -12,8 +13,26 @@ GlobalMemory::GlobalMemory(std::vector<Buffer> given)
     : buffers(std::move(given)) {
   llvm::erase_if(buffers, [](const Buffer &b) { return b.size == 0; });
   // Most accesses go to the largest buffers.
-  llvm::sort(buffers,
-             [](const Buffer &a, const Buffer &b) { return a.size > b.size; });
+  llvm::stable_sort(buffers, [](const Buffer &a, const Buffer &b) {
+    return a.size > b.size;
+  });
+}
+
+std::string GlobalMemory::describe(uint64_t address) const {
+  // Slices of one array may each span all of it. The address most likely comes
+  // from the last that starts before it.
+  const Buffer *owner = nullptr;
+  for (const Buffer &buffer : buffers)
+    if (!buffer.name.empty() && address - buffer.address < buffer.size &&
+        (!owner || address - buffer.origin < address - owner->origin))
+      owner = &buffer;
+  if (!owner)
+    return format("global address {0:x}", address);
+  return format(
+      "element {0} of {1}",
+      llvm::divideFloorSigned(static_cast<int64_t>(address - owner->origin),
+                              int64_t(owner->elementBytes)),
+      owner->name);
 }
 
 void GlobalMemory::reportBadAccess(uint64_t address, uint64_t size,

@@ -23,6 +23,9 @@ public:
     reportBadAccess(address, size, isWrite);
   }
 
+  /// Names the element at `address`, if its buffer has a name.
+  std::string describe(uint64_t address) const;
+
 private:
   [[noreturn]] void reportBadAccess(uint64_t address, uint64_t size,
                                     bool isWrite) const;

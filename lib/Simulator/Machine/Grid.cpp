@@ -40,6 +40,8 @@ Grid::Grid(const Program &program, const LaunchOptions &options,
   buffers.push_back({parameterAddress, program.parameterBytes, false});
   buffers.push_back({dataAddress, program.data.bytes.size()});
   memory = GlobalMemory(std::move(buffers));
+  if (options.needsHistory())
+    history = std::make_unique<GlobalHistory>(*this, writes);
 }
 
 std::vector<ArrayUse> Grid::getArrays() const {
@@ -64,6 +66,13 @@ Dim3 Grid::getCtaId(uint64_t cluster, unsigned rank) const {
   for (unsigned axis = 0; axis < 3; ++axis)
     id[axis] = (id[axis] * clusterShape[axis]) + inner[axis];
   return id;
+}
+
+std::string Grid::describe(uint64_t cluster, Site site) const {
+  Dim3 id = getCtaId(cluster, site.warp / getWarpsPerCta());
+  return format("warp {0} of CTA ({1}, {2}, {3}) at {4}",
+                site.warp % getWarpsPerCta(), id[0], id[1], id[2],
+                program.instructions[site.pc].describe());
 }
 
 std::optional<uint64_t> Grid::claimCluster() {

@@ -3,6 +3,7 @@
 #ifndef QUARTILE_SIMULATOR_MACHINE_GRID_H
 #define QUARTILE_SIMULATOR_MACHINE_GRID_H
 
+#include "Machine/GlobalHistory.h"
 #include "Machine/GlobalMemory.h"
 #include "Machine/Recording.h"
 
@@ -33,6 +34,8 @@ public:
   }
   /// The id of a CTA, given its cluster's index and its rank there.
   Dim3 getCtaId(uint64_t cluster, unsigned rank) const;
+  /// The warp of that cluster, the instruction and its lines.
+  std::string describe(uint64_t cluster, Site site) const;
 
   uint64_t countClustersToRun() const {
     return options.sample.empty() ? getVolume(clusterCounts)
@@ -62,6 +65,12 @@ public:
   const Dim3 clusterCounts;
 
   GlobalMemory memory;
+  /// Empty unless there is a history.
+  UndoLog writes;
+  /// Null unless the launch looks for races on global memory.
+  std::unique_ptr<GlobalHistory> history;
+  /// Whether a cluster gives way to the others after each atomic access.
+  bool takesTurns = false;
   uint64_t parameterAddress = 0;
   uint64_t dataAddress = 0;
   /// Held during an atomic operation on global memory.

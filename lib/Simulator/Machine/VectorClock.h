@@ -10,6 +10,8 @@
 #ifndef QUARTILE_SIMULATOR_MACHINE_VECTORCLOCK_H
 #define QUARTILE_SIMULATOR_MACHINE_VECTORCLOCK_H
 
+#include "Machine/GridClock.h"
+
 #include <algorithm>
 #include <cstdint>
 #include <vector>
@@ -28,6 +30,8 @@ enum class Engine : uint8_t {
   BulkLoad,
   /// Bulk copies that complete by groups.
   BulkStore,
+  /// Their writes to global memory, which a wait with `.read` leaves out.
+  BulkWrite,
   Wgmma,
   /// `tcgen05.mma` and `tcgen05.cp`
   TensorPipe,
@@ -67,6 +71,8 @@ public:
   unsigned size() const { return stamps.size(); }
 
   void join(const VectorClock &other) {
+    acquired.join(other.acquired);
+    flushed.join(other.flushed);
     if (stamps.size() < other.stamps.size())
       stamps.resize(other.stamps.size());
     for (size_t i = 0; i < other.stamps.size(); ++i) {
@@ -85,6 +91,12 @@ public:
           std::max({past, other.stamps[agent].done, other.stamps[agent].past});
     }
   }
+
+  /// These two stay empty unless races on global memory are looked for. What
+  /// has been learnt from flags there:
+  GridClock acquired;
+  /// What is known to have passed a fence for the whole GPU.
+  GridClock flushed;
 
 private:
   std::vector<Stamp> stamps;

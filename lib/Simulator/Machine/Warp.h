@@ -138,6 +138,9 @@ public:
   VectorClock fenceClock;
   /// What relaxed waits have seen; the next memory fence acquires this.
   VectorClock relaxedClock;
+  /// The same two for flags in global memory, by the scope of the fence.
+  ScopedClocks fencedForFlags;
+  ScopedClocks seenInFlags;
   /// The clock at the last `tcgen05.fence::after_thread_sync`.
   VectorClock tensorClock;
   std::map<std::pair<Engine, unsigned>, OperationQueue> queues;

@@ -20,7 +20,7 @@ namespace quartile::sim {
 struct Fault {
   std::string message;
   Check check = Check::Ptx;
-  /// It is about two accesses to shared or tensor memory.
+  /// It is about two accesses to memory.
   bool isRace = false;
   /// The message already names the warp and the instruction.
   bool isLocated = false;

@@ -42,6 +42,15 @@ def parameters(name: str, argument: object) -> Iterator[tuple[str, Leaf]]:
             yield from parameters(name if is_main else f"{name}.{field}", part)
 
 
+def name_pointers(arguments: Mapping[str, spec.Argument]) -> list[tuple[str, int]]:
+    """For each parameter, its name and the bytes of what it points to. A scalar has neither."""
+    return [
+        (name, max(BY_NAME[leaf.dtype].itemsize, 1)) if isinstance(leaf, spec.Pointer) else ("", 0)
+        for outer, argument in arguments.items()
+        for name, leaf in parameters(outer, argument)
+    ]
+
+
 def leaf_type(leaf: Leaf) -> dtype:
     element = BY_NAME[leaf.dtype]
     return pointer_type(element) if isinstance(leaf, spec.Pointer) else element

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from .._frontend import TARGETS
+from .._frontend import TARGETS, name_pointers
 from .._native import runtime, simulator
 from .._roofline import GPUS
 from ..errors import ArgumentError, Error, LaunchError, SimulationError
@@ -65,7 +65,8 @@ class Simulator(Backend):
         return runtime.Launcher(compiled.manifest)
 
     def load(self, compiled: CompiledKernel, launcher: runtime.Launcher) -> None:
-        if message := launcher.load(simulator.device(), compiled.asm["ptx"]):
+        device = simulator.device(name_pointers(compiled._arguments))
+        if message := launcher.load(device, compiled.asm["ptx"]):
             raise SimulationError(message)
 
 
@@ -135,16 +136,18 @@ def simulate(
     *,
     strict: bool | None = None,
     waive: str | Iterable[str] = (),
+    global_races: bool | None = None,
 ) -> Iterator[None]:
     """Runs this thread's launches in the simulator, on host arrays.
 
     `seed` chooses the order of warps and of asynchronous operations. `strict` adds the rules
     of PTX that GPUs forgive; by default `QUARTILE_SIM_STRICT` decides. `waive` names checks
-    to leave out.
+    to leave out. `global_races` looks for races between programs on global memory; by default
+    `QUARTILE_SIM_GLOBAL_RACES` decides.
     """
     token = _chosen.set(Simulator(target, seed))
     try:
-        with _checks.choose(strict, waive):
+        with _checks.choose(strict, waive, global_races):
             yield
     finally:
         _chosen.reset(token)

@@ -42,11 +42,14 @@ def compiler_identity() -> str:
 class CompiledKernel:
     """What a launch or a `warmup` returns."""
 
-    def __init__(self, name: str, tile_ir: str, target: str) -> None:
+    def __init__(
+        self, name: str, tile_ir: str, target: str, arguments: Mapping[str, Any] | None = None
+    ) -> None:
         self.name = name
         self.target = target
         self.hash = cache.make_key("ptx", compiler_identity(), target, tile_ir)
         self._tile_ir = tile_ir
+        self._arguments = arguments or {}
         self._cubin: ptxas.Cubin | None = None
 
         dump_folder = os.environ.get("QUARTILE_DUMP_DIR")

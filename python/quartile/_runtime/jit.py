@@ -182,7 +182,7 @@ class JITFunction(_frontend.KernelSource, Launchable):
 
     def _compile(self, arguments: dict[str, Any], options: Options, backend: Backend) -> _Variant:
         tile_ir = _frontend.generate(self, arguments, options, backend.target)
-        compiled = CompiledKernel(self.name, tile_ir, backend.target)
+        compiled = CompiledKernel(self.name, tile_ir, backend.target, arguments)
         bindings = tuple(self.bindings())
         return _Variant(compiled, backend.prepare(compiled), bindings, (*arguments.items(),))
 

@@ -10,7 +10,9 @@ from contextvars import ContextVar
 from .._native import simulator
 from ..errors import ArgumentError, LaunchError
 
-_chosen: ContextVar[tuple[bool | None, tuple[str, ...]]] = ContextVar("checks", default=(None, ()))
+_chosen: ContextVar[tuple[bool | None, tuple[str, ...], bool | None]] = ContextVar(
+    "checks", default=(None, (), None)
+)
 
 
 def waivers(waive: str | Iterable[str]) -> tuple[str, ...]:
@@ -33,21 +35,31 @@ def waivers(waive: str | Iterable[str]) -> tuple[str, ...]:
 
 
 @contextmanager
-def choose(strict: bool | None, waive: str | Iterable[str]) -> Iterator[None]:
+def choose(
+    strict: bool | None, waive: str | Iterable[str], global_races: bool | None
+) -> Iterator[None]:
     """Sets the checks for the Quartile kernels that this thread simulates."""
-    token = _chosen.set((None if strict is None else bool(strict), waivers(waive)))
+    token = _chosen.set((strict, waivers(waive), global_races))
     try:
         yield
     finally:
         _chosen.reset(token)
 
 
-def current() -> tuple[bool, tuple[str, ...]]:
-    """Whether the mode is strict, and what is waived. The native module asks at each launch."""
-    strict, waived = _chosen.get()
-    if strict is None:
-        text = os.environ.get("QUARTILE_SIM_STRICT") or "0"
-        if text not in ("0", "1"):
-            raise LaunchError(f"QUARTILE_SIM_STRICT must be 0 or 1, not {text!r}")
-        strict = text == "1"
-    return strict, waived
+def _switch(chosen: bool | None, variable: str) -> bool:
+    if chosen is not None:
+        return bool(chosen)
+    text = os.environ.get(variable) or "0"
+    if text not in ("0", "1"):
+        raise LaunchError(f"{variable} must be 0 or 1, not {text!r}")
+    return text == "1"
+
+
+def current() -> tuple[bool, tuple[str, ...], bool]:
+    """The arguments of `choose`, with their defaults. The native module asks at each launch."""
+    strict, waived, global_races = _chosen.get()
+    return (
+        _switch(strict, "QUARTILE_SIM_STRICT"),
+        waived,
+        _switch(global_races, "QUARTILE_SIM_GLOBAL_RACES"),
+    )

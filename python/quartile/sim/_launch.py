@@ -65,7 +65,7 @@ def _pack(value: object, name: str, kind: str, size: int, buffers: list[Buffer])
     if isinstance(value, numbers.Real):
         return _pack_number(value, name, kind, size)
     if isinstance(value, TensorMap):
-        buffers.append(span(value._array))
+        buffers.append(span(value._array, name))
     if isinstance(value, TensorMap | bytes | bytearray):
         packed = bytes(value)
         if len(packed) != size:
@@ -75,7 +75,7 @@ def _pack(value: object, name: str, kind: str, size: int, buffers: list[Buffer])
     address = 0
     if value is not None:
         array = host_array(value, name)
-        buffers.append(span(array))
+        buffers.append(span(array, name))
         address = array.ctypes.data
     if size != 8 or kind == "float":
         raise ArgumentError(f"{name} is not a pointer: it has {size} bytes, of kind {kind}")
@@ -95,6 +95,7 @@ def launch(
     seed: int = 0,
     strict: bool = False,
     waive: str | Iterable[str] = (),
+    global_races: bool = False,
     max_steps: int | None = None,
 ) -> None:
     """Runs an entry of `ptx` on host arrays; raises `SimulationError` if it does wrong.
@@ -103,9 +104,10 @@ def launch(
     an int, a float, `bytes`, or a `TensorMap`. Global addresses are host addresses, and
     `buffers` lists the arrays that are reached only through raw bytes. `seed` chooses the
     schedule, `strict` adds the rules that today's hardware forgives, `waive` names checks to
-    leave out, and `max_steps` limits the instructions that one warp executes.
+    leave out, `global_races` looks for races between CTAs on global memory, and `max_steps`
+    limits the instructions that one warp executes.
     """
-    checks = (bool(strict), _checks.waivers(waive))
+    checks = (bool(strict), _checks.waivers(waive), bool(global_races))
     kernel = load(ptx, entry or "")
     values, parameters = list(args), kernel.parameters
     if len(values) != len(parameters):
@@ -113,7 +115,7 @@ def launch(
 
     # Holding the arrays keeps those alive that an iterator made.
     extra = [host_array(array, f"buffers[{i}]") for i, array in enumerate(buffers)]
-    memory = [span(array) for array in extra]
+    memory = [span(array, f"buffers[{i}]") for i, array in enumerate(extra)]
     packed = [
         _pack(value, f"argument {i} ({name})", kind, size, memory)
         for i, (value, (name, kind, size)) in enumerate(zip(values, parameters, strict=True))

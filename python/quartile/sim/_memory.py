@@ -12,6 +12,10 @@ class Buffer(NamedTuple):
     address: int
     size: int
     writable: bool
+    name: str
+    origin: int
+    """The address of element 0."""
+    itemsize: int
 
 
 def host_array(array: _arrays.Array, name: str) -> NDArray[Any]:
@@ -22,10 +26,13 @@ def host_array(array: _arrays.Array, name: str) -> NDArray[Any]:
     return _arrays.to_numpy(array)
 
 
-def span(array: NDArray[Any]) -> Buffer:
+def span(array: NDArray[Any], name: str) -> Buffer:
     """From the array's lowest byte to its highest."""
+    for_reports = name, array.ctypes.data, array.itemsize
     if array.size == 0:
-        return Buffer(array.ctypes.data, 0, False)
+        return Buffer(array.ctypes.data, 0, False, *for_reports)
     reach = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
     lowest = array.ctypes.data + sum(step for step in reach if step < 0)
-    return Buffer(lowest, sum(map(abs, reach)) + array.itemsize, array.flags.writeable)
+    return Buffer(
+        lowest, sum(map(abs, reach)) + array.itemsize, array.flags.writeable, *for_reports
+    )

@@ -12,6 +12,13 @@ _QUIET_SECONDS = 5.0
 _PERIOD_SECONDS = 5.0
 
 
+def _read_limit(variable: str, default: int) -> int:
+    text = os.environ.get(variable) or str(default)
+    if not text.isdecimal() or not 0 < int(text) < 2**64:
+        raise LaunchError(f"{variable} must be a positive integer, not {text!r}")
+    return int(text)
+
+
 class Monitor:
     def __init__(self) -> None:
         self._start = time.monotonic()
@@ -28,10 +35,10 @@ class Monitor:
         _profile.record(len(self._sample), **counts)
 
     def max_steps(self, default: int) -> int:
-        text = os.environ.get("QUARTILE_SIM_MAX_STEPS") or str(default)
-        if not text.isdecimal() or not 0 < int(text) < 2**64:
-            raise LaunchError(f"QUARTILE_SIM_MAX_STEPS must be a positive integer, not {text!r}")
-        return int(text)
+        return _read_limit("QUARTILE_SIM_MAX_STEPS", default)
+
+    def max_race_bytes(self, default: int) -> int:
+        return _read_limit("QUARTILE_SIM_RACE_BYTES", default)
 
     def progress(self, finished: int, total: int) -> None:
         now = time.monotonic()

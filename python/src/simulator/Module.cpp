@@ -11,6 +11,8 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <map>
+
 namespace py = pybind11;
 using namespace quartile;
 using namespace quartile::sim;
@@ -61,15 +63,16 @@ std::vector<std::pair<std::string, bool>> listChecks() {
   return list;
 }
 
-/// Strict mode, and the names to waive.
-using CheckChoice = std::pair<bool, std::vector<std::string>>;
+/// Strict mode, the names to waive, and whether to find global races.
+using CheckChoice = std::tuple<bool, std::vector<std::string>, bool>;
 
-Checks toChecks(const CheckChoice &choice) {
-  Checks checks(choice.first);
+void setChecks(LaunchOptions &options, const CheckChoice &choice) {
+  const auto &[isStrict, waived, findsGlobalRaces] = choice;
+  options.findsGlobalRaces = findsGlobalRaces;
+  options.checks = Checks(isStrict);
   for (const CheckInfo &info : getAllChecks())
-    if (llvm::is_contained(choice.second, info.name))
-      checks.waive(info.check);
-  return checks;
+    if (llvm::is_contained(waived, info.name))
+      options.checks.waive(info.check);
 }
 
 /// Connects a launch, which runs without the GIL, to the Python object that
@@ -88,6 +91,9 @@ void attachMonitor(LaunchOptions &options) {
       release);
   options.maxSteps =
       monitor->attr("max_steps")(options.maxSteps).cast<uint64_t>();
+  if (options.findsGlobalRaces)
+    options.maxRaceBytes =
+        monitor->attr("max_race_bytes")(options.maxRaceBytes).cast<uint64_t>();
   uint64_t clusters = 1;
   for (auto [ctas, size] :
        llvm::zip(options.grid, options.cluster.value_or(Dim3{1, 1, 1})))
@@ -139,12 +145,15 @@ auto getParameters(const Kernel &kernel) {
   return parameters;
 }
 
+/// The fields of a `Buffer`.
+using BufferFields =
+    std::tuple<uint64_t, uint64_t, bool, std::string, uint64_t, unsigned>;
+
 void launch(const Kernel &kernel, Dim3 grid, Dim3 block,
             std::optional<Dim3> cluster, uint64_t sharedBytes,
             const std::vector<std::string> &values,
-            const std::vector<std::tuple<uint64_t, uint64_t, bool>> &buffers,
-            uint64_t seed, const CheckChoice &checks,
-            std::optional<uint64_t> maxSteps) {
+            const std::vector<BufferFields> &buffers, uint64_t seed,
+            const CheckChoice &checks, std::optional<uint64_t> maxSteps) {
   std::vector<const void *> parameters;
   for (auto [value, parameter] : llvm::zip(values, kernel.getParameters())) {
     if (value.size() != parameter.size)
@@ -152,10 +161,10 @@ void launch(const Kernel &kernel, Dim3 grid, Dim3 block,
     parameters.push_back(value.data());
   }
   LaunchOptions options{grid, block, cluster, sharedBytes, parameters};
-  for (auto [address, size, writable] : buffers)
-    options.buffers.push_back({address, size, writable});
+  for (const BufferFields &fields : buffers)
+    options.buffers.push_back(std::make_from_tuple<Buffer>(fields));
   options.seed = seed;
-  options.checks = toChecks(checks);
+  setChecks(options, checks);
   check(kernel.checkGeometry(options), "LaunchError");
   options.cluster = kernel.getClusterShape(options);
   attachMonitor(options);
@@ -201,17 +210,34 @@ py::bytes encodeTensorMap(uint64_t address, uint8_t element,
   return {reinterpret_cast<const char *>(&map), sizeof(map)};
 }
 
+/// For each argument of a kernel, its name and the size of the elements that it
+/// points to, which is 0 for a scalar.
+using Signature = std::vector<std::pair<std::string, unsigned>>;
+
 /// Sets up a launch of one of Quartile's kernels as `qt.simulate` has asked.
-void configure(LaunchOptions &options) {
+void configure(LaunchOptions &options, const Signature &signature) {
+  for (auto [buffer, value, argument] :
+       llvm::zip(options.buffers, options.parameters, signature)) {
+    if (argument.second == 0)
+      continue;
+    std::tie(buffer.name, buffer.elementBytes) = argument;
+    buffer.origin = *static_cast<const uint64_t *>(value);
+  }
   py::gil_scoped_acquire gil;
-  options.checks = toChecks(py::module_::import("quartile.sim._checks")
-                                .attr("current")()
-                                .cast<CheckChoice>());
+  setChecks(options, py::module_::import("quartile.sim._checks")
+                         .attr("current")()
+                         .cast<CheckChoice>());
   attachMonitor(options);
 }
 
-py::capsule getDevice() {
-  static Device *device = createSimulatedDevice(configure).release();
+/// The device for kernels of one signature. It lives as long as the process.
+py::capsule getDevice(const Signature &signature) {
+  static auto *devices = new std::map<Signature, Device *>;
+  Device *&device = (*devices)[signature];
+  if (!device)
+    device = createSimulatedDevice([signature](LaunchOptions &options) {
+               configure(options, signature);
+             }).release();
   return py::capsule(device, Device::capsuleName);
 }
 
@@ -228,6 +254,6 @@ PYBIND11_MODULE(simulator, module) {
     return getSmsAndSharedBytes(target);
   });
   module.def("checks", listChecks);
-  module.def("device", getDevice);
+  module.def("device", getDevice, py::arg("signature") = Signature());
   bindClock(module);
 }

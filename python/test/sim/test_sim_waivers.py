@@ -96,6 +96,10 @@ DEFAULT = {
     "tensor-memory-alignment": (ALLOC + store("%r5 + 1", "32x32b.x1.unpack::16b") + FREE, {}),
     "scale-copies": (SCALES, TCGEN05),
     "collector": (edit(clusters.PAIR, fill=""), PAIR),
+    "global-race": (
+        "mov.u32 %r1, %ctaid.x; st.global.b32 [%out], %r1;",
+        {"ctas": 2, "global_races": True},
+    ),
 }
 STRICT = {
     "tensor-memory-lane": (f"{ALLOC} {store('%r5 + 0x800000')} {FREE}", {}),
@@ -125,6 +129,7 @@ STRICT = {
     ),
     "quiet-exit": (edit(sync.COPIES, drained="", reuse=""), {"threads": 64}),
     "dependent-launch": ("st.global.b32 [%out], 1; griddepcontrol.wait;", {}),
+    "repeated-store": ("st.global.b32 [%out], 1;", {"ctas": 2, "global_races": True}),
 }
 
 

@@ -52,6 +52,7 @@ class CudaFile:
         seed: int = 0,
         strict: bool = False,
         waive: str | Iterable[str] = (),
+        global_races: bool = False,
         max_steps: int | None = None,
     ) -> int:
         """Calls a host function of the file. The kernels that it launches run in the simulator.
@@ -60,8 +61,8 @@ class CudaFile:
         `ctypes` as itself. `main` gets them as its command line. The result is the function's, if
         that is an `int`.
         """
-        options = {"seed": seed, "strict": strict, "waive": waive, "max_steps": max_steps}
-        return self._host.call(function, args, options)
+        checks = {"strict": strict, "waive": waive, "global_races": global_races}
+        return self._host.call(function, args, {"seed": seed, "max_steps": max_steps, **checks})
 
 
 def load_cuda(

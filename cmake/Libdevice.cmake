@@ -23,9 +23,16 @@ else()
     PATH_SUFFIXES nvvm/libdevice
     NO_CACHE NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
 endif()
-if(NOT EXISTS "${libdevice}")
-  message(FATAL_ERROR "Quartile needs NVIDIA's libdevice.10.bc. Run `pip "
-    "install nvidia-nvvm`, or set QUARTILE_LIBDEVICE to the file")
+if(EXISTS "${libdevice}" AND NOT IS_DIRECTORY "${libdevice}")
+  file(READ ${libdevice} magic LIMIT 4 HEX)
+endif()
+if(NOT magic STREQUAL "4243c0de")
+  set(fault "found none")
+  if(libdevice)
+    set(fault "${libdevice} is no file of LLVM bitcode")
+  endif()
+  message(FATAL_ERROR "Quartile needs NVIDIA's libdevice.10.bc, but ${fault}. "
+    "Run `pip install 'nvidia-nvvm==13.0.*'`, or set QUARTILE_LIBDEVICE to the file")
 endif()
 message(STATUS "Found libdevice: ${libdevice}")
 

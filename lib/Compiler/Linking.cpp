@@ -140,6 +140,20 @@ static Error collectBodies(Module &bodies, const Settings &settings,
   return Error::success();
 }
 
+/// `ptxas` would take a missing variable for one that holds zeros.
+static Error checkComplete(const Module &bodies) {
+  static constexpr StringLiteral fromDriver[] = {"__assertfail", "free",
+                                                 "malloc", "vprintf"};
+  for (const GlobalValue &value : bodies.global_values()) {
+    StringRef name = value.getName();
+    if (value.isDeclaration() && !value.use_empty() &&
+        !name.starts_with("llvm.") && !is_contained(fromDriver, name))
+      return createStringError("a library uses '" + name +
+                               "', which no library defines");
+  }
+  return Error::success();
+}
+
 static void inlineAndErase(Module &module, ArrayRef<std::string> names) {
   auto functions = map_to_vector(
       names, [&](StringRef name) { return module.getFunction(name); });
@@ -182,6 +196,8 @@ Error quartile::linkExternalFunctions(Module &module,
     if (Error error = collectBodies(*bodies, settings, declarations))
       return error;
     optimize(*bodies);
+    if (Error error = checkComplete(*bodies))
+      return error;
     // The groups' flags differ, and none of them is the kernel's.
     bodies->eraseNamedMetadata(bodies->getModuleFlagsMetadata());
     if (Linker::linkModules(module, std::move(bodies)))

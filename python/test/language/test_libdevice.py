@@ -240,6 +240,11 @@ define i32 @count(ptr %counter) {
   %old = atomicrmw add ptr %counter, i32 1 monotonic
   ret i32 %old
 }
+@elsewhere = external addrspace(1) global float
+define float @read_elsewhere(float %x) {
+  %value = load float, ptr addrspace(1) @elsewhere
+  ret float %value
+}
 """
 
 
@@ -275,10 +280,11 @@ def test_a_library_of_the_user(device, rng, tmp_path):
     [
         (LIBRARY, "__nv_unheard_of", "no library has the function '__nv_unheard_of'"),
         (LIBRARY, "__nv_cbrt", r"has the type double \(double\), but is called as float \(float\)"),
+        (LIBRARY, "read_elsewhere", "a library uses 'elsewhere', which no library defines"),
         ("no IR", "scaled_root", "cannot read the library .*expected top-level entity"),
         (None, "scaled_root", "cannot read the library .*No such file"),
     ],
-    ids=["name", "type", "contents", "file"],
+    ids=["name", "type", "variable", "contents", "file"],
 )
 def test_a_call_that_cannot_be_linked(tmp_path, text, symbol, message):
     path, x = tmp_path / "library.ll", np.zeros(256, np.float32)

@@ -10,6 +10,7 @@ add_library(Quartile SHARED
   Linking.cpp
   Pipeline.cpp
   SourceText.cpp
+  StepDown.cpp
   Tools.cpp
   Translation.cpp)
 target_precompile_headers(Quartile REUSE_FROM NVVMHeaders)

@@ -5,6 +5,7 @@
 #include "Context.h"
 #include "InputChecks.h"
 #include "Pipeline.h"
+#include "StepDown.h"
 #include "Translation.h"
 
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
@@ -38,8 +39,19 @@ static LogicalResult runStages(ModuleOp module, StringRef target,
                  succeeded(translateToPTX(module, ptx)));
 }
 
-Compilation quartile::compile(std::string_view ir, std::string_view target,
-                              bool keepStages) {
+static bool isOutOfResources(const Compilation &result) {
+  auto error = llvm::find_if(result.diagnostics, [](const auto &each) {
+    return each.severity == quartile::Diagnostic::Severity::Error;
+  });
+  return error != result.diagnostics.end() &&
+         error->message.starts_with("out of resources");
+}
+
+/// Nothing if the kernel cannot take `step`.
+static std::optional<Compilation> tryCompiling(std::string_view ir,
+                                               std::string_view target,
+                                               bool keepStages,
+                                               std::optional<unsigned> step) {
   Compilation result;
   std::unique_ptr<MLIRContext> context = createContext();
   ScopedDiagnosticHandler handler(
@@ -47,9 +59,25 @@ Compilation quartile::compile(std::string_view ir, std::string_view target,
         result.diagnostics.push_back(exportDiagnostic(diagnostic));
       });
   OwningOpRef<ModuleOp> module = parseModule({ir, "<tile IR>"}, context.get());
+  if (module && step && failed(stepDown(*module, *step)))
+    return std::nullopt;
   result.succeeded =
       module && succeeded(runStages(*module, target, keepStages, result));
   return result;
+}
+
+Compilation quartile::compile(std::string_view ir, std::string_view target,
+                              bool keepStages) {
+  Compilation usual = tryCompiling(ir, target, keepStages, std::nullopt)
+                          .value_or(Compilation());
+  if (!isOutOfResources(usual))
+    return usual;
+  for (unsigned step = 0;
+       auto slower = tryCompiling(ir, target, keepStages, step); ++step)
+    if (slower->succeeded)
+      return *slower;
+  // It is the usual schedule whose needs say which tiles to shrink.
+  return usual;
 }
 
 std::vector<std::string> quartile::getTargetNames() {

@@ -79,6 +79,7 @@ static uint32_t getTypeCode(MmaElement element, MmaElement other) {
     return 0;
   case MmaElement::BF16:
   case MmaElement::E5M2:
+  case MmaElement::S8:
     return 1;
   case MmaElement::E2M1:
     return other == element ? 1 : 5;
@@ -93,9 +94,10 @@ uint32_t InstructionDescriptor::encode() const {
                   uint32_t{lhsTransposed} << 15 |
                   uint32_t{rhsTransposed} << 16 | columns / 8 << 17 |
                   rows / 16 << 24;
-  constexpr uint32_t float32Accumulator = 1 << 4;
+  constexpr uint32_t float32Accumulator = 1 << 4, int32Accumulator = 2 << 4;
   if (scale == MmaScale::None)
-    return bits | float32Accumulator;
+    return bits |
+           (lhs == MmaElement::S8 ? int32Accumulator : float32Accumulator);
   return bits | scaleByte << 4 | scaleByte << 29 |
          uint32_t{scale == MmaScale::UE8M0} << 23 | uint32_t{isDeep} << 31;
 }

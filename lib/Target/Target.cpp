@@ -2,6 +2,7 @@
 
 #include "quartile/Target/Target.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/MathExtras.h"
 
 using namespace quartile;
@@ -16,13 +17,14 @@ static constexpr MmaTraits wgmma = {
     .takesLhsFromRegisters = true,
 };
 
-static constexpr MmaTraits getTcgen05(bool hasDeepFp4) {
+static constexpr MmaTraits getTcgen05(bool hasInt8, bool hasDeepFp4) {
   return {
       .family = MmaFamily::Tcgen05,
       .instruction = "tcgen05.mma",
       .leastRows = 128,
       .leastColumns = 16,
       .leastTransposableBits = 8,
+      .hasInt8 = hasInt8,
       .hasBlockScales = true,
       .padsFp4 = true,
       .hasDeepFp4 = hasDeepFp4,
@@ -40,6 +42,8 @@ static constexpr MmaTraits getMmaSync(unsigned capability) {
       .leastColumns = 8,
       .leastTransposableBits = 16,
       .hasFp8 = capability >= 89,
+      .hasFloat64 = true,
+      .hasLargeFloat64 = capability >= 90,
       .hasBlockScales = capability >= 120,
       .hasShortFp8Sums = capability == 89,
       .takesLhsFromRegisters = true,
@@ -128,12 +132,12 @@ static constexpr Target getSm8x(llvm::StringLiteral name, unsigned capability,
   };
 }
 
-static constexpr Target getSm10x(llvm::StringLiteral name,
+static constexpr Target getSm10x(llvm::StringLiteral name, bool hasInt8,
                                  bool hasDeepFp4 = false) {
   return {
       .name = name,
       .ptxFeature = "+ptx88",
-      .mma = getTcgen05(hasDeepFp4),
+      .mma = getTcgen05(hasInt8, hasDeepFp4),
       .hasFp4Conversions = true,
       .loadBytes = 32,
       .rates = b200,
@@ -160,9 +164,9 @@ static constexpr Target targets[] = {
     getSm8x("sm_86", 86, rtx3090),
     getSm8x("sm_89", 89, rtx4090),
     {.name = "sm_90a", .ptxFeature = "+ptx86", .mma = wgmma, .rates = h100},
-    getSm10x("sm_100a"),
-    getSm10x("sm_100f"),
-    getSm10x("sm_103a", /*hasDeepFp4=*/true),
+    getSm10x("sm_100a", /*hasInt8=*/true),
+    getSm10x("sm_100f", /*hasInt8=*/false),
+    getSm10x("sm_103a", /*hasInt8=*/false, /*hasDeepFp4=*/true),
     getSm12x("sm_120a", rtx5090),
     getSm12x("sm_120f", rtx5090),
     getSm12x("sm_121a", gb10),
@@ -181,6 +185,18 @@ unsigned Target::getRegistersPerThread(unsigned threads) const {
 }
 
 llvm::ArrayRef<Target> Target::getAll() { return targets; }
+
+const Target &Target::withMmaSync() const {
+  if (mma.family == MmaFamily::MmaSync)
+    return *this;
+  static const auto variants =
+      llvm::map_to_vector<std::size(targets)>(getAll(), [](Target variant) {
+        variant.mma = getMmaSync(90);
+        variant.tensorMemoryColumns = 0;
+        return variant;
+      });
+  return variants[lookup(name) - targets];
+}
 
 const Target *Target::lookup(llvm::StringRef name) {
   for (const Target &target : targets)

@@ -48,11 +48,11 @@ struct MatrixDescriptor {
   bool operator==(const MatrixDescriptor &) const = default;
 };
 
-enum class MmaElement : uint8_t { F16, BF16, TF32, E4M3, E5M2, E2M1 };
+enum class MmaElement : uint8_t { F16, BF16, TF32, E4M3, E5M2, E2M1, S8 };
 enum class MmaScale : uint8_t { None, UE4M3, UE8M0 };
 
-/// The instruction descriptor of a `tcgen05.mma` that accumulates in float32.
-/// E2M1 is packed if it is on both sides, and otherwise padded.
+/// The instruction descriptor of a `tcgen05.mma` that accumulates in float32,
+/// or S8 in int32. E2M1 is packed if it is on both sides, and otherwise padded.
 struct InstructionDescriptor {
   unsigned rows = 0;
   unsigned columns = 0;

@@ -38,6 +38,10 @@ struct MmaTraits {
   unsigned leastTransposableBits;
 
   bool hasFp8 = true;
+  bool hasInt8 = true;
+  bool hasFloat64 = false;
+  /// Whether an MMA of f64 can be 16x8x16, and not only 8x8x4.
+  bool hasLargeFloat64 = false;
   bool hasBlockScales = false;
   /// Whether FP4 that meets FP8 must be padded to a byte for each value.
   bool padsFp4 = false;
@@ -134,6 +138,9 @@ struct Target {
 
   /// The most registers that each of an SM's `threads` can start with.
   unsigned getRegistersPerThread(unsigned threads) const;
+
+  /// The same GPU, with its tensor cores driven by `mma.sync`, as all can be.
+  const Target &withMmaSync() const;
 
   static llvm::ArrayRef<Target> getAll();
   /// Null if there is no such target.

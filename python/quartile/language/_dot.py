@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,13 +15,24 @@ from ._operators import multiply_exactly, where
 from ._scaled_tiles import FORMATS, Factor, ScaledTile, check_bare_scales, is_bytes
 from ._shapes import cat, part, reshape, trans
 from ._tensor import emit, tensor, to_tensor
-from ._types import bfloat16, float4e2m1, float8e8m0, float16, float32, int32, require_dtype
+from ._types import (
+    bfloat16,
+    float4e2m1,
+    float8e8m0,
+    float16,
+    float32,
+    float64,
+    int8,
+    int32,
+    require_dtype,
+    uint8,
+)
 
-# This many products of bytes still sum exactly in float32.
-_EXACT_DEPTH = 256
 # The power of two that centres coded weights in the range of e4m3.
 _FP8_GAIN = 5
-_PRECISIONS = {each: each for each in ("tf32", "tf32x3", "ieee")}
+# Into how many terms these precisions split a float32.
+_BFLOAT16_TERMS = {"bf16x3": 2, "bf16x6": 3}
+_PRECISIONS = {each: each for each in ("tf32", "tf32x3", "ieee", *_BFLOAT16_TERMS)}
 _ELEMENTS = {
     "e2m1": float4e2m1,
     "e4m3": _types.float8e4nv,
@@ -41,16 +53,18 @@ class _Accuracy(NamedTuple):
 
 
 def _matrix(value: tensor, batch: int) -> tensor:
-    return reshape(part(value, (batch, 0, 0), (1, *value.shape[1:])), value.shape[1:])
+    shape = value.shape[-2:]
+    value = reshape(value, math.prod(value.shape[:-2]), *shape)
+    return reshape(part(value, (batch, 0, 0), (1, *shape)), shape)
 
 
 def _multiply_batches(lhs: _Parts, rhs: _Parts, acc: tensor, accuracy: _Accuracy) -> tensor:
-    if len({(len(each.shape), each.shape[0]) for each in (*lhs, *rhs, acc)}) != 1:
+    if any(each.shape[:-2] != acc.shape[:-2] for each in (*lhs, *rhs)):
         raise CompileError(
             f"dot operands disagree on the batch: {lhs[0].type}, {rhs[0].type} and {acc.type}"
         )
     products = []
-    for batch in range(acc.shape[0]):
+    for batch in range(math.prod(acc.shape[:-2])):
         left, right = (tuple(_matrix(each, batch) for each in side) for side in (lhs, rhs))
         products.append(_multiply(left, right, _matrix(acc, batch), accuracy))
     while len(products) > 1:
@@ -58,26 +72,57 @@ def _multiply_batches(lhs: _Parts, rhs: _Parts, acc: tensor, accuracy: _Accuracy
     return reshape(products[0], acc.shape)
 
 
+def _to_signed(value: tensor) -> tensor:
+    """Unsigned bytes, less 128."""
+    return cast(value ^ 0x80, int8, bitcast=True)
+
+
 def _multiply_bytes(lhs: tensor, rhs: tensor, acc: tensor) -> tensor:
-    (height, depth), (rhs_depth, width) = lhs.shape, rhs.shape
-    lhs, rhs = cast(lhs, float16), cast(rhs, float16)
-    pieces = [(lhs, rhs)]
-    if depth == rhs_depth > _EXACT_DEPTH:
-        pieces = [
-            (part(lhs, (0, k), (height, _EXACT_DEPTH)), part(rhs, (k, 0), (_EXACT_DEPTH, width)))
-            for k in range(0, depth, _EXACT_DEPTH)
-        ]
-    for left, right in pieces:
-        product = _multiply((left,), (right,), zeros(acc.shape, float32), _Accuracy())
-        acc = acc + cast(product, int32)
-    return acc
+    """`tile.dot` takes signed bytes. What unsigned ones exceed those by is added to the sum."""
+    excess = []
+    if lhs.dtype == uint8:
+        lhs = _to_signed(lhs)
+        excess.append(cast(rhs, int32).sum(0, keep_dims=True))
+    if rhs.dtype == uint8:
+        rhs = _to_signed(rhs)
+        excess.append(cast(lhs, int32).sum(1, keep_dims=True))
+    total = emit("tile.dot", [lhs, rhs, acc], int32)
+    for each in excess:
+        total = total + each * 128
+    return total
+
+
+def _split_into_bfloat16(value: tensor, count: int) -> list[tensor]:
+    """Terms that sum to nearly `value`, from the largest down."""
+    terms = [cast(value, bfloat16)]
+    for _ in range(count - 1):
+        value = value - cast(terms[-1], float32)
+        terms.append(cast(value, bfloat16))
+    return terms
+
+
+def _multiply_in_terms(lhs: tensor, rhs: tensor, acc: tensor, count: int) -> tensor:
+    """Tensor cores truncate as they add, so small products go first and `acc` stays outside."""
+    left, right = _split_into_bfloat16(lhs, count), _split_into_bfloat16(rhs, count)
+    small = zeros(acc.shape, float32)
+    for order in range(count - 1, 0, -1):
+        for index in range(order + 1):
+            small = emit("tile.dot", [left[index], right[order - index], small], float32)
+    # An infinity has no small terms, and only the product of the leading ones should see it.
+    small = where(small.abs() < math.inf, small, 0.0)
+    return acc + emit("tile.dot", [left[0], right[0], small], float32)
 
 
 def _multiply(lhs: _Parts, rhs: _Parts, acc: tensor, accuracy: _Accuracy) -> tensor:
-    if len(acc.shape) == 3:
+    if len(acc.shape) > 2:
         return _multiply_batches(lhs, rhs, acc, accuracy)
     if acc.dtype == int32:
         return _multiply_bytes(lhs[0], rhs[0], acc)
+    if accuracy.precision in _BFLOAT16_TERMS:
+        if lhs[0].dtype == rhs[0].dtype == float32:
+            return _multiply_in_terms(lhs[0], rhs[0], acc, _BFLOAT16_TERMS[accuracy.precision])
+        # Beside a scaled tile, this is about as precise.
+        accuracy = accuracy._replace(precision="tf32x3")
     operands = [*lhs, *rhs, acc]
     if len(lhs) == len(rhs) == 2:
         return emit("tile.dot_scaled", operands, float32)
@@ -85,7 +130,7 @@ def _multiply(lhs: _Parts, rhs: _Parts, acc: tensor, accuracy: _Accuracy) -> ten
     if len(lhs) == len(rhs):
         if accuracy.max_imprecise and lhs[0].dtype.is_fp8():
             attributes["max_imprecise"] = i32_attribute(accuracy.max_imprecise)
-        return emit("tile.dot", operands, float32, None, attributes)
+        return emit("tile.dot", operands, acc.dtype, None, attributes)
     sizes = [1, 1, len(lhs) - 1, 1, len(rhs) - 1]
     attributes["operandSegmentSizes"] = array_attribute("i32", sizes)
     return emit("tile.dot_mixed", [acc, *lhs, *rhs], float32, None, attributes)
@@ -98,26 +143,40 @@ def _combine(first: tensor, second: tensor) -> list[tensor]:
     return [where(is_normal, product, first), where(is_normal, 1.0, second)]
 
 
+def _choose_types(
+    a: tensor, b: tensor, acc: Any, out_dtype: _types.dtype | None
+) -> tuple[_types.dtype, _types.dtype]:
+    """The type in which products are summed, and that of the result."""
+    if is_bytes(a) and is_bytes(b):
+        results: tuple[_types.dtype, ...] = (int32,)
+    else:
+        results = (float64,) if a.dtype == b.dtype == float64 else (float32, float16, bfloat16)
+    result = results[0]
+    if acc is not None:
+        result = to_tensor(acc).dtype
+    elif out_dtype is not None and len(results) > 1:
+        # As in Triton, factors with the range of float32 ignore a request for float16.
+        is_ignored = require_dtype(out_dtype) == float16 and a.dtype in (float32, bfloat16)
+        result = result if is_ignored else require_dtype(out_dtype)
+    if result not in results:
+        raise CompileError(f"a dot of {a.dtype} and {b.dtype} cannot accumulate in {result}")
+    return results[0], result
+
+
 def _product(
     lhs: _Parts,
     rhs: _Parts,
     factors: list[tensor],
     acc: Any,
-    out_dtype: _types.dtype,
+    out_dtype: _types.dtype | None,
     accuracy: _Accuracy,
     units: Sequence[tensor] = (),
 ) -> tensor:
-    """`acc + (lhs @ rhs) * units * factors`, summed in 32 bits."""
+    """`acc + (lhs @ rhs) * units * factors`, summed in at least 32 bits."""
     a, b = lhs[0], rhs[0]
-    if len(a.shape) not in (2, 3) or len(b.shape) != len(a.shape):
+    if len(a.shape) < 2 or len(b.shape) != len(a.shape):
         raise CompileError(f"a dot takes two matrices or two batches, not {a.type} and {b.type}")
-    summed = int32 if is_bytes(a) and is_bytes(b) else float32
-    result = int32 if summed == int32 else require_dtype(out_dtype)
-    if acc is not None:
-        result = to_tensor(acc).dtype
-    if result not in ((int32,) if summed == int32 else (float32, float16, bfloat16)):
-        raise CompileError(f"a dot of {a.dtype} and {b.dtype} cannot accumulate in {result}")
-
+    summed, result = _choose_types(a, b, acc, out_dtype)
     start = zeros((*a.shape[:-1], b.shape[-1]), summed) if acc is None else cast(acc, summed)
     if not factors and not units:
         return cast(_multiply(lhs, rhs, start, accuracy), result)
@@ -180,6 +239,17 @@ def _choose_factors(lhs: Any, rhs: Any, allows_fp8: bool) -> list[Factor]:
     ]
 
 
+def _choose_precision(input_precision: Any, allow_tf32: bool | None) -> str:
+    source = "input_precision"
+    if input_precision is None and (default := os.environ.get("TRITON_F32_DEFAULT")):
+        source, input_precision = "TRITON_F32_DEFAULT", default
+    elif input_precision is None:
+        input_precision = "tf32" if allow_tf32 is None or allow_tf32 else "ieee"
+    if isinstance(input_precision, str):
+        input_precision = input_precision.lower()
+    return str(choose(source, input_precision, _PRECISIONS))
+
+
 def dot(
     input: Any,
     other: Any,
@@ -187,20 +257,19 @@ def dot(
     input_precision: str | None = None,
     allow_tf32: bool | None = None,
     max_num_imprecise_acc: int | None = None,
-    out_dtype: _types.dtype = float32,
+    out_dtype: _types.dtype | None = None,
 ) -> tensor:
     """`acc + input @ other`, for matrices or batches of them. Either may be a scaled tile.
 
-    Plain operands are 8-, 16- or 32-bit floats, or bytes. For float32, `input_precision` is
-    "tf32" (the default), "tf32x3" or "ieee". The blocks of a scaled tile must lie along the
+    Plain operands are floats of 8 to 64 bits, or bytes, whose int32 sums wrap. For float32,
+    `input_precision` is "tf32", "tf32x3", "bf16x3", "bf16x6" or "ieee". The default is the
+    variable `TRITON_F32_DEFAULT`, or else "tf32". The blocks of a scaled tile must lie along the
     contracted axis.
 
     Hopper sums products of plain FP8 in about 14 bits. With `max_num_imprecise_acc`, at most that
     many are summed so before they are added to `acc` in float32.
     """
-    if input_precision is None:
-        input_precision = "tf32" if allow_tf32 is None or allow_tf32 else "ieee"
-    accuracy = _Accuracy(choose("input_precision", input_precision, _PRECISIONS))
+    accuracy = _Accuracy(_choose_precision(input_precision, allow_tf32))
     if max_num_imprecise_acc is not None:
         if not isinstance(max_num_imprecise_acc, int) or max_num_imprecise_acc < 0:
             raise CompileError(
@@ -233,11 +302,20 @@ def _decode(name: str, values: Any, scales: Any, format: str, k_pack: bool) -> _
     return values, cast(scales, float8e8m0, bitcast=True) if is_bytes(scales) else scales
 
 
-def _apply_to_halves(values: tensor, scales: tensor) -> _Parts:
-    """Scales 16-bit values, which no scaled format holds."""
+def _has_no_format(values: tensor, scales: tensor) -> bool:
+    """Whether Triton takes these, though they are neither NVFP4 nor MX."""
+    if values.dtype.primitive_bitwidth == 16:
+        return True
+    halves = (*values.shape[:-1], values.shape[-1] // 16)
+    return scales.dtype == float8e8m0 and scales.shape == halves
+
+
+def _apply_scales(values: tensor, scales: tensor) -> _Parts:
+    """The scaled values, in 16 bits."""
+    wide = float16 if values.dtype == float16 else bfloat16
     blocks = reshape(cast(values, float32), *scales.shape, values.numel // scales.numel)
     product = blocks * reshape(cast(scales, float32), *scales.shape, 1)
-    return (cast(reshape(product, values.shape), values.dtype),)
+    return (cast(reshape(product, values.shape), wide),)
 
 
 def dot_scaled(
@@ -263,8 +341,7 @@ def dot_scaled(
         _decode("rhs", trans(to_tensor(rhs)), rhs_scale, rhs_format, rhs_k_pack),
     ]
     sides = [
-        _apply_to_halves(*side) if len(side) == 2 and side[0].dtype.itemsize == 2 else side
-        for side in sides
+        _apply_scales(*side) if len(side) == 2 and _has_no_format(*side) else side for side in sides
     ]
     if len(sides[0]) == len(sides[1]) == 1 and not all(side[0].dtype.is_fp8() for side in sides):
         common = float16 if any(side[0].dtype == float16 for side in sides) else bfloat16

@@ -78,7 +78,7 @@ def find_selectors(ptx):
 @qt.jit
 def gemm(a, b, c, BM: tl.constexpr, BN: tl.constexpr, LOADS_C: tl.constexpr):
     m, n = tl.program_id(0) * BM, tl.program_id(1) * BN
-    acc = c.load((m, n), (BM, BN)) if LOADS_C else tl.zeros((BM, BN), tl.float32)
+    acc = c.load((m, n), (BM, BN)) if LOADS_C else tl.zeros((BM, BN), c.dtype)
     for k in range(0, a.shape[1], 128):
         acc = tl.dot(a.load((m, k), (BM, 128)), b.load((n, k), (BN, 128)).T, acc)
     c.store((m, n), acc)
@@ -90,9 +90,13 @@ def operand(rng, kind, depth):
     return qt.view(np.zeros((256, depth), kind))
 
 
+def sums(kind):
+    return qt.view(np.zeros((256, 256), {np.int8: np.int32, np.float64: kind}.get(kind, "f4")))
+
+
 NVFP4 = ("nvfp4", "blocked")
 KINDS = [NVFP4, ("mxfp4", "blocked"), ("mxfp8", "blocked"), ("nvfp4", "natural")]
-KINDS += [np.float16, ml_dtypes.bfloat16, np.float32]
+KINDS += [np.float16, ml_dtypes.bfloat16, np.float32, np.int8]
 VARIANTS = [(kind, kind, 512, (128, 64, False), {}) for kind in KINDS]
 VARIANTS += [
     (*kinds, 512, (128, 64, False), {})
@@ -109,25 +113,25 @@ VARIANTS += [
     (NVFP4, NVFP4, 512, (128, 128, True), {"num_ctas": 2, "split_k": 2, "eviction_hints": False}),
     (NVFP4, NVFP4, 512, (256, 128, False), {"num_ctas": 2, "eviction_hints": False}),
 ]
+VARIANTS += [(np.float64, np.float64, 512, (16, 16, False), {})]
 VARIANTS += [(kind, kind, 512, (256, 32, False), {"num_ctas": 2}) for kind in KINDS]
 
 
 @pytest.mark.parametrize(("left", "right", "depth", "constants", "options"), VARIANTS)
 def test_every_emitted_form_is_in_the_table(target, rng, left, right, depth, constants, options):
     a, b = operand(rng, left, depth), operand(rng, right, depth)
-    c = qt.view(np.zeros((256, 256), np.float32))
-    ptx = gemm.warmup(a, b, c, *constants, grid=(1, 1), **options).asm["ptx"]
+    ptx = gemm.warmup(a, b, sums(left), *constants, grid=(1, 1), **options).asm["ptx"]
     assert "mbarrier" in ptx
     assert not undocumented_forms(ptx)
 
 
 @pytest.mark.parametrize("target", DISTINCT)
 def test_every_form_of_a_warp_level_gemm_is_in_the_table(target, rng):
-    c, compiled = qt.view(np.zeros((256, 256), np.float32)), 0
+    compiled = 0
     for left, right, depth, constants, options in VARIANTS:
         a, b = operand(rng, left, depth), operand(rng, right, depth)
         with qt.simulate(target), contextlib.suppress(qt.OutOfResources):
-            ptx = gemm.warmup(a, b, c, *constants, grid=(1, 1), **options).asm["ptx"]
+            ptx = gemm.warmup(a, b, sums(left), *constants, grid=(1, 1), **options).asm["ptx"]
             assert not undocumented_forms(ptx)
             assert find_selectors(ptx) <= documented_selectors()
             compiled += "mma.sync" in ptx

@@ -45,6 +45,7 @@ TEST(InstructionDescriptor, Unscaled) {
             0x08200910u);
   EXPECT_EQ((InstructionDescriptor{128, 128, E4M3, E4M3}.encode()),
             0x08200010u);
+  EXPECT_EQ((InstructionDescriptor{128, 32, S8, S8}.encode()), 0x080804A0u);
 }
 
 TEST(MatrixDescriptor, Encoding) {

@@ -154,7 +154,8 @@ FailureOr<RingInfo> RingInfo::get(RingOp ring, RolesOp roles,
   if (isMulticast)
     info.empty.reach = Reach::Parts;
   info.overwritesReads =
-      info.producer == Agent::Tma && !llvm::all_of(consumers, isMma);
+      info.producer == Agent::Tma &&
+      (!llvm::all_of(consumers, isMma) || ring.getTransient());
   info.full.arrivals =
       countArrivals(producers.front(), info.full.reach, target);
   // Other barriers guard a grouped ring, and one that is filled only once.

@@ -11,6 +11,8 @@
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Target/Descriptors.h"
 
+#include "llvm/Support/FormatVariadic.h"
+
 using namespace mlir;
 using namespace quartile;
 using namespace quartile::lowering;
@@ -25,6 +27,7 @@ static NVVM::MMATypes getPtxType(Type type) {
       .Case([](BFloat16Type) { return NVVM::MMATypes::bf16; })
       .Case([](Float8E4M3FNType) { return NVVM::MMATypes::e4m3; })
       .Case([](Float8E5M2Type) { return NVVM::MMATypes::e5m2; })
+      .Case([](IntegerType) { return NVVM::MMATypes::s8; })
       .Default(NVVM::MMATypes::e2m1);
 }
 
@@ -173,12 +176,13 @@ void Multiplier::add(MutableArrayRef<Value> sums, std::array<int64_t, 2> rows,
   std::array types = {getPtxType(op.getLhs().getType().getElementType()),
                       getPtxType(op.getRhs().getType().getElementType())};
   Type type = LLVM::LLVMStructType::getLiteral(
-      e.getContext(), SmallVector<Type>(sums.size(), e.getF32Type()));
+      e.getContext(), SmallVector<Type>(sums.size(), sums[0].getType()));
 
   Value result;
   int64_t bits = mmaDepthBits / op.getStep();
+  bool isInteger = types[0] == NVVM::MMATypes::s8;
   // On GeForce, FP8 is twice as fast with scales, even if those are all one.
-  if (e.target.mma.hasBlockScales && bits <= 8) {
+  if (e.target.mma.hasBlockScales && bits <= 8 && !isInteger) {
     ScaleSelector left = lhsScales.get(e, rows[0], k);
     ScaleSelector right = rhsScales.get(e, column, k);
     using enum NVVM::MMABlockScaleKind;
@@ -194,7 +198,7 @@ void Multiplier::add(MutableArrayRef<Value> sums, std::array<int64_t, 2> rows,
         isNvfp4     ? MXF4NVF4
         : bits == 4 ? MXF4
                     : MXF8F6F4);
-  } else if (bits == 8) {
+  } else if (bits == 8 && !isInteger) {
     // NVVM's op does not know FP8.
     auto operands = llvm::to_vector(llvm::concat<Value>(a, b, sums));
     result = e.intrinsic(("llvm.nvvm.mma.m16n8k32.row.col.f32." +
@@ -205,16 +209,66 @@ void Multiplier::add(MutableArrayRef<Value> sums, std::array<int64_t, 2> rows,
   } else {
     result = NVVM::MmaOp::create(
         e, type, a, b, sums, shape, /*b1Op=*/std::nullopt,
-        /*intOverflow=*/std::nullopt, types,
-        std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
+        isInteger ? std::optional(NVVM::MMAIntOverflow::wrapped) : std::nullopt,
+        types, std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
   }
   for (auto [index, sum] : llvm::enumerate(sums))
     sum = LLVM::ExtractValueOp::create(e, result, static_cast<int64_t>(index));
 }
 
+namespace {
+/// Writes the instructions of an op on f64, of which a lane holds single
+/// values.
+struct DoubleMultiplier {
+  DoubleMultiplier(Emitter &e, MmaSyncOp op, Operands<MmaSyncOp> operands)
+      : e(e), lhs(op.getLhs(), operands.getLhs(), 0),
+        rhs(op.getRhs(), operands.getRhs(), 1) {}
+
+  /// As `Multiplier::add`, for `depth` of K: 4 or 16.
+  void add(MutableArrayRef<Value> sums, ArrayRef<int64_t> rows, int64_t column,
+           int64_t k, int64_t depth);
+
+  Emitter &e;
+  Operand lhs, rhs;
+};
+} // namespace
+
+void DoubleMultiplier::add(MutableArrayRef<Value> sums, ArrayRef<int64_t> rows,
+                           int64_t column, int64_t k, int64_t depth) {
+  // The small instruction has only 8 rows.
+  if (depth == 4 && rows.size() == 2) {
+    add(sums.take_front(2), rows.front(), column, k, depth);
+    return add(sums.take_back(2), rows.back(), column, k, depth);
+  }
+  auto get = [&](const Operand &factor, int64_t index, int64_t at) {
+    return factor.fragment.getElement(e, factor.find(index, at)[Dim::Register]);
+  };
+  SmallVector<Value> a, b;
+  for (int64_t at = k; at < k + depth; at += 4) {
+    for (int64_t row : rows)
+      a.push_back(get(lhs, row, at));
+    b.push_back(get(rhs, column, at));
+  }
+  unsigned next = 0;
+  auto spell = [&](size_t count) {
+    std::string names = formatOperands(next, count);
+    next += count;
+    return count == 1 ? "{" + names + "}" : names;
+  };
+  std::string results = spell(sums.size()), left = spell(a.size());
+  std::string text = llvm::formatv(
+      "mma.sync.aligned.m{0}n8k{1}.row.col.f64.f64.f64.f64 {2}, {3}, {4}, {2};",
+      8 * rows.size(), depth, results, left, spell(b.size()));
+  llvm::copy(e.ptx(text, ValueRange(sums).getTypes(),
+                   llvm::to_vector(llvm::concat<Value>(a, b, sums)),
+                   /*hasEffects=*/true, sums.size()),
+             sums.begin());
+}
+
 static LogicalResult check(MmaSyncOp op, const Target &target) {
   if ((op.getLhsScales() && !target.mma.hasBlockScales) ||
-      (op.getStep() == mmaDepthBits / 8 && !target.mma.hasFp8))
+      (op.getStep() == mmaDepthBits / 8 && !target.mma.hasFp8 &&
+       !op.getType().getElementType().isInteger()))
     return op.emitOpError()
            << "has factors that " << target.name << " cannot multiply";
   for (OpOperand &operand : op->getOpOperands())
@@ -234,21 +288,35 @@ static Lowered lowerMmaSync(Emitter &e, MmaSyncOp op,
     return layout.getCoordinate(layout.apply(Dim::Register, index), axis);
   };
 
-  Multiplier multiplier(e, op, operands);
+  Type type = op.getType().getElementType();
+  std::optional<Multiplier> words;
+  std::optional<DoubleMultiplier> doubles;
+  if (type.isF64())
+    doubles.emplace(e, op, operands);
+  else
+    words.emplace(e, op, operands);
   SmallVector<Value> sums = operands.getAcc();
   // A column that the first warp skips is padding in all the others too.
   int64_t used = op.getColumns().value_or(layout.getShape()[1]);
   int64_t depth = op.getLhs().getType().getDimSize(1) / op.getShares();
-  for (int64_t k = 0; k < depth; k += op.getStep()) {
+  int64_t step = doubles && depth >= 16 && e.target.mma.hasLargeFloat64
+                     ? 16
+                     : op.getStep();
+  for (int64_t k = 0; k < depth; k += step) {
     for (unsigned first = 0; first < sums.size(); first += 4) {
       MutableArrayRef<Value> own = MutableArrayRef(sums).slice(first, 4);
+      std::array<int64_t, 2> rows = {getCoordinate(first, 0),
+                                     getCoordinate(first + 2, 0)};
+      int64_t column = getCoordinate(first, 1);
       // As constants, the sums that are skipped take no registers.
-      if (getCoordinate(first, 1) >= used)
-        llvm::fill(own, e.f32(0));
-      else
-        multiplier.add(own,
-                       {getCoordinate(first, 0), getCoordinate(first + 2, 0)},
-                       getCoordinate(first, 1), k);
+      if (column >= used)
+        llvm::fill(
+            own,
+            LLVM::ConstantOp::create(e, type, e.getZeroAttr(type)).getResult());
+      else if (doubles)
+        doubles->add(own, rows, column, k, step);
+      else if (words)
+        words->add(own, rows, column, k);
     }
   }
   return sums;

@@ -35,10 +35,14 @@ static MmaElement getMmaElement(Type type) {
       .Case([](Float32Type) { return MmaElement::TF32; })
       .Case([](Float8E4M3FNType) { return MmaElement::E4M3; })
       .Case([](Float8E5M2Type) { return MmaElement::E5M2; })
+      .Case([](IntegerType) { return MmaElement::S8; })
       .Default(MmaElement::E2M1);
 }
 
-static NVVM::Tcgen05MMAKind getKind(unsigned elementBits) {
+static NVVM::Tcgen05MMAKind getKind(Type element) {
+  unsigned elementBits = element.getIntOrFloatBitWidth();
+  if (element.isInteger())
+    return NVVM::Tcgen05MMAKind::I8;
   if (elementBits == 32)
     return NVVM::Tcgen05MMAKind::TF32;
   return elementBits == 16 ? NVVM::Tcgen05MMAKind::F16
@@ -61,6 +65,8 @@ static Lowered lowerMma(Emitter &e, MmaOp op, Operands<MmaOp> operands,
     return op.emitOpError() << "cannot be deep on " << e.target.name;
   BufferType lhsType = op.getLhs().getType(), rhsType = op.getRhs().getType(),
              accType = op.getAcc().getType();
+  if (lhsType.getElementType().isInteger() && !e.target.mma.hasInt8)
+    return op.emitOpError() << "cannot multiply integers on " << e.target.name;
   int64_t rows = accType.getShape()[0], columns = accType.getShape()[1],
           depth = lhsType.getShape()[1];
   int64_t width = std::min(columns, maxMmaColumns);
@@ -91,7 +97,7 @@ static Lowered lowerMma(Emitter &e, MmaOp op, Operands<MmaOp> operands,
     Value accumulate = k == 0 ? operands.getAccumulate().front() : e.i1(true);
     if (!op.getLhsScales()) {
       NVVM::Tcgen05MMAOp::create(
-          e, getKind(lhsType.getElementBits()), getCtaGroup(e),
+          e, getKind(lhsType.getElementType()), getCtaGroup(e),
           getCollectorUse(op), /*aShift=*/false, acc, a, b,
           e.i32(instruction.encode()), accumulate, Value(), Value());
       return;
@@ -166,14 +172,14 @@ static void forEachRun(Emitter &e, const LinearLayout &layout, BufferType type,
          run / perWord);
 }
 
-static SmallVector<Value> loadFloats(Emitter &e, Value pointer,
-                                     uint32_t count) {
+static SmallVector<Value> loadSums(Emitter &e, Type type, Value pointer,
+                                   uint32_t count) {
   Value words = NVVM::Tcgen05LdOp::create(
       e, VectorType::get(count, e.getI32Type()), /*pack=*/false,
       NVVM::Tcgen05LdStShape::SHAPE_32X32B, pointer, Value());
   return llvm::map_to_vector(llvm::seq(count), [&](uint32_t index) {
     return e.bitcast(LLVM::ExtractElementOp::create(e, words, e.i32(index)),
-                     e.getF32Type());
+                     type);
   });
 }
 
@@ -192,7 +198,8 @@ static Lowered lowerLoadTensor(Emitter &e, LoadTensorOp op,
         "needs whole warpgroups, and a result with one row in each thread");
   SmallVector<Value> registers;
   auto load = [&](Value pointer, uint32_t count) {
-    llvm::append_range(registers, loadFloats(e, pointer, count));
+    llvm::append_range(
+        registers, loadSums(e, op.getType().getElementType(), pointer, count));
   };
   forEachRun(e, *getLayout(op.getType()), op.getBuffer().getType(),
              operands.getBuffer().front(), schedule, load);
@@ -244,7 +251,7 @@ static Lowered lowerRescaleTensor(Emitter &e, RescaleTensorOp op,
     return failure();
   ValueRange left = operands.getFactors();
   auto rescale = [&](Value pointer, uint32_t count) {
-    SmallVector<Value> sums = loadFloats(e, pointer, count);
+    SmallVector<Value> sums = loadSums(e, e.getF32Type(), pointer, count);
     NVVM::Tcgen05WaitOp::create(e, NVVM::Tcgen05WaitKind::LOAD);
     for (auto [sum, factor] : llvm::zip(sums, left))
       sum = e.bitcast(LLVM::FMulOp::create(e, sum, factor), e.getI32Type());

@@ -31,6 +31,7 @@ static StringRef getTypeName(Type type) {
       .Case([](BFloat16Type) { return "bf16"; })
       .Case([](Float32Type) { return "tf32"; })
       .Case([](Float8E4M3FNType) { return "e4m3"; })
+      .Case([](IntegerType) { return "s8"; })
       .Default(StringRef("e5m2"));
 }
 
@@ -81,6 +82,10 @@ static Lowered lowerWgmma(Emitter &e, WgmmaOp op, Operands<WgmmaOp> operands,
   int64_t width = std::min(getWidest(e), own);
   // Warpgroups that divide the columns run the same instructions.
   int64_t used = own == all ? op.getColumns().value_or(all) : all;
+  bool isInteger = op.getType().getElementType().isInteger();
+  // Integers have only every other width beyond 32.
+  if (isInteger && used > 32)
+    used = llvm::alignTo(used, 16);
   FailureOr<SharedMatrix> rhs = getWarpgroupPart(
       e, op, op.getRhs(), operands.getRhs().front(), 1, width, schedule);
   std::optional<SharedMatrix> lhs;
@@ -95,15 +100,16 @@ static Lowered lowerWgmma(Emitter &e, WgmmaOp op, Operands<WgmmaOp> operands,
 
   Type lhsElement = lhs ? cast<BufferType>(lhsType).getElementType()
                         : getElementTypeOrSelf(lhsType);
-  std::string flags = "1, 1";
+  std::string flags = isInteger ? "" : ", 1, 1";
   if (rhsType.getElementBits() == 16 && lhs)
     flags += lhs->isTransposed() ? ", 1" : ", 0";
   if (rhsType.getElementBits() == 16)
     flags += rhs->isTransposed() ? ", 1" : ", 0";
 
   // As constants, the sums that are skipped take no registers.
-  SmallVector<Value> results(layout.getSize(Dim::Register),
-                             used < all ? e.f32(0) : Value());
+  SmallVector<Value> results(layout.getSize(Dim::Register));
+  if (used < all)
+    llvm::fill(results, isInteger ? e.i32(0) : e.f32(0));
   for (unsigned first = 0; first < layout.getSize(Dim::Register);
        first += width / 2) {
     SmallVector<int64_t> origin =
@@ -113,13 +119,15 @@ static Lowered lowerWgmma(Emitter &e, WgmmaOp op, Operands<WgmmaOp> operands,
       continue;
     unsigned count = columns / 2;
     std::string opcode = llvm::formatv(
-        "wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{3}", columns, step,
-        getTypeName(lhsElement), getTypeName(rhsType.getElementType()));
+        "wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{4}", columns, step,
+        isInteger ? "s32" : "f32", getTypeName(lhsElement),
+        getTypeName(rhsType.getElementType()));
     ValueRange sums = operands.getAcc().slice(first, count);
     // The first instruction can ignore the registers, which saves clearing
     // them.
-    bool isFresh = llvm::all_of(
-        sums, [](Value sum) { return matchPattern(sum, m_AnyZeroFloat()); });
+    bool isFresh = llvm::all_of(sums, [](Value sum) {
+      return matchPattern(sum, m_AnyZeroFloat()) || matchPattern(sum, m_Zero());
+    });
     std::string copies, text;
     SmallVector<Value> inputs;
     auto addInputs = [&](ValueRange values) {
@@ -143,7 +151,7 @@ static Lowered lowerWgmma(Emitter &e, WgmmaOp op, Operands<WgmmaOp> operands,
         a = "{" + llvm::join(names, ", ") + "}";
       }
       std::string b = addInputs(rhs->describe(e, {k, origin[1]}));
-      text += llvm::formatv("\n\t{0} {1}, {2}, {3}, {4}, {5};", opcode,
+      text += llvm::formatv("\n\t{0} {1}, {2}, {3}, {4}{5};", opcode,
                             formatOperands(0, count), a, b, int{k || !isFresh},
                             flags);
     }

@@ -128,6 +128,13 @@ LogicalResult DotOp::verify() {
   if (lhs != rhs && !(lhs.isFloat(8) && rhs.isFloat(8)))
     return emitError() << "dot operands differ in type: lhs holds " << lhs
                        << ", rhs holds " << rhs;
+  Builder builder(getContext());
+  Type sum = lhs.isInteger() ? Type(builder.getI32Type())
+             : lhs.isF64()   ? lhs
+                             : builder.getF32Type();
+  if (getType().getElementType() != sum)
+    return emitError() << "a dot of " << lhs << " accumulates in " << sum
+                       << ", not in " << getType().getElementType();
   return verifyShapes(*this, {"lhs", getLhs(), {}, 1}, {"rhs", getRhs(), {}, 0},
                       getType());
 }

@@ -23,7 +23,8 @@ OpOperand *getAccumulator(Operation *op) {
 Operation *matchBareProduct(Value value, Block *block) {
   OpOperand *acc = getAccumulator(value.getDefiningOp());
   if (acc && value.hasOneUse() && value.getParentBlock() == block &&
-      matchPattern(acc->get(), m_AnyZeroFloat()))
+      (matchPattern(acc->get(), m_AnyZeroFloat()) ||
+       matchPattern(acc->get(), m_Zero())))
     return acc->getOwner();
   return nullptr;
 }

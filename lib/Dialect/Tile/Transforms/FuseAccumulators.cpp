@@ -22,19 +22,21 @@ using namespace mlir;
 using namespace quartile;
 using namespace quartile::tile;
 
-static void fuse(arith::AddFOp add) {
+static void fuse(Operation *add) {
+  if (!isa<arith::AddFOp, arith::AddIOp>(add))
+    return;
   for (unsigned side : {1, 0}) {
     Operation *dot = matchBareProduct(add->getOperand(side), add->getBlock());
     if (!dot)
       continue;
     if (auto plain = dyn_cast<DotOp>(dot);
         plain && !plain.getMaxImprecise() &&
-        getElementBitWidth(plain.getLhs().getType()) == 8)
+        getElementTypeOrSelf(plain.getLhs()).isFloat(8))
       plain.setMaxImprecise(plain.getLhs().getType().getDimSize(1));
     dot->moveBefore(add);
     getAccumulator(dot)->set(add->getOperand(1 - side));
     add->replaceAllUsesWith(dot);
-    add.erase();
+    add->erase();
     return;
   }
 }

@@ -76,14 +76,35 @@ void TileGPUDialect::initialize() {
   addInterfaces<Aliases, ConstantsInRoles>();
 }
 
+static ModuleOp getModule(Operation *op) {
+  return isa<ModuleOp>(op) ? cast<ModuleOp>(op)
+                           : op->getParentOfType<ModuleOp>();
+}
+
+static Fallback getFallback(ModuleOp module) {
+  auto attribute =
+      module ? module->getAttrOfType<FallbackAttr>(fallbackAttrName) : nullptr;
+  return attribute ? attribute.getValue() : Fallback::None;
+}
+
+bool tilegpu::hasFallback(Operation *op, Fallback fallback) {
+  return bitEnumContainsAll(getFallback(getModule(op)), fallback);
+}
+
+void tilegpu::addFallback(ModuleOp module, Fallback fallback) {
+  module->setAttr(
+      fallbackAttrName,
+      FallbackAttr::get(module.getContext(), getFallback(module) | fallback));
+}
+
 const Target *tilegpu::getTarget(Operation *op) {
-  auto module =
-      isa<ModuleOp>(op) ? cast<ModuleOp>(op) : op->getParentOfType<ModuleOp>();
+  ModuleOp module = getModule(op);
   auto name =
       module ? module->getAttrOfType<StringAttr>(targetAttrName) : nullptr;
   const Target *target = name ? Target::lookup(name) : nullptr;
   if (target)
-    return target;
+    return hasFallback(module, Fallback::MmaSync) ? &target->withMmaSync()
+                                                  : target;
   InFlightDiagnostic error = emitError(op->getLoc());
   if (name)
     error << "unknown target " << name;

@@ -63,11 +63,17 @@ static LogicalResult verifyProduct(Operation *op, Matrix lhs, Matrix rhs,
     return op->emitOpError() << "cannot multiply [" << lhs.shape << "] by ["
                              << rhs.shape << "] into [" << acc.shape << "]";
   auto isFp8 = llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>;
-  bool sameKind = lhs.element == rhs.element &&
-                  isa<Float32Type, Float16Type, BFloat16Type, Float4E2M1FNType>(
-                      lhs.element);
-  if (!(sameKind || (isFp8(lhs.element) && isFp8(rhs.element))) ||
-      !acc.element.isF32())
+  bool areAlike = lhs.element == rhs.element;
+  bool sumsFloats =
+      (isFp8(lhs.element) && isFp8(rhs.element)) ||
+      (areAlike &&
+       isa<Float32Type, Float16Type, BFloat16Type, Float4E2M1FNType>(
+           lhs.element));
+  bool sumsIntegers = areAlike && lhs.element.isSignlessInteger(8);
+  bool sumsDoubles = areAlike && lhs.element.isF64() && isa<MmaSyncOp>(op);
+  if (!(sumsFloats && acc.element.isF32()) &&
+      !(sumsIntegers && acc.element.isSignlessInteger(32)) &&
+      !(sumsDoubles && acc.element.isF64()))
     return op->emitOpError() << "cannot multiply " << lhs.element << " by "
                              << rhs.element << " into " << acc.element;
   int64_t leastDepth = mmaDepthBits / lhs.element.getIntOrFloatBitWidth();
@@ -195,7 +201,7 @@ LogicalResult MmaOp::verify() {
 
   Matrix lhsScales(getLhsScales()), rhsScales(getRhsScales());
   bool isNvfp4 = isFp4 && isa<Float8E4M3FNType>(lhsScales.element);
-  bool isMx = lhs.element.getIntOrFloatBitWidth() <= 8 &&
+  bool isMx = (isFp4 || lhs.element.isFloat(8)) &&
               isa<Float8E8M0FNUType>(lhsScales.element);
   if (!(isNvfp4 || isMx) || lhsScales.element != rhsScales.element)
     return emitOpError() << "cannot scale " << lhs.element << " by "
@@ -266,7 +272,7 @@ bool MmaSyncOp::needsWait() { return false; }
 static LogicalResult verifyScales(MmaSyncOp op, Matrix lhs, Matrix rhs) {
   Matrix lhsScales(op.getLhsScales()), rhsScales(op.getRhsScales());
   unsigned bits = mmaDepthBits / op.getStep();
-  if (lhsScales.element != rhsScales.element ||
+  if (lhsScales.element != rhsScales.element || lhs.element.isInteger() ||
       bits > (op.getBlockSize() == 16 ? 4 : 8))
     return op.emitOpError()
            << "cannot scale " << lhs.element << " by " << lhsScales.element
@@ -340,8 +346,8 @@ LinearLayout MmaSyncOp::getOperandLayout(unsigned operandNumber) {
     return getTiling(*this).getScaleLayout(
         operandNumber - acc - 1, getLhsScales().getType().getDimSize(1));
   // Beside FP8, a lane still takes a whole word of FP4.
-  int64_t run =
-      32 / std::min(lhs.getElementTypeBitWidth(), rhs.getElementTypeBitWidth());
+  int64_t run = llvm::divideCeil(
+      32, std::min(lhs.getElementTypeBitWidth(), rhs.getElementTypeBitWidth()));
   return getTiling(*this).getFactorLayout(operandNumber, lhs.getDimSize(1),
                                           run);
 }

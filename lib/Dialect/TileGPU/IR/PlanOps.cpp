@@ -64,6 +64,9 @@ LogicalResult TileGPUDialect::verifyOperationAttribute(Operation *op,
   if (name == targetAttrName || name == manifestAttrName)
     return require(isa<ModuleOp>(op) && isa<StringAttr>(value),
                    "be a string, and stand on a module");
+  if (name == fallbackAttrName)
+    return require(isa<ModuleOp>(op) && isa<FallbackAttr>(value),
+                   "be a fallback, and stand on a module");
   if (name == clusterAttrName)
     return require(isKernel && isa<ClusterAttr>(value),
                    "be a cluster, and stand on a kernel");

@@ -39,6 +39,11 @@ LogicalResult RingOp::verify() {
                        !hasOneReader(*this)))
     return emitOpError("can be 'in_place' only with one slot in tensor memory, "
                        "which the threads of one role wait for");
+  if (getTransient() &&
+      (getDepth() != 1 || !llvm::all_of(buffers, isShared) ||
+       !llvm::all_equal(llvm::map_range((*this)->getUsers(), getRole))))
+    return emitOpError("can be 'transient' only with one slot in shared "
+                       "memory, which one role uses");
   int32_t last = 0;
   for (int32_t start : getOverlays())
     if (start <= std::exchange(last, start) || start >= std::ssize(buffers) ||

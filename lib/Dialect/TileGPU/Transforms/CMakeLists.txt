@@ -7,6 +7,7 @@ quartile_library(QuartileTileGPUTransforms
   Budget/Residents.cpp
   Budget/Resources.cpp
   Budget/SizeRings.cpp
+  Budget/TransientRings.cpp
   Cutting/CutRules.cpp
   Cutting/Sharing.cpp
   Cutting/TileCut.cpp

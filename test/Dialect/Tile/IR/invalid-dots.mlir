@@ -89,3 +89,11 @@ func.func @scaled_shape(%v: tensor<32x32xf4E2M1FN>, %s: tensor<32x2xf8E4M3FN>) {
   %0 = tile.apply_scale %v, %s : tensor<32x32xf4E2M1FN>, tensor<32x2xf8E4M3FN> -> tensor<32xf32>
   return
 }
+
+// -----
+
+func.func @wrong_sums(%a: tensor<32x32xi8>, %c: tensor<32x32xf32>) {
+  // expected-error @below {{a dot of 'i8' accumulates in 'i32', not in 'f32'}}
+  %0 = tile.dot %a, %a, %c : tensor<32x32xi8>, tensor<32x32xi8> -> tensor<32x32xf32>
+  return
+}

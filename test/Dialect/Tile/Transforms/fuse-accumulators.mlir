@@ -32,3 +32,13 @@ func.func @fp8_is_still_added_in_f32(%a: tensor<16x16xf8E5M2>, %c: !sum) -> !sum
   %0 = arith.addf %c, %product : !sum
   return %0 : !sum
 }
+
+// CHECK-LABEL: @integers
+// CHECK:       %[[DOT:.*]] = tile.dot %arg0, %arg0, %arg1 :
+// CHECK-NEXT:  return %[[DOT]]
+func.func @integers(%a: tensor<16x16xi8>, %c: tensor<16x16xi32>) -> tensor<16x16xi32> {
+  %zero = arith.constant dense<0> : tensor<16x16xi32>
+  %product = tile.dot %a, %a, %zero : tensor<16x16xi8>, tensor<16x16xi8> -> tensor<16x16xi32>
+  %0 = arith.addi %c, %product : tensor<16x16xi32>
+  return %0 : tensor<16x16xi32>
+}

@@ -48,3 +48,10 @@ func.func @trips_of_no_loop(%n: i32) {
 func.func @misspelt() attributes {tilegpu.rol} {
   return
 }
+
+// -----
+
+// expected-error @below {{tilegpu.fallback must be a fallback, and stand on a module}}
+func.func @fallback_of_a_kernel() attributes {tilegpu.fallback = #tilegpu.fallback<spills>} {
+  return
+}

@@ -213,3 +213,11 @@ func.func @the_tensor_core_waits_in_place() {
   %slot, %acc = tilegpu.ring.wait %ring by mma : !tilegpu.ring<!acc>
   return
 }
+
+// -----
+
+func.func @two_transient_slots() {
+  // expected-error @below {{can be 'transient' only with one slot in shared memory, which one role uses}}
+  %ring = tilegpu.ring ["a"] transient depth 2 : !tilegpu.ring<!lhs>
+  return
+}

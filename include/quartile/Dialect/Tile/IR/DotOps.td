@@ -3,14 +3,15 @@
 defvar Tile_NarrowFloats = [F4E2M1FN, F8E4M3FN, F8E5M2];
 defvar Tile_ScaleFloats = [F8E4M3FN, F8E8M0FNU];
 
-def Tile_Factor : Tile_MatrixOf<[F8E4M3FN, F8E5M2, F16, BF16, F32],
-                                "8-, 16- or 32-bit floats">;
+def Tile_Factor : Tile_MatrixOf<[F8E4M3FN, F8E5M2, F16, BF16, F32, F64, I8],
+                                "floats of at least 8 bits, or i8">;
 def Tile_NarrowFactor : Tile_MatrixOf<Tile_NarrowFloats, "FP4 or FP8">;
 def Tile_MixedFactor : Tile_MatrixOf<[AnyFloat], "floats">;
 def Tile_FactorScales : Tile_MatrixOf<Tile_ScaleFloats, "e4m3 or e8m0 scales">;
 def Tile_MixedScales : Tile_MatrixOf<!listconcat(Tile_ScaleFloats, [I8]),
                                      "e4m3, e8m0 or coded scales">;
 def Tile_Accumulator : Tile_MatrixOf<[F32], "f32">;
+def Tile_Sums : Tile_MatrixOf<[F32, F64, I32], "f32, f64 or i32">;
 defvar Tile_Precision = DefaultValuedAttr<Tile_DotPrecisionAttr, "DotPrecision::TF32">;
 defvar Tile_Count = DefaultValuedOptionalAttr<ConfinedAttr<I32Attr, [IntNonNegative]>, "0">;
 
@@ -70,7 +71,8 @@ def Tile_DotOp : Tile_ProductOp<"dot"> {
   let description = [{
     `result[m, n]` is `acc[m, n]` plus the sum of `lhs[m, k] * rhs[k, n]`, added
     in no particular order. The factors have one type, except that the two FP8
-    types mix.
+    types mix. Sums of i8 are i32 and wrap, those of f64 are f64, and all others
+    are f32.
 
     Factors of f32 keep ten bits of mantissa unless `precision` asks for more.
     The tile pipeline decomposes such dots, so later stages see only tf32.
@@ -86,9 +88,10 @@ def Tile_DotOp : Tile_ProductOp<"dot"> {
   }];
   let arguments = (ins Arg<Tile_Factor, "M x K">:$lhs,
                        Arg<Tile_Factor, "K x N">:$rhs,
-                       Arg<Tile_Accumulator, "M x N">:$acc,
+                       Arg<Tile_Sums, "M x N">:$acc,
                        Tile_Precision:$precision,
                        Tile_Count:$max_imprecise, Tile_Count:$used_columns);
+  let results = (outs Tile_Sums:$result);
   let assemblyFormat = [{
     $lhs `,` $rhs `,` $acc (`precision` `` $precision^)?
     (`max_imprecise` $max_imprecise^)? (`used_columns` $used_columns^)? attr-dict

@@ -172,7 +172,7 @@ def TileGPU_LoadTensorOp : TileGPU_Op<"load_tensor", [
     ```
   }];
   let arguments = (ins Arg<TileGPU_TensorBuffer, "", [MemRead]>:$buffer);
-  let results = (outs 2DTensorOf<[F32]>:$result);
+  let results = (outs 2DTensorOf<[F32, I32]>:$result);
   let assemblyFormat = [{
     $buffer attr-dict `:` qualified(type($buffer)) `->` type($result)
   }];
@@ -192,7 +192,7 @@ def TileGPU_StoreTensorOp : TileGPU_Op<"store_tensor", [
         : tensor<128x64xf16>, !tilegpu.buffer<128x64xf16, #tmem>
     ```
   }];
-  let arguments = (ins 2DTensorOf<[F32, F16, BF16, F8E4M3FN, F8E5M2]>:$value,
+  let arguments = (ins 2DTensorOf<[F32, F16, BF16, F8E4M3FN, F8E5M2, I32, I8]>:$value,
                        Arg<TileGPU_TensorBuffer, "", [MemWrite]>:$buffer);
   let assemblyFormat = [{
     $value `,` $buffer attr-dict `:` type($value) `,` qualified(type($buffer))

@@ -119,9 +119,9 @@ def TileGPU_WgmmaOp : TileGPU_Op<"wgmma", [
   }];
   let arguments = (ins
       AnyTypeOf<[TileGPU_SharedBuffer, AnyStaticShapeTensor]>:$lhs,
-      TileGPU_SharedBuffer:$rhs, 2DTensorOf<[F32]>:$acc,
+      TileGPU_SharedBuffer:$rhs, 2DTensorOf<[F32, I32]>:$acc,
       OptionalAttr<I32Attr>:$columns);
-  let results = (outs 2DTensorOf<[F32]>:$result);
+  let results = (outs 2DTensorOf<[F32, I32]>:$result);
   let assemblyFormat = [{
     $lhs `,` $rhs `,` $acc (`columns` $columns^)? attr-dict `:` type($lhs) `,`
     qualified(type($rhs)) `,` type($acc)
@@ -152,14 +152,14 @@ def TileGPU_MmaSyncOp : TileGPU_Op<"mma_sync", [
     ```
   }];
   let arguments = (ins
-      2DTensorOf<[AnyFloat]>:$lhs, 2DTensorOf<[AnyFloat]>:$rhs,
-      2DTensorOf<[F32]>:$acc,
+      2DTensorOf<[AnyFloat, I8]>:$lhs, 2DTensorOf<[AnyFloat, I8]>:$rhs,
+      2DTensorOf<[F32, F64, I32]>:$acc,
       Optional<2DTensorOf<[F8E4M3FN, F8E8M0FNU]>>:$lhsScales,
       Optional<2DTensorOf<[F8E4M3FN, F8E8M0FNU]>>:$rhsScales,
       DenseI32ArrayAttr:$cuts, OptionalAttr<I32Attr>:$columns,
       DefaultValuedOptionalAttr<I32Attr, "0">:$first_block,
       UnitAttr:$row_atoms, UnitAttr:$column_atoms);
-  let results = (outs 2DTensorOf<[F32]>:$result);
+  let results = (outs 2DTensorOf<[F32, F64, I32]>:$result);
   let assemblyFormat = [{
     $lhs `,` $rhs `,` $acc
     (`scales` `(` $lhsScales^ `,` $rhsScales `:` type($lhsScales) `,`
@@ -190,9 +190,9 @@ def TileGPU_WgmmaWaitOp : TileGPU_Op<"wgmma_wait", [
     %ready = tilegpu.wgmma_wait %d pending 0 : tensor<64x128xf32>
     ```
   }];
-  let arguments = (ins 2DTensorOf<[F32]>:$acc,
+  let arguments = (ins 2DTensorOf<[F32, I32]>:$acc,
                        ConfinedAttr<I32Attr, [IntNonNegative]>:$pending);
-  let results = (outs 2DTensorOf<[F32]>:$result);
+  let results = (outs 2DTensorOf<[F32, I32]>:$result);
   let assemblyFormat = "$acc `pending` $pending attr-dict `:` type($acc)";
   let hasVerifier = 1;
 }

@@ -24,6 +24,7 @@ def TileGPU_RingOp : TileGPU_Op<"ring"> {
     | `reuses_memory` | The other rings are finished before this is filled, so it lies over them |
     | `grouped` | One role fills it by copies and reads it, with no mbarriers. A commit ends a group of copies. A wait lets its `pending` latest groups run on, and joins the warps |
     | `in_place` | The one slot keeps its contents. Its one consumer, a role's threads, may change them before the release, and the producer goes on from there |
+    | `transient` | The one slot has its memory only from an acquire to the release, and other such rings have it in between. One role fills and reads them all |
     | `overlays` | The buffers at these positions start at the slot's beginning again. They divide the buffers into groups, and each fill uses one group |
     | `overlap` | The two slots share that many columns: the last of the first slot. A consumer releases a slot once it has read those, and reads the rest before its next wait |
 
@@ -39,11 +40,12 @@ def TileGPU_RingOp : TileGPU_Op<"ring"> {
                        UnitAttr:$across_cluster, UnitAttr:$reuses_memory,
                        UnitAttr:$in_place,
                        DefaultValuedOptionalAttr<DenseI32ArrayAttr, "{}">:$overlays,
-                       UnitAttr:$grouped);
+                       UnitAttr:$grouped, UnitAttr:$transient);
   let results = (outs Res<TileGPU_RingType, "", [MemAlloc]>:$result);
   let assemblyFormat = [{
     $labels (`across_cluster` $across_cluster^)? (`reuses_memory` $reuses_memory^)?
-    (`in_place` $in_place^)? (`grouped` $grouped^)? (`overlays` $overlays^)?
+    (`in_place` $in_place^)? (`grouped` $grouped^)? (`transient` $transient^)?
+    (`overlays` $overlays^)?
     (`depth` $depth^)? (`overlap` $overlap^)? (`at` $offsets^)? (`barriers` $barriers^)?
     attr-dict `:` qualified(type($result))
   }];

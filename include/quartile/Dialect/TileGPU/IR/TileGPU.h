@@ -35,6 +35,7 @@ namespace quartile::tilegpu {
 /// The dialect's description says what these attributes mean.
 inline constexpr llvm::StringLiteral targetAttrName = "tilegpu.target";
 inline constexpr llvm::StringLiteral manifestAttrName = "tilegpu.manifest";
+inline constexpr llvm::StringLiteral fallbackAttrName = "tilegpu.fallback";
 inline constexpr llvm::StringLiteral clusterAttrName = "tilegpu.cluster";
 inline constexpr llvm::StringLiteral rolesAttrName = "tilegpu.roles";
 inline constexpr llvm::StringLiteral roleAttrName = "tilegpu.role";
@@ -50,6 +51,11 @@ inline constexpr unsigned slotBarrierBytes = 2 * barrierBytes;
 
 /// The target that the module around `op` names, or null after an error.
 const Target *getTarget(mlir::Operation *op);
+
+/// Whether the module around `op` has `fallback`.
+bool hasFallback(mlir::Operation *op, Fallback fallback);
+
+void addFallback(mlir::ModuleOp module, Fallback fallback);
 
 /// The module's one kernel, or null after an error.
 mlir::func::FuncOp getKernel(mlir::ModuleOp module);

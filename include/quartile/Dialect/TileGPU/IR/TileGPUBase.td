@@ -20,6 +20,7 @@ def TileGPU_Dialect : Dialect {
     | Attribute | On | Meaning |
     | --- | --- | --- |
     | `tilegpu.target`, `tilegpu.manifest` | module | The GPU's name; the launch manifest, as JSON |
+    | `tilegpu.fallback` | module | The slower ways in which its kernel may run |
     | `tilegpu.cluster` | kernel | The CTAs that run one program |
     | `tilegpu.roles` | kernel | The roles that it is yet to be split into. The first is its main role |
     | `tilegpu.role` | op | The name of the one role that runs it |
@@ -115,6 +116,35 @@ def TileGPU_TripsAttr : EnumAttr<TileGPU_Dialect, TileGPU_Trips, "trips"> {
     A loop's `tilegpu.trips`: the programs of a persistent kernel, or the pieces
     of an epilogue. Such trips need not see each other's accesses to global
     memory, and their counter cannot overflow.
+  }];
+  let assemblyFormat = "`<` $value `>`";
+}
+
+def TileGPU_Fallback : I32BitEnum<"Fallback", "slower ways to run a kernel", [
+    I32BitEnumCaseNone<"None", "none">,
+    I32BitEnumCaseBit<"TransientRings", 0, "transient_rings">,
+    I32BitEnumCaseBit<"LateStaging", 1, "late_staging">,
+    I32BitEnumCaseBit<"Spills", 2, "spills">,
+    I32BitEnumCaseBit<"MmaSync", 3, "mma_sync">]> {
+  let cppNamespace = "::quartile::tilegpu";
+  let separator = ", ";
+}
+
+def TileGPU_FallbackAttr
+    : EnumAttr<TileGPU_Dialect, TileGPU_Fallback, "fallback"> {
+  let description = [{
+    A module's `tilegpu.fallback`: what a kernel gives up in order to fit.
+
+    | Flag | Meaning |
+    | --- | --- |
+    | `transient_rings` | In a kernel of one role, rings of one slot are placed by live range |
+    | `late_staging` | Factors wait in registers, and each dot stages its own |
+    | `spills` | More of the accumulators may lie in local memory |
+    | `mma_sync` | Dots run on `mma.sync`, whatever the target's usual instruction |
+
+    ```mlir
+    #tilegpu.fallback<transient_rings, spills>
+    ```
   }];
   let assemblyFormat = "`<` $value `>`";
 }

@@ -30,7 +30,7 @@ def InsertBarriersPass
   let description = [{
     Puts a `tile.barrier` between two accesses if one writes, they may touch the
     same bytes, and different threads may perform them. Rings order the accesses
-    to their own buffers.
+    to their own buffers, but a `transient` one needs a barrier before each fill.
   }];
   let dependentDialects = ["::quartile::tile::TileDialect"];
 }

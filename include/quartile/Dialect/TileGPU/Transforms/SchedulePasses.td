@@ -19,6 +19,9 @@ class SchedulePass<string name> : Pass<name, "::mlir::func::FuncOp"> {
 
 def SetTargetPass : Pass<"tilegpu-set-target", "::mlir::ModuleOp"> {
   let summary = "Name the GPU that later passes compile for";
+  let description = [{
+    A module with a dot of f64 also gets the fallback `mma_sync`.
+  }];
   let options = [
     Option<"target", "target", "std::string", "", "The GPU, such as sm_100a">
   ];
@@ -67,7 +70,7 @@ def DecodeDotsPass : SchedulePass<"tilegpu-decode-dots"> {
     Without a block-scaled MMA, both factors get their scales applied: NVFP4 in
     float16, which is exact, and MX in bfloat16. With one, FP4 beside FP8
     becomes FP8, unless the MMA mixes the two. Without an MMA for FP8, that
-    becomes float16.
+    becomes float16. So does i8, in pieces of K whose sums are exact.
   }];
 }
 
@@ -323,7 +326,7 @@ def AllocatePass : SchedulePass<"tilegpu-allocate"> {
     Sets the offsets of rings, buffers and scratch memory, and the kernel's
     `tilegpu.shared_bytes` and `tilegpu.tensor_columns`. Accumulators that must
     spill get a remark. A kernel that does not fit gets an error that lists what
-    each buffer needs.
+    each buffer needs. The fallback `transient_rings` makes rings share memory.
   }];
 }
 

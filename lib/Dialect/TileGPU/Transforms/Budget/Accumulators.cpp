@@ -15,15 +15,16 @@ using namespace quartile::tilegpu;
 int64_t
 tilegpu::getAccumulatorRegisters(ArrayRef<RankedTensorType> accumulators,
                                  unsigned numWarps) {
-  int64_t elements = 0;
+  int64_t words = 0;
   for (RankedTensorType type : accumulators) {
     // Warps that divide the columns hold their padding too.
     constexpr int64_t warpRows = 16;
     bool skipsPadding = type.getDimSize(0) >= warpRows * numWarps;
     int64_t used = type.getNumElements();
-    elements += skipsPadding ? used : llvm::PowerOf2Ceil(used);
+    words += (skipsPadding ? used : llvm::PowerOf2Ceil(used)) *
+             type.getElementTypeBitWidth() / 32;
   }
-  return elements / (int64_t{numWarps} * warpSize);
+  return words / (int64_t{numWarps} * warpSize);
 }
 
 /// The values that can take over the registers of the sum in `use`.

@@ -2,6 +2,7 @@
 //
 // Every buffer keeps its place for the whole kernel, since roles run out of
 // step and no point in one of them is known to be past another's last use.
+// TransientRings.cpp has the exception.
 //
 //===----------------------------------------------------------------------===//
 
@@ -27,7 +28,10 @@ using namespace quartile::tilegpu;
 
 /// Whether `ptxas` can make room by keeping accumulators in local memory. The
 /// one in use must fit, and past twice the registers it compiles for very long.
-static bool canSpill(const Memory &registers, uint64_t available) {
+/// As a fallback, that is better than a refusal.
+static bool canSpill(RoleOp role, const Memory &registers, uint64_t available) {
+  if (hasFallback(role, Fallback::Spills))
+    return registers.getSize() <= 4 * available;
   return registers.getSize() <= 2 * available &&
          llvm::all_of(registers.reservations, [&](const Reservation &each) {
            return each.size + leastWorkingRegisters <= available;
@@ -38,7 +42,9 @@ static Memory listRegisters(RoleOp compute) {
   Memory registers;
   for (RankedTensorType type : getLiveAccumulators(compute))
     registers.reservations.push_back(
-        {"accumulator (" + tile::formatShape(type.getShape()) + "xf32)",
+        {llvm::formatv("accumulator ({0}x{1})",
+                       tile::formatShape(type.getShape()),
+                       type.getElementType()),
          uint64_t(getAccumulatorRegisters(type, compute.getWarps()))});
   registers.reservations.push_back(
       {"addresses and operands, at least", leastWorkingRegisters});
@@ -86,7 +92,7 @@ struct AllocatePass : tilegpu::impl::AllocatePassBase<AllocatePass> {
       report.add(
           "registers", registers, available,
           llvm::formatv("for each thread of {0} warps", role.getWarps()).str(),
-          canSpill(registers, available));
+          canSpill(role, registers, available));
     }
     MemoryNeeds needs(kernel);
     report.add("shared memory", needs.shared, target->sharedBytes, "bytes");

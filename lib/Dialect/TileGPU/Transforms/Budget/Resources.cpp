@@ -2,6 +2,8 @@
 
 #include "Resources.h"
 
+#include "TransientRings.h"
+
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Analysis/Exchange.h"
 
@@ -104,6 +106,18 @@ static void reserveOverOthers(MemoryNeeds &needs, RingOp ring) {
        /*rank=*/1});
 }
 
+static void reserveTransient(MemoryNeeds &needs, ArrayRef<RingOp> rings) {
+  Arena arena(rings);
+  needs.shared.reservations.push_back(
+      {llvm::formatv("{0} tiles, in turns", arena.places.size()), arena.size,
+       patternBytes, [=](uint32_t offset) {
+         for (Arena::Place place : arena.places) {
+           setOffset(place.ring, place.index, offset + place.offset);
+           place.ring.setTransient(true);
+         }
+       }});
+}
+
 MemoryNeeds::MemoryNeeds(func::FuncOp kernel) {
   kernel.walk([&](Operation *op) {
     if (isa<RingOp, AllocOp>(op))
@@ -125,11 +139,15 @@ MemoryNeeds::MemoryNeeds(func::FuncOp kernel) {
 
 void MemoryNeeds::update() {
   shared = tensor = Memory();
-  SmallVector<RingOp> rings;
+  SmallVector<RingOp> rings, transient;
   for (Operation *op : declarations) {
-    if (auto ring = dyn_cast<RingOp>(op))
-      if (!rings.emplace_back(ring).getReusesMemory())
+    if (auto ring = dyn_cast<RingOp>(op)) {
+      rings.push_back(ring);
+      if (canBeTransient(ring))
+        transient.push_back(ring);
+      else if (!ring.getReusesMemory())
         reserve(*this, ring);
+    }
     if (auto alloc = dyn_cast<AllocOp>(op))
       reserve(*this, alloc.getLabel(), alloc.getType(), 1,
               [=](uint32_t offset) mutable { alloc.setOffset(offset); });
@@ -137,6 +155,8 @@ void MemoryNeeds::update() {
   for (RingOp ring : rings)
     if (ring.getReusesMemory())
       reserveOverOthers(*this, ring);
+  if (!transient.empty())
+    reserveTransient(*this, transient);
   shared.reservations.append(scratch);
 
   auto getBarrierBytes = [](RingOp ring) {

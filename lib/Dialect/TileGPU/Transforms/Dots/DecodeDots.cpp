@@ -1,7 +1,7 @@
 //===- DecodeDots.cpp - Widen narrow factors ------------------------------===//
 //
 // Ensures: a `tile.dot_scaled` is left only if the target has a block-scaled
-// MMA. FP8 is left only if the target multiplies it.
+// MMA. FP8 or i8 is left only if the target multiplies it.
 //
 // Requires: without that MMA, each MX value times its scale is a bf16. Beyond
 // that range it becomes infinite, or loses its low bits.
@@ -49,11 +49,38 @@ static void widenFp8(tile::DotOp dot) {
   OpBuilder builder(dot);
   for (OpOperand *factor : DotOperands(dot).factors) {
     Type type = factor->get().getType();
-    if (tile::getElementBitWidth(type) == 8)
+    if (getElementTypeOrSelf(type).isFloat(8))
       factor->set(arith::ExtFOp::create(
           builder, dot.getLoc(),
           tile::withElementType(type, builder.getF16Type()), factor->get()));
   }
+}
+
+/// Float16 holds every i8, and f32 every sum of a few hundred products.
+static void widenBytes(tile::DotOp dot) {
+  constexpr int64_t exactDepth = 256;
+  if (!dot.getType().getElementType().isInteger())
+    return;
+  ImplicitLocOpBuilder b(dot.getLoc(), dot);
+  auto widen = [&](Value factor, Window window) -> Value {
+    Value part = sliceFactor(b, factor, window);
+    return arith::SIToFPOp::create(
+        b, tile::withElementType(part.getType(), b.getF16Type()), part);
+  };
+  Value zero = arith::ConstantOp::create(
+      b, b.getZeroAttr(tile::withElementType(dot.getType(), b.getF32Type())));
+  int64_t depth = dot.getLhs().getType().getDimSize(1);
+  int64_t piece = std::min(depth, exactDepth);
+  Value sum = dot.getAcc();
+  for (int64_t start = 0; start < depth; start += piece) {
+    Value lhs = widen(dot.getLhs(), {1, start, piece});
+    Value rhs = widen(dot.getRhs(), {0, start, piece});
+    Value product = tile::DotOp::create(b, lhs, rhs, zero);
+    sum = addInitialValue(b, b.getLoc(), sum,
+                          arith::FPToSIOp::create(b, dot.getType(), product));
+  }
+  dot.replaceAllUsesWith(sum);
+  dot.erase();
 }
 
 /// Decodes a matrix as it was loaded, and transposes the result. Its slices are
@@ -81,6 +108,8 @@ struct DecodeDotsPass : tilegpu::impl::DecodeDotsPassBase<DecodeDotsPass> {
       getOperation().walk(decode);
     if (!target->mma.hasFp8)
       getOperation().walk(widenFp8);
+    if (!target->mma.hasInt8)
+      getOperation().walk(widenBytes);
     getOperation().walk(decodeBeforeTransposing);
     eraseDeadOps(getOperation());
   }

@@ -57,7 +57,7 @@ static Value multiplyInPieces(ImplicitLocOpBuilder &b, tile::DotOp dot,
 static void promote(tile::DotOp dot) {
   int64_t most = llvm::bit_floor(dot.getMaxImprecise());
   RankedTensorType lhs = dot.getLhs().getType();
-  if (most == 0 || lhs.getElementTypeBitWidth() != fp8Bits)
+  if (most == 0 || !lhs.getElementType().isFloat(fp8Bits))
     return;
   ImplicitLocOpBuilder b(dot.getLoc(), dot);
   int64_t piece = std::min(most, lhs.getDimSize(1));
@@ -71,7 +71,7 @@ static void promote(tile::DotOp dot) {
 static void addInitialValueAfterwards(AccumulatorChain &chain) {
   Value init = chain.init->get();
   auto dot = dyn_cast<tile::DotOp>(chain.dots.front());
-  if (!dot || dot.getLhs().getType().getElementTypeBitWidth() != fp8Bits ||
+  if (!dot || !getElementTypeOrSelf(dot.getLhs()).isFloat(fp8Bits) ||
       matchPattern(init, m_AnyZeroFloat()))
     return;
   ImplicitLocOpBuilder b(dot.getLoc(), chain.init->getOwner());

@@ -13,6 +13,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Roles/RoleNeeds.h"
+#include "Support/Rewriting.h"
 #include "Support/Rings.h"
 
 #include "quartile/Cost/DotRules.h"
@@ -161,9 +162,9 @@ static void addTeamSums(scf::ForOp loop, ArrayRef<Chain> chains,
   for (auto [chain, slot] : llvm::zip_equal(chains, wait.getBuffers())) {
     OpOperand &yielded = *Step(chain.back()).getSum().use_begin();
     Value sum = loop.getResult(yielded.getOperandNumber());
-    auto total =
-        arith::AddFOp::create(b, sum, LoadSharedOp::create(b, type, slot));
-    sum.replaceAllUsesExcept(total, total);
+    Value total =
+        createAdd(b, b.getLoc(), sum, LoadSharedOp::create(b, type, slot));
+    sum.replaceAllUsesExcept(total, total.getDefiningOp());
   }
   RingReleaseOp::create(b, ring, wait.getSlot(), Agent::Threads);
 }

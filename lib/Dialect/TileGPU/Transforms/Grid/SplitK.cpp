@@ -59,6 +59,8 @@ static StringRef findLoopObstacle(scf::ForOp loop, ArrayRef<Operation *> dots) {
   if (!loop || !llvm::all_of(dots, isInLoop))
     return "its dots are not all in one loop";
   Type accumulator = dots.front()->getResult(0).getType();
+  if (!getElementTypeOrSelf(accumulator).isF32())
+    return "its sums are not float32";
   for (BlockArgument carried : loop.getRegionIterArgs())
     if (carried.getType() != accumulator || !isSum(loop, carried))
       return "its loop carries something other than accumulators of one shape";

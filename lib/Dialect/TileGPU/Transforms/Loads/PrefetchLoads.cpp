@@ -202,9 +202,12 @@ struct PrefetchLoadsPass
   /// Each warp needs much of a factor, so threads share the loading too.
   std::unique_ptr<RingLoad> planThreads(Operation *load) {
     Type type = load->getResult(0).getType();
+    Type element = getElementTypeOrSelf(type);
     if (llvm::is_contained(tile::getShape(type), 1) ||
-        !tile::isNumber(getElementTypeOrSelf(type)) ||
-        !llvm::is_contained({4u, 8u, 16u, 32u}, tile::getElementBitWidth(type)))
+        !tile::isNumber(element) ||
+        !(element.isF64() ||
+          llvm::is_contained({4u, 8u, 16u, 32u},
+                             tile::getElementBitWidth(type))))
       return nullptr;
     unsigned axis = 1;
     if (auto access = GlobalAccess::get(load, getAnalysis<AxisAnalysis>()))
@@ -219,6 +222,8 @@ struct PrefetchLoadsPass
     const Target *target = getTarget(getOperation());
     if (!target || failed(checkSequential(getOperation())))
       return signalPassFailure();
+    if (hasFallback(getOperation(), Fallback::LateStaging))
+      return;
 
     DenseSet<Operation *> sources = findFactorSources(getOperation());
     bool isForWarps = target->mma.needsFactorsInRegisters;

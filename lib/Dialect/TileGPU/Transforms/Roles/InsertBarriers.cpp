@@ -8,7 +8,8 @@
 // Expects: tiles have layouts, and no stage is left to move an op.
 // Ensures: a barrier separates two accesses if one of them writes, they may
 // meet, and different threads may perform them. An atomic that releases or
-// acquires does so for all threads of the role.
+// acquires does so for all threads of the role. A barrier precedes each fill of
+// a transient ring, whose memory other warps may still be reading.
 //
 //===----------------------------------------------------------------------===//
 
@@ -59,6 +60,11 @@ static Value getPrivateBuffer(Operation *op) {
   bool isInRing =
       isa_and_present<RingAcquireOp, RingWaitOp>(buffer.getDefiningOp());
   return isInRing ? Value() : buffer;
+}
+
+static bool fillsTransientRing(Operation *op) {
+  auto acquire = dyn_cast<RingAcquireOp>(op);
+  return acquire && acquire.getRing().getDefiningOp<RingOp>().getTransient();
 }
 
 namespace {
@@ -180,6 +186,12 @@ void BarrierInserter::visitBranch(Operation *branch, Pending &pending) {
 
 void BarrierInserter::visit(Region &region, Pending &pending) {
   for (Operation &op : region.getOps()) {
+    if (fillsTransientRing(&op) &&
+        !isa_and_present<tile::BarrierOp>(op.getPrevNode())) {
+      OpBuilder builder(&op);
+      tile::BarrierOp::create(builder, op.getLoc());
+      pending.clear();
+    }
     // An exchange through scratch memory has barriers of its own.
     bool joinsWarps = isa<tile::BarrierOp>(op) || getScratchBytes(&op) != 0;
     if (isa<LoopLikeOpInterface>(op))

@@ -11,6 +11,7 @@
 #include "MergeRings.h"
 
 #include "Budget/Forecast.h"
+#include "Budget/TransientRings.h"
 #include "Support/LiveRange.h"
 #include "Support/Rings.h"
 
@@ -175,6 +176,9 @@ static void overlayAll(MutableArrayRef<Candidate> rings, Overlays which) {
 
 void tilegpu::mergeRings(func::FuncOp kernel, const Consumers &consumers,
                          const Target &target) {
+  // A merged ring would hold its memory between its turns.
+  if (hasTransientRings(kernel))
+    return;
   Positions positions(kernel);
   std::vector<Candidate> candidates;
   kernel.walk([&](RingAcquireOp acquire) {

@@ -45,8 +45,10 @@ static LogicalResult checkFits(Operation *dot, const Target &target) {
   Type rhs = operands.factors[1]->get().getType();
   auto [narrow, bits] = std::minmax(
       {tile::getElementBitWidth(lhs), tile::getElementBitWidth(rhs)});
+  bool isInteger = getElementTypeOrSelf(lhs).isInteger();
   if ((narrow != bits && !target.mma.hasBlockScales) ||
-      (bits == 8 && !target.mma.hasFp8) ||
+      (bits == 8 && !(isInteger ? target.mma.hasInt8 : target.mma.hasFp8)) ||
+      (bits == 64 && !target.mma.hasFloat64) ||
       (operands.scales[0] && !target.mma.hasBlockScales))
     return dot->emitOpError() << "must be decoded for " << target.name;
   int64_t leastDepth = mmaDepthBits / bits;

@@ -10,7 +10,15 @@ namespace quartile::tilegpu {
 mlir::Value createI32(mlir::OpBuilder &builder, mlir::Location loc,
                       int64_t value);
 
-/// The sum of a tile of f32 along `axis`.
+/// Adds floats or integers.
+mlir::Value createAdd(mlir::OpBuilder &builder, mlir::Location loc,
+                      mlir::Value lhs, mlir::Value rhs);
+
+/// `sum` plus `init`, unless that is a constant zero.
+mlir::Value addInitialValue(mlir::OpBuilder &builder, mlir::Location loc,
+                            mlir::Value init, mlir::Value sum);
+
+/// The sum of a tile along `axis`.
 mlir::Value createSum(mlir::ImplicitLocOpBuilder &builder, mlir::Value tile,
                       unsigned axis);
 

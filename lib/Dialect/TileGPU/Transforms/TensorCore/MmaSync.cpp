@@ -17,7 +17,6 @@
 #include "quartile/Target/Descriptors.h"
 
 #include "mlir/IR/IRMapping.h"
-#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace quartile;
@@ -88,9 +87,8 @@ static void divideSums(AccumulatorChain &chain, int64_t shares) {
   b.setInsertionPointAfterValue(chain.result);
   Value each = tile::ReshapeOp::create(
       b, chain.result, ArrayRef<int64_t>{shares, shape[0], shape[1]});
-  Value sum = createSum(b, each, /*axis=*/0);
-  if (!matchPattern(init, m_AnyZeroFloat()))
-    sum = arith::AddFOp::create(b, init, sum);
+  Value sum =
+      addInitialValue(b, b.getLoc(), init, createSum(b, each, /*axis=*/0));
   for (OpOperand *use : uses)
     use->set(sum);
 }
@@ -127,6 +125,9 @@ static int64_t chooseDepth(Operation *dot, const Tiling &tiling) {
   int64_t depth = tile::getShape(left)[1];
   if (tiling.shares > 1 || !(findRead(lhs->get()) || findRead(rhs->get())))
     return depth;
+  // The fastest instruction for f64 takes four steps.
+  if (getElementTypeOrSelf(left).isF64())
+    return std::min<int64_t>(depth, 16);
   // Few sums leave registers for more, which fill each `ldmatrix`.
   constexpr int64_t fewSums = int64_t{64} * 64;
   int64_t steps =

@@ -10,6 +10,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Budget/TransientRings.h"
 #include "Support/Rings.h"
 
 #include "quartile/Dialect/Tile/IR/Tile.h"
@@ -60,7 +61,7 @@ static SmallVector<RingReleaseOp> getReleases(WgmmaWaitOp wait) {
 /// which may be in the next trip, while the slot is still held.
 static bool canDelay(RingReleaseOp release, Operation *next) {
   auto ring = release.getRing().getDefiningOp<RingOp>();
-  if (!ring)
+  if (!ring || canBeTransient(ring))
     return false;
   Block *block = release->getBlock();
   bool wraps = next->isBeforeInBlock(release);

@@ -50,6 +50,14 @@ struct Source {
 };
 } // namespace
 
+void Stager::turnTo(Operation *dot) {
+  if (!hasFallback(dot, Fallback::LateStaging))
+    return;
+  onlyReader = dot;
+  factors.clear();
+  tensorFactors.clear();
+}
+
 bool Stager::isInPlace(Value factor, unsigned kAxis, bool isPadded) const {
   Source source(factor);
   TypedValue<BufferType> buffer = source.getRingBuffer();
@@ -121,7 +129,9 @@ Value Stager::stage(Value tile, const LinearLayout &layout) {
   ring->setLoc(loc);
   OpBuilder builder(tile.getContext());
   builder.setInsertionPointAfterValue(tile);
-  if (isa<BlockArgument>(tile) && block == ring->getBlock())
+  if (onlyReader)
+    builder.setInsertionPoint(onlyReader);
+  else if (isa<BlockArgument>(tile) && block == ring->getBlock())
     builder = getDeclarationBuilder(ring);
   auto acquire = RingAcquireOp::create(builder, loc, ring, Agent::Threads);
   Value buffer = sliceBuffer(builder, acquire.getBuffers()[0], {0, 0},
@@ -158,7 +168,7 @@ Value Stager::getFactor(Value factor, unsigned kAxis, bool isPadded) {
       slice && (slice.getSrc().getDefiningOp<SpanOp>() ||
                 isSmallSliceOfK(slice, source.getAxis(kAxis)))) {
     Value whole = getFactor(slice.getSrc(), source.getAxis(kAxis), isPadded);
-    OpBuilder builder(slice);
+    OpBuilder builder(onlyReader ? onlyReader : slice);
     Value part = sliceBuffer(builder, whole, slice.getOffsets(),
                              slice.getType().getShape());
     // The look-up has moved the map's entries.
@@ -198,7 +208,7 @@ Value Stager::getTensorLhs(Value lhs) {
   if (whole == lhs)
     return buffer;
   auto slice = lhs.getDefiningOp<tile::SliceOp>();
-  OpBuilder builder(slice);
+  OpBuilder builder(onlyReader ? onlyReader : slice);
   return sliceBuffer(builder, buffer, slice.getOffsets(),
                      slice.getType().getShape());
 }

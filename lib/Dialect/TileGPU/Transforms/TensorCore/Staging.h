@@ -22,6 +22,10 @@ public:
   Stager(const Target &target, AxisAnalysis &axes)
       : target(target), axes(axes) {}
 
+  /// Names the dot that the next buffers are for. With late staging, they are
+  /// written right in front of it, and serve no other.
+  void turnTo(mlir::Operation *dot);
+
   /// Whether an MMA can read `factor` without threads writing it first.
   bool isInPlace(mlir::Value factor, unsigned kAxis,
                  bool isPadded = false) const;
@@ -49,6 +53,8 @@ private:
 
   const Target &target;
   AxisAnalysis &axes;
+  /// Null unless staging is late.
+  mlir::Operation *onlyReader = nullptr;
   llvm::DenseMap<mlir::Operation *, RingWaitOp> mmaWaits;
   llvm::DenseMap<std::tuple<mlir::Value, unsigned, unsigned>, mlir::Value>
       factors;

@@ -12,12 +12,11 @@
 #include "Placement.h"
 #include "Steps.h"
 #include "Support/Factors.h"
+#include "Support/Rewriting.h"
 #include "Support/Rings.h"
 #include "UpdateInPlace.h"
 
 #include "quartile/Dialect/TileGPU/Analysis/AccumulatorChain.h"
-
-#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace quartile;
@@ -46,8 +45,7 @@ static Value placeAccumulator(AccumulatorChain &chain) {
     sum = arith::SelectOp::create(
         builder, loc, chain.result, sum,
         arith::ConstantOp::create(builder, loc, builder.getZeroAttr(type)));
-  if (!matchPattern(init, m_AnyZeroFloat()))
-    sum = arith::AddFOp::create(builder, loc, init, sum);
+  sum = addInitialValue(builder, loc, init, sum);
   for (OpOperand *use : uses)
     use->set(sum);
   return acquire.getBuffers()[0];
@@ -56,6 +54,7 @@ static Value placeAccumulator(AccumulatorChain &chain) {
 static void replaceDot(Operation *dot, Value accumulator, bool hasTensorLhs,
                        Stager &stager) {
   DotOperands operands(dot);
+  stager.turnTo(dot);
   Value factors[2], scales[2];
   auto join = operands.factors[1]->get().getDefiningOp<JoinPairOp>();
   for (unsigned side : {0, 1}) {

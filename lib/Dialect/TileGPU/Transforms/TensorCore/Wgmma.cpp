@@ -13,6 +13,7 @@ static void replaceDot(tile::DotOp dot, Stager &stager, bool lhsIsBound) {
   // The left factor can stay in registers, unless another role could hide the
   // time that it takes to load. One from outside the loop would take up its
   // registers throughout, and `ptxas` can lose those: see AssemblerFaults.cpp.
+  stager.turnTo(dot);
   Value lhs = dot.getLhs();
   auto loop = dot->getParentOfType<LoopLikeOpInterface>();
   if (stager.isInPlace(lhs, 1) || (loop && loop.isDefinedOutsideOfLoop(lhs)) ||

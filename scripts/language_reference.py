@@ -17,19 +17,30 @@ INTRODUCTION = """\
 
 Generated from the docstrings by `make docs`.
 [The language](language.md) explains kernels as a whole. A function marked † is also a method
-of its first argument."""
+of its first argument.
+
+As in Triton, `tl.core`, `tl.standard` and `tl.random` offer these names again, and `tl.slice` is
+the type of a slice. `tl.math`, `tl.extra` and `tl.target_info` have more functions."""
 
 SECTIONS = {
     "_types": "Types",
     "_tensor": "Values",
+    "_constexpr": "Compile-time values",
+    "_extensions": "Aggregates",
     "_program": "Programs, loops, hints and debugging",
     "_casts": "Constants and conversions",
     "_shapes": "Shapes",
     "_operators": "Operators",
     "_math": "Mathematics",
     "_reductions": "Reductions and scans",
+    "_indexing": "Indices",
+    "_sorting": "Sorting",
+    "_mapping": "Functions of one element",
+    "random": "Random numbers",
     "_dot": "Matrix products",
     "_memory": "Pointers",
+    "_atomics": "Atomics",
+    "_block_pointers": "Block pointers",
     "_views": "Views and descriptors",
     "_scaled_views": "Scaled tensors",
     "_scaled_tiles": "Scaled tiles",
@@ -59,7 +70,7 @@ def parameters(function: Any) -> str:
 
 def describe(name: str, item: Any) -> Iterator[str]:
     if inspect.isfunction(item) or item is tl.range:
-        yield row(name + parameters(item), item, " †" * (item in _methods.values()))
+        yield row(name + parameters(item), item, " †" * (inspect.unwrap(item) in _methods.values()))
         return
     yield row(name, item)
     for attribute, member in vars(item).items():

@@ -66,9 +66,10 @@ class Scaled:
 
 @dataclass(frozen=True)
 class Group:
-    """A tuple or list of arguments."""
+    """A tuple or list of arguments. A named tuple has its class as `kind`."""
 
     items: tuple[Argument, ...]
+    kind: type | None = None
 
 
 @dataclass(frozen=True)

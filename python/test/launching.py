@@ -7,9 +7,15 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 import quartile as qt
 from quartile.tools.tensor_descriptor import TensorDescriptor
+
+once = pytest.mark.parametrize(
+    "device", ["sm_90a", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True
+)
+"""Limits `device` to one target and the GPU, for what is the same on all targets."""
 
 
 class AsView:

@@ -11,6 +11,7 @@ from typing import Any
 from .. import _signature as spec
 from ..language import dtype, pointer_type, tensor, tensor_descriptor
 from ..language._casts import cast
+from ..language._constexpr import like, unwrap
 from ..language._memory import load
 from ..language._packed_views import CODED, NARROW, WIDE, PackedView
 from ..language._row_views import RowScaledView
@@ -19,7 +20,6 @@ from ..language._scaled_views import ScaledView
 from ..language._tensor import constant
 from ..language._types import BY_NAME, float32, int1, int32, int64, uint8
 from ..language._views import View
-from .values import unwrap
 
 Leaf = spec.Scalar | spec.Pointer
 
@@ -105,8 +105,8 @@ class Binder:
 
     def _mark_shared_scales(self, value: Any, plain: list[tensor]) -> Any:
         """A kernel may write a global scale through a second argument that is the same array."""
-        if type(value) is tuple:
-            return tuple(self._mark_shared_scales(item, plain) for item in value)
+        if type(value) is tuple or hasattr(type(value), "_fields"):
+            return like(value, (self._mark_shared_scales(item, plain) for item in value))
         if not isinstance(value, ScaledView):
             return value
         is_shared = constant(False, int1)
@@ -129,9 +129,8 @@ class Binder:
             case spec.Group():
                 # An item of one row must have the type of the others, to be picked among them.
                 by_row = any(map(_scales_by_row, argument.items))
-                return tuple(
-                    self._bind(name, item, by_row) for item in _widen_alike(argument.items)
-                )
+                items = (self._bind(name, item, by_row) for item in _widen_alike(argument.items))
+                return argument.kind(*items) if argument.kind else tuple(items)
             case spec.Constant():
                 return unwrap(argument.value)
 

@@ -13,15 +13,17 @@ from typing import Any
 
 from .. import language as tl
 from ..errors import CompileError
+from ..language._constexpr import unwrap
 from ..language._emitter import Location, current
+from ..language._extensions import Aggregate
 from ..language._operators import logical_and, logical_or
 from ..language._program import unroll
 from ..language._scaled_views import note_attribute
-from ..language._tensor import to_tensor
+from ..language._tensor import Structure, to_tensor
 from . import host
 from .regions import Branches
 from .source import KernelSource, Slot, read_slot
-from .values import AGGREGATES, Mismatch, unwrap
+from .values import Mismatch, materialize
 
 MAX_STEPS = 250_000
 
@@ -33,7 +35,6 @@ _SYNTAX_NAMES = {
     "DictComp": "a dict",
     "FunctionDef": "a nested function",
     "ImportFrom": "`import`",
-    "NamedExpr": "`:=`",
     "Set": "a set",
     "SetComp": "a set",
     "Starred": "`*` in this position",
@@ -141,18 +142,28 @@ class Evaluator:
         hint = f"; did you mean `{close[0]}`?" if close else ""
         raise CompileError(f"`{node.id}` is not defined{hint}")
 
+    def _visit_NamedExpr(self, node: ast.NamedExpr) -> Any:
+        value = materialize(self.evaluate(node.value))
+        self.assign(node.target, value)
+        return value
+
     def _visit_Attribute(self, node: ast.Attribute) -> Any:
         owner, name = self.evaluate(node.value), node.attr
-        if type(owner) in (bool, int, float, str) and not hasattr(owner, name):
+        if not hasattr(owner, name):
             # A constexpr has a `value`, and a number the methods of a scalar.
-            return owner if name == "value" else getattr(to_tensor(owner), name)
-        if isinstance(owner, AGGREGATES) and not hasattr(owner, name):
+            if name == "value" and not host.is_dynamic(owner):
+                return host.to_constant(owner)
+            if type(owner) in (bool, int, float, str):
+                return getattr(to_tensor(owner), name)
+            if isinstance(owner, tuple | list) and hasattr(tl.tuple, name):
+                return getattr(tl.tuple(owner), name)
+        if isinstance(owner, Structure) and not hasattr(owner, name):
             raise CompileError(f"{owner!r} has no attribute `{name}`")
         note_attribute(owner, name)
         value = getattr(owner, name)
         home = owner.__name__ if inspect.ismodule(owner) else type(owner).__module__
         is_fixed = home.partition(".")[0] == "quartile" or isinstance(
-            owner, tuple | str | int | float
+            owner, tuple | str | int | float | Aggregate
         )
         if is_fixed or inspect.ismethod(value) or getattr(owner, name) is not value:
             return unwrap(value)
@@ -211,12 +222,15 @@ class Evaluator:
         owner, index = self.evaluate(node.value), self.evaluate(node.slice)
         if isinstance(owner, tuple | list) and host.is_dynamic(index):
             return host.select_item(owner, index)
-        if isinstance(owner, AGGREGATES) and not hasattr(owner, "__getitem__"):
+        if isinstance(owner, Structure) and not hasattr(owner, "__getitem__"):
             raise CompileError(f"{owner!r} cannot be indexed")
-        return (to_tensor(owner) if isinstance(owner, int | float) else owner)[index]
+        if isinstance(owner, Aggregate):
+            return self._call(owner.__getitem__, [index], {})  # type: ignore[attr-defined]
+        return unwrap((to_tensor(owner) if isinstance(owner, int | float) else owner)[index])
 
     def _visit_BinOp(self, node: ast.BinOp) -> Any:
-        return host.apply_binary(node.op, self.evaluate(node.left), self.evaluate(node.right))
+        left, right = self.evaluate(node.left), self.evaluate(node.right)
+        return unwrap(host.apply_binary(node.op, left, right))
 
     def _visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
         value = self.evaluate(node.operand)
@@ -255,6 +269,9 @@ class Evaluator:
         condition = self.evaluate(node.test)
         if not host.is_dynamic(condition):
             return self.evaluate(node.body if condition else node.orelse)
+        sides = (each for side in (node.body, node.orelse) for each in ast.walk(side))
+        if any(isinstance(each, ast.NamedExpr) for each in sides):
+            raise CompileError("`:=` is not supported on one side of a run-time condition")
         return self.choose(
             condition, lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse)
         )
@@ -269,14 +286,31 @@ class Evaluator:
         except Mismatch as mismatch:
             raise CompileError(f"the two branches give different types: {mismatch}") from None
 
-    def _visit_Call(self, node: ast.Call) -> Any:
+    def _visit_Call(self, node: ast.Call, is_used: bool = True) -> Any:
         function = self.evaluate(node.func)
+        if not is_used and (why := getattr(function, "_must_use_result", False)):
+            reason = f": {why}" if isinstance(why, str) else ""
+            raise CompileError(f"the result of `{ast.unparse(node.func)}` is not used{reason}")
         arguments = self._spread(node.args)
         keywords = {}
         for keyword in node.keywords:
             if keyword.arg is None:
                 raise CompileError("`**` arguments are not supported in a kernel")
             keywords[keyword.arg] = self.evaluate(keyword.value)
+        is_global = isinstance(node.func, ast.Name) and node.func.id not in self.variables
+        return self._call(function, arguments, keywords, is_global)
+
+    def _call(
+        self, function: Any, arguments: list[Any], keywords: dict[str, Any], is_global: bool = False
+    ) -> Any:
         if not isinstance(function, KernelSource):
-            function = host.to_callable(function, [*arguments, *keywords.values()])
+            function = host.to_callable(function, [*arguments, *keywords.values()], is_global)
         return unwrap(current().call(function, *arguments, **keywords))
+
+    def discard(self, node: ast.expr) -> None:
+        """Evaluates an expression for its effects."""
+        if isinstance(node, ast.Call):
+            with self.at(node):
+                self._visit_Call(node, is_used=False)
+        else:
+            self.evaluate(node)

@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 
 from .. import language as tl
 from ..errors import CompileError
+from ..language._constexpr import unwrap
 from ..language._emitter import current
 from ..language._program import unroll
 from . import host
 from .expressions import Budget, Evaluator, Unbound, unsupported
 from .regions import Branches, emit_for, emit_while
 from .source import KernelSource, is_constexpr
-from .values import Mismatch, flatten, materialize, merge, unwrap
+from .values import Mismatch, flatten, materialize, merge
 
 MAX_CALL_DEPTH = 32
 
@@ -37,9 +38,13 @@ def _stack(statements: Sequence[ast.stmt]) -> _Pending:
     return list(reversed(statements))
 
 
-def _assigned_names(loop: ast.For | ast.While) -> list[str]:
-    names = (each for each in ast.walk(loop) if isinstance(each, ast.Name))
+def _assigned_names(node: ast.AST) -> list[str]:
+    names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
     return list(dict.fromkeys(name.id for name in names if isinstance(name.ctx, ast.Store)))
+
+
+def _may_return(node: ast.AST) -> bool:
+    return any(isinstance(each, ast.Return) for each in ast.walk(node))
 
 
 class _Call:
@@ -69,14 +74,17 @@ class _Call:
         pass
 
     def _visit_Expr(self, node: ast.Expr, pending: _Pending) -> None:
-        self._scope.evaluate(node.value)
+        self._scope.discard(node.value)
 
     def _visit_Assert(self, node: ast.Assert, pending: _Pending) -> None:
         condition = self._scope.evaluate(node.test)
         message = str(self._scope.evaluate(node.msg)) if node.msg else ast.unparse(node.test)
-        (tl.device_assert if isinstance(condition, tl.tensor) else tl.static_assert)(
-            condition, message
-        )
+        if isinstance(condition, tl.tensor):
+            tl.device_assert(condition, message)
+        elif current().is_conditional:  # It fails only if the program gets here.
+            tl.device_assert(bool(condition), message)
+        else:
+            tl.static_assert(condition, message)
 
     def _visit_Return(self, node: ast.Return, pending: _Pending) -> Any:
         if self._loop_depth:
@@ -85,8 +93,10 @@ class _Call:
         return node.value and self._scope.evaluate(node.value)
 
     def _assign(self, target: ast.expr, value: Any) -> None:
-        is_static = isinstance(target, ast.Name) and target.id in self._constexprs
-        self._scope.assign(target, value if is_static else materialize(value))
+        self._scope.assign(target, value)
+        for name in _assigned_names(target):
+            if name not in self._constexprs:
+                self._scope.variables[name] = materialize(self._scope.variables[name])
 
     def _visit_Assign(self, node: ast.Assign, pending: _Pending) -> None:
         value = self._scope.evaluate(node.value)
@@ -98,14 +108,24 @@ class _Call:
         self._assign(node.target, host.apply_binary(node.op, old, operand))
 
     def _visit_AnnAssign(self, node: ast.AnnAssign, pending: _Pending) -> None:
-        if node.value is None:
-            return
-        value = self._scope.evaluate(node.value)
+        value = node.value and self._scope.evaluate(node.value)
         if isinstance(node.target, ast.Name) and is_constexpr(ast.unparse(node.annotation)):
             self._constexprs.add(node.target.id)
-            if isinstance(value, tl.tensor):
-                value = value._constant()
-        self._assign(node.target, value)
+            value = host.to_constant(value)
+        if node.value is not None:
+            self._assign(node.target, value)
+
+    def _visit_With(self, node: ast.With, pending: _Pending) -> None:
+        if _may_return(node):
+            raise CompileError("`return` is not supported inside `with`")
+        managers = [self._scope.evaluate(item.context_expr) for item in node.items]
+        for manager, item in zip(managers, node.items, strict=True):
+            entered = unwrap(manager.__enter__())
+            if item.optional_vars:
+                self._assign(item.optional_vars, entered)
+        self.run(_stack(node.body))
+        for manager in reversed(managers):
+            manager.__exit__(None, None, None)
 
     def _visit_If(self, node: ast.If, pending: _Pending) -> Any:
         scope = self._scope
@@ -119,7 +139,7 @@ class _Call:
             scope.variables = dict(before)
             return self.run(statements)
 
-        if not self._loop_depth and any(isinstance(each, ast.Return) for each in ast.walk(node)):
+        if not self._loop_depth and _may_return(node):
             then, otherwise = pending + _stack(node.body), pending + _stack(node.orelse)
             pending.clear()
             return scope.choose(condition, lambda: run_side(then), lambda: run_side(otherwise))
@@ -202,9 +222,13 @@ class _Loop:
         self._names = []
         local = Unbound(f"is defined only inside the run-time loop on line {node.lineno}")
         self._locals = {}
+        self._place = current().location
         for name in _assigned_names(node):
             if name == counter or isinstance(self._outer.get(name, local), Unbound):
                 self._locals[name] = local
+            elif current().foresight.holds(("is lost in", self._place, name)):
+                reason = f"has no value after a trip of the loop on line {node.lineno}"
+                self._outer[name] = Unbound(reason)
             else:
                 self._names.append(name)
         self.initial = [
@@ -225,7 +249,9 @@ class _Loop:
         for name, first in zip(self._names, self.initial, strict=True):
             value = self._scope.variables[name]
             if isinstance(value, Unbound):
-                raise CompileError(f"`{name}` {value.reason}")
+                # An inner loop's counter, say. The next pass sees whether anything reads it.
+                current().foresight.note(("is lost in", self._place, name))
+                value = first
             try:
                 matched = merge(first, value, lambda _, later: later)
                 if len(flatten(matched)) != len(flatten(first)):
@@ -254,7 +280,7 @@ class Inliner:
             raise CompileError(
                 f"calls nest more than {MAX_CALL_DEPTH} deep; recursion must end at compile time"
             )
-        variables = _bind(function, args, kwargs) if self._depth else kwargs
+        variables = _bind(function, args, kwargs) if self._depth else _protect(function, kwargs)
         caller = current().location if self._depth else None
         scope = Evaluator(self._kernel, function, variables, caller, self._budget)
         self._depth += 1
@@ -271,6 +297,16 @@ def _bind(function: KernelSource, args: tuple[Any, ...], kwargs: dict[str, Any])
     bound.apply_defaults()
     variables = {name: unwrap(value) for name, value in bound.arguments.items()}
     for name in function.constexprs:
-        if isinstance(variables[name], tl.tensor) and not host.is_dynamic(variables[name]):
-            variables[name] = variables[name]._known
+        variables[name] = host.to_constant(variables[name])
     return variables
+
+
+def _protect(kernel: KernelSource, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Gives the pointers that are annotated `tl.const` a type that says so."""
+    for name, value in arguments.items():
+        annotation = kernel.signature.parameters[name].annotation
+        is_const = annotation is tl.const or str(annotation).endswith(".const")
+        if is_const and isinstance(value, tl.tensor) and isinstance(value.dtype, tl.pointer_type):
+            constant = tl.pointer_type(value.dtype.element_ty, const=True)
+            arguments[name] = tl.tensor(value._handle, constant, ())
+    return arguments

@@ -14,9 +14,11 @@ from typing import Any
 from .. import language as tl
 from ..errors import CompileError
 from ..language._casts import cast
+from ..language._constexpr import like
+from ..language._extensions import Aggregate, call_builtin, is_builtin
 from ..language._operators import where
 from ..language._scaled_views import ScaledView
-from ..language._tensor import known_integer
+from ..language._tensor import Structure
 from .values import Mismatch, flatten, merge
 
 MAX_CONSTANT_SIZE = 1 << 16
@@ -48,7 +50,7 @@ BINARY: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
 
 _PURE_BUILTINS = {
     *("all", "any", "bool", "enumerate", "float", "getattr", "hasattr", "int"),
-    *("isinstance", "len", "list", "reversed", "round", "slice", "sorted", "str", "sum"),
+    *("len", "list", "reversed", "round", "slice", "sorted", "str", "sum"),
     *("tuple", "type", "zip"),
 }
 
@@ -56,6 +58,13 @@ _PURE_BUILTINS = {
 def is_dynamic(value: Any) -> bool:
     """Whether a condition or an index has to wait for run time."""
     return isinstance(value, tl.tensor) and value._known is None
+
+
+def to_constant(value: Any) -> Any:
+    """Turns scalars whose values are known back into numbers."""
+    if isinstance(value, tuple | list):
+        return like(value, map(to_constant, value))
+    return value._known if isinstance(value, tl.tensor) and not is_dynamic(value) else value
 
 
 def _size(value: Any) -> int:
@@ -79,16 +88,27 @@ def bounded(value: Any) -> Any:
 def apply_binary(op: ast.AST, a: Any, b: Any) -> Any:
     if isinstance(op, ast.MatMult):
         raise CompileError("`@` is not supported; use tl.dot")
-    if isinstance(op, ast.Pow) and (isinstance(a, tl.tensor) or isinstance(b, tl.tensor)):
+    if isinstance(op, ast.Pow):
+        a, b = to_constant(a), to_constant(b)
+    if isinstance(op, ast.Pow) and (is_dynamic(a) or is_dynamic(b)):
         raise CompileError("`**` takes compile-time values; multiply, or use tl.exp and tl.log")
     if isinstance(op, ast.Eq | ast.NotEq) and (a is None or b is None):
         return (a is b) == isinstance(op, ast.Eq)
+    if isinstance(a, tuple | list) and isinstance(b, tuple | list):
+        # Lists and tuples are one kind of value.
+        if isinstance(op, ast.Eq | ast.NotEq):
+            a = tl.tuple(a)
+        elif type(a) is not type(b):
+            a, b = tuple(a), tuple(b)
+    if isinstance(op, ast.Is | ast.IsNot) and isinstance(a, tl.dtype):
+        return (isinstance(b, tl.dtype) and a == b) == isinstance(op, ast.Is)
     # Refuse what would take Python hours or gigabytes, before it starts.
     if isinstance(op, ast.LShift | ast.Pow) and isinstance(a, int) and isinstance(b, int):
         check_size(b if isinstance(op, ast.LShift) else b * (_size(a) - 1))
     for sequence, count in ((a, b), (b, a)):
         if isinstance(op, ast.Mult) and isinstance(sequence, tuple | list | str):
             check_size(_size(sequence) * operator.index(count))
+            return sequence * operator.index(count)
     return bounded(BINARY[type(op)](a, b))
 
 
@@ -141,9 +161,18 @@ def _extremum(static: Callable[..., Any], dynamic: Callable[..., Any]) -> Callab
     return choose
 
 
+def _is_instance(value: Any, kinds: Any) -> bool:
+    if isinstance(kinds, tuple):
+        return any(_is_instance(value, kind) for kind in kinds)
+    if kinds is tl.constexpr:
+        return not isinstance(value, tl.tensor | Structure | tuple | list)
+    return isinstance(value, tuple | list if kinds is tl.tuple else kinds)
+
+
 _REPLACEMENTS: dict[str, Callable[..., Any]] = {
     "abs": lambda value: tl.abs(value) if isinstance(value, tl.tensor) else abs(value),
     "divmod": lambda a, b: (a // b, a % b),
+    "isinstance": _is_instance,
     "max": _extremum(max, tl.maximum),
     "min": _extremum(min, tl.minimum),
     "print": tl.device_print,
@@ -156,8 +185,26 @@ def _package(function: Any) -> str:
     return str(getattr(owner, "__module__", None)).partition(".")[0]
 
 
-def to_callable(function: Any, arguments: list[Any]) -> Callable[..., Any]:
-    """What to run for a call to something that is not a `jit` function."""
+def _to_python(value: Any) -> Any:
+    """A constant for plain Python, which may add a list to a shape as a kernel does."""
+    constant = to_constant(value)
+    return tl.tuple(constant) if type(constant) is tuple else constant
+
+
+def _call_on_constants(function: Callable[..., Any], name: str, /, *args: Any, **named: Any) -> Any:
+    """Plain Python may look at the type of a run-time value, but not compute with it."""
+    result = function(*map(_to_python, args), **{key: _to_python(named[key]) for key in named})
+    if any(map(is_dynamic, flatten(result))):
+        raise CompileError(f"`{name}` is a constexpr function, but is given a run-time value")
+    return result
+
+
+def to_callable(function: Any, arguments: list[Any], is_global: bool) -> Callable[..., Any]:
+    """What to run for a call to something that is not a `jit` function.
+
+    A plain function that is named as a global is likely to have lost its decorator. One that is
+    an argument or an attribute computes constants.
+    """
     if not callable(function):
         raise CompileError(f"{function!r} cannot be called")
     name = getattr(function, "__name__", repr(function))
@@ -166,16 +213,19 @@ def to_callable(function: Any, arguments: list[Any]) -> Callable[..., Any]:
         if name in _REPLACEMENTS or name in _PURE_BUILTINS:
             return _REPLACEMENTS.get(name, allowed)
         raise CompileError(f"the built-in `{name}` is not supported in a kernel")
-    if _package(function) in ("quartile", "math") or hasattr(function, "_fields"):
-        return allowed
-    if isinstance(function, types.BuiltinMethodType) and isinstance(
-        function.__self__, str | tuple | int | float
-    ):
-        return allowed
     if getattr(function, "_is_constexpr_function", False):
-        if any(known_integer(each) is None for each in flatten(arguments)):
-            raise CompileError(f"`{name}` is a constexpr function, but is given a run-time value")
+        return functools.partial(_call_on_constants, function, name)
+    if _package(function) in ("quartile", "math") or hasattr(function, "_fields"):
         return allowed
     if _package(function) == "triton":
         raise CompileError(f"`{name}` comes from Triton; import it from quartile instead")
-    raise CompileError(f"`{name}` is neither a `jit` function nor part of the language")
+    if isinstance(function, type) and issubclass(function, Aggregate):
+        return allowed
+    if is_builtin(function):
+        return functools.partial(call_builtin, function)
+    owner = function.__self__ if isinstance(function, types.BuiltinMethodType) else None
+    if isinstance(owner, str | tuple | int | float):
+        return allowed
+    if is_global or isinstance(owner, list | set) or any(map(is_dynamic, flatten(arguments))):
+        raise CompileError(f"`{name}` is neither a `jit` function nor part of the language")
+    return functools.partial(_call_on_constants, function, name)

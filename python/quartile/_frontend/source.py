@@ -8,6 +8,7 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -24,9 +25,8 @@ def read_slot(holder: Any, name: str) -> Any:
 
 
 def is_constexpr(annotation: object) -> bool:
-    if isinstance(annotation, str):
-        return annotation.rpartition(".")[2] == "constexpr"
-    return annotation is constexpr
+    """It may be a string, or a union such as `tl.constexpr | None`."""
+    return re.search(r"\bconstexpr\b", str(annotation)) is not None
 
 
 class KernelSource:

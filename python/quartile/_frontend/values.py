@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..errors import CompileError
-from ..language import constexpr, tensor, tensor_descriptor
 from ..language._casts import common_type, convert
-from ..language._scaled_tiles import ScaledTile
-from ..language._scaled_views import ScaledView
-from ..language._tensor import to_tensor
-from ..language._views import View
-
-AGGREGATES = (View, tensor_descriptor, ScaledView, ScaledTile)
+from ..language._constexpr import like
+from ..language._tensor import Structure, tensor, to_tensor
 
 
 class Mismatch(CompileError):
@@ -24,32 +18,14 @@ class Mismatch(CompileError):
         super().__init__(f"{a!r} and {b!r}")
 
 
-def like(sequence: Any, items: Iterable[Any]) -> Any:
-    """`items` in the kind of tuple or list that `sequence` is."""
-    return getattr(sequence, "_make", type(sequence))(items)
-
-
-def unwrap(value: Any) -> Any:
-    """Strips `constexpr` from a value that comes from the host."""
-    if isinstance(value, constexpr):
-        return unwrap(value.value)
-    if isinstance(value, list) or type(value) is tuple or hasattr(value, "_fields"):
-        return value if isinstance(value, type) else like(value, map(unwrap, value))
-    return value
-
-
-def _fields(aggregate: Any) -> list[str]:
-    return [field.name for field in dataclasses.fields(aggregate) if field.compare]
-
-
 def map_tensors(function: Callable[[tensor], tensor], value: Any) -> Any:
     if isinstance(value, tensor):
         return function(value)
     if isinstance(value, tuple | list):
         return like(value, (map_tensors(function, each) for each in value))
-    if isinstance(value, AGGREGATES):
-        parts = {name: map_tensors(function, getattr(value, name)) for name in _fields(value)}
-        return dataclasses.replace(value, **parts)
+    if isinstance(value, Structure):
+        parts = value._get_parts().items()
+        return value._with_parts({name: map_tensors(function, part) for name, part in parts})
     return value
 
 
@@ -83,11 +59,9 @@ def merge(a: Any, b: Any, combine: Callable[[tensor, tensor], tensor]) -> Any:
         return a
     if isinstance(a, tuple | list) and isinstance(b, tuple | list) and len(a) == len(b):
         return like(a, (merge(x, y, combine) for x, y in zip(a, b, strict=True)))
-    if isinstance(a, AGGREGATES) and type(a) is type(b):
-        parts = {
-            name: _merge_field(getattr(a, name), getattr(b, name), combine) for name in _fields(a)
-        }
-        return dataclasses.replace(a, **parts)
+    if isinstance(a, Structure) and type(a) is type(b):
+        own, others = a._get_parts(), b._get_parts()
+        return a._with_parts({name: _merge_field(own[name], others[name], combine) for name in own})
     if not isinstance(a, tensor) and type(a) is type(b) and a == b:
         return a
     if not isinstance(a, tensor | int | float) or not isinstance(b, tensor | int | float):
@@ -102,6 +76,6 @@ def merge(a: Any, b: Any, combine: Callable[[tensor, tensor], tensor]) -> Any:
 
 def _merge_field(a: Any, b: Any, combine: Callable[[tensor, tensor], tensor]) -> Any:
     """What an aggregate knows at compile time is part of its type."""
-    if not flatten(a) and not flatten(b) and a != b:
+    if not isinstance(a, Structure) and not flatten(a) and not flatten(b) and a != b:
         raise Mismatch(a, b)
     return merge(a, b, combine)

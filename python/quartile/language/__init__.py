@@ -1,9 +1,31 @@
 """The language that kernels are written in: Triton's, plus views and block-scaled tiles."""
 
-from . import math
+import inspect as _inspect
+from builtins import slice
+
+from . import core, extra, math, random, standard, target_info
+from ._atomics import (
+    atomic_add,
+    atomic_and,
+    atomic_cas,
+    atomic_load,
+    atomic_max,
+    atomic_min,
+    atomic_or,
+    atomic_poll,
+    atomic_store,
+    atomic_xchg,
+    atomic_xor,
+)
+from ._block_pointers import advance, make_block_ptr
 from ._casts import cast, full, zeros, zeros_like
+from ._constexpr import constexpr, constexpr_type, tuple, tuple_type
+from ._constexpr import for_python as _for_python
 from ._dot import dot, dot_scaled
 from ._either_tiles import cat, where
+from ._extensions import aggregate, aggregate_replace
+from ._indexing import flip, gather, histogram
+from ._mapping import map_elementwise
 from ._math import (
     PropagateNan,
     abs,
@@ -31,25 +53,16 @@ from ._math import (
     tanh,
     umulhi,
 )
-from ._memory import (
-    atomic_add,
-    atomic_and,
-    atomic_cas,
-    atomic_max,
-    atomic_min,
-    atomic_or,
-    atomic_xchg,
-    atomic_xor,
-    load,
-    store,
-)
+from ._memory import load, store
 from ._operators import add, mul, sub
 from ._program import (
     assume,
+    condition,
     constexpr_function,
     debug_barrier,
     device_assert,
     device_print,
+    expect_zero,
     inline_asm_elementwise,
     max_constancy,
     max_contiguous,
@@ -87,18 +100,24 @@ from ._shapes import (
     ravel,
     reshape,
     split,
+    squeeze,
     trans,
+    unsqueeze,
     view,
 )
-from ._tensor import TRITON_MAX_TENSOR_NUMEL, tensor
+from ._sorting import bitonic_merge, sort, topk
+from ._tensor import TRITON_MAX_TENSOR_NUMEL, tensor, to_tensor
 from ._types import (
     bfloat16,
     block_type,
-    constexpr,
+    const,
     dtype,
     float4e2m1,
+    float8e4b8,
+    float8e4b15,
     float8e4nv,
     float8e5,
+    float8e5b16,
     float8e8m0,
     float16,
     float32,
@@ -108,11 +127,14 @@ from ._types import (
     int16,
     int32,
     int64,
+    pi32_t,
     pointer_type,
+    str_to_ty,
     uint8,
     uint16,
     uint32,
     uint64,
+    void,
 )
 from ._unsupported import refuse as _refuse
 from ._views import (
@@ -120,6 +142,19 @@ from ._views import (
     make_tensor_descriptor,
     store_tensor_descriptor,
     tensor_descriptor,
+    tensor_descriptor_type,
+)
+from .random import (
+    pair_uniform_to_normal,
+    philox,
+    philox_impl,
+    rand,
+    rand4x,
+    randint,
+    randint4x,
+    randn,
+    randn4x,
+    uint_to_uniform_float,
 )
 
 __all__ = [
@@ -127,6 +162,9 @@ __all__ = [
     "PropagateNan",
     "abs",
     "add",
+    "advance",
+    "aggregate",
+    "aggregate_replace",
     "arange",
     "argmax",
     "argmin",
@@ -135,12 +173,16 @@ __all__ = [
     "atomic_add",
     "atomic_and",
     "atomic_cas",
+    "atomic_load",
     "atomic_max",
     "atomic_min",
     "atomic_or",
+    "atomic_poll",
+    "atomic_store",
     "atomic_xchg",
     "atomic_xor",
     "bfloat16",
+    "bitonic_merge",
     "block_type",
     "broadcast",
     "broadcast_to",
@@ -149,8 +191,12 @@ __all__ = [
     "cdiv",
     "ceil",
     "clamp",
+    "condition",
+    "const",
     "constexpr",
     "constexpr_function",
+    "constexpr_type",
+    "core",
     "cos",
     "cumprod",
     "cumsum",
@@ -165,10 +211,16 @@ __all__ = [
     "exp",
     "exp2",
     "expand_dims",
+    "expect_zero",
+    "extra",
     "fdiv",
+    "flip",
     "float4e2m1",
+    "float8e4b8",
+    "float8e4b15",
     "float8e4nv",
     "float8e5",
+    "float8e5b16",
     "float8e8m0",
     "float16",
     "float32",
@@ -176,6 +228,8 @@ __all__ = [
     "floor",
     "fma",
     "full",
+    "gather",
+    "histogram",
     "inline_asm_elementwise",
     "int1",
     "int8",
@@ -188,7 +242,9 @@ __all__ = [
     "load_tensor_descriptor",
     "log",
     "log2",
+    "make_block_ptr",
     "make_tensor_descriptor",
+    "map_elementwise",
     "math",
     "max",
     "max_constancy",
@@ -199,10 +255,21 @@ __all__ = [
     "mul",
     "multiple_of",
     "num_programs",
+    "pair_uniform_to_normal",
     "permute",
+    "philox",
+    "philox_impl",
+    "pi32_t",
     "pointer_type",
     "program_id",
     "quantize",
+    "rand",
+    "rand4x",
+    "randint",
+    "randint4x",
+    "randn",
+    "randn4x",
+    "random",
     "range",
     "ravel",
     "reduce",
@@ -212,33 +279,52 @@ __all__ = [
     "scaled",
     "sigmoid",
     "sin",
+    "slice",
     "softmax",
+    "sort",
     "split",
     "sqrt",
     "sqrt_rn",
+    "squeeze",
+    "standard",
     "static_assert",
     "static_print",
     "static_range",
     "store",
     "store_tensor_descriptor",
+    "str_to_ty",
     "sub",
     "sum",
     "swizzle2d",
     "tanh",
+    "target_info",
     "tensor",
     "tensor_descriptor",
+    "tensor_descriptor_type",
+    "to_tensor",
+    "topk",
     "trans",
+    "tuple",
+    "tuple_type",
     "uint8",
     "uint16",
     "uint32",
     "uint64",
+    "uint_to_uniform_float",
     "umulhi",
+    "unsqueeze",
     "view",
+    "void",
     "where",
     "xor_sum",
     "zeros",
     "zeros_like",
 ]
+
+# Built-ins that libraries write in plain Python call these too.
+globals().update(
+    {name: _for_python(globals()[name]) for name in __all__ if _inspect.isfunction(globals()[name])}
+)
 
 
 def __getattr__(name: str) -> object:

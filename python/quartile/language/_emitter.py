@@ -68,6 +68,8 @@ class Emitter:
         self.call = call
         self.foresight = foresight
         self.has_ordered_sums = False
+        #: Whether a combiner is being emitted, in which a tile of one element is a scalar.
+        self.is_combining = False
         self.scale_flow = ScaleFlow()
         #: By the handle of its scales, each loaded tile that has a global scale.
         self.globally_scaled: dict[int, Any] = {}
@@ -126,6 +128,11 @@ class Emitter:
         yield
         self._depth -= 1
         self._block = outer
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether what is emitted now lies in a run-time branch or loop."""
+        return self._depth > 1
 
     @contextlib.contextmanager
     def only_if(self, condition: int) -> Iterator[None]:

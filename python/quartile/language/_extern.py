@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import hashlib
-import inspect
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +64,6 @@ def extern_elementwise(
     args: Sequence[Any],
     arg_type_symbol_dict: Overloads,
     is_pure: bool,
-    _semantic: None = None,
 ) -> tensor:
     """Calls a function of a library on each element of the broadcast `args`.
 
@@ -77,16 +74,3 @@ def extern_elementwise(
         raise CompileError("`arg_type_symbol_dict` lists no function")
     name = lib_name or next(iter(arg_type_symbol_dict.values()))[0]
     return call_overload(name, args, arg_type_symbol_dict, is_pure, lib_path)
-
-
-def extern(fn: Callable[..., Any]) -> Callable[..., Any]:
-    """Lets kernels call a Python function on run-time values, as they call those of `tl`."""
-    # Triton passes its builder under one of these names, for the function to hand on.
-    builders = {"_semantic", "_builder"} & inspect.signature(fn).parameters.keys()
-
-    # It keeps this `__module__`, by which a kernel knows it as part of the language.
-    @functools.wraps(fn, assigned=("__name__", "__qualname__", "__doc__"))
-    def call(*args: Any, **keywords: Any) -> Any:
-        return fn(*args, **(dict.fromkeys(builders) | keywords))
-
-    return call

@@ -68,7 +68,7 @@ def to_row_indices(value: Any) -> tensor:
     return reshape(narrow, *rows.shape, 1)
 
 
-def _locate(
+def locate(
     base: tensor, shape: Sequence[tensor], strides: Sequence[tensor], at: Rows
 ) -> tuple[tensor, tensor]:
     """The pointers and the mask. The column comes last, as it is what a loop changes."""
@@ -80,7 +80,7 @@ def _locate(
 def gather(base: tensor, shape: Sequence[tensor], strides: Sequence[tensor], at: Rows) -> tensor:
     """Zero bits past the edge."""
     if pointee(base) != float4e2m1:
-        return load(*_locate(base, shape, strides, at))
+        return load(*locate(base, shape, strides, at))
     pairs = gather(
         cast(base, pointer_type(uint8)),
         (*shape[:-1], shape[-1] >> 1),
@@ -93,5 +93,5 @@ def gather(base: tensor, shape: Sequence[tensor], strides: Sequence[tensor], at:
 def scatter(
     base: tensor, shape: Sequence[tensor], strides: Sequence[tensor], at: Rows, tile: tensor
 ) -> None:
-    pointers, mask = _locate(base, shape, strides, at)
+    pointers, mask = locate(base, shape, strides, at)
     store(pointers, tile, mask)

@@ -171,8 +171,9 @@ def shift_left(a: Any, b: Any) -> tensor:
 
 @method
 def shift_right(a: Any, b: Any) -> tensor:
-    # The left operand alone says whether the sign is shifted in.
-    return binary(">>", a, b, "shrsi shrsi" if type_of(a).is_int_signed() else "shrui shrui")
+    # The left operand alone says whether the sign is shifted in, unless it is a plain number.
+    shifted = a.dtype if isinstance(a, tensor) else common_type(a, b)
+    return binary(">>", a, b, "shrsi shrsi" if shifted.is_int_signed() else "shrui shrui")
 
 
 @method

@@ -5,12 +5,14 @@ from __future__ import annotations
 import builtins
 import itertools
 import operator
+import typing
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ..errors import CompileError
 from . import _types
 from ._casts import cast
+from ._constexpr import for_python
 from ._emitter import array_attribute, current, i32_attribute, string_attribute
 from ._shapes import broadcast
 from ._tensor import emit, handles, known_integer, tensor, to_tensor
@@ -57,6 +59,11 @@ class range:
         self.num_stages = num_stages
 
 
+def condition(arg1: Any, disable_licm: bool = False) -> Any:
+    """The condition of a `while` loop. The option is a hint that changes no result."""
+    return arg1
+
+
 def unroll(iterable: Any) -> list[Any]:
     """The items of a compile-time loop."""
     if isinstance(iterable, range):
@@ -99,6 +106,11 @@ def max_constancy(input: Any, values: Any) -> Any:
 def assume(cond: Any) -> None:
     """Promises that `cond` holds. The compiler derives nothing from it."""
     cast(cond, int1)
+
+
+def expect_zero(x: Any, mask: Any) -> Any:
+    """Returns `x`, and promises that it is zero where `mask` holds."""
+    return x
 
 
 def static_assert(cond: Any, msg: str = "") -> None:
@@ -156,5 +168,6 @@ def inline_asm_elementwise(
 
 def constexpr_function(function: Function) -> Function:
     """Lets kernels call a plain Python function on compile-time values."""
-    function.__dict__["_is_constexpr_function"] = True
-    return function
+    marked = for_python(function)
+    marked.__dict__["_is_constexpr_function"] = True
+    return typing.cast(Function, marked)

@@ -9,9 +9,9 @@ from typing import Any
 from . import _types
 from ._casts import cast
 from ._emitter import current, i32_attribute
-from ._math import PropagateNan, exp, pick
+from ._math import PropagateNan, exp, fdiv, pick
 from ._operators import where
-from ._shapes import arange, broadcast_to, ravel, reshape, to_axis
+from ._shapes import broadcast_to, positions, ravel, reshape, to_axis
 from ._tensor import handles, method, tensor, to_tensor, wrap
 from ._types import bfloat16, float16, float32, int32, integer_type
 
@@ -30,10 +30,12 @@ def _combine(
     emitter = current()
     types = [source.dtype for source in sources] * 2
     block, arguments = emitter.add_block([each._ir for each in types])
+    was_combining, emitter.is_combining = emitter.is_combining, True
     with emitter.inside(block):
         combined = emitter.call(combiner, *map(wrap, arguments, types))
         combined = combined if isinstance(combined, tuple | list) else (combined,)
         emitter.create("tile.yield", handles([to_tensor(each) for each in combined]), [])
+    emitter.is_combining = was_combining
     attributes = {"axis": i32_attribute(axis), **attributes}
     results = emitter.create(op, handles(sources), None, attributes, [block])
     return list(map(wrap, results, types))
@@ -74,7 +76,7 @@ def _accumulate(value: Any, dtype: _types.dtype | None, run: Callable[[tensor], 
     if element.is_floating():
         return cast(run(cast(value, float32)), element)
     total = to_tensor(run(cast(value, integer_type(32, element.is_int_signed()))))
-    return total if dtype is None else cast(total, dtype)
+    return total if dtype is None else cast(total & 1 if element.is_bool() else total, dtype)
 
 
 @method
@@ -92,7 +94,7 @@ def xor_sum(input: Any, axis: int | None = None, keep_dims: bool = False) -> ten
 
 
 @method
-def reduce_or(input: Any, axis: int | None, keep_dims: bool = False) -> tensor:
+def reduce_or(input: Any, axis: int | None = None, keep_dims: bool = False) -> tensor:
     """The inclusive or of integers along `axis`."""
     return to_tensor(reduce(input, axis, operator.or_, keep_dims))
 
@@ -113,9 +115,25 @@ def cumsum(
 
 
 @method
-def cumprod(input: Any, axis: int = 0, reverse: bool = False) -> tensor:
+def cumprod(
+    input: Any, axis: int = 0, reverse: bool = False, dtype: _types.dtype | None = None
+) -> tensor:
     """The running product along `axis`."""
-    return to_tensor(associative_scan(_widen_bfloat16(input), axis, operator.mul, reverse))
+    value = _widen_bfloat16(input) if dtype is None else cast(input, dtype)
+    return to_tensor(associative_scan(value, axis, operator.mul, reverse))
+
+
+def prefer(beats: Callable[..., Any]) -> Callable[..., Any]:
+    """The combiner of values and their indices that keeps the best, and of equals the first."""
+
+    def combine(a: tensor, i: tensor, b: tensor, j: tensor) -> tuple[tensor, tensor]:
+        wins, ties = beats(a, b), a == b
+        if a.dtype.is_floating():
+            wins, ties = wins | ((a == a) & (b != b)), ties | ((a != a) & (b != b))
+        first = wins | (ties & (i < j))
+        return where(first, a, b), where(first, i, j)
+
+    return combine
 
 
 def _locate(input: Any, axis: int | None, keep_dims: bool, beats: Callable[..., Any]) -> Any:
@@ -126,17 +144,9 @@ def _locate(input: Any, axis: int | None, keep_dims: bool, beats: Callable[..., 
         kept = (1,) * len(value.shape) if keep_dims else ()
         return tuple(reshape(each, kept) for each in results)
 
-    def combine(a: tensor, i: tensor, b: tensor, j: tensor) -> tuple[tensor, tensor]:
-        wins, ties = beats(a, b), a == b
-        if a.dtype.is_floating():
-            wins, ties = wins | ((a == a) & (b != b)), ties | ((a != a) & (b != b))
-        first = wins | (ties & (i < j))
-        return where(first, a, b), where(first, i, j)
-
     axis = to_axis(axis, len(value.shape))
-    along = [extent if each == axis else 1 for each, extent in enumerate(value.shape)]
-    indices = broadcast_to(reshape(arange(0, value.shape[axis]), along), value.shape)
-    return reduce((value, indices), axis, combine, keep_dims)
+    indices = broadcast_to(positions(value.shape, axis), value.shape)
+    return reduce((value, indices), axis, prefer(beats), keep_dims)
 
 
 def find_extreme(
@@ -207,4 +217,4 @@ def softmax(
     """The softmax along `dim`, by default the first axis."""
     axis = 0 if dim is None else dim
     weights = exp(x - max(x, axis, keep_dims=True))
-    return weights / sum(weights, axis, keep_dims=True)
+    return fdiv(weights, sum(weights, axis, keep_dims=True), ieee_rounding)

@@ -14,7 +14,7 @@ from ._operators import multiply_exactly, where
 from ._program import device_assert
 from ._reductions import find_extreme
 from ._shapes import broadcast_to, permute, reshape, spell_out, to_axis, to_run, trans
-from ._tensor import Shape, emit, tensor, to_tensor
+from ._tensor import Shape, Structure, emit, tensor, to_tensor
 from ._types import float4e2m1, float8e4nv, float8e8m0, float32, int32, require_dtype, uint8
 
 
@@ -47,7 +47,7 @@ class Factor(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ScaledTile:
+class ScaledTile(Structure):
     """A tile of narrow `values` with one of `scales` per block, in a `format`.
 
     `global_scale` is None, a scalar, or a tile with one entry per row.

@@ -22,7 +22,7 @@ from ._scaled_tiles import (
     with_global_scale,
 )
 from ._shapes import arange, indices, reshape
-from ._tensor import Shape, constant, handles, known_integer, tensor, to_shape
+from ._tensor import Shape, Structure, constant, handles, known_integer, tensor, to_shape
 from ._types import int64, ir_type, pointer_type, uint8
 from ._views import View, clip_rows, eviction_hint, to_offsets
 
@@ -74,7 +74,7 @@ def _zero_rows_below(scales: View, batches: list[tensor], left: tensor, count: i
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ScaledView:
+class ScaledView(Structure):
     """What a kernel gets for a `qt.ScaledTensor`.
 
     `global_scale` is None, a float32 scalar, or a view with an entry for each row.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import Any
 
@@ -38,11 +39,21 @@ def indices(count: int, start: int = 0) -> tensor:
     return emit("tile.arange", (), int32, to_shape(count, 1), {"start": i32_attribute(start)})
 
 
+def positions(shape: Shape, axis: int) -> tensor:
+    """Each element's position along `axis`, in a tile that broadcasts to `shape`."""
+    along = [extent if each == axis else 1 for each, extent in enumerate(shape)]
+    return reshape(indices(shape[axis]), along)
+
+
+def _stays_scalar(shape: Shape) -> bool:
+    return current().is_combining and math.prod(shape) == 1
+
+
 @method
 def broadcast_to(input: Any, *shape: Any) -> tensor:
     """Repeats `input` along new leading axes and along axes of extent one."""
     value, target = to_tensor(input), to_shape(_spread(shape), 1)
-    if value.shape == target:
+    if value.shape == target or _stays_scalar(target):
         return value
     if not value.shape:
         return emit("tile.splat", [value], value.dtype, target)
@@ -61,8 +72,9 @@ def common_shape(*shapes: Shape) -> Shape:
     return tuple(max(extents) for extents in zip(*padded, strict=True))
 
 
-def broadcast(*inputs: Any) -> tuple[tensor, ...]:
+def broadcast(input: Any, other: Any = None, *more: Any) -> tuple[tensor, ...]:
     """Broadcasts its arguments to one shape."""
+    inputs = (input,) if other is None and not more else (input, other, *more)
     values = [to_tensor(each) for each in inputs]
     shape = common_shape(*(value.shape for value in values))
     return tuple(broadcast_to(value, shape) for value in values)
@@ -72,7 +84,7 @@ def broadcast(*inputs: Any) -> tuple[tensor, ...]:
 def reshape(input: tensor, *shape: Any, can_reorder: bool = False) -> tensor:
     """The same elements, in row-major order, with another shape."""
     value, target = to_tensor(input), to_shape(_spread(shape), 1)
-    if value.shape == target:
+    if value.shape == target or _stays_scalar(target):
         return value
     if not target:
         return item(value)
@@ -111,6 +123,21 @@ def expand_dims(input: tensor, axis: Any) -> tensor:
         raise CompileError(f"expand_dims names an axis twice: {list(wanted)}")
     extents = iter(value.shape)
     return reshape(value, [1 if each in axes else next(extents) for each in range(rank)])
+
+
+@method
+def unsqueeze(x: tensor, dim: int) -> tensor:
+    """Inserts an axis of extent one."""
+    return expand_dims(x, dim)
+
+
+@method
+def squeeze(x: tensor, dim: int) -> tensor:
+    """Removes an axis of extent one."""
+    axis = to_axis(dim, len(x.shape))
+    if x.shape[axis] != 1:
+        raise CompileError(f"cannot squeeze axis {dim} of {x.type}: its extent is not 1")
+    return reshape(x, x.shape[:axis] + x.shape[axis + 1 :])
 
 
 def to_run(index: Any, extent: int) -> range:

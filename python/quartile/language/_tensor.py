@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 import operator
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 
 from ..errors import CompileError
 from . import _types
+from ._constexpr import for_python, unwrap
 from ._emitter import current
 from ._types import block_type, holds, ir_type
 
@@ -28,12 +30,28 @@ def method(function: Function) -> Function:
     return function
 
 
+class Structure:
+    """A value made of tensors and constants. By default these are the fields of a dataclass."""
+
+    def _get_parts(self) -> dict[str, Any]:
+        fields = dataclasses.fields(self)  # type: ignore[arg-type]
+        return {field.name: getattr(self, field.name) for field in fields if field.compare}
+
+    def _with_parts(self, parts: dict[str, Any]) -> Structure:
+        return dataclasses.replace(self, **parts)  # type: ignore[type-var]
+
+
 def _forward(name: str) -> Callable[[tensor, Any], tensor]:
-    return lambda self, other: _methods[name](self, other)
+    def operate(self: tensor, other: Any, _semantic: object = None) -> Any:
+        # An aggregate may define the reflected operator.
+        is_theirs = hasattr(type(other), "__aggregate_fields__")
+        return NotImplemented if is_theirs else _methods[name](self, unwrap(other))
+
+    return operate
 
 
 def _reflect(name: str) -> Callable[[tensor, Any], tensor]:
-    return lambda self, other: _methods[name](other, self)
+    return lambda self, other, _semantic=None: _methods[name](unwrap(other), self)
 
 
 class tensor:
@@ -52,7 +70,7 @@ class tensor:
         return repr(self.type)
 
     @property
-    def type(self) -> _types.dtype | block_type:
+    def type(self) -> _types.dtype:
         return block_type(self.dtype, self.shape) if self.shape else self.dtype
 
     @property
@@ -67,7 +85,7 @@ class tensor:
     def __getattr__(self, name: str) -> Any:
         if name not in _methods:
             raise AttributeError(f"a value of type {self.type} has no attribute `{name}`")
-        return functools.partial(_methods[name], self)
+        return functools.partial(for_python(_methods[name]), self)
 
     def _constant(self) -> int | float:
         if self._known is None:
@@ -204,12 +222,13 @@ def constant(number: int | float, dtype: _types.dtype) -> tensor:
     return tensor(handle, dtype, (), number)
 
 
-def to_tensor(value: Any) -> tensor:
-    if isinstance(value, tensor):
-        return value
-    if isinstance(value, int | float):
-        return constant(value, natural_type(value))
-    raise CompileError(f"expected a number, a scalar or a plain tile, not {value!r}")
+def to_tensor(x: Any) -> tensor:
+    """Makes a scalar of a number, and leaves a scalar or a tile as it is."""
+    if isinstance(x, tensor):
+        return x
+    if isinstance(x, int | float):
+        return constant(x, natural_type(x))
+    raise CompileError(f"expected a number, a scalar or a plain tile, not {x!r}")
 
 
 def known_integer(value: tensor) -> int | None:

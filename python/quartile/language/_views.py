@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..errors import CompileError
-from . import _gathers, _types
+from . import _atomics, _gathers, _types
 from ._casts import cast
 from ._emitter import choose, current
 from ._math import maximum, minimum
-from ._memory import EVICTION_POLICIES, pointee, to_stored
+from ._memory import EVICTION_POLICIES, load, pointee, to_stored, writable_pointee
 from ._operators import where
-from ._shapes import broadcast_to, reshape
-from ._tensor import Shape, handles, number_attribute, tensor, to_shape, to_tensor
+from ._shapes import broadcast_to, positions, reshape
+from ._tensor import Shape, Structure, handles, number_attribute, tensor, to_shape, to_tensor
 from ._types import block_type, float4e2m1, int32, int64, ir_type, pointer_type, storage_type, uint8
 
 _FAR_OUTSIDE = -(1 << 30)
 
 
-def _to_integer(value: Any, what: str) -> tensor:
+def to_integer(value: Any, what: str) -> tensor:
     scalar = to_tensor(value)
     if scalar.shape or not scalar.dtype.is_int():
         raise CompileError(f"{what} must be a scalar integer, not {scalar.type}")
@@ -29,7 +30,7 @@ def _to_integer(value: Any, what: str) -> tensor:
 
 def to_index(value: Any, what: str) -> tensor:
     """An int32 position. One that does not fit stays outside every view, and does not wrap."""
-    scalar = _to_integer(value, what)
+    scalar = to_integer(value, what)
     narrow = cast(scalar, int32)
     if scalar.dtype.get_int_max_value() <= int32.get_int_max_value():
         return narrow
@@ -48,16 +49,43 @@ def eviction_hint(policy: str) -> dict[str, str]:
     return {"evict": f"#tile.evict<{name}>"} if policy else {}
 
 
+def locate_tile(
+    base: tensor,
+    extents: Sequence[tensor],
+    strides: Sequence[tensor],
+    offsets: Sequence[tensor],
+    shape: Shape,
+    checked: Iterable[int],
+) -> tuple[tensor, tensor | None]:
+    """Pointers to a tile of a strided array, and a mask for the `checked` axes."""
+    at = [offset + positions(shape, axis) for axis, offset in enumerate(offsets)]
+    for position, stride in zip(at, strides, strict=True):
+        base = base + cast(position, int64) * stride
+    mask = None
+    for axis in checked:
+        is_inside = (at[axis] >= 0) & (at[axis] < extents[axis])
+        mask = is_inside if mask is None else mask & is_inside
+    return base, mask
+
+
+def to_fill(padding_option: Any, element: _types.dtype) -> float | None:
+    if not choose("padding_option", padding_option, {"zero": False, "nan": True}):
+        return None
+    if not element.is_floating():
+        raise CompileError(f"an array of {element} cannot be padded with NaN")
+    return math.nan
+
+
 def clip_rows(start: Any, count: Any, rows: tensor) -> tuple[tensor, tensor]:
     """The start and length of the part of a range that lies within `rows`."""
-    start = cast(_to_integer(start, "the first row"), int64)
-    end = start + cast(_to_integer(count, "the number of rows"), int64)
+    start = cast(to_integer(start, "the first row"), int64)
+    end = start + cast(to_integer(count, "the number of rows"), int64)
     first = minimum(maximum(start, 0), rows)
     return cast(first, int32), cast(maximum(minimum(end, rows) - first, 0), int32)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class View:
+class View(Structure):
     """A strided array in global memory: what a kernel gets for `qt.view(array)`.
 
     `shape` and `strides` are tuples of run-time scalars, and `base` is a pointer.
@@ -88,11 +116,20 @@ class View:
         operands = handles([self.base, *self.shape, *self.strides])
         return current().create("tile.make_view", operands, [type], name=self._name)[0]
 
-    def _load(self, offsets: Any, shape: Shape, fill: float | None, policy: str = "") -> tensor:
+    def _load(
+        self,
+        offsets: Any,
+        shape: Shape,
+        fill: float | None,
+        policy: str = "",
+        is_confined: bool = False,
+    ) -> tensor:
         stored = storage_type(self.dtype)
         if not shape:
-            return reshape(self._load(offsets, (1,), fill, policy), ())
+            return reshape(self._load(offsets, (1,), fill, policy, is_confined), ())
         attributes = eviction_hint(policy)
+        if is_confined:
+            attributes["confined"] = "unit"
         if fill is not None:
             attributes["fill"] = number_attribute(fill, stored)
         operands = [self._make(), *handles(to_offsets(offsets))]
@@ -111,7 +148,7 @@ class View:
 
     def store(self, offsets: Any, tile: Any) -> None:
         """Converts `tile` to the view's type and writes the part that lies inside the view."""
-        value = to_stored(tile, self.dtype)
+        value = to_stored(tile, writable_pointee(self.base))
         operands = [*to_offsets(offsets), broadcast_to(value, value.shape or (1,))]
         current().create("tile.view_store", [self._make(), *handles(operands)], [])
 
@@ -171,8 +208,15 @@ class View:
         return replace(self, base=base, shape=(*self.shape[:axis], count, *self.shape[axis + 1 :]))
 
 
+@dataclass(frozen=True)
+class tensor_descriptor_type:
+    """The `type` of a descriptor."""
+
+    block_type: block_type
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class tensor_descriptor:
+class tensor_descriptor(Structure):
     """A view that is accessed in tiles of `block_shape`."""
 
     _view: View
@@ -193,6 +237,10 @@ class tensor_descriptor:
         return _types.block_type(self.dtype, self.block_shape)
 
     @property
+    def type(self) -> tensor_descriptor_type:
+        return tensor_descriptor_type(self.block_type)
+
+    @property
     def shape(self) -> tuple[tensor, ...]:
         """The run-time extents."""
         return self._view.shape
@@ -211,6 +259,67 @@ class tensor_descriptor:
         """Writes the part of a tile that lies inside the array."""
         self._view.store(offsets, broadcast_to(value, self.block_shape))
 
+    def _check_one_row(self) -> None:
+        if len(self.block_shape) != 2 or self.block_shape[0] != 1:
+            raise CompileError(f"to pick rows, the block must be one row, but this is {self!r}")
+
+    def gather(self, x_offsets: Any, y_offset: Any) -> tensor:
+        """The rows that a tile picks, from column `y_offset`. The block must be one row."""
+        self._check_one_row()
+        view, offsets, width = self._view, (x_offsets, y_offset), self.block_shape[1]
+        if not self._pads_with_nan:
+            return view.gather(offsets, width)
+        at = view._pick_rows(offsets, width)
+        return load(*_gathers.locate(view.base, view.shape, view.strides, at), other=math.nan)
+
+    def scatter(self, value: Any, x_offsets: Any, y_offset: Any) -> None:
+        """Stores a matrix where `gather` would read it."""
+        self._check_one_row()
+        self._view.scatter((x_offsets, y_offset), value)
+
+    def _locate(self, offsets: Any) -> tuple[tensor, tensor]:
+        view, shape, offsets = self._view, self.block_shape, to_offsets(offsets)
+        if len(offsets) != len(shape):
+            raise CompileError(f"{self!r} needs {len(shape)} offsets, not {len(offsets)}")
+        axes = range(len(shape))
+        pointers, mask = locate_tile(view.base, view.shape, view.strides, offsets, shape, axes)
+        return pointers, broadcast_to(mask, shape)
+
+    def _update(self, atomic: Callable[..., Any], offsets: Any, value: Any) -> None:
+        pointers, mask = self._locate(offsets)
+        atomic(pointers, broadcast_to(value, self.block_shape), mask, "relaxed")
+
+    def _limit(self, kind: str, atomic: Callable[..., Any], offsets: Any, value: Any) -> None:
+        if self.dtype in (_types.float16, _types.bfloat16):
+            pointers, mask = self._locate(offsets)
+            _atomics.extremum_by_swaps(kind, pointers, value, mask, self._view.base)
+        else:
+            self._update(atomic, offsets, value)
+
+    def atomic_add(self, offsets: Any, value: Any) -> None:
+        """Adds a tile to the array. Each element is a relaxed atomic, here and below."""
+        self._update(_atomics.atomic_add, offsets, value)
+
+    def atomic_min(self, offsets: Any, value: Any) -> None:
+        """Lowers the array to a tile."""
+        self._limit("min", _atomics.atomic_min, offsets, value)
+
+    def atomic_max(self, offsets: Any, value: Any) -> None:
+        """Raises the array to a tile."""
+        self._limit("max", _atomics.atomic_max, offsets, value)
+
+    def atomic_and(self, offsets: Any, value: Any) -> None:
+        """Applies `& value` to the array."""
+        self._update(_atomics.atomic_and, offsets, value)
+
+    def atomic_or(self, offsets: Any, value: Any) -> None:
+        """Applies `| value` to the array."""
+        self._update(_atomics.atomic_or, offsets, value)
+
+    def atomic_xor(self, offsets: Any, value: Any) -> None:
+        """Applies `^ value` to the array."""
+        self._update(_atomics.atomic_xor, offsets, value)
+
 
 def make_tensor_descriptor(
     base: tensor, shape: Any, strides: Any, block_shape: Any, padding_option: str = "zero"
@@ -224,13 +333,11 @@ def make_tensor_descriptor(
             f"a descriptor has {len(shape)} extents, {len(strides)} strides and a block of "
             f"{len(block_shape)} axes; these must agree"
         )
-    pads_with_nan = choose("padding_option", padding_option, {"zero": False, "nan": True})
-    if pads_with_nan and not element.is_floating():
-        raise CompileError(f"a descriptor of {element} cannot be padded with NaN")
+    pads_with_nan = to_fill(padding_option, element) is not None
     view = View(
         base,
-        tuple(cast(_to_integer(extent, "an extent"), int32) for extent in shape),
-        tuple(cast(_to_integer(stride, "a stride"), int64) for stride in strides),
+        tuple(cast(to_integer(extent, "an extent"), int32) for extent in shape),
+        tuple(cast(to_integer(stride, "a stride"), int64) for stride in strides),
     )
     return tensor_descriptor(view, block_shape, pads_with_nan)
 

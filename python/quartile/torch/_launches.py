@@ -23,7 +23,6 @@ from .._formats.tensor import ScaledTensor
 from .._runtime import backend
 from .._runtime.jit import LAUNCHABLES, Grid, Launchable
 from ..errors import LaunchError, OutOfResources
-from ..language._types import BY_NAME
 
 _PLAIN = (bool, int, float, str, torch.SymInt, torch.SymFloat, torch.SymBool, torch.Tensor)
 _UNKNOWN_EXTENT = 128
@@ -66,7 +65,7 @@ def _encode(value: Any) -> Any:
     if isinstance(value, tl.constexpr):
         return ["constexpr", _encode(value.value)]
     if isinstance(value, tl.dtype):
-        return ["dtype", value.name]
+        return ["dtype", value._key]
     if isinstance(value, Launchable):
         return ["kernel", value._key]
     raise LaunchError(
@@ -101,7 +100,7 @@ def _decode(value: Any, slots: dict[str, list[Any]]) -> Any:
         case "constexpr", [inner]:
             return tl.constexpr(inner)
         case "dtype", [name]:
-            return BY_NAME[name]
+            return tl.dtype(name)
         case "kernel", [key]:
             return _find_kernel(key)
     return slots[tag][parts[0]]

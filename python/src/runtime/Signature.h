@@ -36,7 +36,7 @@ public:
 
   /// Each of these replaces the last entries by one.
   void joinTuple(unsigned count) { nodes.push_back({Kind::Tuple, {}, count}); }
-  void joinGroup() { nodes.push_back({Kind::Group, {}, 1}); }
+  void joinGroup() { nodes.push_back({Kind::Group, {}, 2}); }
   void joinView() { nodes.push_back({Kind::View, {}, 3}); }
   void joinDescriptor() { nodes.push_back({Kind::Descriptor, {}, 3}); }
   void joinScaled() { nodes.push_back({Kind::Scaled, {}, 7}); }

@@ -450,6 +450,9 @@ void Specializer::addValue(py::handle value, unsigned depth) {
       ++count;
     }
     signature.joinTuple(count);
+    bool isNamed = !PyTuple_CheckExact(object) && !PyList_CheckExact(object) &&
+                   py::hasattr(value, "_fields");
+    signature.addField(isNamed ? py::object(py::type::of(value)) : py::none());
     return signature.joinGroup();
   }
   if (isInstance(value, fromArguments<"View">()))

@@ -5,13 +5,13 @@ import re
 
 import numpy as np
 import pytest
-from launching import launch, poisoned, product, small_integers
+from launching import launch, once, poisoned, product, small_integers
 from libdevice_references import APPROXIMATE, EXACT, rounded
 from ml_dtypes import bfloat16, finfo
 
 import quartile as qt
 import quartile.language as tl
-from quartile.language._extern import extern, extern_elementwise
+from quartile.language.core import extern, extern_elementwise
 from quartile.language.extra import libdevice
 from quartile.language.extra.cuda._signatures import list_functions
 
@@ -32,10 +32,6 @@ BY_SIGNATURE = collections.defaultdict(list)
 for name, overloads in list_functions().items():
     for arguments, (_, result) in overloads.items():
         BY_SIGNATURE[(*arguments, result)].append(name)
-
-once = pytest.mark.parametrize(
-    "device", ["sm_90a", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True
-)
 
 
 @qt.jit

@@ -64,3 +64,18 @@ func.func @one_thread_swaps_for_all(%p: !tile.ptr<i32>, %x: i32) {
   }
   return
 }
+
+// -----
+
+// CHECK-LABEL: llvm.func @atomic_loads_and_stores_move_whole_words
+// CHECK:       ld.acquire.gpu.global.b64
+// CHECK:       st.release.sys.global.b64
+func.func @atomic_loads_and_stores_move_whole_words(%p: !tile.ptr<i64>, %x: i64) {
+  tilegpu.roles {
+    tilegpu.role "compute" warps 4 scratch 0 {
+      %old = tile.atomic_rmw <load> <acquire> <gpu> %p, %x : !tile.ptr<i64>
+      %new = tile.atomic_rmw <store> <release> <sys> %p, %old : !tile.ptr<i64>
+    }
+  }
+  return
+}

@@ -50,6 +50,14 @@ func.func @update(%p: !tile.ptr<i8>, %x: i8) {
 
 // -----
 
+func.func @order(%p: !tile.ptr<i8>, %x: i8) {
+  // expected-error @below {{an atomic store is release or relaxed, not acq_rel}}
+  %0 = tile.atomic_rmw <store> <acq_rel> <gpu> %p, %x : !tile.ptr<i8>
+  return
+}
+
+// -----
+
 func.func @swap(%p: !tile.ptr<i8>, %x: i8) {
   // expected-error @below {{there is no atomic compare-and-swap on 'i8'}}
   %0 = tile.atomic_cas <relaxed> <gpu> %p, %x, %x : !tile.ptr<i8>

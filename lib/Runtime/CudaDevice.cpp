@@ -62,6 +62,13 @@ public:
   DeviceError launch(const LaunchRequest &request) override {
     ContextScope scope(driver, context);
     LaunchConfig config = configure(request.grid, request.stream);
+    llvm::SmallVector<LaunchAttribute, 3> extended;
+    if (request.isCooperative) {
+      extended.assign(attributes.begin(), attributes.end());
+      extended.push_back({LaunchAttribute::Cooperative, {1}});
+      config.attributes = extended.data();
+      config.attributeCount = extended.size();
+    }
     return driver.check(driver.launchKernelEx(&config, function,
                                               request.parameters.data(),
                                               /*extra=*/nullptr),

@@ -25,7 +25,11 @@ enum CaptureMode : int { RelaxedCapture = 2 };
 
 /// `CUlaunchAttribute`.
 struct LaunchAttribute {
-  enum Id : int { ClusterDimension = 4, ProgrammaticStreamSerialization = 6 };
+  enum Id : int {
+    Cooperative = 2,
+    ClusterDimension = 4,
+    ProgrammaticStreamSerialization = 6
+  };
 
   Id id;
   alignas(8) std::array<unsigned, 16> value;

@@ -170,7 +170,8 @@ DeviceError Launcher::launch(const Arguments &arguments, void *stream,
   LaunchRequest request{.parameters = parameters,
                         .ranges = arguments.ranges,
                         .stream = stream,
-                        .seed = seed};
+                        .seed = seed,
+                        .isCooperative = isCooperative};
   for (unsigned axis = 0; axis < grid.size(); ++axis)
     request.grid[axis] = clusters[axis] * manifest.cluster[axis];
   return kernel->launch(request);

@@ -32,6 +32,16 @@ def view(array: Array, dtype: Any = None) -> View:
     return View(array, None if dtype is None else _arrays.dtype_name(dtype))
 
 
+@dataclass(frozen=True)
+class Address:
+    """A pointer to memory of an unknown extent, on a GPU or on the host (-1)."""
+
+    address: int
+    dtype: str
+    ordinal: int = -1
+    stream: int = 0
+
+
 @dataclass(eq=False)
 class TensorDescriptor:
     """A strided array that the kernel loads and stores in blocks of one shape."""
@@ -41,8 +51,11 @@ class TensorDescriptor:
     strides: Sequence[int]
     block_shape: Sequence[int]
     padding: str = "zero"
+    round_f32_to_tf32: bool = False
 
     def __post_init__(self) -> None:
+        if self.round_f32_to_tf32:
+            raise ArgumentError("round_f32_to_tf32 is not supported")
         if not 0 < len(self.shape) == len(self.strides) == len(self.block_shape):
             raise ArgumentError(
                 f"shape {self.shape}, strides {self.strides} and block_shape {self.block_shape} "
@@ -53,10 +66,17 @@ class TensorDescriptor:
 
     @classmethod
     def from_tensor(
-        cls, tensor: Array, block_shape: Sequence[int], padding: str = "zero"
+        cls,
+        tensor: Array,
+        block_shape: Sequence[int],
+        padding: str = "zero",
+        round_f32_to_tf32: bool = False,
     ) -> TensorDescriptor:
-        layout = _arrays.describe(tensor, "tensor")
-        return cls(tensor, layout.shape, layout.strides, block_shape, padding)
+        if hasattr(tensor, "stride"):
+            shape, strides = tuple(tensor.shape), tensor.stride()
+        else:
+            shape, strides, *_ = _arrays.describe(tensor, "tensor")
+        return cls(tensor, shape, strides, block_shape, padding, round_f32_to_tf32)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import operator
 
 def cdiv(numerator: int, denominator: int) -> int:
     """The quotient, rounded up."""
-    return -(-numerator // denominator)
+    # Negating twice would round down in a kernel, where division truncates.
+    return (numerator + denominator - 1) // denominator
 
 
 def next_power_of_2(n: int) -> int:

@@ -114,6 +114,11 @@ class Options:
     ordered_sums: bool | None = None
     collector: bool | None = None
     deep_mmas: bool | None = None
+    debug: bool = True
+    enable_fp_fusion: bool = True
+    enable_reflect_ftz: bool = True
+    extern_libs: tuple[str, ...] = ()
+    launch_cooperative_grid: bool = False
     no_tma: bool = False
     unguarded: bool = False
     may_alias: bool = False

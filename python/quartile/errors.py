@@ -13,6 +13,14 @@ class OutOfResources(CompileError):
     """A kernel needs more registers, shared or tensor memory than the GPU has."""
 
 
+class StaticAssertionError(CompileError):
+    """A condition that a kernel asserts at compile time does not hold."""
+
+
+class AssemblerError(CompileError):
+    """`ptxas` refuses a kernel."""
+
+
 class LaunchError(Error):
     """A kernel cannot be launched with the given arguments."""
 

@@ -76,6 +76,8 @@ struct LaunchRequest {
   void *stream = nullptr;
   /// Chooses among the orders in which a simulator may do things.
   uint64_t seed = 0;
+  /// Whether a GPU must run all CTAs at once, or else refuse the launch.
+  bool isCooperative = false;
 };
 
 /// A kernel that is ready to run. It may be launched from several threads.

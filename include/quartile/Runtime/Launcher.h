@@ -69,6 +69,9 @@ public:
   /// Tests use it to give each cluster several programs of a small grid.
   void limitClusters(unsigned count) { mostClusters = count; }
 
+  /// For a kernel whose programs wait for each other.
+  void makeCooperative() { isCooperative = true; }
+
   bool isLoaded() const { return loaded; }
   /// Does nothing if the kernel is loaded. `device` must outlive the launcher.
   [[nodiscard]] DeviceError load(Device &device, llvm::StringRef image);
@@ -94,6 +97,7 @@ private:
   std::unique_ptr<DeviceKernel> kernel;
   std::vector<CachedMap> cachedMaps;
   unsigned mostClusters = UINT32_MAX;
+  bool isCooperative = false;
 };
 
 } // namespace quartile

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from .._signature import SWITCHES, Argument, Options
-from ..errors import CompileError
+from ..errors import CompileError, StaticAssertionError
 from ..language._emitter import (
     Emitter,
     Foresight,
@@ -15,7 +15,7 @@ from ..language._emitter import (
     i32_attribute,
     string_attribute,
 )
-from ..language._settings import compiling_with, current_settings
+from ..language._settings import Settings, compiling_with
 from .arguments import Binder, divisibility, leaf_type, parameters
 from .diagnostics import render, render_native
 from .function import Inliner
@@ -80,7 +80,14 @@ def generate(
 ) -> str:
     """The tile IR of `kernel`, as text with locations. Only `tl.target_info` reads `target`."""
     foresight = Foresight()
-    settings = current_settings()._replace(target=target, num_warps=options.num_warps)
+    settings = Settings(
+        target,
+        options.num_warps,
+        options.enable_reflect_ftz,
+        options.enable_fp_fusion,
+        options.extern_libs,
+        options.debug,
+    )
     while True:
         with compiling_with(settings):
             text = _translate(kernel, arguments, options, foresight)
@@ -94,6 +101,7 @@ def _translate(
     heading = kernel.locate(kernel.definition, None)
     emitter = Emitter(heading, Inliner(kernel).call, foresight)
     emitter.has_ordered_sums = bool(options.ordered_sums)
+    kind = CompileError
     # The emitter's location moves on only after success, so a failure leaves it at the culprit.
     try:
         with activate(emitter):
@@ -108,4 +116,6 @@ def _translate(
         is_worded = isinstance(error, CompileError | AttributeError | TypeError)
         cause = str(error) if is_worded else f"{type(error).__name__}: {error}"
         message = render("error", cause, emitter.location)
-    raise CompileError(message)
+        if isinstance(error, StaticAssertionError):
+            kind = StaticAssertionError
+    raise kind(message)

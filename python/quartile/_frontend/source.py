@@ -8,6 +8,7 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import linecache
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -45,8 +46,19 @@ class KernelSource:
         self._slots: dict[tuple[int, str], Slot] = {}
         # Read now: the file may be edited before the first launch.
         self._lines: list[str] = []
-        with contextlib.suppress(OSError):
-            self._lines, self._first_line = inspect.getsourcelines(function.__code__)
+        self._file = function.__code__.co_filename
+        # Libraries that make functions from strings may teach `inspect` only of the function.
+        for known in (function.__code__, function):
+            with contextlib.suppress(OSError):
+                self._lines, self._first_line = inspect.getsourcelines(known)
+                break
+
+    def replace_source(self, text: str) -> None:
+        """The signature and the globals stay those of the function."""
+        self._lines, self._first_line = text.splitlines(keepends=True), 1
+        self._file = f"<{self.name}-{hashlib.sha256(text.encode()).hexdigest()[:8]}>"
+        linecache.cache[self._file] = len(text), None, self._lines, self._file
+        vars(self).pop("definition", None)
 
     @functools.cached_property
     def definition(self) -> ast.FunctionDef:
@@ -63,15 +75,13 @@ class KernelSource:
             ast.increment_lineno(tree, self._first_line - 1 - is_indented)
             definition = tree.body[0].body[0] if is_indented else tree.body[0]  # type: ignore[attr-defined]
         if not isinstance(definition, ast.FunctionDef):
-            place = f"{self.fn.__code__.co_filename}:{self._first_line}"
+            place = f"{self._file}:{self._first_line}"
             raise CompileError(f"{place}: error: a `jit` function must be written with plain `def`")
         return definition
 
     def locate(self, node: ast.stmt | ast.expr | ast.arg, caller: Location | None) -> Location:
         end = node.end_lineno or node.lineno, (node.end_col_offset or node.col_offset) + 1
-        return Location(
-            self.fn.__code__.co_filename, node.lineno, node.col_offset + 1, *end, caller
-        )
+        return Location(self._file, node.lineno, node.col_offset + 1, *end, caller)
 
     def find(self, name: str) -> Slot | None:
         """Where a name that is not local is defined."""

@@ -25,17 +25,30 @@ def open_gpu(ordinal: int, /) -> object: ...
 
 class Launcher:
     def __init__(self, manifest: str, /) -> None: ...
+    def make_cooperative(self) -> None: ...
     def limit_clusters(self, count: int, /) -> None: ...
     def load(self, device: object, image: str | bytes, /) -> str:
         """Returns what went wrong, or the empty string."""
 
 class Parameter:
-    def __init__(self, name: str, is_constexpr: bool, specialize: bool, dtype: str, /) -> None: ...
+    def __init__(
+        self,
+        name: str,
+        is_constexpr: bool,
+        on_one: bool,
+        on_alignment: bool,
+        dtype: str,
+        pointee: str,
+        /,
+    ) -> None: ...
 
 def make_dispatchers(
-    name: str, parameters: Sequence[Parameter], options: Sequence[str], /
-) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """One that launches and one that only compiles. Each takes `kernel, grid, *args, **kwargs`."""
+    name: str, parameters: Sequence[Parameter], options: Sequence[str], tells_autograd: bool, /
+) -> tuple[Callable[..., Any], Callable[..., Any], Callable[..., Any]]:
+    """One launches and one only compiles; each takes `kernel, grid, *args, **kwargs`.
+
+    The third launches on a stream, or None, which follows the grid.
+    """
 
 class Replayer:
     def __init__(

@@ -6,6 +6,8 @@ import contextvars
 import functools
 import os
 import sys
+import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -14,12 +16,19 @@ from typing import Any
 from .. import _arrays
 from .._arguments import ScaledStorage, TensorDescriptor, View
 from .._native import runtime
-from ..errors import ArgumentError, LaunchError, OutOfResources
+from ..errors import (
+    ArgumentError,
+    AssemblerError,
+    CompileError,
+    LaunchError,
+    OutOfResources,
+    StaticAssertionError,
+)
 from ..sim import _trial
-from . import backend, cache
+from . import backend, cache, timing
 from .compiled import CompiledKernel, compiler_identity
-from .jit import OPTIONS, Grid, JITFunction, Launchable
-from .timing import do_bench as default_do_bench
+from .jit import Grid, JITFunction, Launchable
+from .options import TUNABLE, read_flag
 
 Named = dict[str, Any]
 """Arguments by name."""
@@ -36,7 +45,7 @@ class Config:
     num_warps: int | None = None
     num_stages: int | None = None
     num_ctas: int | None = None
-    maxnreg: None = field(default=None, repr=False)
+    maxnreg: int | None = None
     pre_hook: Callable[[Named], object] | None = field(default=None, repr=False)
     warp_specialize: bool | None = None
     split_k: int | None = None
@@ -51,15 +60,11 @@ class Config:
     collector: bool | None = None
     deep_mmas: bool | None = None
 
-    def __post_init__(self) -> None:
-        if self.maxnreg is not None:
-            raise ArgumentError("Config does not support maxnreg")
-
     def __hash__(self) -> int:
-        return hash(tuple(sorted(self.kwargs)))
+        return hash((*sorted(self.kwargs), self.num_warps, self.num_stages))
 
     def all_kwargs(self) -> Named:
-        options = {name: getattr(self, name) for name in OPTIONS}
+        options = {name: getattr(self, name) for name in TUNABLE}
         return self.kwargs | {name: value for name, value in options.items() if value is not None}
 
 
@@ -109,7 +114,10 @@ def _array_of(value: Any) -> Any:
         return value.array
     if isinstance(value, TensorDescriptor):
         return value.base
-    return value._data if isinstance(value, ScaledStorage) else value
+    if isinstance(value, ScaledStorage):
+        return value._data
+    is_wrapper = hasattr(value, "data_ptr") and not hasattr(value, "__dlpack__")
+    return getattr(value, "base", value) if is_wrapper else value
 
 
 def _arrays_in(value: Any) -> Iterator[Any]:
@@ -141,32 +149,98 @@ def _is_capturing() -> bool:
     return bool(cuda and cuda.is_initialized() and cuda.is_current_stream_capturing())
 
 
+@dataclass
+class Call:
+    """One launch of a tuned kernel."""
+
+    kernel: Launchable
+    grid: Grid | None
+    args: tuple[Any, ...]
+    kwargs: Named
+    named: Named
+
+    def run(self, config: Config, compile_only: bool = False) -> CompiledKernel:
+        chosen = config.all_kwargs()
+        if config.pre_hook:
+            config.pre_hook(self.named | chosen)
+        return self.kernel._call(self.grid, compile_only, *self.args, **self.kwargs, **chosen)
+
+    def try_compiling(self, config: Config) -> CompileError | None:
+        try:
+            self.run(config, True)
+        except CompileError as error:
+            return error
+        return None
+
+
 class Autotuner(_Wrapper):
+    """Libraries derive from it, so its public members are those of Triton's."""
+
     def __init__(
         self,
         fn: Launchable,
+        arg_names: Sequence[str],
         configs: Sequence[Config],
         key: Sequence[str],
-        pruning: Mapping[str, Any],
-        reset_to_zero: Sequence[str],
-        restore_value: Sequence[str],
-        do_bench: Callable[..., Any] | None,
-        budget: Mapping[str, Any],
+        reset_to_zero: Sequence[str] | None,
+        restore_value: Sequence[str] | None,
+        pre_hook: Callable[..., object] | None = None,
+        post_hook: Callable[..., object] | None = None,
+        prune_configs_by: Mapping[str, Any] | None = None,
+        warmup: float | None = None,
+        rep: float | None = None,
+        use_cuda_graph: bool = False,
+        do_bench: Callable[..., Any] | None = None,
+        cache_results: bool = False,
     ) -> None:
         super().__init__(fn)
-        for name in (*reset_to_zero, *restore_value):
-            if name not in self.arg_names:
+        self.reset_to_zero = list(reset_to_zero or ())
+        self.restore_value = list(restore_value or ())
+        for name in (*self.reset_to_zero, *self.restore_value):
+            if name not in arg_names:
                 raise ArgumentError(f"autotune: {self._kernel.name} has no parameter {name!r}")
-        self.configs = list(configs) or [Config({})]
+        self.base_fn = self._kernel.fn
+        self.configs = list(configs or ()) or [Config({})]
         self.keys = list(key)
-        self.cache: dict[object, Config] = {}
+        self.cache: dict[Any, Config] = {}
+        self.cache_results = cache_results
         self.best_config: Config | None = None
-        self._pruning = pruning
-        self._reset_to_zero = reset_to_zero
-        self._restore_value = restore_value
+        self.configs_timings: dict[Config, Any] = {}
+
+        self.restore_copies: Named = {}
+        self.pre_hook = pre_hook or self._reset_and_save
+        self.post_hook = post_hook or self._restore
+        self.user_defined_pre_hook = bool(pre_hook)
+        self.user_defined_post_hook = bool(post_hook)
+
+        pruning = prune_configs_by or {}
+        self.early_config_prune = pruning.get("early_config_prune")
+        self.perf_model = pruning.get("perf_model")
+        self.configs_top_k = pruning.get("top_k", 1.0)
+
+        self.num_warmups, self.num_reps, self.use_cuda_graph = warmup, rep, use_cuda_graph
         self._do_bench = do_bench
-        self._budget = budget
-        self._tuned_names = {name for config in self.configs for name in config.all_kwargs()}
+        budget = {} if rep is None else {"rep": rep}
+        if warmup is not None and not use_cuda_graph:
+            budget["warmup"] = warmup
+        timer: Any = timing.do_bench_cudagraph if use_cuda_graph else timing.do_bench
+        self.do_bench = do_bench or functools.partial(timer, **budget)
+
+    def _reset_and_save(self, named: Named, reset_only: bool = False) -> None:
+        for name in self.reset_to_zero:
+            for array in _arrays_in(named[name]):
+                _arrays.assign(array, 0)
+        if not reset_only:
+            self.restore_copies = {
+                name: _arrays.copy(_array_of(named[name]))
+                for name in self.restore_value
+                if named[name] is not None
+            }
+
+    def _restore(self, named: Named, exception: Exception | None) -> None:
+        for name, contents in self.restore_copies.items():
+            _arrays.assign(_array_of(named[name]), contents)
+        self.restore_copies = {}
 
     def _list_choices(self, named: Named) -> list[tuple[Named, Named]]:
         return [
@@ -178,150 +252,148 @@ class Autotuner(_Wrapper):
     def _call(
         self, grid: Grid | None, compile_only: bool, /, *args: Any, **kwargs: Any
     ) -> CompiledKernel:
-        if clash := self._tuned_names.intersection(kwargs):
-            raise LaunchError(f"{self._kernel.name}: autotune chooses {', '.join(sorted(clash))}")
-        named = self._name_arguments(args, kwargs)
-
-        def run(config: Config, compile_only: bool = False) -> CompiledKernel:
-            chosen = config.all_kwargs()
-            if config.pre_hook:
-                config.pre_hook(named | chosen)
-            return self.fn._call(grid, compile_only, *args, **kwargs, **chosen)
-
+        call = self._make_call(grid, args, kwargs)
         if compile_only:
-            return run(self._compile_all(self._prune(named, kwargs), run)[0], True)
+            return call.run(self._compile_all(self._list_candidates(call), call)[0], True)
+        config = self._find_config(call)
+        self._refuse_clash(config, kwargs)
+        self.best_config = config
+        return call.run(config)
 
+    def _make_call(self, grid: Grid | None, args: tuple[Any, ...], kwargs: Named) -> Call:
+        return Call(self.fn, grid, args, kwargs, self._name_arguments(args, kwargs))
+
+    def _find_config(self, call: Call) -> Config:
+        key = self._make_key(call)
+        return self.cache.get(key) or self._choose(key, call)
+
+    def _refuse_clash(self, config: Config, kwargs: Named) -> None:
+        if kwargs and (clash := config.all_kwargs().keys() & kwargs):
+            raise LaunchError(f"{self._kernel.name}: autotune chooses {', '.join(sorted(clash))}")
+
+    def _make_key(self, call: Call) -> object:
+        """Where the choice for these arguments is kept in `cache`."""
+        place, summary = self._describe_problem(call.named)
+        return place.name, summary
+
+    def _describe_problem(self, named: Named) -> tuple[backend.Backend, tuple[object, ...]]:
         devices: list[int] = []
         summary = tuple(
             _summarize(named.get(name), name in self.keys, devices) for name in self.arg_names
         )
-        place = backend.select(devices[0] if devices else None)
-        clock = None
-        if isinstance(place, backend.Simulator) and not self._do_bench:
-            clock = _trial.describe(place.target)
-            summary += (clock,)
-        config = self.cache.get((place.name, summary))
-        if config is None:
-            configs = self._prune(named, kwargs)
-            config = self._choose(place, summary, configs, named, run, has_clock=bool(clock))
-        self.best_config = config
-        return run(config)
+        place = backend.select(max(devices) if devices else None)
+        return place, (*summary, self._describe_clock(place))
 
-    def _prune(self, named: Named, kwargs: Named) -> list[Config]:
-        configs = self.configs
-        if prune := self._pruning.get("early_config_prune"):
-            configs = list(prune(configs, named, **kwargs))
+    def _describe_clock(self, place: backend.Backend) -> str | None:
+        """None unless the simulator's clock ranks the configurations."""
+        is_simulated = isinstance(place, backend.Simulator)
+        return _trial.describe(place.target) if is_simulated and not self._do_bench else None
+
+    def _list_candidates(self, call: Call) -> list[Config]:
+        configs = self._prune(call)
+        for config in configs:
+            self._refuse_clash(config, call.kwargs)
+        return configs
+
+    def _prune(self, call: Call) -> list[Config]:
+        configs, named = self.configs, call.named
+        if self.early_config_prune:
+            configs = list(self.early_config_prune(configs, named, **call.kwargs) or ())
         if not configs:
             raise LaunchError(f"{self._kernel.name}: early_config_prune left no configuration")
-        if model := self._pruning.get("perf_model"):
-            keep = self._pruning.get("top_k", 1.0)
-            if isinstance(keep, float):
-                keep = int(keep * len(self.configs))
+        keep = self.configs_top_k
+        if isinstance(keep, float):
+            keep = int(keep * len(configs))
+        if (model := self.perf_model) and keep < len(configs):
             configs = sorted(configs, key=lambda config: model(**named | config.all_kwargs()))
             configs = configs[: max(keep, 1)]
         return configs
 
-    def _choose(
-        self,
-        place: backend.Backend,
-        summary: object,
-        configs: list[Config],
-        named: Named,
-        run: Callable[..., CompiledKernel],
-        has_clock: bool,
-    ) -> Config:
+    def _choose(self, key: object, call: Call) -> Config:
+        configs = self._list_candidates(call)
+        place, summary = self._describe_problem(call.named)
         measured = len(configs) > 1 and bool(self._do_bench or isinstance(place, backend.Gpu))
         problem = repr((place.name, place.target, summary, configs, measured))
-        key = cache.make_key("autotune", compiler_identity(), self._kernel.fingerprint(), problem)
-        if entry := cache.load(key):
+        stored = cache.make_key(
+            "autotune", compiler_identity(), self._kernel.fingerprint(), problem
+        )
+        if self.cache_results and (entry := cache.load(stored)):
             best = configs[int(entry["index"])]
         elif measured and _is_capturing():
-            return self._first_that_fits(configs, run)  # A later, eager call still tunes.
+            return self._first_that_fits(configs, call)  # A later, eager call still tunes.
         else:
-            if measured:
-                best = self._fastest(self._compile_all(configs, run), named, run)
-            elif has_clock and len(configs) > 1:
-                best = self._fastest_by_clock(self._compile_all(configs, run), named, run)
+            if measured or (len(configs) > 1 and self._describe_clock(place)):
+                best = self._fastest(configs, call, self._time if measured else self._predict)
             else:
-                best = self._first_that_fits(configs, run)
-            cache.store(key, {"index": b"%d" % configs.index(best)})
-        self.cache[place.name, summary] = best
+                best = self._first_that_fits(configs, call)
+            if self.cache_results:
+                cache.store(stored, {"index": b"%d" % configs.index(best)})
+        self.cache[key] = best
         return best
 
-    def _first_that_fits(self, configs: list[Config], run: Callable[..., CompiledKernel]) -> Config:
+    def _first_that_fits(self, configs: list[Config], call: Call) -> Config:
         errors = []
         for config in configs:
-            if (error := _try_compiling(config, run)) is None:
+            if (error := call.try_compiling(config)) is None:
                 return config
             errors.append(error)
         raise self._nothing_fits(configs[0], errors[0])
 
-    def _compile_all(
-        self, configs: list[Config], run: Callable[..., CompiledKernel]
-    ) -> list[Config]:
-        """Returns the configurations that fit."""
+    def _compile_all(self, configs: list[Config], call: Call) -> list[Config]:
+        """Returns the configurations that compile."""
         # A hook may edit the arguments that all the compilations share.
         hooked = any(config.pre_hook for config in configs)
         with ThreadPoolExecutor(1 if hooked else len(os.sched_getaffinity(0))) as pool:
             jobs = [
-                pool.submit(contextvars.copy_context().run, _try_compiling, config, run)
+                pool.submit(contextvars.copy_context().run, call.try_compiling, config)
                 for config in configs
             ]
         errors = [job.result() for job in jobs]
-        fitting = [config for config, error in zip(configs, errors, strict=True) if error is None]
-        if not fitting:
-            raise self._nothing_fits(configs[0], errors[0])
-        return fitting
+        failures = [each for each in zip(configs, errors, strict=True) if each[1]]
+        if len(failures) == len(configs):
+            raise self._nothing_fits(*failures[0])
+        for config, error in failures:
+            if not isinstance(error, OutOfResources | StaticAssertionError | AssemblerError):
+                warnings.warn(f"autotune skips {config}:\n{error}", stacklevel=2)
+            if self.user_defined_post_hook:
+                named = call.named | config.all_kwargs()
+                self.pre_hook(named)
+                self.post_hook(named, exception=error)
+        return [config for config, error in zip(configs, errors, strict=True) if not error]
 
-    def _nothing_fits(self, config: Config, error: OutOfResources | None) -> OutOfResources:
-        return OutOfResources(f"no configuration of {self._kernel.name} fits; {config}:\n{error}")
+    def _nothing_fits(self, config: Config, error: Any) -> Any:
+        verb = "fits" if isinstance(error, OutOfResources) else "compiles"
+        return type(error)(f"no configuration of {self._kernel.name} {verb}; {config}:\n{error}")
 
     def _fastest(
-        self, configs: list[Config], named: Named, run: Callable[..., CompiledKernel]
+        self, configs: list[Config], call: Call, measure: Callable[[Config, Call], Any]
     ) -> Config:
-        zeroed = [_array_of(named[name]) for name in self._reset_to_zero]
-        restored = [_array_of(named[name]) for name in self._restore_value]
-        saved = [_arrays.copy(array) for array in restored]
+        start = time.perf_counter()
+        timings = {config: measure(config, call) for config in self._compile_all(configs, call)}
+        best = min(timings, key=timings.__getitem__)
+        self.pre_hook(call.named | best.all_kwargs(), reset_only=True)
+        self.configs_timings, self.bench_time = timings, time.perf_counter() - start
+        if read_flag("TRITON_PRINT_AUTOTUNING"):
+            print(f"Tuned {self._kernel.name} in {self.bench_time:.2f} s: {best}")
+        return best
 
-        def reset() -> None:
-            for array in zeroed:
-                _arrays.assign(array, 0)
-            for array, contents in zip(restored, saved, strict=True):
-                _arrays.assign(array, contents)
-
-        def measure(config: Config) -> Any:
-            def trial() -> None:
-                reset()
-                run(config)
-
-            bench = self._do_bench or functools.partial(default_do_bench, **self._budget)
-            return bench(trial, quantiles=(0.5, 0.2, 0.8))
-
+    def _try(self, config: Config, call: Call) -> None:
+        named = call.named | config.all_kwargs()
+        self.pre_hook(named)
         try:
-            return min(configs, key=measure)
-        finally:
-            reset()
+            call.run(config)
+        except Exception as error:
+            self.post_hook(named, exception=error)
+            raise
+        self.post_hook(named, exception=None)
 
-    def _fastest_by_clock(
-        self, configs: list[Config], named: Named, run: Callable[..., CompiledKernel]
-    ) -> Config:
-        zeroed = [_array_of(named[name]) for name in self._reset_to_zero]
-        for array in zeroed:
-            _arrays.assign(array, 0)
-        with _trial.keeping(_arrays_in(list(named.values()))) as restore:
+    def _time(self, config: Config, call: Call) -> Any:
+        return self.do_bench(lambda: self._try(config, call), quantiles=(0.5, 0.2, 0.8))
 
-            def predict(config: Config) -> float:
-                return _trial.predict_seconds(lambda: (restore(), run(config)))
-
-            return min(configs, key=predict)
-
-
-def _try_compiling(config: Config, run: Callable[..., CompiledKernel]) -> OutOfResources | None:
-    try:
-        run(config, True)
-    except OutOfResources as error:
-        return error
-    return None
+    def _predict(self, config: Config, call: Call) -> list[float]:
+        """Milliseconds, in the form that timing gives."""
+        with _trial.keeping(_arrays_in(list(call.named.values()))) as restore:
+            return [1e3 * _trial.predict_seconds(lambda: (restore(), self._try(config, call)))] * 3
 
 
 def autotune(
@@ -330,39 +402,45 @@ def autotune(
     prune_configs_by: Mapping[str, Any] | None = None,
     reset_to_zero: Sequence[str] | None = None,
     restore_value: Sequence[str] | None = None,
-    *,
+    pre_hook: Callable[..., object] | None = None,
+    post_hook: Callable[..., object] | None = None,
     warmup: float | None = None,
     rep: float | None = None,
+    use_cuda_graph: bool = False,
     do_bench: Callable[..., Any] | None = None,
     cache_results: bool = True,
-    **others: object,
 ) -> Callable[[Launchable], Autotuner]:
     """Launches with the fastest of `configs`, timed once for each value of the `key` arguments.
 
-    Configurations are compiled in parallel, and those that do not fit are
+    Configurations are compiled in parallel, and those that fail to are
     skipped. The simulator ranks them by its clock, on a sample of each grid.
-    Choices are always kept on disk; `cache_results` is accepted for Triton's sake.
 
     Args:
         key: Names of arguments. An array, view or scaled tensor counts by its shape.
         prune_configs_by: May hold `early_config_prune`, `perf_model` and `top_k`.
         reset_to_zero: Arrays to clear before each trial, and after the last.
-        restore_value: Arrays to put back as they were, likewise.
+        restore_value: Arrays to put back as they were after each trial.
+        pre_hook: Replaces the clearing and saving. It gets the arguments by name before each
+            trial, and after the last with `reset_only=True`.
+        post_hook: Replaces the putting back. It gets the arguments, and any `exception`.
         warmup, rep: Passed to `testing.do_bench`.
+        use_cuda_graph: Times by `testing.do_bench_cudagraph`.
         do_bench: Replaces `testing.do_bench`.
+        cache_results: Whether choices are kept on disk.
     """
-    for name, value in others.items():
-        if value:
-            raise ArgumentError(f"autotune does not support {name}")
-    given = {"warmup": warmup, "rep": rep}
-    budget = {name: value for name, value in given.items() if value is not None}
     return lambda fn: Autotuner(
         fn,
+        getattr(fn, "arg_names", ()),
         configs,
         key,
-        prune_configs_by or {},
-        reset_to_zero or (),
-        restore_value or (),
+        reset_to_zero,
+        restore_value,
+        pre_hook,
+        post_hook,
+        prune_configs_by,
+        warmup,
+        rep,
+        use_cuda_graph,
         do_bench,
-        budget,
+        cache_results,
     )

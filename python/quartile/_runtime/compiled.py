@@ -66,7 +66,7 @@ class CompiledKernel:
     @property
     def asm(self) -> Mapping[str, Any]:
         """The stages "tile", "tilegpu", "nvvm" and "ptx" as text, and "cubin" as bytes."""
-        return _Stages(self)
+        return Stages(self, {})
 
     @property
     def manifest(self) -> str:
@@ -186,15 +186,15 @@ class _Printed(str):
         return ""
 
 
-class _Stages(Mapping[str, Any]):
-    def __init__(self, kernel: CompiledKernel) -> None:
-        self._kernel = kernel
+class Stages(Mapping[str, Any]):
+    def __init__(self, kernel: CompiledKernel, synonyms: Mapping[str, str]) -> None:
+        self._kernel, self._synonyms = kernel, synonyms
 
     def __getitem__(self, name: str) -> str | bytes:
-        return self._kernel._stage(name)
+        return self._kernel._stage(self._synonyms.get(name, name))
 
     def __contains__(self, name: object) -> bool:
-        return name in _SUFFIXES
+        return name in _SUFFIXES or name in self._synonyms
 
     def __iter__(self) -> Iterator[str]:
         return iter(_SUFFIXES)

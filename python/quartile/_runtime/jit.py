@@ -7,31 +7,43 @@ import functools
 import inspect
 import itertools
 import json
-import numbers
+import re
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, overload
 
 from .. import _arrays, _frontend, _tracing
+from .. import language as tl
 from .._frontend.arguments import parameters as list_parameters
 from .._native import runtime
-from .._signature import SWITCHES, Options
+from .._signature import Options
 from ..errors import CompileError, LaunchError, OutOfResources
 from .backend import Backend
 from .compiled import CompiledKernel
+from .options import OPTIONS, read_options
 
 Grid = Sequence[int] | Callable[[dict[str, Any]], Sequence[int]]
-
-_FLAGS = ("warp_specialize", *SWITCHES)
-OPTIONS = ("num_warps", "num_stages", "num_ctas", "split_k", "residents", *_FLAGS)
 
 _SET_BY_PARAMETERS = ("num_warps", "num_stages", "num_ctas", "warp_specialize")
 """As in Triton, a parameter with such a name sets the option too. Any other hides its option."""
 
 _COSMETIC_SETTINGS = ("launch_metadata", "noinline", "repr", "version")
 """Settings of Triton's `jit` that do not change what a kernel computes."""
+
+SHORT_NAMES = {
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"fp{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "i1": "bool",
+    "u1": "bool",
+    "bf16": "bfloat16",
+    "fp8e4nv": "float8_e4m3fn",
+    "fp8e5": "float8_e5m2",
+    "float": "float32",
+}
+"""Types as Triton's signatures and annotations spell them."""
 
 _MAY_ALIAS = "arguments that may overlap (a pointer reaches all of its storage, a view does not)"
 _NO_TMA = "arguments that TMA cannot address"
@@ -93,7 +105,17 @@ class _Variant(NamedTuple):
 class JITFunction(_frontend.KernelSource, Launchable):
     """A kernel, or a function that kernels call."""
 
-    def __init__(self, fn: Callable[..., Any], unspecialized: Iterable[str | int] = ()) -> None:
+    _tells_autograd = True
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        do_not_specialize: Iterable[str | int] | None = None,
+        do_not_specialize_on_alignment: Iterable[str | int] | None = None,
+        debug: bool | None = None,
+    ) -> None:
+        if not inspect.isfunction(fn):
+            raise CompileError(f"jit takes a Python function, not a {type(fn).__name__}")
         super().__init__(fn)
         functools.update_wrapper(self, fn, updated=())
         self._enrol(fn)
@@ -105,23 +127,33 @@ class JITFunction(_frontend.KernelSource, Launchable):
             if parameter.default is not parameter.empty
         }
         self._variants: dict[object, _Variant] = {}
+        self.debug = debug
 
-        unspecialized = set(unspecialized)
-        if unknown := unspecialized - {*parameters, *range(len(parameters))}:
-            raise CompileError(f"do_not_specialize: {self.name} has no parameter {unknown.pop()!r}")
+        general = self._find_parameters(do_not_specialize or ())
+        unaligned = general | self._find_parameters(do_not_specialize_on_alignment or ())
         described = [
             runtime.Parameter(
                 name,
                 name in self.constexprs,
-                unspecialized.isdisjoint((name, index)),
-                _annotated_dtype(parameter.annotation),
+                name not in general,
+                name not in unaligned,
+                *_read_annotation(parameter.annotation),
             )
-            for index, (name, parameter) in enumerate(parameters.items())
+            for name, parameter in parameters.items()
         ]
         self._options = [
             name for name in OPTIONS if name in _SET_BY_PARAMETERS or name not in parameters
         ]
-        self._run, self._prepare = runtime.make_dispatchers(self.name, described, self._options)
+        self._run, self._prepare, _ = runtime.make_dispatchers(
+            self.name, described, self._options, self._tells_autograd
+        )
+
+    def _find_parameters(self, names_or_positions: Iterable[str | int]) -> set[str]:
+        names = {key: name for index, name in enumerate(self.arg_names) for key in (index, name)}
+        try:
+            return {names[key] for key in names_or_positions}
+        except KeyError as key:
+            raise CompileError(f"do_not_specialize: {self.name} has no parameter {key}") from None
 
     def __repr__(self) -> str:
         return f"<JITFunction {self.name}>"
@@ -147,9 +179,20 @@ class JITFunction(_frontend.KernelSource, Launchable):
         compiled: CompiledKernel = dispatch(self, grid, *args, **kwargs)
         return compiled
 
-    def _make_variant(
+    def _make_variant(self, signature: list[Any], backend: Backend, *findings: Any) -> _Variant:
+        """Called by the launcher, with an entry for each parameter and then each option."""
+        arguments = dict(zip(self.arg_names, signature, strict=False))
+        given = dict(zip(self._options, signature[len(arguments) :], strict=True))
+        return self._fit(arguments, self._read_options(given), backend, *findings)
+
+    def _read_options(self, given: Mapping[str, Any]) -> Options:
+        debug = self.debug if given.get("debug") is None else given["debug"]
+        return read_options(self.name, {**given, "debug": debug})
+
+    def _fit(
         self,
-        signature: list[Any],
+        arguments: dict[str, Any],
+        options: Options,
         backend: Backend,
         no_tma: bool,
         unguarded: bool,
@@ -158,14 +201,8 @@ class JITFunction(_frontend.KernelSource, Launchable):
         split_k: int,
         residents: int,
     ) -> _Variant:
-        """Called by the launcher, with an entry for each parameter and then each option.
-
-        The last three arguments are what a variant without them advised for the grid.
-        """
-        arguments = dict(zip(self.arg_names, signature, strict=False))
-        given = zip(self._options, signature[len(arguments) :], strict=True)
-        checked = {name: self._option(name, value) for name, value in given if value is not None}
-        options = Options(**checked, no_tma=no_tma, unguarded=unguarded, may_alias=may_alias)
+        """The last arguments are the guards that failed, and then the advice for the grid."""
+        options = replace(options, no_tma=no_tma, unguarded=unguarded, may_alias=may_alias)
         if persistent or split_k > 1 or residents > 1:
             advised = replace(options, persistent=persistent, split_k=split_k)
             if residents > 1:
@@ -181,10 +218,16 @@ class JITFunction(_frontend.KernelSource, Launchable):
             raise
 
     def _compile(self, arguments: dict[str, Any], options: Options, backend: Backend) -> _Variant:
-        tile_ir = _frontend.generate(self, arguments, options, backend.target)
-        compiled = CompiledKernel(self.name, tile_ir, backend.target, arguments)
-        bindings = tuple(self.bindings())
-        return _Variant(compiled, backend.prepare(compiled), bindings, (*arguments.items(),))
+        compiled = self._translate(arguments, options, backend.target)
+        launcher = backend.prepare(compiled)
+        if options.launch_cooperative_grid:  # Other launches of the same code share the first.
+            launcher = runtime.Launcher(compiled.manifest)
+            launcher.make_cooperative()
+        return _Variant(compiled, launcher, tuple(self.bindings()), (*arguments.items(),))
+
+    def _translate(self, arguments: dict[str, Any], options: Options, target: str) -> CompiledKernel:
+        tile_ir = _frontend.generate(self, arguments, options, target)
+        return CompiledKernel(self.name, tile_ir, target, arguments)
 
     def _find_written(self, compiled: CompiledKernel) -> list[str]:
         """The pointers that a variant writes through, named as in "out" or "outs[1].scales"."""
@@ -194,26 +237,23 @@ class JITFunction(_frontend.KernelSource, Launchable):
         ]
         return [names[index] for index in json.loads(compiled.manifest).get("written", ())]
 
-    def _option(self, name: str, value: object) -> Any:
-        """Checks the type; the compiler knows which values are possible."""
-        if name in _FLAGS:
-            if isinstance(value, bool):
-                return value
-            raise LaunchError(f"{self.name}: {name} must be True or False, not {value!r}")
-        if isinstance(value, numbers.Integral) and 0 <= int(value) < 2**31:
-            return int(value)
-        raise LaunchError(f"{self.name}: {name} must be a small natural number, not {value!r}")
-
 
 def set_allocator(allocator: Callable[..., object]) -> None:
     """Accepted for Triton's sake: descriptors made in a kernel need no memory here."""
 
 
-def _annotated_dtype(annotation: object) -> str:
-    """The dtype of a number annotated as, say, `tl.int64`; else the empty string."""
-    if isinstance(annotation, str):
-        annotation = annotation.rpartition(".")[2] if "." in annotation else None
-    return _arrays.find_dtype_name(annotation) or ""
+def _read_annotation(annotation: object) -> tuple[str, str]:
+    """The dtype of a number annotated as, say, `tl.int64`, and that of a pointer's elements."""
+    if isinstance(annotation, tl.pointer_type):
+        return "", _arrays.find_dtype_name(annotation.element_ty) or ""
+    if annotation is float or annotation is bool:
+        annotation = annotation.__name__
+    if not isinstance(annotation, str):
+        return _arrays.find_dtype_name(annotation) or "", ""
+    if pointer := re.fullmatch(r"\*k?(.+)|(?:const )?(.+)\*|.*pointer_type\((.+)\)", annotation):
+        return "", _read_annotation(next(filter(None, pointer.groups())))[0]
+    name = annotation.rpartition(".")[2]
+    return _arrays.find_dtype_name(SHORT_NAMES.get(name) or vars(tl).get(name, name)) or "", ""
 
 
 @overload
@@ -225,6 +265,7 @@ def jit(
     *,
     do_not_specialize: Iterable[str | int] | None = None,
     do_not_specialize_on_alignment: Iterable[str | int] | None = None,
+    debug: bool | None = None,
     **settings: object,
 ) -> Callable[[Callable[..., Any]], JITFunction]: ...
 
@@ -235,21 +276,22 @@ def jit(
     *,
     do_not_specialize: Iterable[str | int] | None = None,
     do_not_specialize_on_alignment: Iterable[str | int] | None = None,
+    debug: bool | None = None,
     **settings: object,
 ) -> JITFunction | Callable[[Callable[..., Any]], JITFunction]:
     """Makes a kernel of a function. It is compiled when it is first launched.
 
-    Numbers and pointers that either list names, by name or position, are not
-    specialised on being 1 or a multiple of 16.
+    Args:
+        do_not_specialize: Parameters, by name or position, that are specialised neither on being 1
+            nor on being a multiple of 16.
+        do_not_specialize_on_alignment: Likewise, for the second only.
+        debug: The default of the launch option, of which False leaves assertions out.
     """
     for name, value in settings.items():
         if value and name not in _COSMETIC_SETTINGS:
             raise CompileError(f"jit does not support {name}={value!r}")
-    unspecialized = [*(do_not_specialize or ()), *(do_not_specialize_on_alignment or ())]
 
     def decorate(fn: Callable[..., Any]) -> JITFunction:
-        if not inspect.isfunction(fn):
-            raise CompileError(f"jit takes a Python function, not a {type(fn).__name__}")
-        return JITFunction(fn, unspecialized)
+        return JITFunction(fn, do_not_specialize, do_not_specialize_on_alignment, debug)
 
     return decorate if fn is None else decorate(fn)

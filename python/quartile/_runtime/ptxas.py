@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .._native import cost
-from ..errors import CompileError, OutOfResources
+from ..errors import AssemblerError, CompileError, OutOfResources
 from . import cache
 
 Release = tuple[int, int]
@@ -162,6 +162,6 @@ def assemble(ptx: str, target: str, name: str, ptxas: Ptxas | None = None) -> Cu
         if _OUT_OF_RESOURCES.search(report):
             cause = f"{name} needs more registers or memory than it can have; use smaller tiles"
             raise OutOfResources(f"out of resources on {target}: {cause}\n{report}")
-        raise CompileError(f"ptxas cannot assemble {name} for {target}:\n{report}")
+        raise AssemblerError(f"ptxas cannot assemble {name} for {target}:\n{report}")
     cache.store(key, {"image": cubin.image, "report": cubin.report.encode()})
     return cubin

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from .. import _arrays
+from ..errors import LaunchError
 
 
 def find_bounds(owner: Any) -> tuple[int, int] | None:
@@ -25,3 +26,18 @@ def find_bounds(owner: Any) -> tuple[int, int] | None:
         return byte_bounds(np.frombuffer(owner, np.uint8))
     except (TypeError, ValueError, BufferError):
         return None
+
+
+def find_mapping(address: int) -> tuple[int, bool]:
+    """Where the readable memory that holds `address` ends, and whether it can be written."""
+    end, access = address, ""
+    with open("/proc/self/maps", "rb") as mappings:
+        for line in mappings:
+            span, flags = line.decode(errors="replace").split()[:2]
+            first, last = (int(each, 16) for each in span.split("-"))
+            # One allocation may lie across neighbouring mappings.
+            if first <= end < last and flags[0] == "r" and access in ("", flags[:2]):
+                end, access = last, flags[:2]
+    if not access:
+        raise LaunchError(f"the simulator runs on host memory, and there is none at {address:#x}")
+    return end, access == "rw"

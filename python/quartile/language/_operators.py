@@ -8,6 +8,7 @@ from typing import Any
 
 from ..errors import CompileError
 from ._casts import cast, common_type, convert, type_of, unify
+from ._settings import current_settings
 from ._shapes import broadcast
 from ._tensor import constant, emit, known_integer, method, tensor, to_tensor
 from ._types import dtype, float32, int1, int32, int64, is_narrow, uint64
@@ -34,6 +35,8 @@ _FOLDS: dict[str, Callable[[int, int], int | None]] = {
 
 
 def fastmath(flags: str) -> dict[str, str]:
+    if flags == "contract" and not current_settings().contracts:
+        flags = "none"
     return {"fastmath": f"#arith.fastmath<{flags}>"}
 
 

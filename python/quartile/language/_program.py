@@ -9,11 +9,12 @@ import typing
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ..errors import CompileError
+from ..errors import CompileError, StaticAssertionError
 from . import _types
 from ._casts import cast
 from ._constexpr import for_python
 from ._emitter import array_attribute, current, i32_attribute, string_attribute
+from ._settings import current_settings
 from ._shapes import broadcast
 from ._tensor import emit, handles, known_integer, tensor, to_tensor
 from ._types import int1, int32, ir_type, require_dtype
@@ -116,7 +117,9 @@ def expect_zero(x: Any, mask: Any) -> Any:
 def static_assert(cond: Any, msg: str = "") -> None:
     """Stops compilation unless the compile-time condition holds."""
     if not cond:
-        raise CompileError(f"static assertion failed: {msg}" if msg else "static assertion failed")
+        raise StaticAssertionError(
+            f"static assertion failed: {msg}" if msg else "static assertion failed"
+        )
 
 
 def static_print(*values: Any, **options: Any) -> None:
@@ -127,7 +130,7 @@ def static_print(*values: Any, **options: Any) -> None:
 def device_assert(cond: Any, msg: str = "", mask: Any = None) -> None:
     """Stops the kernel unless `cond` holds wherever `mask` does."""
     holds = cast(cond, int1) if mask is None else cast(cond, int1) | ~cast(mask, int1)
-    if not known_integer(holds):
+    if current_settings().asserts and not known_integer(holds):
         current().create("tile.assert", [holds._handle], [], {"message": string_attribute(msg)})
 
 

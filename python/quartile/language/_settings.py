@@ -16,10 +16,12 @@ class Settings(NamedTuple):
     num_warps: int | None = None
     #: Whether libdevice takes subnormal float32 for zero.
     flushes: bool = True
-    #: Whether the products and sums of external functions may be fused.
+    #: Whether a product and a sum may be fused.
     contracts: bool = True
     #: The files in which external functions are looked up.
     libraries: tuple[str, ...] = ()
+    #: Whether assertions are checked at run time.
+    asserts: bool = True
 
 
 _settings: ContextVar[Settings | None] = ContextVar("settings", default=None)

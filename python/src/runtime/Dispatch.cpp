@@ -34,7 +34,7 @@ static std::optional<size_t> findKeyword(Range &&names, py::handle keyword) {
 
 Dispatcher::Values Dispatcher::bind(py::handle kernel,
                                     const CallArguments &arguments) const {
-  auto [args, keywords, keywordValues] = arguments;
+  llvm::ArrayRef<PyObject *> args = arguments.positional;
   size_t count = parameters.size();
   if (args.size() > count)
     throw LaunchError("expected at most " + llvm::Twine(count) +
@@ -46,7 +46,8 @@ Dispatcher::Values Dispatcher::bind(py::handle kernel,
   auto names = llvm::map_range(parameters, [](const Parameter &parameter) {
     return py::handle(parameter.name);
   });
-  for (auto [keyword, value] : llvm::zip_equal(keywords, keywordValues)) {
+  for (auto [keyword, value] :
+       llvm::zip_equal(arguments.keywords, arguments.keywordValues)) {
     // As in Triton, a parameter that is named after an option sets it too.
     std::optional<size_t> parameter = findKeyword(names, keyword);
     std::optional<size_t> option = findKeyword(options, keyword);
@@ -154,19 +155,46 @@ Launcher &Dispatcher::Memo::getLauncher(py::handle variant) {
 }
 
 static void launch(Launcher &launcher, const Backend &backend,
-                   Specializer &specializer) {
+                   Specializer &specializer, std::optional<void *> chosen) {
   void *stream = nullptr;
-  if (!specializer.device)
-    stream = PyLong_AsVoidPtr(backend.object.attr("current_stream")().ptr());
-  else if (*specializer.device != Array::host)
+  if (specializer.device == Array::host)
+    specializer.pointers.openSharedStorages(specializer.arguments);
+  else if (chosen)
+    stream = *chosen;
+  else if (specializer.device)
     stream = specializer.streamSource.get();
   else
-    specializer.pointers.openSharedStorages(specializer.arguments);
+    stream = PyLong_AsVoidPtr(backend.object.attr("current_stream")().ptr());
   backend.launch(launcher, specializer.arguments, stream);
 }
 
+static void addOption(Signature &signature, py::handle value) {
+  if (!value.is_none() && PyDict_Check(value.ptr()))
+    signature.addField(checked(PyDict_Items(value.ptr())));
+  else
+    signature.addField(value);
+}
+
+/// The variables of the environment that change what a kernel computes.
+static void addEnvironment(Signature &signature) {
+  static const std::array names = {
+      PyBytes_FromString("TRITON_DEBUG"),
+      PyBytes_FromString("TRITON_F32_DEFAULT"),
+      PyBytes_FromString("TRITON_LIBDEVICE_PATH"),
+      PyBytes_FromString("TRITON_DEFAULT_FP_FUSION"),
+      PyBytes_FromString("TRITON_FORCE_DISABLE_FP_FUSION")};
+  py::handle environment = imported<"posix", "environ">();
+  for (PyObject *name : names) {
+    if (PyObject *value = PyDict_GetItem(environment.ptr(), name)) {
+      signature.addToKey(name);
+      signature.addToKey(value);
+    }
+  }
+}
+
 py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
-                           const Values &values) const {
+                           const Values &values,
+                           std::optional<void *> stream) const {
   Specializer specializer(compileOnly);
   // A grid function may run any code, so it goes before the arrays are read.
   bool hasGrid = !grid.is_none() || !compileOnly;
@@ -184,7 +212,8 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
   for (auto [parameter, value] : llvm::zip(parameters, values))
     specializer.add(parameter, value);
   for (py::handle option : llvm::drop_begin(values, parameters.size()))
-    signature.addField(option);
+    addOption(signature, option);
+  addEnvironment(signature);
 
   Backend backend = Backend::select(specializer.device, compileOnly);
   signature.addToKey(backend.key);
@@ -245,8 +274,10 @@ py::object Dispatcher::run(py::handle kernel, py::handle grid, bool compileOnly,
                                     getField(variant, VariantField::Launcher));
     }
     if (!compileOnly && backend.launches) {
-      specializer.torchTensors.announceLaunch(launcher.getManifest().written);
-      launch(launcher, backend, specializer);
+      llvm::ArrayRef<unsigned> written = launcher.getManifest().written;
+      specializer.torchTensors.announceLaunch(
+          tellsAutograd ? written : llvm::ArrayRef<unsigned>());
+      launch(launcher, backend, specializer, stream);
       noteLaunch(getField(variant, VariantField::Launcher), arguments, values);
     }
     return py::reinterpret_borrow<py::object>(
@@ -258,7 +289,8 @@ py::object Dispatcher::call(py::handle kernel, py::handle grid,
                             bool compileOnly,
                             const CallArguments &arguments) const {
   try {
-    return run(kernel, grid, compileOnly, bind(kernel, arguments));
+    return run(kernel, grid, compileOnly, bind(kernel, arguments),
+               arguments.stream);
   } catch (const LaunchError &error) {
     throw LaunchError(name + ": " + error.what());
   }

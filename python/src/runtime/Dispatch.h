@@ -12,6 +12,8 @@ struct CallArguments {
   llvm::ArrayRef<PyObject *> positional;
   llvm::ArrayRef<PyObject *> keywords;
   llvm::ArrayRef<PyObject *> keywordValues;
+  /// On a GPU, replaces the stream of the first array.
+  std::optional<void *> stream;
 };
 
 /// Calls one kernel. It refers to nothing that refers back to the kernel, so
@@ -19,9 +21,9 @@ struct CallArguments {
 class Dispatcher {
 public:
   Dispatcher(std::string name, std::vector<Parameter> parameters,
-             llvm::SmallVector<py::str> options)
+             llvm::SmallVector<py::str> options, bool tellsAutograd)
       : name(std::move(name)), parameters(std::move(parameters)),
-        options(std::move(options)) {}
+        options(std::move(options)), tellsAutograd(tellsAutograd) {}
 
   /// Finds or compiles the variant of `kernel` for these arguments, launches
   /// it unless `compileOnly`, and returns it as a `CompiledKernel`.
@@ -44,12 +46,14 @@ private:
   Values bind(py::handle kernel, const CallArguments &arguments) const;
   GridSize readGrid(py::handle grid, const Values &values) const;
   py::object run(py::handle kernel, py::handle grid, bool compileOnly,
-                 const Values &values) const;
+                 const Values &values, std::optional<void *> stream) const;
 
   std::string name;
   std::vector<Parameter> parameters;
   /// The keywords of launch options, interned.
   llvm::SmallVector<py::str> options;
+  /// Whether a launch raises the versions of the tensors that it writes.
+  bool tellsAutograd;
   /// For the variant before any advice, and the one after.
   mutable std::array<Memo, 2> memos;
 };

@@ -79,23 +79,34 @@ static void bindGpus(py::module_ &module) {
   });
 }
 
-/// `dispatch(kernel, grid, /, *args, **kwargs)`. Going around pybind11 saves
-/// building a tuple and a dictionary at every launch.
-template <bool CompileOnly>
+namespace {
+enum class Action { Launch, Compile, LaunchOnStream };
+} // namespace
+
+/// `dispatch(kernel, grid, /, *args, **kwargs)`, with any stream after the
+/// grid. Going around pybind11 saves building a tuple and a dictionary at every
+/// launch.
+template <Action Wanted>
 static PyObject *dispatch(PyObject *capsule, PyObject *const *values,
                           Py_ssize_t count, PyObject *keywords) {
-  constexpr Py_ssize_t leading = 2;
+  constexpr Py_ssize_t leading = Wanted == Action::LaunchOnStream ? 3 : 2;
   try {
     if (count < leading)
       throw py::type_error("expected a kernel and a grid");
     CallArguments arguments{.positional = {values + leading, values + count}};
+    if (Wanted == Action::LaunchOnStream && values[2] != Py_None) {
+      arguments.stream = PyLong_AsVoidPtr(values[2]);
+      if (PyErr_Occurred())
+        throw py::error_already_set();
+    }
     if (keywords) {
       arguments.keywords = getItems(keywords);
       arguments.keywordValues = {values + count, arguments.keywords.size()};
     }
     const auto *dispatcher =
         static_cast<const Dispatcher *>(PyCapsule_GetPointer(capsule, nullptr));
-    return dispatcher->call(values[0], values[1], CompileOnly, arguments)
+    return dispatcher
+        ->call(values[0], values[1], Wanted == Action::Compile, arguments)
         .release()
         .ptr();
   } catch (const LaunchError &error) {
@@ -110,25 +121,28 @@ static PyObject *dispatch(PyObject *capsule, PyObject *const *values,
   return nullptr;
 }
 
-template <bool CompileOnly>
+template <Action Wanted>
 static py::object bindDispatch(const py::capsule &dispatcher) {
   static PyMethodDef method = {
       "dispatch",
       reinterpret_cast<PyCFunction>(
-          reinterpret_cast<void (*)()>(dispatch<CompileOnly>)),
+          reinterpret_cast<void (*)()>(dispatch<Wanted>)),
       METH_FASTCALL | METH_KEYWORDS, nullptr};
   return checked(PyCFunction_New(&method, dispatcher.ptr()));
 }
 
 static py::tuple makeDispatchers(std::string name,
                                  std::vector<Parameter> parameters,
-                                 const std::vector<std::string> &options) {
+                                 const std::vector<std::string> &options,
+                                 bool tellsAutograd) {
   py::capsule capsule(
       new Dispatcher(std::move(name), std::move(parameters),
-                     llvm::to_vector(llvm::map_range(options, intern))),
+                     llvm::to_vector(llvm::map_range(options, intern)),
+                     tellsAutograd),
       [](void *dispatcher) { delete static_cast<Dispatcher *>(dispatcher); });
-  return py::make_tuple(bindDispatch</*CompileOnly=*/false>(capsule),
-                        bindDispatch</*CompileOnly=*/true>(capsule));
+  return py::make_tuple(bindDispatch<Action::Launch>(capsule),
+                        bindDispatch<Action::Compile>(capsule),
+                        bindDispatch<Action::LaunchOnStream>(capsule));
 }
 
 static void bindLaunching(py::module_ &module) {
@@ -136,6 +150,7 @@ static void bindLaunching(py::module_ &module) {
       .def(py::init([](std::string_view manifest) {
         return std::make_unique<Launcher>(unwrap(Manifest::fromJSON(manifest)));
       }))
+      .def("make_cooperative", &Launcher::makeCooperative)
       .def("limit_clusters", &Launcher::limitClusters)
       .def("load", [](Launcher &launcher, const py::capsule &capsule,
                       std::string_view image) {
@@ -152,10 +167,11 @@ static void bindLaunching(py::module_ &module) {
       });
 
   py::class_<Parameter>(module, "Parameter")
-      .def(py::init([](const std::string &name, bool isConstexpr,
-                       bool specialize, std::string_view dtype) {
-        return Parameter{intern(name), isConstexpr, specialize,
-                         parseDType(dtype)};
+      .def(py::init([](const std::string &name, bool isConstexpr, bool onOne,
+                       bool onAlignment, std::string_view dtype,
+                       std::string_view pointee) {
+        return Parameter{intern(name), isConstexpr,       onOne,
+                         onAlignment,  parseDType(dtype), parseDType(pointee)};
       }));
 
   module.def("make_dispatchers", makeDispatchers);

@@ -10,6 +10,7 @@
 
 #include "Specializer.h"
 
+#include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -99,6 +100,9 @@ static int64_t multiply(int64_t count, int64_t factor) {
 void Specializer::notePlace(const Array &array) {
   if (array.owner)
     owners.push_back(array.owner);
+  // An empty tensor of the host often stands for an argument that is unused.
+  if (array.address == 0 && array.device == Array::host)
+    return;
   if (!device || (compilesOnly && *device == Array::host)) {
     device = array.device;
     streamSource = array.streamSource;
@@ -121,8 +125,15 @@ std::optional<Array> Specializer::findArray(py::handle object) {
   return array;
 }
 
+py::object Specializer::adapt(py::handle value) const {
+  return imported<"quartile._runtime.adapt", "adapt">()(
+      value, compilesOnly, current->pointee.has_value());
+}
+
 Array Specializer::readArray(py::handle object) {
   std::optional<Array> array = findArray(object);
+  if (!array)
+    array = findArray(owners.emplace_back(adapt(object)));
   if (!array)
     throw LaunchError(llvm::Twine("expected an array, got a ") +
                       typeName(object));
@@ -141,6 +152,14 @@ void Specializer::addScalar(DType dtype, int64_t value, unsigned divisibility) {
 void Specializer::addFloat(double value, DType dtype) {
   if (dtype == DType::Float64)
     return addScalar(dtype, std::bit_cast<int64_t>(value), 1);
+  if (dtype == DType::Float16 || dtype == DType::BFloat16) {
+    llvm::APFloat number(value);
+    bool isInexact = false;
+    number.convert(dtype == DType::Float16 ? llvm::APFloat::IEEEhalf()
+                                           : llvm::APFloat::BFloat(),
+                   llvm::APFloat::rmNearestTiesToEven, &isInexact);
+    return addScalar(dtype, number.bitcastToAPInt().getSExtValue(), 1);
+  }
   if (dtype != DType::Float32)
     throw LaunchError("a float cannot be passed as " + getName(dtype));
   addScalar(dtype, std::bit_cast<uint32_t>(static_cast<float>(value)), 1);
@@ -176,12 +195,12 @@ void Specializer::addInteger(py::handle value) {
       bits = llvm::SignExtend64(bits, width);
   }
 
-  if (!current->specialize || dtype == DType::Bool)
-    addScalar(dtype, bits, 1);
-  else if (bits == 1)
+  if (dtype != DType::Bool && bits == 1 && current->specializeOnOne)
     signature.addKnownScalar(dtype, 1);
-  else
+  else if (dtype != DType::Bool && current->specializeOnAlignment)
     addScalar(dtype, bits, getDivisibility(bits, {16}));
+  else
+    addScalar(dtype, bits, 1);
 }
 
 void Specializer::addPointer(const Array &array, DType dtype,
@@ -193,6 +212,27 @@ void Specializer::addPointer(const Array &array, DType dtype,
   signature.addPointer(
       dtype, getDivisibility(array.address, {alignment, elementBytes}));
   arguments.add(static_cast<int64_t>(array.address), array.getRange());
+}
+
+void Specializer::addPlain(py::handle object, const Array &array) {
+  pointers.add(arguments.values.size(), object, array);
+  addPointer(array, current->pointee.value_or(getPlainType(array)),
+             current->specializeOnAlignment ? vectorBytes
+                                            : array.getElementBytes());
+}
+
+void Specializer::addAddress(py::handle address) {
+  Array array;
+  array.address = attribute<"address">(address).cast<uint64_t>();
+  array.dtype = readDType(attribute<"dtype">(address));
+  array.device = attribute<"ordinal">(address).cast<int>();
+  array.shape = {0};
+  array.strides = {1};
+  auto stream = attribute<"stream">(address).cast<uintptr_t>();
+  array.streamSource = {.stream = std::bit_cast<void *>(stream),
+                        .device = array.device};
+  notePlace(array);
+  addPlain(address, array);
 }
 
 //===----------------------------------------------------------------------===//
@@ -438,7 +478,7 @@ void Specializer::addValue(py::handle value, unsigned depth) {
     return signature.addConstant(value);
   if (PyBool_Check(object) && !current->dtype)
     return addScalar(DType::Bool, object == Py_True, 1);
-  if (PyLong_Check(object))
+  if (PyLong_Check(object) && !current->pointee)
     return addInteger(value);
   if (PyFloat_CheckExact(object))
     return addFloat(PyFloat_AS_DOUBLE(object),
@@ -461,15 +501,12 @@ void Specializer::addValue(py::handle value, unsigned depth) {
     return addScaled(value);
   if (isInstance(value, fromArguments<"TensorDescriptor">()))
     return addDescriptor(value);
-  if (std::optional<Array> array = findArray(value)) {
-    pointers.add(arguments.values.size(), value, *array);
-    return addPointer(*array, getPlainType(*array),
-                      current->specialize ? vectorBytes
-                                          : array->getElementBytes());
-  }
+  if (std::optional<Array> array = findArray(value))
+    return addPlain(value, *array);
+  if (isInstance(value, fromArguments<"Address">()))
+    return addAddress(value);
 
-  py::object adapted =
-      imported<"quartile._runtime.adapt", "adapt">()(value, compilesOnly);
+  py::object adapted = owners.emplace_back(adapt(value));
   if (isInstance(adapted, imported<"quartile._signature", "Constant">()))
     return signature.addConstant(attribute<"value">(adapted));
   if (adapted.is_none())

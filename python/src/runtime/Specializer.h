@@ -15,10 +15,13 @@ struct Parameter {
   /// Interned.
   py::str name;
   bool isConstexpr = false;
-  /// Whether to specialise on divisibility, alignment and the value 1.
-  bool specialize = true;
+  bool specializeOnOne = true;
+  /// On the divisibility of an integer, or the alignment of a pointer.
+  bool specializeOnAlignment = true;
   /// The type that an annotation gives to a number.
   std::optional<DType> dtype;
+  /// What an annotation says that an array or an address points to.
+  std::optional<DType> pointee;
 };
 
 /// Reads one launch's arguments, in order. What the compiler may rely on goes
@@ -42,8 +45,12 @@ public:
 
 private:
   void addValue(py::handle value, unsigned depth);
+  /// What Python offers in place of a value of an unknown kind, or None.
+  py::object adapt(py::handle value) const;
   void addInteger(py::handle value);
   void addFloat(double value, DType dtype);
+  void addPlain(py::handle object, const Array &array);
+  void addAddress(py::handle address);
   void addView(py::handle view);
   void addDescriptor(py::handle descriptor);
   void addScaled(py::handle tensor);

@@ -266,7 +266,7 @@ OUT = np.zeros(4, np.int32)
         (lambda: put[(1,)](OUT), "put: argument 'value' is missing"),
         (lambda: put[(1,)](OUT, 1, 2), "at most 2 positional arguments, got 3"),
         (lambda: put[(1,)](OUT, 1, out=OUT), "'out' is given twice"),
-        (lambda: put[(1,)](OUT, 1, maxnreg=64), "'maxnreg' is neither"),
+        (lambda: put[(1,)](OUT, 1, kpack=2), "'kpack' is neither"),
         (lambda: put[(1,)](OUT, 1, num_warps="4"), "num_warps must be"),
         (lambda: put[(1,)](OUT, {}), "'value': expected an array.*got a dict"),
         (lambda: put[(1,)](OUT, 2**64), "'value': the integer does not fit"),
@@ -336,11 +336,11 @@ def test_a_launch_keeps_nothing_alive(simulated):
 
 
 def test_names_of_triton_that_are_missing():
-    for module, name in ((qt, "compile"), (qt.testing, "perf_report"), (qt.tools, "mxfp")):
+    for module, name in ((qt, "compile"), (qt.testing, "nvsmi"), (qt.tools, "mxfp")):
         with pytest.raises(AttributeError, match=rf"triton\S*\.{name}, Quartile does not support"):
             getattr(module, name)
-    with pytest.raises(qt.CompileError, match="debug"):
-        qt.jit(debug=True)
+    with pytest.raises(qt.CompileError, match="interpret"):
+        qt.jit(interpret=True)
 
 
 def test_integer_helpers():

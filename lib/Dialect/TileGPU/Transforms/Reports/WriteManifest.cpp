@@ -39,7 +39,7 @@ static std::optional<ArgumentType> getArgumentType(Type type) {
     return ArgumentType::F64;
   if (type.isInteger(1) || type.isInteger(8))
     return ArgumentType::I8;
-  if (type.isInteger(16))
+  if (type.isInteger(16) || type.isF16() || type.isBF16())
     return ArgumentType::I16;
   if (type.isInteger(32))
     return ArgumentType::I32;

@@ -1,0 +1,172 @@
+"""`triton.jit`: Quartile's, with Triton's defaults and the members that libraries reach for."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+import textwrap
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from .. import _tracing
+from .._runtime import jit as base
+from .._runtime.jit import Grid
+from .._signature import Options
+from ..errors import CompileError
+from ._compiled import CompiledKernel
+
+T = TypeVar("T")
+
+
+class KernelInterface(base.Launchable, Generic[T]):
+    """Every launch passes through `run`, which libraries override and replace."""
+
+    fn: Any
+
+    def run(self, /, *args: Any, grid: Grid | None, warmup: bool, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+    @property
+    def _kernel(self) -> base.JITFunction:
+        kernel: base.JITFunction = self.fn._kernel
+        return kernel
+
+    def _call(self, grid: Grid | None, compile_only: bool, /, *args: Any, **kwargs: Any) -> Any:
+        return self.run(*args, grid=grid, warmup=compile_only, **kwargs)
+
+
+@dataclass
+class KernelParam:
+    num: int
+    name: str
+    annotation: str
+    default: Any
+    is_constexpr: bool
+    do_not_specialize: bool
+    do_not_specialize_on_alignment: bool
+
+    @property
+    def is_const(self) -> bool:
+        return not self.is_constexpr and "const" in self.annotation
+
+    @property
+    def has_default(self) -> bool:
+        return self.default is not inspect.Parameter.empty
+
+
+class JITFunction(base.JITFunction, KernelInterface[T]):
+    # Libraries overwrite tensors that they have saved for the backward pass, and know it.
+    _tells_autograd = False
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        version: object = None,
+        do_not_specialize: Iterable[str | int] | None = None,
+        do_not_specialize_on_alignment: Iterable[str | int] | None = None,
+        debug: bool | None = None,
+        noinline: bool | None = None,
+        repr: Callable[[Any], str] | None = None,
+        launch_metadata: Callable[..., Any] | None = None,
+    ) -> None:
+        self.do_not_specialize = list(do_not_specialize or ())
+        self.do_not_specialize_on_alignment = list(do_not_specialize_on_alignment or ())
+        # Triton passes over names that the function does not have.
+        names = list(inspect.signature(fn).parameters) if callable(fn) else []
+        general, unaligned = (
+            [name for index, name in enumerate(names) if name in listed or index in listed]
+            for listed in (self.do_not_specialize, self.do_not_specialize_on_alignment)
+        )
+        super().__init__(fn, general, unaligned, bool(debug))
+        self.__globals__, self.module = fn.__globals__, fn.__module__
+        self.version, self.noinline = version, noinline
+        self._repr, self.launch_metadata = repr, launch_metadata
+        self.pre_run_hooks: list[Callable[..., object]] = []
+        self.params = [
+            KernelParam(
+                index,
+                name,
+                _spell(parameter.annotation),
+                parameter.default,
+                name in self.constexprs,
+                name in general,
+                name in unaligned,
+            )
+            for index, (name, parameter) in enumerate(self.signature.parameters.items())
+        ]
+
+    def __getitem__(self, grid: Grid) -> Callable[..., Any]:
+        is_traced = _tracing.is_compiling()
+        if is_traced or self.pre_run_hooks or getattr(self.run, "__func__", None) is not _RUN:
+            return base.Launchable.__getitem__(self, grid)
+        return functools.partial(self._run, self, grid)
+
+    _call = KernelInterface._call
+
+    def run(self, /, *args: Any, grid: Grid | None, warmup: bool, **kwargs: Any) -> Any:
+        for hook in self.pre_run_hooks:
+            hook(*args, **kwargs)
+        return (self._prepare if warmup else self._run)(self, grid, *args, **kwargs)
+
+    def add_pre_run_hook(self, hook: Callable[..., object]) -> None:
+        self.pre_run_hooks.append(hook)
+
+    def repr(self, specialization: object) -> str:
+        return self._repr(specialization) if self._repr else f"{self.module}.{self.fn.__qualname__}"
+
+    @property
+    def src(self) -> str:
+        """The text of the definition, without its decorators."""
+        start = self.definition.lineno - self._first_line
+        return textwrap.dedent("".join(self._lines[start:]))
+
+    def _unsafe_update_src(self, new_src: str) -> None:
+        self.replace_source(new_src)
+        for kernel in list(base.LAUNCHABLES.values()):
+            callees = kernel.bindings() if isinstance(kernel, base.JITFunction) else ()
+            if kernel is self or any(callee is self for *_, callee in callees):
+                kernel._kernel._variants.clear()
+
+    def parse(self) -> ast.Module:
+        return ast.parse(self.src)
+
+    @property
+    def cache_key(self) -> str:
+        return self.fingerprint()
+
+    def _read_options(self, given: Mapping[str, Any]) -> Options:
+        # Every `Config` says 1 unless it is told otherwise, which should not forbid pairs.
+        is_default = given.get("num_ctas") == 1
+        return super()._read_options({**given, "num_ctas": None} if is_default else given)
+
+    def _translate(
+        self, arguments: dict[str, Any], options: Options, target: str
+    ) -> CompiledKernel:
+        return CompiledKernel(self, arguments, options, target)
+
+
+_RUN = JITFunction.run
+
+
+class GluonFunction(JITFunction[T]):
+    """Lets a module that also has kernels in Gluon be imported."""
+
+    def _translate(self, *_: Any) -> CompiledKernel:  # type: ignore[override]
+        raise CompileError(f"`{self.name}` is written in Gluon, which Quartile does not support")
+
+
+def _spell(annotation: object) -> str:
+    if annotation is inspect.Parameter.empty:
+        return ""
+    return str(getattr(annotation, "__name__", annotation)).removeprefix("tl.")
+
+
+def jit(fn: Callable[..., Any] | None = None, **settings: Any) -> Any:
+    """Takes the settings of `JITFunction`."""
+    return functools.partial(jit, **settings) if fn is None else JITFunction(fn, **settings)
+
+
+def gluon_jit(fn: Callable[..., Any] | None = None, **settings: Any) -> Any:
+    return functools.partial(gluon_jit, **settings) if fn is None else GluonFunction(fn, **settings)

@@ -1,0 +1,156 @@
+"""Which of Triton's modules there are, and what each of them holds."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import pkgutil
+from collections.abc import Iterator
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, NoReturn
+
+from .. import _math, errors, language, testing
+from .._arguments import TensorDescriptor
+from .._frontend import KernelSource
+from .._runtime.jit import set_allocator
+from ..language.target_info import GPUTarget
+from . import _autotune, _cache, _compiled, _compiler, _driver, _jit, _knobs, _testing, _wrappers
+
+VERSION = "3.9.0"
+"""The release of Triton whose interface this is."""
+
+
+class InterpreterError(errors.Error):
+    """Never raised: the simulator takes the place of Triton's interpreter."""
+
+
+class InterpretedFunction:
+    """No kernel is one."""
+
+
+def _pick(source: Any, names: str) -> dict[str, Any]:
+    return {name: getattr(source, name) for name in names.split()}
+
+
+def _list_contents() -> dict[str, dict[str, Any]]:
+    """By each module's name below `triton`. A package comes before its modules."""
+    tuning = _pick(_autotune, "Config autotune heuristics")
+    tuners = _pick(_autotune, "Autotuner Heuristics")
+    kernels = _pick(_jit, "JITFunction KernelInterface")
+    kernels |= _pick(_wrappers, "MockTensor TensorWrapper reinterpret")
+    decorators = {"jit": _jit.jit, "constexpr_function": language.constexpr_function}
+    compiler = _pick(_compiler, "ASTSource compile triton_key") | {
+        "CompiledKernel": _compiled.CompiledKernel,
+        "make_backend": _compiler.BaseBackend,
+    }
+    compile_error = {"CompilationError": errors.CompileError}
+    resource_errors = {
+        "OutOfResources": errors.OutOfResources,
+        "InterpreterError": InterpreterError,
+    }
+    tuning_errors = {"PTXASError": errors.AssemblerError, "AutotunerError": errors.LaunchError}
+    driver = {"driver": _driver.driver}
+    allocator = {"set_allocator": set_allocator}
+    return {
+        "": {
+            **tuning,
+            **kernels,
+            **decorators,
+            **compile_error,
+            **resource_errors,
+            **allocator,
+            **_pick(_math, "cdiv next_power_of_2"),
+            "TritonError": errors.Error,
+            "__version__": VERSION,
+            "compile": _compiler.compile,
+        },
+        "backends": {"backends": _driver.backends, "BaseBackend": _compiler.BaseBackend},
+        "backends.compiler": {"GPUTarget": GPUTarget, "BaseBackend": _compiler.BaseBackend},
+        "backends.nvidia": {},
+        "backends.nvidia.driver": {"CudaDriver": _driver.CudaDriver},
+        "compiler": compiler | compile_error,
+        "compiler.compiler": compiler | {"GPUTarget": GPUTarget},
+        "compiler.errors": compile_error
+        | {
+            "CompileTimeAssertionFailure": errors.StaticAssertionError,
+            "UnsupportedLanguageConstruct": errors.CompileError,
+        },
+        "errors": {"TritonError": errors.Error},
+        "experimental": {},
+        "experimental.gluon": decorators | {"jit": _jit.gluon_jit},
+        "experimental.gluon.language": _pick(language, "constexpr dtype tensor")
+        | {
+            name: value
+            for name, value in vars(language).items()
+            if isinstance(value, language.dtype)
+        },
+        "experimental.gluon.language.extra": {},
+        "experimental.gluon.language.nvidia": {},
+        "experimental.gluon.language.nvidia.ampere": {},
+        "experimental.gluon.language.nvidia.ampere.async_copy": {},
+        "knobs": _pick(_knobs, "autotuning cache compilation language nvidia runtime"),
+        "runtime": tuning | tuners | kernels | resource_errors | driver,
+        "runtime._allocation": allocator,
+        "runtime.autotuner": tuning | tuners | kernels | resource_errors | tuning_errors | driver,
+        "runtime.cache": {
+            "FileCacheManager": _cache.FileCacheManager,
+            "get_cache_manager": _cache.FileCacheManager,
+            "triton_key": _compiler.triton_key,
+        },
+        "runtime.driver": driver,
+        "runtime.errors": resource_errors | tuning_errors | {"TritonError": errors.Error},
+        "runtime.interpreter": {"InterpretedFunction": InterpretedFunction},
+        "runtime.jit": kernels
+        | decorators
+        | driver
+        | {
+            "JITCallable": KernelSource,
+            "KernelParam": _jit.KernelParam,
+            "T": _jit.T,
+        },
+        "testing": _pick(testing, " ".join(testing.__all__))
+        | _pick(
+            _testing,
+            "assert_close get_dram_gbps get_max_simd_tflops get_max_tensorcore_tflops nvsmi",
+        ),
+        "tools": {},
+        "tools.tensor_descriptor": {"TensorDescriptor": TensorDescriptor},
+    }
+
+
+def _make_module(name: str, contents: dict[str, Any]) -> ModuleType:
+    def refuse(member: str) -> NoReturn:
+        if "gluon" in name and not member.startswith("_"):
+            raise AttributeError(f"{name}.{member}: Quartile does not support Gluon")
+        raise AttributeError(f"module {name!r}, as Quartile offers it, has no attribute {member!r}")
+
+    module = ModuleType(name)
+    spec = ModuleSpec(name, None, origin=__file__, is_package=True)
+    vars(module).update(contents, __spec__=spec, __file__=__file__, __path__=[], __getattr__=refuse)
+    return module
+
+
+def _list_public_modules(module: ModuleType) -> Iterator[ModuleType]:
+    yield module
+    for each in pkgutil.iter_modules(vars(module).get("__path__", ())):
+        if not each.name.startswith("_"):
+            yield from _list_public_modules(
+                importlib.import_module(f"{module.__name__}.{each.name}")
+            )
+
+
+@functools.cache
+def build() -> dict[str, ModuleType]:
+    """The entries for `sys.modules`. The language's are Quartile's own modules."""
+    modules: dict[str, ModuleType] = {}
+    for path, contents in _list_contents().items():
+        name = f"triton.{path}".rstrip(".")
+        modules[name] = _make_module(name, contents)
+        if path:  # `triton.runtime.driver` is both a module and an object in it.
+            parent, _, child = name.rpartition(".")
+            vars(modules[parent]).setdefault(child, modules[name])
+    vars(modules["triton"])["language"] = language
+    for module in _list_public_modules(language):
+        modules[module.__name__.replace("quartile", "triton", 1)] = module
+    return modules

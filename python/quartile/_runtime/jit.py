@@ -225,7 +225,9 @@ class JITFunction(_frontend.KernelSource, Launchable):
             launcher.make_cooperative()
         return _Variant(compiled, launcher, tuple(self.bindings()), (*arguments.items(),))
 
-    def _translate(self, arguments: dict[str, Any], options: Options, target: str) -> CompiledKernel:
+    def _translate(
+        self, arguments: dict[str, Any], options: Options, target: str
+    ) -> CompiledKernel:
         tile_ir = _frontend.generate(self, arguments, options, target)
         return CompiledKernel(self.name, tile_ir, target, arguments)
 

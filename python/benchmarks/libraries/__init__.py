@@ -1,0 +1,1 @@
+"""Calls into other people's Triton libraries, for `other_libraries.py`."""

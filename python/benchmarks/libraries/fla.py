@@ -19,7 +19,8 @@ GatedSlotAttention2 HGRN2Attention HGRNAttention IsotropicKalmanDeltaNetwork Kim
 LightNetAttention LinearAttention MesaNet MultiScaleRetention PaTHAttention Parallax
 PrecondGatedDeltaNet PrecondKDA RWKV6Attention RWKV7Attention ReBasedLinearAttention RodimusAttention
 StickBreakingAttention WallAttention""".split()
-_LAYER_SETTINGS = {"hidden_size": WIDTH, "num_heads": 2, "head_dim": 64, "layer_idx": 0}
+_LAYER_SETTINGS = {"hidden_size": WIDTH, "num_heads": 2, "num_key_value_heads": 2, "head_dim": 64}
+_LAYER_SETTINGS |= {"layer_idx": 0, "num_hidden_layers": 2}
 
 _OPERATIONS = {
     "attn.parallel_attn": "q k v",
@@ -27,7 +28,7 @@ _OPERATIONS = {
     "delta_rule.fused_recurrent_delta_rule": "q k v beta",
     "gated_delta_rule.chunk_gated_delta_rule": "q k v decay beta",
     "gated_oja_rule.chunk_gated_oja_rule": "q k small decays beta",
-    "gated_oja_rule.fused_recurrent_gated_oja_rule": "q k small decays beta",
+    "gated_oja_rule.fused_recurrent_gated_oja_rule": "fixed fixed fixed",
     "generalized_delta_rule.iplr.chunk_iplr_delta_rule": "fixed fixed fixed fixed fixed",
     "generalized_delta_rule.iplr.fused_recurrent_iplr_delta_rule": "q k v small small",
     "gla.chunk_gla": "q k v decays",
@@ -79,7 +80,6 @@ def _call_layer(name: str, tokens: int, inputs: Inputs) -> Any:
     kind = getattr(importlib.import_module("fla.layers"), name)
     taken = inspect.signature(kind).parameters
     settings = {key: value for key, value in _LAYER_SETTINGS.items() if key in taken}
-    settings |= {"num_hidden_layers": 2} if "num_hidden_layers" in taken else {}
     layer = kind(**settings).to(inputs.device, torch.bfloat16).train(tokens > 64)
     with torch.set_grad_enabled(layer.training):
         return layer(inputs.normal(2, tokens, WIDTH))
@@ -96,7 +96,7 @@ _ACTIVATIONS = {
 _MODULES: dict[str, tuple[tuple[int, ...], str]] = {
     "FusedBitLinear": ((WIDTH, 96), "x"),
     "FusedCrossEntropyLoss": ((), "x labels"),
-    "FusedKLDivLoss": ((), "x x words words"),
+    "FusedKLDivLoss": ((), "x teacher words frozen"),
     "FusedLayerNormGated": ((WIDTH,), "x x"),
     "FusedLinearCrossEntropyLoss": ((), "x labels words"),
     "GroupNorm": ((4, WIDTH), "x"),
@@ -114,6 +114,8 @@ def _call_module(name: str, inputs: Inputs) -> Any:
     module = getattr(importlib.import_module("fla.modules"), name)(*settings)
     operands: dict[str, Callable[[], torch.Tensor]] = {
         "x": lambda: inputs.normal(50, WIDTH),
+        "teacher": lambda: operands["x"]().detach(),
+        "frozen": lambda: operands["words"]().detach(),
         "labels": lambda: inputs.integers(WIDTH, 50),
         "words": lambda: inputs.normal(300, WIDTH, scale=0.1),
     }

@@ -66,6 +66,10 @@ def work(options: argparse.Namespace, compiler: str) -> None:
     if options.simulate:
         importlib.import_module("torch._inductor.config").cpu_backend = "triton"  # type: ignore[attr-defined]
         triton.backends.backends["cpu"] = triton.backends.backends["nvidia"]
+    if options.time:  # Importing takes seconds, in which others may use the GPU.
+        for library in ("fla", "liger_kernel.transformers.functional"):
+            importlib.import_module(library)
+        torch.ones(1, device="cuda")
     # This also fills `torch.empty` with NaN.
     torch.use_deterministic_algorithms(not options.time, warn_only=True)
     inputs = Inputs("cpu" if options.simulate else "cuda", options.time)

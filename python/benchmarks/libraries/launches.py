@@ -114,7 +114,8 @@ class Timer:
         with self._compiling():
             for each in [{}, *settings]:
                 with contextlib.suppress(Exception):
-                    launch(**each, warmup=True).asm["cubin"]
+                    compiled = launch(**each, warmup=True)
+                    compiled.asm["cubin"], compiled._init_handles()
         compiled, memory = launch(), _list_memory(arguments)
         results, times = [each.clone() for each in memory], {}
         for each in settings:

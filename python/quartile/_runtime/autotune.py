@@ -303,8 +303,8 @@ class Autotuner(_Wrapper):
             raise LaunchError(f"{self._kernel.name}: early_config_prune left no configuration")
         keep = self.configs_top_k
         if isinstance(keep, float):
-            keep = int(keep * len(configs))
-        if (model := self.perf_model) and keep < len(configs):
+            keep = int(keep * len(self.configs))
+        if model := self.perf_model:
             configs = sorted(configs, key=lambda config: model(**named | config.all_kwargs()))
             configs = configs[: max(keep, 1)]
         return configs

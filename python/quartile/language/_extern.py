@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import CompileError
+from ._constexpr import unwrap
 from ._emitter import string_attribute
 from ._settings import current_settings
 from ._shapes import broadcast
@@ -40,7 +41,8 @@ def call_overload(
     """No argument is converted, since that could pick a function of another precision."""
     values = broadcast(*args) if args else ()
     types = tuple(value.dtype for value in values)
-    chosen = next((each for taken, each in overloads.items() if tuple(taken) == types), None)
+    matches = (each for taken, each in overloads.items() if tuple(unwrap(taken)) == types)
+    chosen = unwrap(next(matches, None))
     if chosen is None:
         raise CompileError(
             f"`{name}` takes {' or '.join(map(_spell, overloads))}, not {_spell(types)}"
@@ -72,5 +74,5 @@ def extern_elementwise(
     """
     if not arg_type_symbol_dict:
         raise CompileError("`arg_type_symbol_dict` lists no function")
-    name = lib_name or next(iter(arg_type_symbol_dict.values()))[0]
+    name = lib_name or unwrap(next(iter(arg_type_symbol_dict.values()))[0])
     return call_overload(name, args, arg_type_symbol_dict, is_pure, lib_path)

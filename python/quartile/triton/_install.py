@@ -6,7 +6,7 @@ import os
 import sys
 
 from ..errors import Error
-from . import _modules, _pytorch
+from . import _gluon, _modules, _pytorch
 
 
 def install() -> None:
@@ -26,6 +26,7 @@ def install() -> None:
             "quartile.triton.install() before other imports, or run `python -m quartile.triton`"
         )
     sys.modules.update(modules)
+    sys.meta_path.insert(0, _gluon.Importer())
     folder = os.path.join(os.path.dirname(__file__), "_path")
     if folder not in sys.path:
         sys.path.insert(0, folder)

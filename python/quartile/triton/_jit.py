@@ -14,7 +14,6 @@ from .. import _tracing
 from .._runtime import jit as base
 from .._runtime.jit import Grid
 from .._signature import Options
-from ..errors import CompileError
 from ._compiled import CompiledKernel
 
 T = TypeVar("T")
@@ -150,13 +149,6 @@ class JITFunction(base.JITFunction, KernelInterface[T]):
 _RUN = JITFunction.run
 
 
-class GluonFunction(JITFunction[T]):
-    """Lets a module that also has kernels in Gluon be imported."""
-
-    def _translate(self, *_: Any) -> CompiledKernel:  # type: ignore[override]
-        raise CompileError(f"`{self.name}` is written in Gluon, which Quartile does not support")
-
-
 def _spell(annotation: object) -> str:
     if annotation is inspect.Parameter.empty:
         return ""
@@ -166,7 +158,3 @@ def _spell(annotation: object) -> str:
 def jit(fn: Callable[..., Any] | None = None, **settings: Any) -> Any:
     """Takes the settings of `JITFunction`."""
     return functools.partial(jit, **settings) if fn is None else JITFunction(fn, **settings)
-
-
-def gluon_jit(fn: Callable[..., Any] | None = None, **settings: Any) -> Any:
-    return functools.partial(gluon_jit, **settings) if fn is None else GluonFunction(fn, **settings)

@@ -15,7 +15,18 @@ from .._arguments import TensorDescriptor
 from .._frontend import KernelSource
 from .._runtime.jit import set_allocator
 from ..language.target_info import GPUTarget
-from . import _autotune, _cache, _compiled, _compiler, _driver, _jit, _knobs, _testing, _wrappers
+from . import (
+    _autotune,
+    _cache,
+    _compiled,
+    _compiler,
+    _driver,
+    _gluon,
+    _jit,
+    _knobs,
+    _testing,
+    _wrappers,
+)
 
 VERSION = "3.9.0"
 """The release of Triton whose interface this is."""
@@ -77,18 +88,7 @@ def _list_contents() -> dict[str, dict[str, Any]]:
             "UnsupportedLanguageConstruct": errors.CompileError,
         },
         "errors": {"TritonError": errors.Error},
-        "experimental": {},
-        "experimental.gluon": decorators | {"jit": _jit.gluon_jit},
-        "experimental.gluon.language": _pick(language, "constexpr dtype tensor")
-        | {
-            name: value
-            for name, value in vars(language).items()
-            if isinstance(value, language.dtype)
-        },
-        "experimental.gluon.language.extra": {},
-        "experimental.gluon.language.nvidia": {},
-        "experimental.gluon.language.nvidia.ampere": {},
-        "experimental.gluon.language.nvidia.ampere.async_copy": {},
+        "experimental": {"gluon": _gluon.Name("triton.experimental.gluon")},
         "knobs": _pick(_knobs, "autotuning cache compilation language nvidia runtime"),
         "runtime": tuning | tuners | kernels | resource_errors | driver,
         "runtime._allocation": allocator,
@@ -121,8 +121,6 @@ def _list_contents() -> dict[str, dict[str, Any]]:
 
 def _make_module(name: str, contents: dict[str, Any]) -> ModuleType:
     def refuse(member: str) -> NoReturn:
-        if "gluon" in name and not member.startswith("_"):
-            raise AttributeError(f"{name}.{member}: Quartile does not support Gluon")
         raise AttributeError(f"module {name!r}, as Quartile offers it, has no attribute {member!r}")
 
     module = ModuleType(name)

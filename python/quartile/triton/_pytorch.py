@@ -9,7 +9,9 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn
 
+from .._arguments import TensorDescriptor
 from ..errors import LaunchError
+from ._jit import KernelInterface
 
 
 def _compile_in_this_process(module: Any) -> None:
@@ -32,7 +34,13 @@ def _refuse_launches_from_cpp(module: Any) -> None:
 
 def _trace_launches_as_quartile(module: Any) -> None:
     """Dynamo's way with a library's kernel reads Triton's IR; ours makes it an operator."""
-    module.has_triton = module.has_triton_tensor_descriptor_host_tma = lambda: False
+    wrap = module.VariableBuilder._wrap
+
+    def wrap_kernels_as_objects(builder: Any, value: Any) -> Any:
+        is_ours = isinstance(value, KernelInterface | TensorDescriptor)
+        return builder.wrap_user_defined(value) if is_ours else wrap(builder, value)
+
+    module.VariableBuilder._wrap = wrap_kernels_as_objects
 
 
 _ADJUSTMENTS: dict[str, Callable[[Any], None]] = {

@@ -43,12 +43,9 @@ def get_dram_gbps(device: int | None = None) -> float:
     properties = driver.active.utils.get_device_properties(device)
     if "mem_clock_rate" in properties:  # In kHz, with two transfers a cycle.
         return 2e-6 * properties["mem_clock_rate"] * properties["mem_bus_width"] / 8
-    return (
-        1e-9
-        / estimate(
-            backend.select(None).target, dram_bytes=1, shared_bytes=0, flops={}, busy_sms=1
-        ).seconds
-    )
+    place = backend.select(None)
+    work = {"dram_bytes": 1e9, "shared_bytes": 0, "busy_sms": place.multiprocessors}
+    return 1 / estimate(place.target, flops={}, **work).seconds
 
 
 def get_max_tensorcore_tflops(dtype: Any, clock_rate: float, device: int | None = None) -> float:

@@ -24,7 +24,7 @@ def matmul(a, b, c, M, N, K, am, ak, bk, bn, CHECKED: tl.constexpr):
 
 
 @pytest.mark.parametrize(
-    ("checked", "m", "n", "k"), [((0, 1), 150, 72, 136), ((1,), 128, 72, 128), ((), 128, 64, 128)]
+    ("checked", "m", "n", "k"), [((0, 1), 150, 72, 144), ((1,), 128, 72, 128), ((), 128, 64, 128)]
 )
 def test_factors_get_tma(device, rng, checked, m, n, k):
     a, b = small_integers(rng, (m, k)), small_integers(rng, (n, k)).T

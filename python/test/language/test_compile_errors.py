@@ -173,7 +173,7 @@ def test_size_is_limited(compile_body, monkeypatch):
 def test_the_code_of_a_thread_is_limited(compile_body):
     body = """
         x = v.load((0, 0), (256, 512))
-        for i in tl.static_range(500):
+        for i in tl.static_range(2000):  # Too many for 16 warps as well.
             x = x * x
         v.store((0, 0), x)
     """

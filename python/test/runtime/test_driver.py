@@ -63,10 +63,10 @@ def encode_maps(major):
         host = np.zeros(1, np.float16)
         a._host = np.lib.stride_tricks.as_strided(host, shape, [2 * each for each in strides])
         c._host = np.zeros((64, 64), np.float16)
-        manifest = json.loads(sum_rows.warmup(*views, grid=(1,)).manifest)
+        manifest = json.loads(sum_rows.warmup(*views, grid=(1,), async_stores=False).manifest)
         assert len(manifest["tensor_maps"]) == 1
         for _ in range(2):  # The second launch reuses the map.
-            sum_rows[(1,)](*views)
+            sum_rows[(1,)](*views, async_stores=False)
     return driver.launches
 
 

@@ -10,8 +10,11 @@ import numpy as np
 import triton
 import triton.language as tl
 from triton.language.extra.cuda.libdevice import cbrt
+from triton.experimental.gluon.language.nvidia.hopper import tma
 from triton.runtime import driver
 from triton.runtime.driver import driver as same_driver
+
+copy = tma.async_copy_global_to_shared
 
 @triton.jit
 def root(x):

@@ -38,7 +38,7 @@ def test_a_kernel_from_a_string(device):
         launch(device, kernel, (1,), out, 5)
         assert out[0] == expected
     helper._unsafe_update_src(template.replace("OPERATION", "n + missing"))
-    with pytest.raises(triton.CompilationError, match=r"n \+ missing\n +\^"):
+    with pytest.raises(triton.CompilationError, match=r"n \+ missing.*\n +\^"):
         launch(device, kernel, (1,), out, 5)
 
 

@@ -20,6 +20,11 @@ func.func @within_a_warp(%out: !tile.ptr<i32>) {
   return
 }
 
+// -----
+
+#rows = #tilegpu.layout<2x32, lane = [[0, 1], [0, 2], [0, 4], [0, 8], [0, 16]], warp = [[1, 0]]>
+!tile = tensor<2x32xi32, #rows>
+
 // CHECK-LABEL: llvm.func @across_warps
 // CHECK:       llvm.nvvm.barrier
 // CHECK:       llvm.store {{.*}} !llvm.ptr<3>

@@ -122,8 +122,8 @@ void Gatherer::gatherWithinWarps() {
 void Gatherer::gatherThroughScratch(const tilegpu::GatherPlan &plan) {
   Type type = source.getElementType();
   auto getBytes = [&](uint32_t element) {
-    return plan.layout.locate(Dim::Offset,
-                              from.getCoordinates(element & ~plan.roundBits)) *
+    auto position = plan.layout.find(element & ~plan.roundBits);
+    return position.value_or(Position())[Dim::Offset] *
            (tilegpu::getScratchElementBits(type) / 8);
   };
   LinearLayout written = from;

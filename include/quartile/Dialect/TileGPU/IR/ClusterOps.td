@@ -55,8 +55,8 @@ def TileGPU_JoinPairOp : TileGPU_Op<"join_pair", [
     %b = tilegpu.join_pair %half : tensor<64x128xf16> -> tensor<64x256xf16>
     ```
   }];
-  let arguments = (ins 2DTensorOf<[AnyFloat]>:$src);
-  let results = (outs 2DTensorOf<[AnyFloat]>:$result);
+  let arguments = (ins 2DTensorOf<[AnyFloat, I8]>:$src);
+  let results = (outs 2DTensorOf<[AnyFloat, I8]>:$result);
   let assemblyFormat = "$src attr-dict `:` type($src) `->` type($result)";
   let hasVerifier = 1;
 }

@@ -192,6 +192,8 @@ const Target &Target::withMmaSync() const {
   static const auto variants =
       llvm::map_to_vector<std::size(targets)>(getAll(), [](Target variant) {
         variant.mma = getMmaSync(90);
+        variant.hasRoles = variant.hasTma = variant.hasMulticast = false;
+        variant.ctasPerCluster = 1;
         variant.tensorMemoryColumns = 0;
         return variant;
       });

@@ -11,7 +11,7 @@ from ._casts import cast
 from ._emitter import current, i32_attribute
 from ._math import PropagateNan, exp, fdiv, pick
 from ._operators import where
-from ._shapes import broadcast_to, positions, ravel, reshape, to_axis
+from ._shapes import positions, ravel, reshape, to_axis
 from ._tensor import handles, method, tensor, to_tensor, wrap
 from ._types import bfloat16, float16, float32, int32, integer_type
 
@@ -123,30 +123,22 @@ def cumprod(
     return to_tensor(associative_scan(value, axis, operator.mul, reverse))
 
 
-def prefer(beats: Callable[..., Any]) -> Callable[..., Any]:
-    """The combiner of values and their indices that keeps the best, and of equals the first."""
-
-    def combine(a: tensor, i: tensor, b: tensor, j: tensor) -> tuple[tensor, tensor]:
-        wins, ties = beats(a, b), a == b
-        if a.dtype.is_floating():
-            wins, ties = wins | ((a == a) & (b != b)), ties | ((a != a) & (b != b))
-        first = wins | (ties & (i < j))
-        return where(first, a, b), where(first, i, j)
-
-    return combine
-
-
-def _locate(input: Any, axis: int | None, keep_dims: bool, beats: Callable[..., Any]) -> Any:
-    """The best value and its first index. A NaN loses to any number."""
-    value = _widen_bfloat16(input)
+def _locate(name: str, input: Any, axis: int | None, keep_dims: bool) -> tuple[tensor, tensor]:
+    """The "min" or "max" and its first index. Two plain reductions cost less than one of pairs."""
+    value = to_tensor(input)
+    shape = value.shape
     if axis is None:
-        results = _locate(ravel(value), 0, False, beats)
-        kept = (1,) * len(value.shape) if keep_dims else ()
-        return tuple(reshape(each, kept) for each in results)
-
-    axis = to_axis(axis, len(value.shape))
-    indices = broadcast_to(positions(value.shape, axis), value.shape)
-    return reduce((value, indices), axis, prefer(beats), keep_dims)
+        value, axis, kept = ravel(value), 0, (1,) * len(shape)
+    else:
+        axis = to_axis(axis, len(shape))
+        kept = (*shape[:axis], 1, *shape[axis + 1 :])
+    best, extent = find_extreme(name, value, axis, keep_dims=True), value.shape[axis]
+    # A NaN loses to any number, so no element is equal only if all are NaN.
+    places = where(value == cast(best, value.dtype), positions(value.shape, axis), extent)
+    first = find_extreme("min", places, axis, keep_dims=True)
+    results = cast(best, _widen_bfloat16(value).dtype), where(first == extent, 0, first)
+    reduced = kept if keep_dims else (*value.shape[:axis], *value.shape[axis + 1 :])
+    return reshape(results[0], reduced), reshape(results[1], reduced)
 
 
 def find_extreme(
@@ -176,7 +168,7 @@ def max(
 ) -> Any:
     """The largest element along `axis`, and on request its first index. NaNs are ignored."""
     if return_indices:
-        return _locate(input, axis, keep_dims, operator.gt)
+        return _locate("max", input, axis, keep_dims)
     return find_extreme("max", input, axis, keep_dims)
 
 
@@ -190,7 +182,7 @@ def min(
 ) -> Any:
     """The smallest element along `axis`, and on request its first index. NaNs are ignored."""
     if return_indices:
-        return _locate(input, axis, keep_dims, operator.lt)
+        return _locate("min", input, axis, keep_dims)
     return find_extreme("min", input, axis, keep_dims)
 
 
@@ -199,7 +191,7 @@ def argmax(
     input: Any, axis: int | None, tie_break_left: bool = True, keep_dims: bool = False
 ) -> tensor:
     """The first index of the largest element along `axis`."""
-    return to_tensor(_locate(input, axis, keep_dims, operator.gt)[1])
+    return to_tensor(_locate("max", input, axis, keep_dims)[1])
 
 
 @method
@@ -207,7 +199,7 @@ def argmin(
     input: Any, axis: int | None, tie_break_left: bool = True, keep_dims: bool = False
 ) -> tensor:
     """The first index of the smallest element along `axis`."""
-    return to_tensor(_locate(input, axis, keep_dims, operator.lt)[1])
+    return to_tensor(_locate("min", input, axis, keep_dims)[1])
 
 
 @method

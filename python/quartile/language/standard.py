@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable as _Callable
 from typing import Any
 
 from ._math import maximum as _elementwise_max
@@ -11,7 +12,7 @@ from ._operators import add as _sum_combine
 from ._operators import bitwise_or as _or_combine
 from ._operators import bitwise_xor as _xor_combine
 from ._operators import mul as _prod_combine
-from ._reductions import prefer as _prefer
+from ._operators import where as _where
 from ._sorting import sort, topk
 from ._tensor import tensor
 from ._types import dtype, integer_type
@@ -35,6 +36,20 @@ __all__ = [
     "_xor_combine",
     "sort_impl",
 ]
+
+
+def _prefer(beats: _Callable[..., Any]) -> _Callable[..., Any]:
+    """The combiner of values and their indices that keeps the best, and of equals the first."""
+
+    def combine(a: tensor, i: tensor, b: tensor, j: tensor) -> tuple[tensor, tensor]:
+        wins, ties = beats(a, b), a == b
+        if a.dtype.is_floating():
+            wins, ties = wins | ((a == a) & (b != b)), ties | ((a != a) & (b != b))
+        first = wins | (ties & (i < j))
+        return _where(first, a, b), _where(first, i, j)
+
+    return combine
+
 
 _argmax_combine_tie_break_left = _argmax_combine_tie_break_fast = _prefer(operator.gt)
 _argmin_combine_tie_break_left = _argmin_combine_tie_break_fast = _prefer(operator.lt)

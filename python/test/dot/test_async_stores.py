@@ -109,12 +109,12 @@ def test_the_compilers_rule(target, rng):
         assert not any("stored by threads" in each for each in compiled.remarks)
         return uses_tma(compiled)
 
-    assert is_chosen(persistent=True) == (target == "sm_90a")
-    assert not is_chosen(persistent=False)
-    assert not is_chosen(persistent=True, rows=64)
-    weights = random_scaled(rng, (256, 256))[0]
-    assert is_chosen(b=weights) == (target == "sm_90a")
-    assert not is_chosen(persistent=True, b=weights, swap_operands=False)
+    weights, has_tensor_memory = random_scaled(rng, (256, 256))[0], target == "sm_100a"
+    assert is_chosen(persistent=True)
+    assert is_chosen(b=weights)
+    assert is_chosen(persistent=False) == has_tensor_memory
+    assert is_chosen(persistent=True, rows=64) == has_tensor_memory
+    assert is_chosen(persistent=True, b=weights, swap_operands=False) == has_tensor_memory
     assert not is_chosen(persistent=True, async_stores=False)
     assert not is_chosen(persistent=True, warp_specialize=False)
 

@@ -40,7 +40,23 @@ SINGLE_ROLE = {
         "the warp itself has released the accumulator, and the slots in front of the loop are new",
     )
 }
-PAIR = {
+STORES = {
+    "cp.async.bulk.commit_group": (
+        2,
+        "each release of a slot has committed, so the waits for the writes find nothing more",
+    ),
+    "cp.async.bulk.wait_group": (
+        2,
+        "these tiles do not overlap, and the end of the grid waits for the last writes too",
+    ),
+}
+OVERLAPPED = {
+    "mbarrier.try_wait": (
+        1,
+        "the store warp takes only the slot's number from the accumulator, and waits for a piece",
+    )
+}
+CLUSTER = {
     "mbarrier.try_wait": (
         1,
         "the wait for the last release matters only where no commit of the accumulator follows",
@@ -48,22 +64,25 @@ PAIR = {
 }
 
 CONFIGURATIONS = {
-    "sm_100a": ({"target": "sm_100a", "depth": 1280, "columns": 128}, EDGES),
-    "sm_100a, ragged K": ({"target": "sm_100a"}, EDGES | CHAINED),
-    "sm_100a, natural scales": ({"target": "sm_100a", "layout": "natural"}, EDGES | CHAINED),
+    "sm_100a": ({"target": "sm_100a", "depth": 1280, "columns": 128}, EDGES | STORES),
+    "sm_100a, ragged K": ({"target": "sm_100a"}, EDGES | CHAINED | STORES),
+    "sm_100a, natural scales": (
+        {"target": "sm_100a", "layout": "natural"},
+        EDGES | CHAINED | STORES,
+    ),
     "sm_100a, float16, one role": (
         {"target": "sm_100a", "format": "float16", "warp_specialize": False},
         EDGES | SINGLE_ROLE,
     ),
     "sm_100a, pair": (
         {"target": "sm_100a", "columns": 256, "depth": 1280, "num_ctas": 2},
-        EDGES | PAIR,
+        EDGES | CLUSTER | STORES,
     ),
     "sm_100a, overlapped accumulators": (
         {"target": "sm_100a", "columns": 256, "depth": 768},
-        EDGES,
+        EDGES | OVERLAPPED | STORES,
     ),
-    "sm_100a, split": ({"target": "sm_100a", "format": "float16", "split_k": 2}, EDGES),
+    "sm_100a, split": ({"target": "sm_100a", "format": "float16", "split_k": 2}, EDGES | CLUSTER | STORES),
     "sm_90a": ({"target": "sm_90a"}, EDGES),
     "sm_90a, multicast and split": (
         {"target": "sm_90a", "format": "float16", "depth": 2560, "num_ctas": 2, "split_k": 2},

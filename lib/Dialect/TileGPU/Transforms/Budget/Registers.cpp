@@ -31,6 +31,12 @@ bool tilegpu::fitsBesideAProduct(int64_t sums, const Target &target) {
   return 2 * sums < target.registersPerCta;
 }
 
+unsigned tilegpu::getLeastComputeWarps(Operation *op) {
+  // Registers are traded among whole warpgroups.
+  const Target *target = getTarget(op);
+  return target && !target->hasRoles ? 1 : warpgroupWarps;
+}
+
 unsigned tilegpu::chooseComputeWarps(func::FuncOp kernel) {
   // Factors take registers too, unless the tensor core reads them itself.
   const Target *target = getTarget(kernel);
@@ -45,7 +51,7 @@ unsigned tilegpu::chooseComputeWarps(func::FuncOp kernel) {
   // Two warpgroups let one work while the other waits.
   bool isTall = accumulators.front().getDimSize(0) >= 128;
   unsigned warps = requested ? requested.getInt() : warpgroupWarps << isTall;
-  warps = std::clamp(warps, warpgroupWarps, mostComputeWarps);
+  warps = std::clamp(warps, getLeastComputeWarps(kernel), mostComputeWarps);
   while (warps < mostComputeWarps &&
          getAccumulatorRegisters(accumulators, warps) >
              mostAccumulatorRegisters)

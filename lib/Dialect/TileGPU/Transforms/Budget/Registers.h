@@ -10,6 +10,9 @@ namespace quartile::tilegpu {
 /// A role with accumulators gets no more warps than this.
 inline constexpr unsigned mostComputeWarps = 16;
 
+/// The fewest warps that can run the dots of the kernel around `op`.
+unsigned getLeastComputeWarps(mlir::Operation *op);
+
 /// Beside accumulators, addresses and operands need at least this many.
 inline constexpr int64_t leastWorkingRegisters = 24;
 

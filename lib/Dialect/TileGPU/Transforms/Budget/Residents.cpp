@@ -64,6 +64,9 @@ unsigned tilegpu::chooseResidents(RolesOp roles, uint64_t sharedBytes,
   // The schedules of a cluster count on an SM for each CTA.
   if (registers == 0 || getCluster(roles).getSize() > 1)
     return 1;
+  // Many of the smallest CTAs fit without being held to a share.
+  if (computeWarps < warpgroupWarps)
+    return 1;
   auto fits = [&](unsigned count) {
     return count * computeWarps <= wantedComputeWarps &&
            count * countThreads(roles) <= target.threadsPerCta &&

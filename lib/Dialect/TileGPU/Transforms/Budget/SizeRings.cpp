@@ -11,6 +11,7 @@
 #include "quartile/Cost/DotRules.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
+#include "quartile/Layout/NamedLayouts.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
@@ -138,6 +139,9 @@ struct SizeRingsPass : tilegpu::impl::SizeRingsPassBase<SizeRingsPass> {
         continue;
       rings.push_back(getDepths(ring, numStages));
       ring.setDepth(1);
+      // The memory of more slots would serve further small CTAs better.
+      if (roles.getNumWarps() < warpgroupWarps)
+        rings.back().most = rings.back().wanted;
     }
 
     if (MemoryNeeds(kernel).tensor.getSize() > target->tensorMemoryColumns)

@@ -57,5 +57,5 @@ int64_t tilegpu::countShares(Operation *dot) {
   return cost::countShares(
       {tile::getShape(lhs)[0], tile::getShape(rhs)[1]}, work,
       tile::getShape(lhs)[1] / unit,
-      std::clamp<int64_t>(warps ? warps.getInt() : 0, warpgroupWarps, 16));
+      std::clamp<int64_t>(warps ? warps.getInt() : warpgroupWarps, 1, 16));
 }

@@ -74,29 +74,31 @@ bool Stager::isInPlace(Value factor, unsigned kAxis, bool isPadded) const {
   return target.mma.canTranspose(type.getElementBits()) && extent >= 16;
 }
 
-unsigned Stager::getContiguousAxis(Value matrix, unsigned otherwise) {
-  if (isDecodedAlong(matrix, 1 - otherwise))
-    return 1 - otherwise;
-  Source source(matrix);
-  Operation *op = source.value.getDefiningOp();
-  if (auto load = dyn_cast_if_present<tile::LoadOp>(op)) {
-    AxisInfo pointers = axes.lookup(load.getPtr());
-    unsigned other = source.getAxis(1 - otherwise);
-    return pointers.axes[other].contiguity > pointers.axes[1 - other].contiguity
-               ? 1 - otherwise
-               : otherwise;
+std::optional<unsigned> Stager::findLoadedAxis(Value matrix) {
+  SetVector<std::pair<Value, unsigned>> sources;
+  sources.insert({matrix, false});
+  for (unsigned i = 0; i < sources.size(); ++i) {
+    Source source(sources[i].first);
+    source.transposed ^= sources[i].second;
+    Operation *op = source.value.getDefiningOp();
+    if (auto load = dyn_cast_if_present<tile::LoadOp>(op)) {
+      AxisInfo pointers = axes.lookup(load.getPtr());
+      int64_t down = pointers.axes[0].contiguity,
+              across = pointers.axes[1].contiguity;
+      if (down != across)
+        return source.getAxis(across > down);
+    } else if (auto load = dyn_cast_if_present<tile::ViewLoadOp>(op)) {
+      auto view = load.getView().getDefiningOp<tile::MakeViewOp>();
+      for (unsigned axis : {1, 0})
+        if (view && matchPattern(view.getStrides().take_back(2)[axis], m_One()))
+          return source.getAxis(axis);
+    } else if (op && op->hasTrait<OpTrait::Elementwise>()) {
+      for (Value operand : op->getOperands())
+        if (isa<TensorType>(operand.getType()))
+          sources.insert({operand, source.transposed});
+    }
   }
-  if (auto load = dyn_cast_if_present<tile::ViewLoadOp>(op)) {
-    auto view = load.getView().getDefiningOp<tile::MakeViewOp>();
-    unsigned other = source.getAxis(1 - otherwise);
-    return view && matchPattern(view.getStrides().take_back(2)[other], m_One())
-               ? 1 - otherwise
-               : otherwise;
-  }
-  if (op && op->hasTrait<OpTrait::Elementwise>() && op->getNumOperands() == 1)
-    return source.getAxis(
-        getContiguousAxis(op->getOperand(0), source.getAxis(otherwise)));
-  return otherwise;
+  return std::nullopt;
 }
 
 Value Stager::reuse(OpBuilder &builder, Value tile) {
@@ -181,7 +183,11 @@ Value Stager::getFactor(Value factor, unsigned kAxis, bool isPadded) {
     return buffer = stage(factor, makePaddedLayout(shape, kAxis));
   unsigned bits = tile::getElementBitWidth(factor.getType());
   bool isFree = target.mma.canTranspose(bits) && shape[1 - kAxis] >= 16;
-  unsigned innerAxis = isFree ? getContiguousAxis(factor, kAxis) : kAxis;
+  unsigned innerAxis = kAxis;
+  if (isFree && isDecodedAlong(factor, 1 - kAxis))
+    innerAxis = 1 - kAxis;
+  else if (isFree)
+    innerAxis = findLoadedAxis(factor).value_or(kAxis);
   return buffer = stage(factor, makeSwizzledLayout(shape, innerAxis, bits));
 }
 

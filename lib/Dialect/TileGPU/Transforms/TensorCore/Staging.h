@@ -46,7 +46,8 @@ public:
                         unsigned side);
 
 private:
-  unsigned getContiguousAxis(mlir::Value matrix, unsigned otherwise);
+  /// The contiguous axis of the nearest load whose elements `matrix` maps.
+  std::optional<unsigned> findLoadedAxis(mlir::Value matrix);
   /// The buffer that `tile` was read from, as the tensor core sees it.
   mlir::Value reuse(mlir::OpBuilder &builder, mlir::Value tile);
   mlir::Value stage(mlir::Value tile, const LinearLayout &layout);

@@ -34,6 +34,7 @@ static void buildTileToPlanPipeline(OpPassManager &pipeline, StringRef target) {
   kernel.addPass(tilegpu::createNarrowDotsPass());
   kernel.addPass(tilegpu::createPrefetchLoadsPass());
   kernel.addPass(tilegpu::createStageScalesPass());
+  kernel.addPass(tilegpu::createStageLinesPass());
   kernel.addPass(tilegpu::createSelectMmaPass());
   kernel.addPass(tilegpu::createSkipRescalingPass());
   kernel.addPass(tilegpu::createSeparateConsumersPass());

@@ -21,6 +21,7 @@ quartile_library(QuartileTileGPUTransforms
   Dots/ShapeDots.cpp
   Dots/SliceDots.cpp
   Dots/SpanCutter.cpp
+  Dots/StageLines.cpp
   Grid/DivideTiles.cpp
   Grid/ExchangeSums.cpp
   Grid/FormTeams.cpp

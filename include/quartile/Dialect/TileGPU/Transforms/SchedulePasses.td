@@ -20,7 +20,9 @@ class SchedulePass<string name> : Pass<name, "::mlir::func::FuncOp"> {
 def SetTargetPass : Pass<"tilegpu-set-target", "::mlir::ModuleOp"> {
   let summary = "Name the GPU that later passes compile for";
   let description = [{
-    A module with a dot of f64 also gets the fallback `mma_sync`.
+    A module with a dot of f64 also gets the fallback `mma_sync`. So does one
+    whose dots are all plain and suit single warps: it asks for fewer than four
+    warps, or its products have sides under 64 and are not a GEMM's loop.
   }];
   let options = [
     Option<"target", "target", "std::string", "", "The GPU, such as sm_100a">
@@ -124,6 +126,14 @@ def StageScalesPass : SchedulePass<"tilegpu-stage-scales"> {
   let description = [{
     Applies in a loop, to the left factor of a dot that will be a `wgmma`, if its
     scales are all that threads load for it. It can then stay in registers.
+  }];
+}
+
+def StageLinesPass : SchedulePass<"tilegpu-stage-lines"> {
+  let summary = "Read the rows or columns of a matrix from shared memory";
+  let description = [{
+    Applies to a small matrix of f32 of which many single rows or columns are
+    broadcast, as in a dot of fused multiply-adds. It passes through a ring.
   }];
 }
 

@@ -406,8 +406,13 @@ void LayoutAssigner::decideAll() {
   }
 
   // Large accesses to global memory go first, then other accesses, then the
-  // rest. Within each, larger tiles and then wider vectors go first.
-  using Rank = std::tuple<bool, bool, int64_t, unsigned>;
+  // rest. Within each, larger tiles and then wider vectors go first. But in the
+  // layout of a 16-bit load, each store of words would half fill its sectors.
+  bool loadsHalves = llvm::any_of(nodes, [](const Node &node) {
+    return isa_and_present<tile::LoadOp>(node.op) && node.access &&
+           node.access->elementBytes == 2;
+  });
+  using Rank = std::tuple<bool, bool, int64_t, bool, unsigned>;
   std::multimap<Rank, Node *, std::greater<>> queue;
   for (Node &node : nodes) {
     if (node.isDecided)
@@ -416,6 +421,9 @@ void LayoutAssigner::decideAll() {
     Rank rank = {node.access && !isSmall(*node.access, shape, numWarps),
                  node.access || isa_and_present<StoreSharedOp>(node.op),
                  llvm::product_of(shape),
+                 loadsHalves && isa_and_present<tile::StoreOp>(node.op) &&
+                     node.access && node.access->elementBytes == 4 &&
+                     node.access->maxWidth == 4,
                  node.access ? node.access->maxWidth : 0};
     queue.emplace(rank, &node);
   }

@@ -84,7 +84,7 @@ listDepths(const Product &product, const Share &share, const Target &target) {
     if (share.bits == 4)
       return {256};
     return share.isDecoded() && share.rhs.held <= 32
-               ? llvm::SmallVector<int64_t>{256, 512}
+               ? llvm::SmallVector<int64_t>{256, 512, 128}
                : llvm::SmallVector<int64_t>{128, 256};
   }
   // Packed atoms are short, and the estimate knows what each depth leaves.

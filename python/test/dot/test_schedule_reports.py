@@ -103,8 +103,8 @@ def test_explain(rng, capsys):
     for part in (
         "a CTA pair",
         "mma         1 warp",
-        "[a; a.scales; b; b.scales], depth 5 in shared memory: load (tma) -> mma (mma)",
-        "b.scales (256x16xf8E4M3FN), 5 slots",
+        "[a; a.scales; b; b.scales], depth 4 in shared memory: load (tma) -> mma (mma)",
+        "b.scales (256x16xf8E4M3FN), 4 slots",
         "tensor memory: 496 of 512 columns",
         "4 x tcgen05.mma 256x256x64",
         f"{compiled.n_regs} a thread at launch, 0 words spilled",

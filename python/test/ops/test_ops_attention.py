@@ -143,9 +143,12 @@ def test_any_strides(rng, target):
 
 @pytest.mark.parametrize("format", [None, "nvfp4"])
 def test_memory_grows_with_the_length_and_not_its_square(format):
+    def skip(kernel, grid):  # A mock would keep the arguments alive.
+        return lambda *args, **options: None
+
     def measure(tokens):
         x = np.zeros((1, 1, tokens, 64), np.float16)
-        with qt.simulate("sm_90a"), mock.patch.object(qt.JITFunction, "__getitem__"):
+        with qt.simulate("sm_90a"), mock.patch.object(qt.JITFunction, "__getitem__", skip):
             tracemalloc.start()
             out, lse = qt.ops.attention(x, x, x, causal=True, format=format, return_lse=True)
             qt.ops.attention_backward(x, x, x, x, out, lse, causal=True)

@@ -168,7 +168,8 @@ def test_an_entry_of_a_list_is_loaded_by_tma_while_the_maps_fit(device, rng, len
     b, y = make(device, rng, (64, 64), "float16")
     for index in (0, 17, length - 1):
         c = Framed(device, (64, 64))
-        compiled = picking[(1,)](list(map(qt.view, a)), qt.view(b), qt.view(c.array), index)
+        views = list(map(qt.view, a)), qt.view(b), qt.view(c.array)
+        compiled = picking[(1,)](*views, index, async_stores=False)
         np.testing.assert_array_equal(c.read(), np.pad(x[index] @ y.T, ((0, 34 - index), (0, 0))))
     if device.target.startswith("sm_8"):
         return  # It has no TMA.

@@ -58,9 +58,10 @@ OVERLAPPED = {
 }
 CLUSTER = {
     "mbarrier.try_wait": (
-        1,
-        "the wait for the last release matters only where no commit of the accumulator follows",
-    )
+        2,
+        "the waits for the last releases matter only where no commit or barrier follows them",
+    ),
+    "fence.acq_rel.cta": (1, "the releases of the split sums have completed the reads already"),
 }
 
 CONFIGURATIONS = {

@@ -174,9 +174,12 @@ static void slice(DotGroup &group, const Target &target, int64_t room,
                   bool allowsSpans) {
   OpBuilder builder(group.back());
   auto kernel = group.front()->getParentOfType<func::FuncOp>();
-  bool permutes = target.mma.takesLhsFromRegisters &&
-                  tile::getSwitch(kernel, tile::kOrderedSumsAttr) != true &&
+  bool isOrdered = tile::getSwitch(kernel, tile::kOrderedSumsAttr) == true;
+  bool permutes = target.mma.takesLhsFromRegisters && !isOrdered &&
                   isWorthPermuting(group, target, room);
+  // The dots of a chain take turns by spans, so those set the order of its sum.
+  for (auto [earlier, dot] : llvm::zip(group, llvm::drop_begin(group)))
+    allowsSpans &= !(isOrdered && continues(dot, earlier));
   int64_t span = sliceDepth;
   if (target.mma.needsFactorsInRegisters)
     span *= countShares(group.front());

@@ -78,6 +78,7 @@ private:
   LogicalResult analyze();
   LogicalResult chooseAxes();
   LogicalResult findStrides();
+  Polynomial findOffset(const Polynomial &shift);
   LogicalResult applyBound(const Polynomial &slack);
   LogicalResult distributeOffsets();
   LogicalResult findExtent(Axis &axis);
@@ -148,6 +149,19 @@ LogicalResult Raiser::findStrides() {
   return success();
 }
 
+/// The part of `shift` that is the tile's position, and not its limit. One that
+/// counts down needs its start too, or it would be negative.
+Polynomial Raiser::findOffset(const Polynomial &shift) {
+  Polynomial offset = getVarying(shift), fixed = shift - offset;
+  if (llvm::none_of(offset.getTerms(),
+                    [](const auto &term) { return term.second < 0; }))
+    return offset;
+  for (const auto &[monomial, coefficient] : fixed.getTerms())
+    if (coefficient > 0 || monomial.empty())
+      offset = offset + Polynomial(monomial, coefficient);
+  return offset;
+}
+
 /// Takes in one condition `slack >= 0` of the mask.
 LogicalResult Raiser::applyBound(const Polynomial &slack) {
   Polynomial index = analysis.getTermsWith(slack, Kind::Bit);
@@ -158,7 +172,7 @@ LogicalResult Raiser::applyBound(const Polynomial &slack) {
     // The condition is `index + shift >= 0`, or else `index + shift < 0`.
     Polynomial shift = isLower ? slack - index : index - slack - 1;
     if (axis.isFree)
-      axis.offset = getVarying(shift);
+      axis.offset = findOffset(shift);
     axis.isFree = false;
     if (!isFixed(shift - axis.offset) ||
         (isLower ? axis.masksNegative : axis.limit.has_value()))

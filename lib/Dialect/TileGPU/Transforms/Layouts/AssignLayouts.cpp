@@ -8,7 +8,9 @@
 //
 // Index arithmetic takes no part in this. It is cheaper to repeat than to
 // convert, so it is cloned for each layout that a user wants. Broadcasts count
-// as such too, which moves any conversion to their small operand.
+// as such too, which moves any conversion to their small operand. Reads of
+// shared memory, and light arithmetic on tiles that are converted anyway, are
+// repeated in place of a conversion.
 //
 // Expects: tiles have no layouts and lie in roles.
 // Ensures: the layouts at each op are related as in LayoutRules.h.
@@ -23,7 +25,9 @@
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
 #include "quartile/Layout/NamedLayouts.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
 
 #include <deque>
 #include <map>
@@ -79,6 +83,7 @@ private:
   void want(Value tile, LayoutAttr layout);
   void flood();
 
+  bool isCheaperAgain(Value tile, LayoutAttr layout, unsigned depth = 0) const;
   Value getInLayout(Value tile, LayoutAttr layout);
   Value repeatInLayout(Operation *op, LayoutAttr layout);
 
@@ -450,13 +455,32 @@ Value LayoutAssigner::repeatInLayout(Operation *op, LayoutAttr layout) {
   return result;
 }
 
+/// Whether to repeat the op of `tile` in `layout`, and not convert its result.
+bool LayoutAssigner::isCheaperAgain(Value tile, LayoutAttr layout,
+                                    unsigned depth) const {
+  constexpr unsigned mostOps = 8;
+  Operation *op = tile.getDefiningOp();
+  if (isa_and_present<LoadSharedOp>(op))
+    return depth == 0 && tile::getElementBitWidth(tile.getType()) >= 16;
+  bool isLight =
+      isa_and_present<arith::AddFOp, arith::SubFOp, arith::NegFOp, math::AbsFOp,
+                      arith::AndIOp, arith::BitcastOp, arith::CmpFOp,
+                      arith::SelectOp>(op);
+  return isLight && depth < mostOps &&
+         llvm::all_of(op->getOperands(), [&](Value operand) {
+           return !isTensor(operand) || matchPattern(operand, m_Constant()) ||
+                  versions.contains({operand, layout}) ||
+                  isCheaperAgain(operand, layout, depth + 1);
+         });
+}
+
 Value LayoutAssigner::getInLayout(Value tile, LayoutAttr layout) {
   if (layouts.lookup(tile) == layout)
     return tile;
   if (Value known = versions.lookup({tile, layout}))
     return known;
   Value version;
-  if (repeatable.contains(tile)) {
+  if (repeatable.contains(tile) || isCheaperAgain(tile, layout)) {
     version = repeatInLayout(tile.getDefiningOp(), layout);
   } else {
     OpBuilder builder(tile.getContext());
@@ -469,12 +493,16 @@ Value LayoutAssigner::getInLayout(Value tile, LayoutAttr layout) {
 }
 
 void LayoutAssigner::rewrite() {
+  // An op that is repeated must still have its first operands.
+  SmallVector<std::pair<OpOperand *, Value>> changes;
   for (Node &node : nodes) {
     for (Value output : node.outputs)
       output.setType(withLayout(output.getType(), layouts.at(output).getMap()));
     for (OpOperand *input : node.inputs)
-      input->set(getInLayout(input->get(), wanted.at(input)));
+      changes.emplace_back(input, getInLayout(input->get(), wanted.at(input)));
   }
+  for (auto [input, version] : changes)
+    input->set(version);
   for (Value original : llvm::reverse(repeatable))
     original.getDefiningOp()->erase();
 }

@@ -14,6 +14,7 @@ using namespace quartile;
 /// Ends with one sequential program, in which ops have their roles.
 static void buildTileToPlanPipeline(OpPassManager &pipeline, StringRef target) {
   pipeline.addPass(tilegpu::createSetTargetPass({target.str()}));
+  pipeline.addPass(tilegpu::createLightenCtasPass());
   OpPassManager &kernel = pipeline.nest<func::FuncOp>();
   tile::buildOptimizationPipeline(kernel);
 

@@ -25,6 +25,7 @@ quartile_library(QuartileTileGPUTransforms
   Grid/DivideTiles.cpp
   Grid/ExchangeSums.cpp
   Grid/FormTeams.cpp
+  Grid/LightenCtas.cpp
   Grid/LocateAhead.cpp
   Grid/MakePersistent.cpp
   Grid/OverlapLaunches.cpp

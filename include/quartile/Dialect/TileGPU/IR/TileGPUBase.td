@@ -20,7 +20,7 @@ def TileGPU_Dialect : Dialect {
     | Attribute | On | Meaning |
     | --- | --- | --- |
     | `tilegpu.target`, `tilegpu.manifest` | module | The GPU's name; the launch manifest, as JSON |
-    | `tilegpu.fallback` | module | The slower ways in which its kernel may run |
+    | `tilegpu.fallback` | module | What its kernel gives up for room |
     | `tilegpu.cluster` | kernel | The CTAs that run one program |
     | `tilegpu.roles` | kernel | The roles that it is yet to be split into. The first is its main role |
     | `tilegpu.role` | op | The name of the one role that runs it |
@@ -120,12 +120,13 @@ def TileGPU_TripsAttr : EnumAttr<TileGPU_Dialect, TileGPU_Trips, "trips"> {
   let assemblyFormat = "`<` $value `>`";
 }
 
-def TileGPU_Fallback : I32BitEnum<"Fallback", "slower ways to run a kernel", [
+def TileGPU_Fallback : I32BitEnum<"Fallback", "what a kernel gives up for room", [
     I32BitEnumCaseNone<"None", "none">,
     I32BitEnumCaseBit<"TransientRings", 0, "transient_rings">,
     I32BitEnumCaseBit<"LateStaging", 1, "late_staging">,
     I32BitEnumCaseBit<"Spills", 2, "spills">,
-    I32BitEnumCaseBit<"MmaSync", 3, "mma_sync">]> {
+    I32BitEnumCaseBit<"MmaSync", 3, "mma_sync">,
+    I32BitEnumCaseBit<"SingleSlots", 4, "single_slots">]> {
   let cppNamespace = "::quartile::tilegpu";
   let separator = ", ";
 }
@@ -133,14 +134,16 @@ def TileGPU_Fallback : I32BitEnum<"Fallback", "slower ways to run a kernel", [
 def TileGPU_FallbackAttr
     : EnumAttr<TileGPU_Dialect, TileGPU_Fallback, "fallback"> {
   let description = [{
-    A module's `tilegpu.fallback`: what a kernel gives up in order to fit.
+    A module's `tilegpu.fallback`: what a kernel gives up in order to fit, or to
+    leave room for other CTAs.
 
     | Flag | Meaning |
     | --- | --- |
     | `transient_rings` | In a kernel of one role, rings of one slot are placed by live range |
     | `late_staging` | Factors wait in registers, and each dot stages its own |
     | `spills` | More of the accumulators may lie in local memory |
-    | `mma_sync` | Dots run on `mma.sync`, whatever the target's usual instruction |
+    | `mma_sync` | Dots run on `mma.sync`, whatever the target's usual instruction. There are no roles, no TMA and no clusters |
+    | `single_slots` | No ring is deepened |
 
     ```mlir
     #tilegpu.fallback<transient_rings, spills>

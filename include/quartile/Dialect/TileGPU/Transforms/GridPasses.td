@@ -74,6 +74,17 @@ def OverlapLaunchesPass : SchedulePass<"tilegpu-overlap-launches"> {
   }];
 }
 
+def LightenCtasPass : Pass<"tilegpu-lighten-ctas", "::mlir::ModuleOp"> {
+  let summary = "Run small or brief programs without roles, many on an SM";
+  let description = [{
+    Applies to a kernel whose dots are neither scaled nor FP8, and which asks for
+    no schedule. It gets the fallback `mma_sync` if it asks for fewer than four
+    warps, or has several dots whose sides are under 64. With `wgmma`, one whose
+    dots lie in loops of at most four trips gets single slots that are transient.
+  }];
+  let dependentDialects = ["::quartile::tilegpu::TileGPUDialect"];
+}
+
 def LocateAheadPass : SchedulePass<"tilegpu-locate-ahead"> {
   let summary = "Find the first program's tile before the kernel is set up";
   let description = [{

@@ -20,9 +20,7 @@ class SchedulePass<string name> : Pass<name, "::mlir::func::FuncOp"> {
 def SetTargetPass : Pass<"tilegpu-set-target", "::mlir::ModuleOp"> {
   let summary = "Name the GPU that later passes compile for";
   let description = [{
-    A module with a dot of f64 also gets the fallback `mma_sync`. So does one
-    whose dots are all plain and suit single warps: it asks for fewer than four
-    warps, or its products have sides under 64 and are not a GEMM's loop.
+    A module with a dot of f64 also gets the fallback `mma_sync`.
   }];
   let options = [
     Option<"target", "target", "std::string", "", "The GPU, such as sm_100a">

@@ -137,7 +137,9 @@ struct SizeRingsPass : tilegpu::impl::SizeRingsPassBase<SizeRingsPass> {
     for (RingOp ring : kernel.getOps<RingOp>()) {
       if (ring.getDepth())
         continue;
-      rings.push_back(getDepths(ring, numStages));
+      rings.push_back(hasFallback(kernel, Fallback::SingleSlots)
+                          ? Depths{ring}
+                          : getDepths(ring, numStages));
       ring.setDepth(1);
       // The memory of more slots would serve further small CTAs better.
       if (roles.getNumWarps() < warpgroupWarps)

@@ -124,10 +124,11 @@ static void copyStaleOperands(CallInst &wgmma, const Loop &loop) {
   IRBuilder<> builder(&wgmma);
   Type *wordType = builder.getInt32Ty();
   Value *zero = nullptr;
-  // The last arguments are tied to the results: sums, which may be integers too.
-  size_t sums = count_if(
-      cast<InlineAsm>(wgmma.getCalledOperand())->ParseConstraints(),
-      std::mem_fn(&InlineAsm::ConstraintInfo::hasMatchingInput));
+  // The last arguments are tied to the results: sums, which may be integers
+  // too.
+  size_t sums =
+      count_if(cast<InlineAsm>(wgmma.getCalledOperand())->ParseConstraints(),
+               std::mem_fn(&InlineAsm::ConstraintInfo::hasMatchingInput));
   for (Use &word : drop_end(wgmma.args(), sums)) {
     if (word->getType() != wordType || isComputedIn(word, loop))
       continue;

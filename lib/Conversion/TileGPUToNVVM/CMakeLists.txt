@@ -7,6 +7,7 @@ quartile_library(QuartileTileGPUToNVVM
   Arithmetic/Elementwise.cpp
   Arithmetic/Extern.cpp
   Arithmetic/InlineAsm.cpp
+  Arithmetic/Masks.cpp
   Arithmetic/Math.cpp
   Arithmetic/Rescale.cpp
   Arithmetic/Rounding.cpp

@@ -181,6 +181,7 @@ static LogicalResult lowerOps(ModuleOp module, const Target &target,
   populateClusterPatterns(patterns);
   populateElementwisePatterns(patterns);
   populateDivisionPatterns(patterns, module);
+  populateMaskPatterns(patterns, module);
   populateCastPatterns(patterns);
   populateMathPatterns(patterns);
   populateExternPatterns(patterns);

@@ -2,9 +2,11 @@
 
 import collections
 import contextlib
+import contextvars
 import fcntl
 import statistics
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -111,11 +113,9 @@ class Timer:
         configs = getattr(kernel, "all_configs", [])
         spaced = configs[:: -(-len(configs) // MOST_CONFIGS) or 1]
         settings = [each.all_kwargs() for each in spaced] or [{}]
-        with self._compiling():
+        with self._compiling(), ThreadPoolExecutor(len(settings) + 1) as pool:
             for each in [{}, *settings]:
-                with contextlib.suppress(Exception):
-                    compiled = launch(**each, warmup=True)
-                    compiled.asm["cubin"], compiled._init_handles()
+                pool.submit(contextvars.copy_context().run, _compile, launch, each)
         compiled, memory = launch(), _list_memory(arguments)
         results, times = [each.clone() for each in memory], {}
         for each in settings:
@@ -125,6 +125,12 @@ class Timer:
             each.copy_(result)
         self.results[_name(kernel)] = times
         return compiled
+
+
+def _compile(launch: Launch, setting: dict[str, Any]) -> None:
+    torch.cuda.synchronize()  # It gives this thread the GPU's context.
+    compiled = launch(**setting, warmup=True)
+    compiled.asm["cubin"], compiled._init_handles()
 
 
 def _time(launch: Launch) -> float:

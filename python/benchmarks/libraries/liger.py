@@ -111,7 +111,7 @@ _CLASSES: dict[str, Arguments] = {
         *(s.normal(*shape, scale=0.1) for shape in ((256, 128), (256, 128), (128, 256))),
     ),
     "rope.LigerStridedRopeFunction": lambda s: (
-        *(s.normal(1, heads, s.rows, 128) * 1 for heads in (4, 2)),
+        *(s.normal(1, s.rows, heads, 128) * 1 for heads in (4, 2)),
         *(s.normal(s.rows, 128).detach() for _ in "cs"),
     ),
     "swiglu.LigerFusedGateUpSiLUMulFunction": lambda s: (s.normal(s.rows, s.width),),

@@ -83,7 +83,10 @@ CONFIGURATIONS = {
         {"target": "sm_100a", "columns": 256, "depth": 768},
         EDGES | OVERLAPPED | STORES,
     ),
-    "sm_100a, split": ({"target": "sm_100a", "format": "float16", "split_k": 2}, EDGES | CLUSTER | STORES),
+    "sm_100a, split": (
+        {"target": "sm_100a", "format": "float16", "split_k": 2},
+        EDGES | CLUSTER | STORES,
+    ),
     "sm_90a": ({"target": "sm_90a"}, EDGES),
     "sm_90a, multicast and split": (
         {"target": "sm_90a", "format": "float16", "depth": 2560, "num_ctas": 2, "split_k": 2},

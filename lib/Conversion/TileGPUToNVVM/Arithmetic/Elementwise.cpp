@@ -226,12 +226,6 @@ static Value divideRounding(Emitter &e, Operation *op, ValueRange row) {
   return e.select(moves, e.add(quotient, roundsUp ? 1 : -1), quotient);
 }
 
-static Value compareIntegers(Emitter &e, Operation *op, ValueRange row) {
-  return e.compare(
-      static_cast<Predicate>(cast<arith::CmpIOp>(op).getPredicate()), row[0],
-      row[1]);
-}
-
 static Value compareFloats(Emitter &e, Operation *op, ValueRange row) {
   auto predicate = cast<arith::CmpFOp>(op).getPredicate();
   return LLVM::FCmpOp::create(e, static_cast<LLVM::FCmpPredicate>(predicate),
@@ -321,7 +315,6 @@ void lowering::populateElementwisePatterns(Patterns &patterns) {
        {FloorDivSIOp::getOperationName(), CeilDivSIOp::getOperationName(),
         CeilDivUIOp::getOperationName()})
     addElementwise(patterns, name, Single, divideRounding);
-  addElementwise(patterns, CmpIOp::getOperationName(), Single, compareIntegers);
 
   addDirect<AddFOp, LLVM::FAddOp>(patterns, Pairs);
   addDirect<SubFOp, LLVM::FSubOp>(patterns, Pairs);

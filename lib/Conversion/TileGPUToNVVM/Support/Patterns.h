@@ -69,6 +69,7 @@ struct Patterns {
 void populateProgramPatterns(Patterns &patterns);
 void populateClusterPatterns(Patterns &patterns);
 void populateElementwisePatterns(Patterns &patterns);
+void populateMaskPatterns(Patterns &patterns, mlir::ModuleOp module);
 void populateCastPatterns(Patterns &patterns);
 void populateApplyScalePatterns(Patterns &patterns);
 void populateBlockDotPatterns(Patterns &patterns);

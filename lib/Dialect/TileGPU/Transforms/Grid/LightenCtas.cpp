@@ -111,7 +111,8 @@ struct LightenCtasPass : tilegpu::impl::LightenCtasPassBase<LightenCtasPass> {
                !target->tensorMemoryColumns) {
       emitRemark(kernel.getLoc(), "its loops are brief, so the kernel runs "
                                   "without roles, and CTAs share an SM");
-      kernel->setAttr(tile::kNoWarpSpecializeAttr, UnitAttr::get(&getContext()));
+      kernel->setAttr(tile::kNoWarpSpecializeAttr,
+                      UnitAttr::get(&getContext()));
       addFallback(module, Fallback::TransientRings | Fallback::SingleSlots);
     }
   }

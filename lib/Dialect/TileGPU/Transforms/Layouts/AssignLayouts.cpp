@@ -462,16 +462,18 @@ bool LayoutAssigner::isCheaperAgain(Value tile, LayoutAttr layout,
   Operation *op = tile.getDefiningOp();
   if (isa_and_present<LoadSharedOp>(op))
     return depth == 0 && tile::getElementBitWidth(tile.getType()) >= 16;
-  bool isLight =
-      isa_and_present<arith::AddFOp, arith::SubFOp, arith::NegFOp, math::AbsFOp,
-                      arith::AndIOp, arith::BitcastOp, arith::CmpFOp,
-                      arith::SelectOp>(op);
+  bool isLight = isa_and_present<arith::AddFOp, arith::SubFOp, arith::NegFOp,
+                                 math::AbsFOp, arith::AndIOp, arith::BitcastOp,
+                                 arith::CmpFOp, arith::SelectOp>(op);
   return isLight && depth < mostOps &&
-         llvm::all_of(op->getOperands(), [&](Value operand) {
-           return !isTensor(operand) || matchPattern(operand, m_Constant()) ||
-                  versions.contains({operand, layout}) ||
-                  isCheaperAgain(operand, layout, depth + 1);
-         });
+         llvm::all_of(
+             op->getOperands(),
+             [&](Value operand) {
+               return !isTensor(operand) ||
+                      matchPattern(operand, m_Constant()) ||
+                      versions.contains({operand, layout}) ||
+                      isCheaperAgain(operand, layout, depth + 1);
+             });
 }
 
 Value LayoutAssigner::getInLayout(Value tile, LayoutAttr layout) {

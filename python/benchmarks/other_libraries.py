@@ -1,9 +1,9 @@
-"""Runs other people's Triton libraries under `quartile.triton.install()`, and holds them against Triton.
+"""Runs other people's libraries under `quartile.triton.install()`, and holds them against Triton.
 
     python python/benchmarks/other_libraries.py FOLDER [--time] [--only TEXT] [--simulate TARGET]
 
-It needs `liger-kernel`, `flash-linear-attention` and a GPU. Every launch is compared with Triton's on
-the same inputs, and `torch.compile` with eager PyTorch. `--time` times large inputs instead.
+It needs `liger-kernel`, `flash-linear-attention` and a GPU. Every launch is compared with Triton's
+on the same inputs, and `torch.compile` with eager PyTorch. `--time` times large inputs instead.
 `--simulate` needs no GPU, and only shows that the kernels compile and run. FOLDER gets the results;
 what it has already is not run again.
 """

@@ -36,7 +36,7 @@ def _check(model: torch.nn.Module, loss: Any) -> None:
 
 
 def _language_model(kind: str, inputs: Inputs) -> None:
-    import transformers  # noqa: PLC0415 - it imports Triton, so only after `install()`.
+    import transformers  # It imports Triton, so only after `install()`.
 
     config = transformers.AutoConfig.for_model(kind, **_TRANSFORMER)
     model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager")

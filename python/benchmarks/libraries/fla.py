@@ -13,12 +13,39 @@ from .inputs import Drive, Inputs
 
 WIDTH = 128
 
-_LAYERS = """ABCAttention BasedLinearAttention Comba CyclicFlowAttention DeltaNet ForgettingAttention
-GatedDeltaNet GatedDeltaNet2 GatedDeltaProduct GatedKalmaNet GatedLinearAttention GatedSlotAttention
-GatedSlotAttention2 HGRN2Attention HGRNAttention IsotropicKalmanDeltaNetwork KimiDeltaAttention
-LightNetAttention LinearAttention MesaNet MultiScaleRetention PaTHAttention Parallax
-PrecondGatedDeltaNet PrecondKDA RWKV6Attention RWKV7Attention ReBasedLinearAttention RodimusAttention
-StickBreakingAttention WallAttention""".split()
+_LAYERS = [
+    "ABCAttention",
+    "BasedLinearAttention",
+    "Comba",
+    "CyclicFlowAttention",
+    "DeltaNet",
+    "ForgettingAttention",
+    "GatedDeltaNet",
+    "GatedDeltaNet2",
+    "GatedDeltaProduct",
+    "GatedKalmaNet",
+    "GatedLinearAttention",
+    "GatedSlotAttention",
+    "GatedSlotAttention2",
+    "HGRN2Attention",
+    "HGRNAttention",
+    "IsotropicKalmanDeltaNetwork",
+    "KimiDeltaAttention",
+    "LightNetAttention",
+    "LinearAttention",
+    "MesaNet",
+    "MultiScaleRetention",
+    "PaTHAttention",
+    "Parallax",
+    "PrecondGatedDeltaNet",
+    "PrecondKDA",
+    "RWKV6Attention",
+    "RWKV7Attention",
+    "ReBasedLinearAttention",
+    "RodimusAttention",
+    "StickBreakingAttention",
+    "WallAttention",
+]
 _LAYER_SETTINGS = {"hidden_size": WIDTH, "num_heads": 2, "num_key_value_heads": 2, "head_dim": 64}
 _LAYER_SETTINGS |= {"layer_idx": 0, "num_hidden_layers": 2}
 

@@ -57,7 +57,7 @@ class Recorder:
 
 
 class Checker:
-    """Compares that with Quartile's, and goes on with Triton's so that no error is counted twice."""
+    """Compares that with Quartile's, and goes on with Triton's so that no error counts twice."""
 
     def __init__(self, recorded: dict[str, list[list[torch.Tensor]]]) -> None:
         self._recorded = recorded

@@ -154,7 +154,14 @@ def test_every_name_and_parameter_of_triton():
 
 def test_types_have_the_members_of_triton():
     theirs = pytest.importorskip("triton.language")
-    facts = "primitive_bitwidth itemsize int_bitwidth fp_mantissa_width exponent_bias name".split()
+    facts = [
+        "primitive_bitwidth",
+        "itemsize",
+        "int_bitwidth",
+        "fp_mantissa_width",
+        "exponent_bias",
+        "name",
+    ]
     calls = [name for name in dir(theirs.dtype) if name.startswith("is_")]
     calls = {"codegen_name", "mangle", *calls} - {"is_dtype", "is_void"}
     for name in theirs.dtype.SINT_TYPES + theirs.dtype.UINT_TYPES + theirs.dtype.FP_TYPES:

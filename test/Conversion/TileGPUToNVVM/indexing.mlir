@@ -27,7 +27,7 @@ func.func @within_a_warp(%out: !tile.ptr<i32>) {
 
 // CHECK-LABEL: llvm.func @across_warps
 // CHECK:       llvm.nvvm.barrier
-// CHECK:       llvm.store {{.*}} !llvm.ptr<3>
+// CHECK:       stmatrix
 // CHECK:       llvm.nvvm.barrier
 // CHECK:       llvm.load {{.*}} !llvm.ptr<3>
 func.func @across_warps(%out: !tile.ptr<i32>) {
@@ -48,7 +48,7 @@ func.func @across_warps(%out: !tile.ptr<i32>) {
 !tile = tensor<32xi32, #lanes>
 
 // CHECK-LABEL: llvm.func @histogram
-// CHECK:       llvm.store {{.*}} !llvm.ptr<3>
+// CHECK:       stmatrix
 // CHECK:       red.shared.add.u32
 // CHECK:       llvm.load {{.*}} !llvm.ptr<3>
 func.func @histogram(%out: !tile.ptr<i32>) {

@@ -142,7 +142,7 @@ struct SizeRingsPass : tilegpu::impl::SizeRingsPassBase<SizeRingsPass> {
                           : getDepths(ring, numStages));
       ring.setDepth(1);
       // The memory of more slots would serve further small CTAs better.
-      if (roles.getNumWarps() < warpgroupWarps)
+      if (!target->hasRoles && roles.getNumWarps() < warpgroupWarps)
         rings.back().most = rings.back().wanted;
     }
 

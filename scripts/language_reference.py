@@ -44,6 +44,7 @@ SECTIONS = {
     "_views": "Views and descriptors",
     "_scaled_views": "Scaled tensors",
     "_scaled_tiles": "Scaled tiles",
+    "_quantization": "Quantising",
     "_either_tiles": "Plain or scaled tiles",
 }
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from . import _tracing, _unsupported, language, ops, sim, testing, tools
 from ._arguments import view
 from ._checkpoints import flatten_layers, load_safetensors, open_safetensors, save_safetensors
+from ._formats.both_ways import quantize_both_ways
 from ._formats.check import check_scale_layout
 from ._formats.quantization import quantize
 from ._formats.tensor import ScaledTensor, cat, dequantize, empty_scaled, pack
@@ -45,6 +46,7 @@ __all__ = [
     "ops",
     "pack",
     "quantize",
+    "quantize_both_ways",
     "save_safetensors",
     "set_allocator",
     "sim",

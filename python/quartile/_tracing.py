@@ -73,7 +73,9 @@ def _needs_operator(torch: Any, name: str, args: tuple[Any, ...], kwargs: dict[s
     refuse_tangents(name, followed)
     if is_dispatched or not torch.is_grad_enabled():
         return is_dispatched
-    if name in _differentiable and any(each.requires_grad for each in followed):
+    # No gradient passes back through a result that is quantised.
+    has_derivative = name in _differentiable and not hasattr(kwargs.get("out"), "format")
+    if has_derivative and any(each.requires_grad for each in followed):
         return True
 
     _, written = runtime.inspect_call((kwargs.get("out"),), {})
@@ -81,7 +83,8 @@ def _needs_operator(torch: Any, name: str, args: tuple[Any, ...], kwargs: dict[s
         return True  # Autograd must learn that what made the old contents no longer counts.
     read = [each for each in followed if each.requires_grad and id(each) not in map(id, written)]
     # A model's weights are quantised in order to leave autograd.
-    if any(name != "quantize" or not isinstance(each, torch.nn.Parameter) for each in read):
+    is_quantizer = name in ("quantize", "quantize_both_ways")
+    if any(not is_quantizer or not isinstance(each, torch.nn.Parameter) for each in read):
         warnings.warn(
             f"an argument of {name} requires a gradient, and none will reach it from this result; "
             "detach() it, or use torch.no_grad()",

@@ -105,6 +105,8 @@ struct Target {
   /// Whether `cvt` knows e2m1 and ue8m0, and whether it knows e4m3 and e5m2.
   bool hasFp4Conversions = false;
   bool hasFp8Conversions = true;
+  /// Whether `cvt` can round to those by random bits.
+  bool hasRandomRounding = false;
   bool hasMatrixStores = true;
   /// The most that one thread loads from global memory at a time.
   unsigned loadBytes = 16;

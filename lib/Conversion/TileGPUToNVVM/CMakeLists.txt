@@ -9,6 +9,7 @@ quartile_library(QuartileTileGPUToNVVM
   Arithmetic/InlineAsm.cpp
   Arithmetic/Masks.cpp
   Arithmetic/Math.cpp
+  Arithmetic/RandomRounding.cpp
   Arithmetic/Rescale.cpp
   Arithmetic/Rounding.cpp
   Kernel/Cluster.cpp

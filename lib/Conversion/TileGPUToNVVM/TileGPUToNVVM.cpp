@@ -183,6 +183,7 @@ static LogicalResult lowerOps(ModuleOp module, const Target &target,
   populateDivisionPatterns(patterns, module);
   populateMaskPatterns(patterns, module);
   populateCastPatterns(patterns);
+  populateRandomRoundingPatterns(patterns);
   populateMathPatterns(patterns);
   populateExternPatterns(patterns);
   populateShapePatterns(patterns);

@@ -202,7 +202,40 @@ Action convertFloats(const Conversion &c, const Operands &operands) {
       rule);
 }
 
+/// `cvt.rs` adds random bits below the last place of a magnitude, and cuts the
+/// sum off. The ISA does not say which: here each element gets one byte.
+Action decodeRandomCvt(Decoder &decoder) {
+  decoder.require(Feature::Tcgen05Chip);
+  decoder.expect("satfinite");
+  bool isFp4 = decoder.expectOneOf({"e4m3x4", "e2m1x4"}) == 1;
+  decoder.expect("f32");
+  Type to = isFp4 ? Type{Type::E2M1, 4} : Type{Type::E4M3, 8};
+  Operands operands{decoder.result(isFp4 ? Type{Type::Bits, 16} : b32Type)};
+  llvm::append_range(operands.sources, decoder.sources(f32Type, 4));
+  operands.sources.push_back(decoder.source(b32Type));
+
+  auto round = [to](float value, uint32_t bits) -> uint32_t {
+    auto format = getFormat(to);
+    uint64_t code = encode(format, value, Rounding::Zero, /*staysFinite=*/true);
+    uint64_t next = encode(format, value,
+                           value < 0 ? Rounding::Down : Rounding::Up, true);
+    if (next == code)
+      return code;
+    double below = decode(format, code);
+    double share = (value - below) / (decode(format, next) - below);
+    return share + (bits & 0xFF) / 256.0 >= 1 ? next : code;
+  };
+  return lanewise(operands, [round, width = to.bits](float a, float b, float e,
+                                                     float f, uint32_t bits) {
+    return round(a, bits >> 24) << 3 * width |
+           round(b, bits >> 16) << 2 * width | round(e, bits >> 8) << width |
+           round(f, bits);
+  });
+}
+
 Action decodeCvt(Decoder &decoder) {
+  if (decoder.accept("rs"))
+    return decodeRandomCvt(decoder);
   Conversion c(decoder);
   Operands operands{decoder.result(c.to, Fit::Wider)};
   for (unsigned i = 0; i < c.to.count / c.from.count; ++i)

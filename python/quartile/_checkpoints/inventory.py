@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from ..errors import CheckpointError
@@ -92,11 +92,14 @@ class Inventory:
             elif name in shards and shards.dtype(name).startswith("F8"):
                 self.unscaled.append(name)
 
-    def problems(self, layer: Layer) -> Iterator[str]:
-        """Why the layer's values and scales may not be all there is to its weights."""
+    def problems(self, layer: Layer, rotating: Collection[str] = ()) -> Iterator[str]:
+        """Why the layer's values and scales may not be all there is to its weights.
+
+        `rotating` has the tensors of the rotations that the caller applies.
+        """
         unknown = f"tensor {layer.values!r} is of an unknown quantisation scheme"
         for each in layer.statements:
-            if each.refusal:
+            if each.refusal and not (each.rotation and rotating):
                 yield f"tensor {layer.values!r} cannot be loaded: {each.quote}, {each.refusal}"
             for name in each.requires:
                 if name not in self._shards:
@@ -109,7 +112,11 @@ class Inventory:
 
         for name in layer.beside:
             is_activation = name.removeprefix(layer.stem) in layer.scheme.activation_endings
-            if is_activation or _HARMLESS.fullmatch(name.removeprefix(layer.name)):
+            if (
+                is_activation
+                or name in rotating
+                or _HARMLESS.fullmatch(name.removeprefix(layer.name))
+            ):
                 continue
             if name in self._shards:
                 yield f"{unknown}: tensor {name!r} beside it {_meaning(name, layer.name)}"

@@ -17,6 +17,7 @@ from .._formats.layouts import check_layout_name
 from .._formats.tensor import ScaledTensor
 from ..errors import ArgumentError, CheckpointError, CheckpointWarning
 from . import factors
+from . import rotations as rotating
 from .inventory import Inventory, Layer
 from .settings import Settings
 from .shards import Shards
@@ -35,6 +36,7 @@ class Checkpoint(dict[str, ScaledTensor]):
         activation_scales: For NVFP4 layers, the largest calibrated input over 2688: a
             float, or a float32 array with one for each expert.
         activation_formats: For layers whose input is meant to be block-scaled, its format.
+        rotations: With `rotations=True`, for layers whose input is rotated, a float32 matrix.
         left_out: Every tensor that is not returned, with the reason.
     """
 
@@ -42,6 +44,7 @@ class Checkpoint(dict[str, ScaledTensor]):
         super().__init__(*arguments, **layers)
         self.activation_scales: dict[str, float | Array] = {}
         self.activation_formats: dict[str, str] = {}
+        self.rotations: dict[str, Array] = {}
         self.left_out: dict[str, str] = {}
 
 
@@ -52,6 +55,7 @@ def load_safetensors(
     layers: Choice | None = None,
     scale_layout: str | None = None,
     nibble_order: str | None = None,
+    rotations: bool = False,
 ) -> Checkpoint:
     """The NVFP4, MXFP4 and MXFP8 weights of a checkpoint, by layer name, with natural scales.
 
@@ -61,13 +65,14 @@ def load_safetensors(
         layers: The layers to load, as names, wildcards or a function of the name.
         scale_layout: How the file stores its scales: "natural" or "blocked".
         nibble_order: Where the file has the even element: "low_first" or "high_first".
+        rotations: Whether the caller rotates inputs by the result's `rotations`. Otherwise a
+            checkpoint that needs that is refused, since its weights alone are wrong.
     """
-    stored = open_safetensors(
-        path, device=device, layers=layers, scale_layout=scale_layout, nibble_order=nibble_order
-    )
+    storage = {"scale_layout": scale_layout, "nibble_order": nibble_order}
+    stored = open_safetensors(path, device=device, layers=layers, rotations=rotations, **storage)
     result = Checkpoint(stored)
     result.activation_scales, result.left_out = stored.activation_scales, stored.left_out
-    result.activation_formats = stored.activation_formats
+    result.activation_formats, result.rotations = stored.activation_formats, stored.rotations
     stored._warn()
     return result
 
@@ -87,11 +92,14 @@ class StoredCheckpoint(Mapping[str, ScaledTensor]):
         self.formats: dict[str, str] = {}
         self.activation_scales: dict[str, float | Array] = {}
         self.activation_formats: dict[str, str] = {}
+        self.rotations: dict[str, Array] = {}
         self.left_out: dict[str, str] = {}
 
     def _add(self, layer: Layer) -> None:
         shards, format = self._reader.shards, self._inventory.formats[layer.name]
         self.formats[layer.name] = format
+        if self._reader.allows_rotations:
+            self._add_rotation(layer, format)
         if inputs := factors.activation_format(layer, format):
             self.activation_formats[layer.name] = inputs
         if format == "nvfp4" and (name := factors.activation_tensor(layer)):
@@ -101,6 +109,14 @@ class StoredCheckpoint(Mapping[str, ScaledTensor]):
             else:
                 self.activation_scales[layer.name] = _to_device(scale, self._device)
                 del self.left_out[name]
+
+    def _add_rotation(self, layer: Layer, format: str) -> None:
+        shards = self._reader.shards
+        depth = shards.shape(layer.values)[-1] * (1 if format == "mxfp8" else 2)
+        if (matrix := rotating.read(shards, layer, depth)) is not None:
+            self.rotations[layer.name] = _to_device(matrix, self._device)
+        for name in rotating.list_tensors(layer):
+            self.left_out.pop(name, None)
 
     def __getitem__(self, name: str) -> ScaledTensor:
         format = self.formats[name]
@@ -136,6 +152,7 @@ def open_safetensors(
     layers: Choice | None = None,
     scale_layout: str | None = None,
     nibble_order: str | None = None,
+    rotations: bool = False,
 ) -> StoredCheckpoint:
     """`load_safetensors` for a `with` statement, in which layers are read one at a time.
 
@@ -156,10 +173,17 @@ def open_safetensors(
 
     names = ours if layers is None else _choose(layers, ours, inventory)
     chosen = [inventory.layers[name] for name in names]
-    problems = [problem for layer in chosen for problem in inventory.problems(layer)]
+    problems = [
+        problem
+        for layer in chosen
+        for problem in inventory.problems(layer, rotating.list_tensors(layer) if rotations else ())
+    ]
     advice = "\nPass layers= to load the other layers." if chosen and not problems else ""
     if layers is None:
         problems += _problems_elsewhere(inventory, settings, chosen)
+        problems += rotating.find_unserved(shards, settings, inventory) if rotations else ()
+    if not rotations and any(map(rotating.list_tensors, chosen)):
+        advice += "\nPass rotations=True to get the rotations of the inputs, and apply them."
     if problems:
         raise CheckpointError(_listed(problems, "\n") + advice)
     if layers is None and not ours:
@@ -167,7 +191,7 @@ def open_safetensors(
         hint = f"; tensors {_listed(unknown)} are of a scheme unknown to Quartile" if others else ""
         raise CheckpointError(f"{path} holds no NVFP4, MXFP4 or MXFP8 weights{hint}")
 
-    reader = Reader(shards, settings, scale_layout, nibble_order)
+    reader = Reader(shards, settings, scale_layout, nibble_order, rotations)
     result = StoredCheckpoint(path, reader, inventory, device)
     result.left_out = _reasons(shards, inventory, chosen)
     for layer in chosen:

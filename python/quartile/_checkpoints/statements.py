@@ -27,6 +27,19 @@ def any_value(keys: str) -> Vocabulary:
 
 
 @dataclass(frozen=True)
+class Rotation:
+    """A transform of compressed-tensors that a layer's input goes through."""
+
+    module: str
+    """The name under which each layer keeps it."""
+    is_hadamard: bool
+    """Then its entries are stored without their scale, and its inverse is its transpose."""
+    is_permuted: bool
+    is_inverse: bool
+    size: int | None
+
+
+@dataclass(frozen=True)
 class Statement:
     source: str
     quote: str
@@ -38,6 +51,8 @@ class Statement:
 
     refusal: str | None = None
     """Why the layers cannot be loaded."""
+    rotation: Rotation | None = None
+    """It lifts the refusal for a caller who applies rotations."""
     exempts: bool = False
     """Whether the source says nothing of these layers' format."""
     formats: tuple[str, ...] = ()

@@ -31,6 +31,7 @@ class Reader:
     settings: Settings
     scale_layout: str | None
     nibble_order: str | None
+    allows_rotations: bool = False
     guessed_layouts: list[str] = field(default_factory=list)
     guessed_orders: list[str] = field(default_factory=list)
 
@@ -65,10 +66,11 @@ class Reader:
                 "missing"
             )
         matrix = self.shards.read(name).astype(np.float32)
-        if matrix.ndim != 2 or not np.array_equal(matrix, np.eye(len(matrix))):
+        is_identity = matrix.ndim == 2 and np.array_equal(matrix, np.eye(len(matrix)))
+        if not is_identity and not self.allows_rotations:
             raise CheckpointError(
-                f"tensor {name!r} rotates the inputs of layer {layer.name!r} at run time, which "
-                "Quartile cannot apply"
+                f"tensor {name!r} rotates the inputs of layer {layer.name!r} at run time; pass "
+                "rotations=True, and apply them"
             )
 
     def _arrange(

@@ -13,6 +13,7 @@ from .._arguments import Format, ScaledStorage
 from .._arrays import Array
 from ..errors import ArgumentError
 from . import host, layouts
+from .recipes import Recipe
 
 _STRIP_ELEMENTS = 1 << 17
 
@@ -39,16 +40,22 @@ def _values(x: Array) -> host.Floats:
     return _arrays.to_numpy(x).astype(np.float32, copy=False)
 
 
-def _list_strips(shape: tuple[int, ...]) -> list[tuple[Any, ...]]:
+def _list_strips(shape: tuple[int, ...], block_rows: int = 1) -> list[tuple[Any, ...]]:
     """Indices of some rows at a time, since a conversion has several temporaries in float32."""
     rows = max(_STRIP_ELEMENTS * shape[-2] // max(math.prod(shape), 1), 1)
+    rows += -rows % block_rows
     return [(..., slice(i, i + rows), slice(None)) for i in range(0, max(shape[-2], 1), rows)]
 
 
-def choose_global_scale(x: Array, format: Format, by_row: bool) -> float | Array:
+def _prepare(source: Any, format: Format, recipe: Recipe) -> host.Floats:
+    return host.transform(_values(source), format.block) if recipe.hadamard else _values(source)
+
+
+def choose_global_scale(x: Array, format: Format, by_row: bool, recipe: Recipe) -> float | Array:
     source = _arrays.to_numpy(x)
-    sizes = [host.find_row_sizes(_values(source[each])) for each in _list_strips(source.shape)]
-    chosen = host.choose_global_scale(np.concatenate(sizes, -2), format, by_row)
+    strips = (_prepare(source[each], format, recipe) for each in _list_strips(source.shape))
+    sizes = np.concatenate(list(map(host.find_row_sizes, strips)), -2)
+    chosen = host.choose_global_scale(sizes, format, by_row, recipe.rule)
     if not by_row:
         return float(chosen)
     scales = _arrays.empty(chosen.shape, "float32", like=x if _arrays.is_torch(x) else chosen)
@@ -56,7 +63,9 @@ def choose_global_scale(x: Array, format: Format, by_row: bool) -> float | Array
     return scales
 
 
-def quantize(x: Array, out: ScaledStorage, rule: str) -> None:
+def quantize(
+    x: Array, out: ScaledStorage, recipe: Recipe, seed: int | Array = 0, stream: int = 0
+) -> None:
     _prepare_to_write(out._data, out._scales)
     format = out._format
     if out._scale_layout == "row":
@@ -66,11 +75,17 @@ def quantize(x: Array, out: ScaledStorage, rule: str) -> None:
         format = replace(format, block=out._shape[-1])
     source = _arrays.to_numpy(x)
     factors = np.broadcast_to(_floats(out._global_scale), (*source.shape[:-1], 1))
+    numbers = np.arange(factors.size).reshape(factors.shape)
+    key = seed if isinstance(seed, int) else int(_arrays.to_numpy(seed).item())
+
+    def convert(strip: tuple[Any, ...]) -> tuple[host.Bytes, host.Bytes]:
+        values, noise = _prepare(source[strip], format, recipe), None
+        if recipe.rounding != "nearest":
+            noise = host.draw_noise(key, numbers[strip][..., 0], source.shape[-1], stream)
+        return host.quantize(values, format, factors[strip], recipe, noise)
+
     # `out` may lie over `x`, so it is written last.
-    strips = [
-        host.quantize(_values(source[each]), format, factors[each], rule)
-        for each in _list_strips(source.shape)
-    ]
+    strips = list(map(convert, _list_strips(source.shape, recipe.block_rows)))
     data, scales = (np.concatenate(each, -2) for each in zip(*strips, strict=True))
     _bytes(out._data)[...] = data
     if out._scale_layout == "blocked":

@@ -74,6 +74,7 @@ from ._program import (
     static_print,
     static_range,
 )
+from ._quantization import hadamard, quantize, rounding_noise
 from ._reductions import (
     argmax,
     argmin,
@@ -88,7 +89,7 @@ from ._reductions import (
     sum,
     xor_sum,
 )
-from ._scaled_tiles import quantize, scaled
+from ._scaled_tiles import scaled
 from ._shapes import (
     arange,
     broadcast,
@@ -229,6 +230,7 @@ __all__ = [
     "fma",
     "full",
     "gather",
+    "hadamard",
     "histogram",
     "inline_asm_elementwise",
     "int1",
@@ -275,6 +277,7 @@ __all__ = [
     "reduce",
     "reduce_or",
     "reshape",
+    "rounding_noise",
     "rsqrt",
     "scaled",
     "sigmoid",

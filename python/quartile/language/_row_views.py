@@ -8,7 +8,8 @@ from typing import Any
 from ..errors import CompileError
 from . import _gathers
 from ._casts import cast
-from ._scaled_tiles import FORMATS, Factor, ScaledTile, mx_scales, scale_shape
+from ._quantization import mx_scales
+from ._scaled_tiles import FORMATS, Factor, ScaledTile, scale_shape
 from ._scaled_views import ScaledView
 from ._shapes import broadcast_to
 from ._tensor import tensor, to_shape, to_tensor

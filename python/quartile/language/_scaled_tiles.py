@@ -59,8 +59,8 @@ class ScaledTile(Structure):
     global_scale: tensor | None = None
     # The argument that it was loaded from.
     _argument: str = field(default="", compare=False)
-    # The values and the rule that it was quantised from. `replace` forgets them, as it must.
-    _source: tuple[tensor, str] | None = field(default=None, init=False, compare=False)
+    # The values and the options that it was quantised from. `replace` forgets them, as it must.
+    _source: tuple[tensor, dict[str, Any]] | None = field(default=None, init=False, compare=False)
     # A form that is cheaper to multiply. `replace` forgets this too.
     _factor: Factor | None = field(default=None, init=False, compare=False)
 
@@ -169,7 +169,7 @@ def check_bare_scales(scales: Any, user: str) -> None:
         )
 
 
-def _to_global_scale(value: Any, shape: Shape) -> tensor | None:
+def to_global_scale(value: Any, shape: Shape) -> tensor | None:
     if value is None:
         return None
     factor, rows = cast(value, float32), shape[:-1]
@@ -224,91 +224,4 @@ def scaled(values: tensor, scales: tensor, format: str, global_scale: Any = None
             f"{format} values of shape {list(values.shape)} need scales of shape "
             f"{list(expected)}, not {list(scales.shape)}"
         )
-    return ScaledTile(values, scales, format, _to_global_scale(global_scale, values.shape))
-
-
-def _nvfp4_scales(amax: tensor, factor: tensor | None) -> tuple[tensor, tensor]:
-    """The scales, and what each block is multiplied by."""
-    factor = to_tensor(1.0) if factor is None else factor
-    wanted = div_rn(div_rn(amax, 6.0), factor)
-    scales = cast(clamp(wanted, 2.0**-6, 448.0, PropagateNan.ALL), float8e4nv)
-    return scales, div_rn(div_rn(1.0, factor), cast(scales, float32))
-
-
-def mx_scales(amax: tensor, largest: float, rounds_up: bool) -> tuple[tensor, tensor]:
-    """The scales, and what each block is multiplied by."""
-    if rounds_up:
-        bits = cast(div_rn(amax, largest), int32, bitcast=True)
-        # 2^-127, the scale with code zero, is a subnormal float32.
-        code = where(bits <= 1 << 22, 0, (bits + (1 << 23) - 1) >> 23)
-    else:
-        code = (cast(amax, int32, bitcast=True) >> 23) - (int(largest).bit_length() - 1)
-    code = minimum(maximum(code, 0), 254)
-    inverse = cast(where(code == 254, 1 << 22, (254 - code) << 23), float32, bitcast=True)
-    is_nan = amax != amax
-    scales = cast(cast(where(is_nan, 255, code), uint8), float8e8m0, bitcast=True)
-    return scales, where(is_nan, amax, inverse)
-
-
-def quantize(
-    tile: tensor,
-    format: str,
-    global_scale: Any = None,
-    *,
-    scale_rule: str = "floor",
-    axis: int = -1,
-) -> ScaledTile:
-    """Quantises blocks along `axis`, bit for bit as `qt.quantize` does.
-
-    `global_scale` is a scalar or has one entry per row; None means 1. `scale_rule` is how an
-    MX scale is chosen: "floor" or "rceil".
-    """
-    layout = choose("format", format, FORMATS)
-    rounds_up = choose("scale_rule", scale_rule, {"floor": False, "rceil": True})
-    tile = to_tensor(tile)
-    if tile.shape and (axis := to_axis(axis, len(tile.shape))) != len(tile.shape) - 1:
-        return _quantize_along(tile, axis, format, global_scale, scale_rule)
-    real = source = cast(tile, float32)
-    # The blocks' sizes are exact in the tile's own type, where they take half the instructions.
-    sized = tile if tile.dtype in (_types.float16, _types.bfloat16) else real
-    per_block = scale_shape(real.shape, format)
-    factor = _to_global_scale(global_scale, real.shape)
-    if factor is not None and format != "nvfp4":
-        real = sized = div_rn(real, factor)
-    blocks = reshape(real, *per_block, layout.block)
-    sizes = abs(reshape(sized, blocks.shape))
-    amax = find_extreme("max", sizes, -1, propagate_nan=PropagateNan.ALL)
-    if format == "nvfp4":
-        scales, inverse = _nvfp4_scales(amax, factor)
-    else:
-        scales, inverse = mx_scales(amax, layout.largest, rounds_up)
-    values = blocks * broadcast_to(reshape(inverse, *per_block, 1), blocks.shape)
-    result = ScaledTile(cast(reshape(values, real.shape), layout.element), scales, format, factor)
-    if factor is None:  # To divide by a block's scale is not to divide by a global one.
-        current().scale_flow.equate([result.values._handle, scales._handle], source._handle)
-    object.__setattr__(result, "_source", (source, scale_rule))
-    return result
-
-
-def _quantize_along(tile: tensor, axis: int, format: str, factor: Any, rule: str) -> ScaledTile:
-    rank = len(tile.shape)
-    there = (*range(axis), *range(axis + 1, rank), axis)
-    back = (*range(axis), rank - 1, *range(axis, rank - 1))
-    if isinstance(factor, tensor) and len(factor.shape) == rank:
-        factor = permute(factor, there)
-    moved = quantize(permute(tile, there), format, factor, scale_rule=rule)
-    factor = moved.global_scale
-    factor = permute(factor, back) if factor is not None and factor.shape else factor
-    return ScaledTile(permute(moved.values, back), permute(moved.scales, back), format, factor)
-
-
-def with_global_scale(tile: ScaledTile, wanted: tensor) -> ScaledTile:
-    """The real values of `tile` under another global scale. Rows that have it keep their bits."""
-    if tile._source is not None:  # Starting again from there saves a rounding.
-        source, rule = tile._source
-        return quantize(source, tile.format, wanted, scale_rule=rule)
-    fresh = quantize(tile.dequantize(), tile.format, wanted, scale_rule="rceil")
-    is_kept = fresh.global_scale == (1.0 if tile.global_scale is None else tile.global_scale)
-    values = where(is_kept, cast(tile.values, float32), cast(fresh.values, float32))
-    codes = where(is_kept, *(cast(each.scales, uint8, bitcast=True) for each in (tile, fresh)))
-    return scaled(values, codes, tile.format, wanted)
+    return ScaledTile(values, scales, format, to_global_scale(global_scale, values.shape))

@@ -13,13 +13,13 @@ from ._emitter import current
 from ._memory import load, write
 from ._operators import where
 from ._program import device_assert
+from ._quantization import with_global_scale
 from ._scale_flow import Relation
 from ._scaled_tiles import (
     FORMATS,
     ScaledTile,
     require_no_global_scale,
     scale_shape,
-    with_global_scale,
 )
 from ._shapes import arange, indices, reshape
 from ._tensor import Shape, Structure, constant, handles, known_integer, tensor, to_shape

@@ -14,7 +14,7 @@ from .._formats.tensor import dequantize
 from .._native import cost
 from .._runtime import backend
 from .._runtime.jit import JITFunction
-from .._tracing import traceable
+from .._tracing import differentiable
 from ..errors import ArgumentError
 from . import _kernels, _near_kernels, _operands
 from ._invariance import is_batch_invariant
@@ -143,7 +143,7 @@ def multiply(plan: Plan, a: Matrix, b: Matrix, bias: Array | None, out: Matrix |
     return _run(_kernels.decoded_gemm, decoded, (*factors, source, side, bias), out)
 
 
-@traceable
+@differentiable
 def gemm(
     a: Matrix,
     b: Matrix,
@@ -166,7 +166,7 @@ def gemm(
     return multiply(_plan_gemm(a, b, bias, out, out_dtype), a, b, bias, out)
 
 
-@traceable
+@differentiable
 def gemv(a: Matrix, b: Matrix, *, out: Array | None = None, out_dtype: Any = None) -> Array:
     """`a @ b.T` for a `b` of one row, `[..., 1, K]`. The result is `[..., M, 1]`.
 
@@ -175,7 +175,7 @@ def gemv(a: Matrix, b: Matrix, *, out: Array | None = None, out_dtype: Any = Non
     return multiply(_plan_gemv(a, b, out, out_dtype), a, b, None, out)
 
 
-@traceable
+@differentiable
 def dual_gemm_silu(
     a: Matrix, b1: Matrix, b2: Matrix, *, out: Matrix | None = None, out_dtype: Any = None
 ) -> Matrix:

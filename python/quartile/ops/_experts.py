@@ -13,7 +13,7 @@ from .._math import cdiv, next_power_of_2
 from .._native import cost
 from .._runtime import backend
 from .._runtime.jit import JITFunction
-from .._tracing import traceable
+from .._tracing import differentiable
 from ..errors import ArgumentError
 from . import _expert_kernels as kernels
 from . import _expert_tiles, _layer, _operands
@@ -112,7 +112,7 @@ def _multiply(step: _Step, a: Matrix, b: Matrix, bias: Array, routes: Array, c: 
     step.run(kernels.moe_gemm, *map(argument, (a, b, bias, routes, c)))
 
 
-@traceable
+@differentiable
 def moe_gemm(
     a: Matrix,
     b: Matrix,
@@ -257,7 +257,7 @@ def _gate(
     return narrowing.apply(hidden) if narrowing and narrowing.needs_whole_rows else hidden
 
 
-@traceable
+@differentiable
 def moe(
     x: Array,
     w13: Matrix,

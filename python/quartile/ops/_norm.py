@@ -113,7 +113,7 @@ def rms_norm_quantize(
     chosen = tiling.by_rows(layout.shape[-1], 1 if spreads else _MOST_HELD)
     _kernel[tiling.grid(layout.shape, chosen.tile, across=1)](
         *(view(x), view(weight), result, factors, float(eps)),
-        *(chosen.tile, chosen.held, full_range(out._format), scale_rule),
+        *(chosen.tile, chosen.held, full_range(out._format, scale_rule), scale_rule),
         num_warps=chosen.warps,
     )
     out._replace_global_scale(scale)

@@ -11,7 +11,8 @@ import torch
 
 from .._formats.host import LEAST_GLOBAL_SCALE, NVFP4_MAX
 from ..errors import ArgumentError
-from ._experts import QuantizedExperts, apply_gate
+from ._expert_steps import apply_gate
+from ._experts import QuantizedExperts
 from ._linear import QuantizedLinear
 from ._weights import Weights
 
@@ -20,6 +21,7 @@ Sizes = dict[Weights, torch.Tensor]
 
 def _multiply(sizes: Sizes, layer: Weights, x: torch.Tensor, *expert: int) -> torch.Tensor:
     """Notes the largest input. PyTorch makes the product, so this is quick without a GPU too."""
+    x = layer._rotate(x) if isinstance(layer, QuantizedLinear) else x
     if x.numel():
         size = x.abs().amax().float()
         sizes[layer] = torch.maximum(size, sizes.get(layer, size))

@@ -10,38 +10,16 @@ from typing import Any
 import torch
 
 from .. import ops
-from .._formats.quantization import quantize
 from .._formats.tensor import ScaledTensor
 from ..errors import ArgumentError
 from ..ops._invariance import is_batch_invariant
+from ._expert_steps import GATES, Activation, mix_in_steps, multiply, needs_gradient
 from ._replay import check_input, may_launch, replayed, wrap_weight
 from ._weights import Weights
 
-Activation = str | Callable[[torch.Tensor], torch.Tensor]
-
-
-def _gpt_oss(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
-    gate = gate.clamp(max=7)
-    return gate * torch.sigmoid(1.702 * gate) * (up.clamp(-7, 7) + 1)
-
-
-GATES: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor]] = {
-    "silu": lambda gate, up: torch.nn.functional.silu(gate) * up,
-    "gelu": lambda gate, up: torch.nn.functional.gelu(gate) * up,
-    "gpt_oss": _gpt_oss,
-}
-"""Those that `qt.ops.moe` has in its kernels."""
-
-
-def apply_gate(sums: torch.Tensor, activation: Activation, interleaved: bool) -> torch.Tensor:
-    if callable(activation):
-        return activation(sums)
-    parts = (sums[..., ::2], sums[..., 1::2]) if interleaved else sums.chunk(2, -1)
-    return GATES[activation](*parts)
-
 
 class QuantizedExperts(torch.nn.Module):  # type: ignore[misc]
-    """`qt.ops.moe` as a layer for inference. It is called with `x`, `ids` and `weights`.
+    """`qt.ops.moe` as a layer with frozen weights. It is called with `x`, `ids` and `weights`.
 
     Its modules `up` and `down` each have a `weight`, a `bias` and an `activation_scale`.
 
@@ -103,7 +81,10 @@ class QuantizedExperts(torch.nn.Module):  # type: ignore[misc]
         # Each other dtype or stride would be a kernel to compile.
         rows = x.bfloat16() if x.dtype is torch.float32 else x
         ids = ids - self.first_expert if self.first_expert else ids
-        run = self._run_in_steps if callable(self.activation) else self._run
+        is_followed = torch.is_grad_enabled() and needs_gradient(
+            x, weights, self.up.bias, self.down.bias
+        )
+        run = self._run_in_steps if is_followed or callable(self.activation) else self._run
         y = run(_as_matrix(rows), _as_matrix(ids.long()), _as_matrix(weights), x.dtype)
         return y.view(x.shape)
 
@@ -122,24 +103,9 @@ class QuantizedExperts(torch.nn.Module):  # type: ignore[misc]
     def _run_in_steps(
         self, x: torch.Tensor, ids: torch.Tensor, weights: torch.Tensor, dtype: torch.dtype
     ) -> torch.Tensor:
-        """PyTorch sorts the pairs, applies the activation and adds up. Nothing synchronises."""
-        (tokens, choices), experts = ids.shape, len(self.up.weight_data)
-        is_routed = (ids >= 0) & (ids < experts)
-        chosen, order = torch.where(is_routed, ids, experts).flatten().sort(stable=True)
-        counts = chosen.new_zeros(experts + 1).scatter_add(0, chosen, torch.ones_like(chosen))
-        rows = x[order // max(choices, 1)]
-        for side in (self.up, self.down):
-            rows = _multiply(side, rows.to(x.dtype).contiguous(), counts[:experts], dtype)
-            if side.bias is not None:
-                rows = rows + side.bias[chosen.clamp(max=experts - 1)]
-            if side is self.up:
-                rows = apply_gate(rows, self.activation, self.interleaved)
-        parts = torch.empty_like(rows).index_copy(0, order, rows).view(tokens, choices, x.shape[1])
-        return (
-            torch.where(is_routed[..., None], parts.float() * weights[..., None], 0)
-            .sum(1)
-            .to(dtype)
-        )
+        sides = [(side._wrap_weight(), side.bias) for side in (self.up, self.down)]
+        gate = self.activation, self.interleaved
+        return mix_in_steps(x, ids, weights, sides, gate, self.up.activation_format, dtype)
 
     def _make_rehearsal(self, dtype: torch.dtype, choices: int) -> Callable[[int], None]:
         """A function of the tokens that makes the layer's launches."""
@@ -152,7 +118,8 @@ class QuantizedExperts(torch.nn.Module):  # type: ignore[misc]
         def run_in_steps(pairs: int) -> None:
             for side in (up, down):
                 counts = empty(torch.int64, len(side.weight_data))
-                _multiply(side, empty(given, pairs, side.in_features), counts, dtype)
+                rows = empty(given, pairs, side.in_features)
+                multiply(rows, side._wrap_weight(), counts, side.activation_format, dtype)
 
         twin = object.__new__(QuantizedExperts)
         twin.__dict__.update(vars(self), _modules={"up": up, "down": down})
@@ -201,10 +168,3 @@ def _as_matrix(tensor: torch.Tensor) -> torch.Tensor:
     if tensor.dim() != 2:
         tensor = tensor.reshape(tensor.shape[:-1].numel(), tensor.shape[-1])
     return tensor.contiguous()
-
-
-def _multiply(side: Weights, rows: Any, counts: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    if format := side.activation_format:
-        scale: Any = "row" if format == "nvfp4" else None
-        rows = quantize(rows, format, global_scale=scale, scale_layout="natural")
-    return ops.moe_gemm(rows, side._wrap_weight(), counts, few_variants=True, out_dtype=dtype)

@@ -7,19 +7,22 @@ from typing import Any
 
 import torch
 
+from .. import _arrays
 from .._formats.quantization import quantize
 from .._formats.tensor import ScaledTensor
 from ..errors import ArgumentError
 from ..ops._invariance import is_batch_invariant
+from ._expert_steps import needs_gradient
 from ._projections import project
 from ._replay import check_input, may_launch
-from ._weights import ACTIVATION_SCALE, Weights
+from ._weights import ACTIVATION_SCALE, Weights, from_bits, to_bits
 
+_ROTATION = "rotation_bits"
 _is_compiling = torch.compiler.is_compiling
 
 
 class QuantizedLinear(Weights):
-    """`x @ weight.T + bias` for inference, in the dtype of `x`.
+    """`x @ weight.T + bias` with frozen weights, in the dtype of `x`.
 
     Args:
         weight: `[out_features, in_features]`, of PyTorch tensors. A packed one stays packed.
@@ -28,6 +31,8 @@ class QuantizedLinear(Weights):
             a 16-bit `x` is used as it is and a float32 `x` is rounded to bfloat16.
         activation_scale: A calibrated global scale for `x`: for NVFP4, the largest
             magnitude to expect over 2688. Without one, each row is scaled by itself.
+        rotation: A square matrix by which each run of `x` is multiplied first, as some
+            checkpoints need.
     """
 
     _shared_input: SharedInput | None = None
@@ -39,12 +44,46 @@ class QuantizedLinear(Weights):
         *,
         activation_format: str | None = None,
         activation_scale: float | torch.Tensor | None = None,
+        rotation: torch.Tensor | None = None,
     ) -> None:
         if isinstance(weight, ScaledTensor) and len(weight.shape) != 2:
             raise ArgumentError(f"weight must be [out_features, in_features], not {weight.shape}")
         super().__init__(
             weight, bias, activation_format=activation_format, activation_scale=activation_scale
         )
+        self.rotation = rotation
+
+    @property
+    def rotation(self) -> torch.Tensor | None:
+        return from_bits(self._buffers.get(_ROTATION))
+
+    @rotation.setter
+    def rotation(self, matrix: torch.Tensor | None) -> None:
+        if matrix is None:
+            self._buffers.pop(_ROTATION, None)
+            return
+        shape = _arrays.describe(matrix, "rotation").shape
+        if len(shape) != 2 or not 0 < shape[0] == shape[1] or self.in_features % shape[0]:
+            raise ArgumentError(
+                f"rotation must be square, with a side that divides {self.in_features}, not {shape}"
+            )
+        held = torch.as_tensor(matrix).to(self.weight_data.device, copy=True).contiguous()
+        self.register_buffer(_ROTATION, to_bits(held))
+        self._put_absent_buffers_last()
+
+    def _rotate(self, x: torch.Tensor) -> torch.Tensor:
+        if (matrix := self.rotation) is None:
+            return x
+        check_input(x, self.in_features)
+        with torch.autocast(x.device.type, enabled=False):
+            runs = x.unflatten(-1, (-1, len(matrix))).float()
+            return (runs @ matrix).flatten(-2).to(x.dtype)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
+        """Stored values mean nothing without their rotation."""
+        if prefix + "weight_data" in state:
+            self.rotation = from_bits(state.get(prefix + _ROTATION))
+        super()._load_from_state_dict(state, prefix, *others)
 
     @classmethod
     def from_linear(
@@ -65,12 +104,14 @@ class QuantizedLinear(Weights):
         )
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        if _ROTATION in self._buffers:
+            x = self._rotate(x)
         shared = self._shared_input
         if shared is not None and (y := shared.take(self, x)) is not None:
             return y
         if not _is_compiling():
             parts = self._list_tensors()
-            if _is_ordinary(x) and may_launch(x, parts[0]):
+            if _is_ordinary(x) and may_launch(x, parts[0], parts[3]):
                 kinds, scale = (self.format, self._scale_layout), self._buffers[ACTIVATION_SCALE]
                 return project(x, kinds, self.activation_format, scale, *parts)[0]
         check_input(x, self.in_features)
@@ -132,6 +173,7 @@ class SharedInput:
                 or each.in_features != first.in_features
                 or each.activation_format != first.activation_format
                 or each._buffers[ACTIVATION_SCALE] is not None
+                or _ROTATION in each._buffers
             ):
                 return None
         return layers
@@ -162,6 +204,8 @@ class SharedInput:
 
     def _multiply(self, layers: list[QuantizedLinear], x: torch.Tensor) -> list[Any] | None:
         (kinds, parts), format = _gather(layers), layers[0].activation_format
+        if torch.is_grad_enabled() and needs_gradient(x, *parts[3::4]):
+            return None
         if _is_compiling():
             check_input(x, layers[0].in_features)
             lists = [list(parts[index::4]) for index in range(4)]

@@ -16,7 +16,7 @@ from typing import Any
 import torch
 
 from .. import _arrays, ops
-from .._formats import layouts, quantization
+from .._formats import both_ways, layouts, quantization
 from .._formats.formats import find_format, scales_shape
 from .._formats.tensor import ScaledTensor, dequantize
 from ..errors import ArgumentError
@@ -140,6 +140,13 @@ def _take_apart(result: ScaledTensor, given_scale: Any, flat: bool) -> Any:
     return result.data, scales, scale_tensor(result.global_scale if is_chosen else 1.0, result.data)
 
 
+def _name_recipe(
+    rounding: str = "nearest", seed: Any = None, block: Any = None, hadamard: bool = False
+) -> dict[str, Any]:
+    key = 0 if seed is None else seed
+    return {"rounding": rounding, "seed": key, "block": block, "hadamard": hadamard}
+
+
 def _quantize(
     x: Any,
     format: str,
@@ -148,6 +155,7 @@ def _quantize(
     rule: str,
     by_row: bool = False,
     flat: bool = False,
+    *recipe: Any,
 ) -> Any:
     result = inspect.unwrap(quantization.quantize)(
         x,
@@ -155,6 +163,7 @@ def _quantize(
         global_scale="row" if by_row else global_scale,
         scale_layout=layout,
         scale_rule=rule,
+        **_name_recipe(*recipe),
     )
     return _take_apart(result, global_scale, flat)
 
@@ -167,6 +176,7 @@ def _fake_quantize(
     rule: str,
     by_row: bool = False,
     flat: bool = False,
+    *recipe: Any,
 ) -> Any:
     spec = find_format(format)
     shape = quantization.check_source(x, spec, rule).shape
@@ -174,6 +184,26 @@ def _fake_quantize(
     data = x.new_empty((*x.shape[:-1], x.shape[-1] // spec.packing), dtype=torch.uint8)
     chosen = x.new_empty((*x.shape[:-1], 1) if by_row else (), dtype=torch.float32)
     return data, data.new_empty(stored), chosen
+
+
+def _quantize_both_ways(
+    x: Any, format: str, first: Any, second: Any, rule: str, *recipe: Any
+) -> Any:
+    given = None if first is None and second is None else (first, second)
+    rows, columns = inspect.unwrap(both_ways.quantize_both_ways)(
+        x, format, global_scales=given, scale_rule=rule, **_name_recipe(*recipe)
+    )
+    return (*_take_apart(rows, first, True), *_take_apart(columns, second, True))
+
+
+def _fake_quantize_both_ways(
+    x: Any, format: str, first: Any, second: Any, rule: str, *_: Any
+) -> Any:
+    padded = (x.new_empty(shape) for shape in both_ways.find_shapes(x, find_format(format)))
+    rows, columns = (
+        _fake_quantize(each, format, None, "blocked", rule, False, True) for each in padded
+    )
+    return (*rows, *columns)
 
 
 def _rms_norm_quantize(
@@ -212,6 +242,7 @@ def _floats_from_bits(bits: torch.Tensor) -> torch.Tensor:
 
 
 _A, _B, _B1, _B2, _X, _W13, _W2 = map(_MATRIX.format, ("a", "b", "b1", "b2", "x", "w13", "w2"))
+_RECIPE = 'str rounding="nearest", Tensor? seed=None, int[]? block=None, bool hadamard=False'
 _KEYWORDS = "*, ScalarType? out_dtype, bool batch_invariant=False"
 
 _define("gemm", f"({_A}, {_B}, Tensor? bias, {_KEYWORDS}) -> Tensor", ops.gemm, _fake_gemm)
@@ -242,9 +273,16 @@ _define(
 _define(
     "quantize",
     "(Tensor x, str format, Tensor? global_scale, str layout, str rule,"
-    " bool by_row=False, bool flat=False) -> (Tensor, Tensor, Tensor)",
+    f" bool by_row=False, bool flat=False, {_RECIPE}) -> (Tensor, Tensor, Tensor)",
     _quantize,
     _fake_quantize,
+)
+_define(
+    "quantize_both_ways",
+    f"(Tensor x, str format, Tensor? rows_scale, Tensor? columns_scale, str rule, {_RECIPE})"
+    " -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)",
+    _quantize_both_ways,
+    _fake_quantize_both_ways,
 )
 _define(
     "rms_norm_quantize",

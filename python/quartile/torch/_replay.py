@@ -28,8 +28,8 @@ def replayed(function: Callable[..., list[torch.Tensor]]) -> Callable[..., list[
     return runtime.Replayer(function, _make_allocator)
 
 
-def may_launch(*tensors: torch.Tensor) -> bool:
-    """Otherwise an operator serves. A backward pass then fails instead of skipping the layer."""
+def may_launch(*tensors: torch.Tensor | None) -> bool:
+    """Otherwise an operator serves, which autograd and tracers can see."""
     is_dispatched, followed = runtime.inspect_call(tensors, _NO_KEYWORDS)
     if followed:
         refuse_tangents("a quantised layer", followed)

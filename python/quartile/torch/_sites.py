@@ -17,7 +17,8 @@ from .._formats.formats import find_format
 from .._formats.quantization import quantize
 from .._formats.tensor import ScaledTensor, cat, pack
 from ..errors import ArgumentError
-from ._experts import GATES, Activation, QuantizedExperts, apply_gate
+from ._expert_steps import GATES, Activation, apply_gate
+from ._experts import QuantizedExperts
 from ._linear import QuantizedLinear
 
 

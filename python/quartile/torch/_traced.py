@@ -13,11 +13,13 @@ import torch
 from .. import _arrays
 from .._formats import layouts
 from .._formats.quantization import asks_for_row_scales, check_scale_range
+from .._formats.recipes import to_signed_seed
 from .._formats.tensor import ScaledTensor, check_writable
 from ..errors import ArgumentError
-from ..ops import _heads, _norm, _operands
+from ..ops import _heads, _layer, _norm, _operands
 from ..ops._invariance import is_batch_invariant
 from ..ops._operands import Matrix
+from ._expert_steps import mix_in_steps, needs_gradient
 from ._operators import scale_tensor, split, split_list
 
 _operators = torch.ops.quartile
@@ -126,6 +128,13 @@ def moe(
     out: Any = None,
     out_dtype: Any = None,
 ) -> Any:
+    if needs_gradient(x, w13, w2, weights, bias13, bias2):
+        _layer.check(
+            x, w13, w2, ids, weights, bias13, bias2, activation, interleaved, activation_format
+        )
+        sides, dtype = ((w13, bias13), (w2, bias2)), _dtype(out_dtype, out) or x.dtype
+        gate = activation, interleaved
+        return _deliver(mix_in_steps(x, ids, weights, sides, gate, activation_format, dtype), out)
     result = _operators.moe(
         *(*split(x), *split(w13), *split(w2), ids, weights, bias13, bias2),
         activation=activation,
@@ -177,10 +186,49 @@ def quantize(
     global_scale: Any = None,
     scale_layout: str = "blocked",
     scale_rule: str = "floor",
+    rounding: str = "nearest",
+    seed: Any = 0,
+    block: Any = None,
+    hadamard: bool = False,
     out: ScaledTensor | None = None,
 ) -> ScaledTensor:
+    recipe = _list_recipe(x, rounding, seed, block, hadamard)
     settings = format, global_scale, scale_layout, scale_rule, out
-    return _quantize_by(_operators.quantize, (x,), *settings)
+    return _quantize_by(lambda *first: _operators.quantize(*first, *recipe), (x,), *settings)
+
+
+def _list_recipe(x: Any, rounding: str, seed: Any, block: Any, hadamard: bool) -> tuple[Any, ...]:
+    if rounding == "nearest":
+        seed = None
+    elif not isinstance(seed, torch.Tensor):
+        seed = torch.full((), to_signed_seed(seed), dtype=torch.int64, device=x.device)
+    return rounding, seed, None if block is None else list(block), hadamard
+
+
+def quantize_both_ways(
+    x: torch.Tensor,
+    format: str,
+    *,
+    global_scales: Any = None,
+    scale_rule: str = "floor",
+    rounding: str = "nearest",
+    seed: Any = 0,
+    block: Any = None,
+    hadamard: bool = False,
+) -> tuple[ScaledTensor, ScaledTensor]:
+    given = (None, None) if global_scales is None else global_scales
+    recipe = _list_recipe(x, rounding, seed, block, hadamard)
+    parts = _operators.quantize_both_ways(
+        x, format, *(scale_tensor(each, x) for each in given), scale_rule, *recipe
+    )
+    scales = parts[2::3] if global_scales is None and format == "nvfp4" else given
+    rows, columns = (
+        ScaledTensor(
+            *parts[3 * side :][:2], format, scale_layout="blocked", global_scale=scales[side]
+        )
+        for side in (0, 1)
+    )
+    return rows, columns
 
 
 def rms_norm_quantize(

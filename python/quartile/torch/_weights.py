@@ -30,12 +30,12 @@ def check_formats(format: str, activation_format: str | None) -> None:
         )
 
 
-def _to_bits(scale: torch.Tensor | None) -> torch.Tensor | None:
+def to_bits(scale: torch.Tensor | None) -> torch.Tensor | None:
     """Integer buffers are safe from half(), float() and to(dtype)."""
     return None if scale is None else scale.detach().float().resolve_neg().view(torch.int32)
 
 
-def _from_bits(bits: torch.Tensor | None) -> torch.Tensor | None:
+def from_bits(bits: torch.Tensor | None) -> torch.Tensor | None:
     if bits is None:
         return None
     if torch.jit.is_tracing():  # It cannot record a view as another dtype.
@@ -103,7 +103,10 @@ class Weights(torch.nn.Module):  # type: ignore[misc]
         self._replace(weight, bias)
         self.register_buffer(ACTIVATION_SCALE, None)
         self.activation_scale = activation_scale
-        # torch.export miscounts the buffers that follow absent ones, so those go last.
+        self._put_absent_buffers_last()
+
+    def _put_absent_buffers_last(self) -> None:
+        """torch.export miscounts the buffers that follow absent ones."""
         for name in [name for name, buffer in self._buffers.items() if buffer is None]:
             self._buffers[name] = self._buffers.pop(name)
 
@@ -116,7 +119,7 @@ class Weights(torch.nn.Module):  # type: ignore[misc]
 
     @property
     def activation_scale(self) -> torch.Tensor | None:
-        return _from_bits(self.activation_scale_bits)
+        return from_bits(self.activation_scale_bits)
 
     @activation_scale.setter
     def activation_scale(self, scale: float | torch.Tensor | None) -> None:
@@ -124,14 +127,12 @@ class Weights(torch.nn.Module):  # type: ignore[misc]
             if not self.activation_format:
                 raise ArgumentError("activation_scale needs an activation_format")
             scale = _check_activation_scale(scale, self.weight_data.device)
-        self.activation_scale_bits = _to_bits(scale)
+        self.activation_scale_bits = to_bits(scale)
 
     def _replace(self, weight: ScaledTensor, bias: torch.Tensor | None) -> None:
         self.out_features, self.in_features = weight.shape[-2:]
         self._hold(weight if weight._is_packed else weight.with_scale_layout("blocked"))
-        self.register_buffer(
-            _WEIGHT_SCALE, _to_bits(scale_tensor(weight.global_scale, weight.data))
-        )
+        self.register_buffer(_WEIGHT_SCALE, to_bits(scale_tensor(weight.global_scale, weight.data)))
         # A copy, since a bias that is mapped from a checkpoint may be misaligned.
         copy = None if bias is None else bias.detach().clone(memory_format=torch.contiguous_format)
         self.register_buffer("bias", copy)
@@ -183,11 +184,11 @@ class Weights(torch.nn.Module):  # type: ignore[misc]
             self.weight_scales,
             self.format,
             scale_layout=self._scale_layout,
-            global_scale=_from_bits(self.weight_global_scale),
+            global_scale=from_bits(self.weight_global_scale),
         )
 
     def _set_weight_scale(self, scale: float | torch.Tensor | None) -> None:
-        self.weight_global_scale = _to_bits(scale_tensor(scale, self.weight_data))
+        self.weight_global_scale = to_bits(scale_tensor(scale, self.weight_data))
 
     def __getstate__(self) -> dict[str, Any]:
         state: dict[str, Any] = super().__getstate__()
@@ -219,7 +220,7 @@ class Weights(torch.nn.Module):  # type: ignore[misc]
         weight_key, activation_key = prefix + _WEIGHT_SCALE, prefix + ACTIVATION_SCALE
         for key in (weight_key, activation_key):
             if key in state and state[key].is_floating_point():
-                state[key] = _to_bits(state[key])
+                state[key] = to_bits(state[key])
         if weight_key in state and self.format == "nvfp4":
             self._make_room(_WEIGHT_SCALE, state[weight_key])
         if activation_key in state and self.activation_format:

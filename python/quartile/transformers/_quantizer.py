@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 from typing import Any
 
 import torch
@@ -27,7 +28,7 @@ _SHARING = (
 
 @register_quantizer(METHOD)
 class QuartileQuantizer(HfQuantizer):  # type: ignore[misc]
-    is_trainable = False
+    is_trainable = True
     is_compileable = True
 
     def is_serializable(self, *_: Any, **__: Any) -> bool:
@@ -78,3 +79,5 @@ def adopt(model: torch.nn.Module) -> None:
     if not isinstance(getattr(model, "hf_quantizer", None), QuartileQuantizer):
         model.hf_quantizer = QuartileQuantizer(QuartileConfig())
     model.save_pretrained = SavePretrained(model)
+    if importlib.util.find_spec("peft"):
+        importlib.import_module("quartile.peft")

@@ -31,6 +31,26 @@ def find_layers(model: Any) -> dict[str, Any]:
     }
 
 
+def _find_rotations(model: Any) -> dict[str, torch.Tensor]:
+    matrices = {name: getattr(each, "rotation", None) for name, each in find_layers(model).items()}
+    return {name: matrix for name, matrix in matrices.items() if matrix is not None}
+
+
+def _describe_rotations(model: Any) -> dict[str, Any]:
+    targets = defaultdict(list)
+    for name, matrix in _find_rotations(model).items():
+        targets[len(matrix)].append(name)
+    groups = {
+        f"rotation{size}": {
+            "type": "random-matrix",
+            "head_dim": size,
+            "apply": [{"targets": names, "location": "input"}],
+        }
+        for size, names in targets.items()
+    }
+    return {"transform_config": {"config_groups": groups}} if groups else {}
+
+
 def _list_sides(layer: Any) -> list[Any]:
     return [layer.up, layer.down] if isinstance(layer, QuantizedExperts) else [layer]
 
@@ -78,6 +98,11 @@ def list_tensors(model: Any) -> tuple[dict[str, torch.Tensor], dict[str, str]]:
         {name: each for name, each, _ in entries}, activation_scales=scales
     )
 
+    rotations = {
+        f"{name}.rotation{len(matrix)}_input.weight": matrix.cpu().clone()
+        for name, matrix in _find_rotations(model).items()
+    }
+
     # A layer's own state would be a second copy of its weights on the GPU.
     holders = [
         (model.get_submodule(name.rpartition(".")[0]), name.rpartition(".")[2], layer)
@@ -86,7 +111,7 @@ def list_tensors(model: Any) -> tuple[dict[str, torch.Tensor], dict[str, str]]:
     try:
         for parent, leaf, _ in holders:
             setattr(parent, leaf, torch.nn.Module())
-        return model.state_dict() | tensors, metadata
+        return model.state_dict() | tensors | rotations, metadata
     finally:
         for parent, leaf, layer in holders:
             setattr(parent, leaf, layer)
@@ -129,6 +154,7 @@ def describe(model: Any) -> dict[str, Any]:
         "quantization_status": "compressed",
         "config_groups": groups,
         "ignore": [name for name, module in model.named_modules() if _is_plain_product(module)],
+        **_describe_rotations(model),
     }
 
 

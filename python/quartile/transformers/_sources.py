@@ -72,7 +72,7 @@ class Sources(contextlib.ExitStack):
         if self._states:
             self._add_states()
         elif self.files.is_quantized:
-            stored = qt.open_safetensors(self.files.path, device="cpu", **reading)
+            stored = qt.open_safetensors(self.files.path, device="cpu", rotations=True, **reading)
             self._stored = self.enter_context(stored)
             self.formats = set(stored.formats.values())
             for name, format in stored.formats.items():
@@ -159,6 +159,17 @@ class Sources(contextlib.ExitStack):
             _check_shape(source, whole.shape, shape[1:] if source.is_by_expert else shape)
             yield from whole if whole.dim() == 3 else [whole]
         self.files.release()
+
+    def find_rotation(self, source: Source) -> torch.Tensor | None:
+        if self._states:
+            keys = [f"{name}.rotation_bits" for name in source.pieces]
+            found = [
+                self.files.read(key).view(torch.float32) for key in keys if key in self.files.shapes
+            ]
+        else:
+            rotations = getattr(self._stored, "rotations", {})
+            found = [rotations[name] for name in source.pieces if name in rotations]
+        return found[0] if found else None
 
     def find_activations(self, source: Source) -> tuple[set[str | None], float | None]:
         """The formats of its pieces' inputs, and a scale that suits them all."""

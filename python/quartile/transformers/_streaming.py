@@ -45,6 +45,13 @@ class Stream:
             for name, each in sources.by_parameter.items()
             if each.is_narrow and name not in own
         ]
+        applied = {f"{site.name}.weight" for site in streamed if not site.has_experts}
+        for name, source in sources.by_parameter.items():
+            if name not in applied and sources.find_rotation(source) is not None:
+                raise CheckpointError(
+                    f"the input of {name} is rotated at run time, which only a quantised linear "
+                    "layer can do"
+                )
         self._hide([*own, *(each.parameter for each in self._widened)], is_mapped)
 
     def _find_sources(self, site: Site) -> list[Any]:
@@ -163,6 +170,8 @@ class Stream:
             weights = self._quantize(site, device)
             format = None if format == AS_PUBLISHED else format
         layer = site.replace(weights, format)
+        if self._sources.formats and not site.has_experts:
+            layer.rotation = self._sources.find_rotation(sources[0])
         for side, scale in zip(
             (layer.up, layer.down) if site.has_experts else [layer], scales, strict=True
         ):

@@ -180,8 +180,6 @@ def test_linear(place, activations):
         torch.testing.assert_close(layer(x), expected.float(), rtol=1e-4, atol=1e-4)
         assert torch.equal(traced(x), layer(x))
     assert layer(x[:0]).shape == (0, 5, 40)
-    with pytest.raises(RuntimeError, match="no autograd formula"):
-        (layer(x.requires_grad_()).sum() + x.sum()).backward()
 
 
 def test_linear_weights_survive_casts_and_state_dicts():

@@ -304,8 +304,10 @@ def test_what_was_overwritten_gets_no_gradient(place):
 
 def test_a_gradient_is_not_dropped_in_silence(place):
     x, w = halves(place, 8, 64).requires_grad_(), torch.nn.Parameter(halves(place, 32, 64))
+    with pytest.warns(UserWarning, match="argument of grouped_gemm requires a gradient"):
+        assert not qt.ops.grouped_gemm([x.detach()], [w])[0].requires_grad
     with pytest.warns(UserWarning, match="argument of gemm requires a gradient"):
-        assert not qt.ops.gemm(x.detach(), w).requires_grad
+        qt.ops.gemm(x, w, out=qt.empty_scaled((8, 32), "nvfp4", like=x))
     with pytest.warns(UserWarning, match="argument of quantize requires a gradient"):
         qt.quantize(x, "nvfp4")
     with warnings.catch_warnings():

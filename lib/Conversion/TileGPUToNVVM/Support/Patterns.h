@@ -74,6 +74,7 @@ void populateCastPatterns(Patterns &patterns);
 void populateApplyScalePatterns(Patterns &patterns);
 void populateBlockDotPatterns(Patterns &patterns);
 void populateCopyAsyncPatterns(Patterns &patterns);
+void populateRandomRoundingPatterns(Patterns &patterns);
 void populateMathPatterns(Patterns &patterns);
 void populateShapePatterns(Patterns &patterns);
 void populateSharedPatterns(Patterns &patterns);

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..statements import EVERY_FORMAT, OTHER, Section, any_value
+from ..statements import EVERY_FORMAT, OTHER, Rotation, Section, any_value
 
 _OTHER_FORMATS = "int-quantized pack-quantized mxfp6-pack-quantized lut-b dense"
 _HOLDS = {
@@ -42,6 +42,7 @@ _SPARSITY = {
     "format": ("dense",),
 }
 _TRANSFORM = any_value("type apply randomize requires_grad head_dim precision")
+_ROTATIONS = ("hadamard", "random-hadamard", "random-matrix")
 _OUTSIDE_THE_PRODUCT = ("weight_input", "weight_output", "k_cache", "q_attn")
 """Transforms here are folded into the stored weights, or belong to attention."""
 
@@ -102,11 +103,21 @@ def _format(weights: Section) -> str:
 
 def read_transforms(config: Section) -> None:
     config.expect(any_value("config_groups"))
-    for _, transform in config.sections("config_groups"):
+    for name, transform in config.sections("config_groups"):
         transform.expect(_TRANSFORM)
         for _, use in transform.sections("apply"):
             use = use.about(use.names("targets"), use.names("ignore"))
             use.expect(any_value("targets location inverse ignore"))
             if use.word("location") not in _OUTSIDE_THE_PRODUCT:
                 kind = transform.word("type", "linear")
-                use.refuse("location", f"so activations go through a {kind} transform at run time")
+                reason = f"so activations go through a {kind} transform at run time"
+                use.state("location", refusal=reason, rotation=_read_rotation(name, transform, use))
+
+
+def _read_rotation(name: str, transform: Section, use: Section) -> Rotation | None:
+    kind, is_inverse = transform.word("type"), bool(use.get("inverse"))
+    if use.word("location") != "input" or kind not in _ROTATIONS:
+        return None
+    is_hadamard, size = kind != "random-matrix", transform.count("head_dim")
+    is_permuted = is_hadamard and bool(transform.get("randomize"))
+    return Rotation(f"{name}_input", is_hadamard, is_permuted, is_inverse, size)

@@ -1,4 +1,4 @@
-//===- ExtraOps.td - Libraries and other grids -------------*- tablegen -*-===//
+//===- ExtraOps.td - Libraries, noise and other grids ------*- tablegen -*-===//
 //
 // Few passes know these ops by name, so they have a header of their own.
 //
@@ -45,6 +45,27 @@ def Tile_ExternCallOp : Tile_ExternOp<"extern_call", [
     it holds, so several may do so for the same element.
 
         %rank = tile.extern_call "my_rank"() {libraries = ["ranks.bc"]} : () -> i32
+  }];
+}
+
+def Tile_RoundRandomOp : Tile_Op<"round_random", [Pure, Elementwise]> {
+  let summary = "Round to FP4 or FP8 stochastically";
+  let description = [{
+    A magnitude between two values of the result's type goes to the larger one if
+    its share of the way there, plus `(noise + 0.5) / 256`, reaches 1. `noise` is
+    unsigned. Signs, NaN and saturation are as for `arith.truncf`.
+
+    With `hardware`, a GPU that has `cvt.rs` uses it. Which bits of the noise
+    each element then gets is not specified.
+
+        %y = tile.round_random %x by %noise
+           : tensor<64xf32>, tensor<64xi8> -> tensor<64xf4E2M1FN>
+  }];
+  let arguments = (ins RankedTensorOf<[F32]>:$src, RankedTensorOf<[I8]>:$noise,
+                       UnitAttr:$hardware);
+  let results = (outs RankedTensorOf<[F4E2M1FN, F8E4M3FN]>:$result);
+  let assemblyFormat = [{
+    $src `by` $noise attr-dict `:` type($src) `,` type($noise) `->` type($result)
   }];
 }
 

@@ -1,0 +1,80 @@
+"""`quantize_both_ways`: a matrix and its transpose, as training's products need them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import _arrays
+from .._arguments import Format
+from .._arrays import Array
+from .._tracing import traceable
+from ..errors import ArgumentError
+from . import host_arrays, recipe_kernels
+from .formats import NVFP4, find_format
+from .quantization import check_allocation, check_scale_range, is_on_host
+from .recipes import check_seed, make_recipe
+from .tensor import ScaledTensor, check_global_scale, check_real, empty_scaled
+
+
+def find_shapes(x: Array, format: Format) -> list[tuple[int, int]]:
+    layout = _arrays.describe(x, "x")
+    check_real("x", layout.dtype)
+    if len(layout.shape) != 2:
+        raise ArgumentError(f"x must be a matrix, not of shape {layout.shape}")
+    return [(rows, k + -k % format.block) for rows, k in (layout.shape, layout.shape[::-1])]
+
+
+def _check_scales(given: Any, device: Any) -> list[Any]:
+    if not isinstance(given, Sequence) or len(given) != 2:
+        raise ArgumentError(f"global_scales must be two, one for each result, not {given!r}")
+    scales = [check_global_scale(each, (1, 1), device)[0] for each in given]
+    for scale in scales:
+        if isinstance(scale, float):
+            check_scale_range("global_scales", scale)
+    return scales
+
+
+@traceable
+def quantize_both_ways(
+    x: Array,
+    format: str,
+    *,
+    global_scales: Sequence[float | Array] | None = None,
+    scale_rule: str = "floor",
+    rounding: str = "nearest",
+    seed: int | Array = 0,
+    block: tuple[int, int] | None = None,
+    hadamard: bool = False,
+) -> tuple[ScaledTensor, ScaledTensor]:
+    """Quantises the matrix `x` and its transpose, by one kernel that reads it once.
+
+    Rows are padded with zeros to whole blocks, and scales are blocked. Only the transpose gets the
+    `hadamard` transform, and it draws noise of its own. Choosing the `global_scales` of NVFP4
+    takes an earlier pass. The other arguments are those of `quantize`.
+    """
+    spec, layout = find_format(format), _arrays.describe(x, "x")
+    recipe = make_recipe(spec, scale_rule, rounding, block, hadamard)
+    recipes, seed = (recipe._replace(hadamard=False), recipe), check_seed(seed, layout.device)
+    shapes = find_shapes(x, spec)
+    scales = [None, None] if global_scales is None else _check_scales(global_scales, layout.device)
+    is_chosen = global_scales is None and spec == NVFP4
+    check_allocation(x, layout)
+    outs = [empty_scaled(shape, format, like=x) for shape in shapes]
+
+    if is_on_host(layout):
+        source = _arrays.to_numpy(x)
+        for side, matrix in enumerate((source, source.T)):
+            padded = np.pad(matrix, [(0, 0), (0, shapes[side][1] - matrix.shape[1])])
+            if is_chosen:
+                scales[side] = host_arrays.choose_global_scale(padded, spec, False, recipes[side])
+            outs[side] = outs[side]._with_global_scale(scales[side])
+            host_arrays.quantize(padded, outs[side], recipes[side], seed, side)
+    else:
+        if is_chosen:
+            scales = recipe_kernels.choose_global_scales(x, spec, recipes)
+        outs = [out._with_global_scale(scale) for out, scale in zip(outs, scales, strict=True)]
+        recipe_kernels.quantize(x, outs, recipes, seed)
+    return outs[0], outs[1]

@@ -4,13 +4,10 @@ import os
 
 import numpy as np
 import pytest
+from devices import TARGETS, Device
 
 import quartile as qt
-from quartile import _arrays
 from quartile._runtime import backend
-
-TARGETS = tuple(os.environ.get("QUARTILE_TEST_TARGETS", "sm_100a sm_90a").split())
-"""Those of the tests that suit any target. `make test-slow` runs the library's on all."""
 
 
 def pytest_runtest_setup(item):
@@ -37,34 +34,6 @@ def target(request):
     """Runs the test once in the simulator for each target."""
     with qt.simulate(request.param):
         yield request.param
-
-
-class Device:
-    """Moves NumPy arrays, and scaled tensors of them, to where kernels run and back."""
-
-    def __init__(self, name):
-        self.name = name
-        self.target = backend.Gpu(0).target if name == "gpu" else name
-
-    def put(self, value):
-        if self.name != "gpu" or value is None or isinstance(value, float):
-            return value
-        if isinstance(value, qt.ScaledTensor):
-            return qt.ScaledTensor(
-                self.put(value.data),
-                self.put(value.scales),
-                value.format,
-                scale_layout=value.scale_layout,
-                global_scale=self.put(value.global_scale),
-            )
-        import torch
-
-        bits = torch.from_numpy(value.view(f"u{value.itemsize}"))
-        moved = torch.empty_strided(bits.shape, bits.stride(), dtype=bits.dtype, device="cuda")
-        return moved.copy_(bits).view(getattr(torch, value.dtype.name))
-
-    def get(self, array):
-        return _arrays.to_host(array)
 
 
 @pytest.fixture(params=[*TARGETS, pytest.param("gpu", marks=pytest.mark.gpu)])

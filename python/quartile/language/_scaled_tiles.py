@@ -9,13 +9,11 @@ from ..errors import CompileError
 from . import _types
 from ._casts import cast, full
 from ._emitter import choose, current
-from ._math import PropagateNan, abs, clamp, div_rn, maximum, minimum
-from ._operators import multiply_exactly, where
+from ._operators import multiply_exactly
 from ._program import device_assert
-from ._reductions import find_extreme
-from ._shapes import broadcast_to, permute, reshape, spell_out, to_axis, to_run, trans
+from ._shapes import reshape, spell_out, to_run, trans
 from ._tensor import Shape, Structure, emit, tensor, to_tensor
-from ._types import float4e2m1, float8e4nv, float8e8m0, float32, int32, require_dtype, uint8
+from ._types import float4e2m1, float8e4nv, float8e8m0, float32, require_dtype, uint8
 
 
 class Format(NamedTuple):

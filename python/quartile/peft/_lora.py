@@ -47,7 +47,7 @@ def _list_parents(name: str) -> list[str]:
 
 
 def _teach_peft() -> None:
-    """PEFT takes custom layers from each `LoraConfig`, and makes its own when it loads an adapter."""
+    """PEFT takes custom layers from each `LoraConfig`, and makes its own to load an adapter."""
     inject = lora.LoraModel.inject_adapter
 
     @functools.wraps(inject)

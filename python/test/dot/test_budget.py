@@ -122,9 +122,9 @@ def gathered_twice(a, b, rows, c, K: tl.constexpr):
 
 
 def test_gathers_that_share_a_ring_are_pipelined(device, rng):
-    a, b, c = integers(rng, 300, 192), integers(rng, 128, 192), poisoned((128, 128))
+    a, b, c = integers(rng, 300, 576), integers(rng, 128, 576), poisoned((128, 128))
     rows = rng.integers(0, 300, 256, np.int32)
-    compiled = launch(device, gathered_twice, (1,), a, AsView(b), rows, AsView(c), 192)
+    compiled = launch(device, gathered_twice, (1,), a, AsView(b), rows, AsView(c), 576)
     np.testing.assert_array_equal(c, product(a[rows[:128]] + a[rows[128:]], b.T))
     assert "pipelined with cp.async" in str(compiled.remarks)
 

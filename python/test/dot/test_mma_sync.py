@@ -5,7 +5,7 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
-from conftest import Device
+from devices import Device
 from gemm_kernels import run, wide_gemm
 from launching import AsView, disassemble, innermost_loops, launch, poisoned, small_integers
 from nvfp4_gemm import gemm

@@ -5,7 +5,7 @@ import json
 import ml_dtypes
 import numpy as np
 import pytest
-from conftest import Device
+from devices import Device
 from gemm_kernels import run, wide_gemm
 from nvfp4_gemm import gemm
 from reference import random_scaled

@@ -7,7 +7,7 @@ import attention_support as reference
 import numpy as np
 import pytest
 from attention_support import ALL_FAMILIES, ROUNDING, assert_rows_close, normal
-from conftest import Device
+from devices import Device
 from ops_support import Framed
 from reference import relative_error
 from warp_targets import checking_launches

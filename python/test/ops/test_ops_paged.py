@@ -6,7 +6,7 @@ import attention_support as reference
 import numpy as np
 import pytest
 from attention_support import ROUNDING, assert_rows_close, normal
-from conftest import Device
+from devices import Device
 from launching import poisoned
 from ops_support import HALVES, Framed
 from reference import BLOCK, blocked, decode

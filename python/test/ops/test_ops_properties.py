@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import reference
-from conftest import TARGETS
+from devices import TARGETS
 from ops_support import HALVES, PAIRS, Framed, assert_product
 from reference import BLOCK
 

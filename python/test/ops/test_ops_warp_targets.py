@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from conftest import Device
+from devices import Device
 from ops_support import HALVES, PAIRS, assert_product, make
 from warp_targets import DISTINCT, WARP_TARGETS, checking_launches
 

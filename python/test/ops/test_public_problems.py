@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
-from conftest import TARGETS
+from devices import TARGETS
 
 torch = pytest.importorskip("torch")
 

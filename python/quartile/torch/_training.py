@@ -66,6 +66,13 @@ class _Product(torch.autograd.Function):  # type: ignore[misc]
         return tuple(gradients)
 
 
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def _multiply(*arguments: Any) -> torch.Tensor:
+    """Dynamo does not let a backward pass read strides, so it must not look inside."""
+    *tensors, format, rounding, hadamard, dtype = arguments
+    return _Product.apply(*tensors, _Settings(format, rounding, hadamard), dtype)
+
+
 class TrainingLinear(torch.nn.Linear):  # type: ignore[misc]
     """An `nn.Linear` that keeps its weights in high precision, and multiplies in FP4.
 
@@ -123,8 +130,8 @@ class TrainingLinear(torch.nn.Linear):  # type: ignore[misc]
         else:
             seed = torch.zeros((), dtype=torch.int64, device=x.device)
         rows = x.reshape(x.shape[:-1].numel(), self.in_features)
-        settings = _Settings(self.format, self.rounding, self.hadamard)
-        y: torch.Tensor = _Product.apply(rows, self.weight, self.bias, seed, settings, dtype)
+        recipe = self.format, self.rounding, self.hadamard
+        y = _multiply(rows, self.weight, self.bias, seed, *recipe, dtype)
         return y.view(*x.shape[:-1], self.out_features)
 
     def extra_repr(self) -> str:

@@ -85,7 +85,7 @@ def test_all_three_products_are_block_scaled(target, mma, format, monkeypatch, t
     layer, x = make("cpu", format), torch.randn(48, 64, requires_grad=True)
     with qt.simulate(target), qt.sim.profile() as launches:
         gradients(layer, layer, x)
-    assert [set(each.flops) for each in launches] == [{"f4"}] * 3
+    assert [set(each.total.flops) for each in launches] == [{"f4"}] * 3
     texts = [each.read_text() for each in tmp_path.glob("gemm*.ptx")]
     assert texts and all(mma in text and "block_scale" in text for text in texts)
 

@@ -24,11 +24,12 @@ _AVERAGED_ELEMENTS, _SUMMED_ROWS = 4096, 1024
 
 
 @jit
-def _find_means(out, d_out, means, TILE: tl.constexpr):
-    """The gradients of each query's weights, averaged by those weights."""
+def _find_means(out, d_out, d_lse, means, TILE: tl.constexpr):
+    """The gradients of each query's weights, averaged by those weights, less that of `lse`."""
     at = *softmax.find_tile(out.shape, 1, TILE[0], False), 0
     products = out.load(at, TILE).to(tl.float32) * d_out.load(at, TILE).to(tl.float32)
-    means.store(at[:3], tl.sum(products, 1))
+    mean = tl.sum(products, 1)
+    means.store(at[:3], mean if d_lse is None else mean - d_lse.load(at[:3], TILE[:1]))
 
 
 @jit(do_not_specialize=["together", "window"])
@@ -146,6 +147,7 @@ def attention_backward(
     scale: float | None = None,
     window: int | None = None,
     sinks: Array | None = None,
+    d_lse: Array | None = None,
 ) -> tuple[Any, ...]:
     """The gradients of `q`, `k` and `v`, and of `sinks` if there are any, each in its dtype.
 
@@ -153,8 +155,11 @@ def attention_backward(
         d_out: The gradient of the result, in the dtype of `q`.
         out: The result of `attention` with the same arguments.
         lse: What it returned for `return_lse=True`.
+        d_lse: The gradient of `lse`, if the loss depends on it.
     """
     inputs = check(d_out, q, k, v, out, lse, sinks)
+    if d_lse is not None:
+        _operands.array("d_lse", d_lse, inputs[0].shape[:3], ["float32"], inputs[0])
     (batch, heads, queries, size), (_, sources, keys, _) = inputs[0].shape, inputs[1].shape
     settings = _heads.binary_scale(scale, size), _heads.check_window(window)
     target = backend.for_device(inputs[0].device).target
@@ -173,7 +178,7 @@ def attention_backward(
     if programs:
         rows = _AVERAGED_ELEMENTS // tile.size
         grid = (batch * heads * cdiv(queries, rows),)
-        _find_means[grid](*map(argument, (out, d_out, means)), (rows, tile.size))
+        _find_means[grid](*map(argument, (out, d_out, d_lse, means)), (rows, tile.size))
     together = tiles.count_heads_together(keys, size, group)
     launch(_for_queries, tile, programs, together, lse, d_out, means, gradients[0])
     tile = tiles.for_key_gradients(target, size)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import numbers
 from collections.abc import Sequence
 from typing import Any
@@ -134,8 +133,10 @@ def result(name: str, out: Array | None, out_dtype: Any, shape: Shape, q: Operan
 
 
 def check_scale(scale: float | None) -> None:
-    if scale is not None and not (isinstance(scale, numbers.Real) and 0 < scale < math.inf):
-        raise ArgumentError(f"scale must be a positive number, or None, not {scale!r}")
+    if scale is not None and not (isinstance(scale, numbers.Real) and 2**-126 <= scale <= 2**126):
+        raise ArgumentError(
+            f"scale must be a positive number in float32's range, or None, not {scale!r}"
+        )
 
 
 def binary_scale(scale: float | None, size: int) -> float:

@@ -40,9 +40,9 @@ def _fake_attention(
 
 
 def _backward(*arguments: Any) -> Any:
-    *arrays, sinks, causal, scale, window = arguments
-    function = inspect.unwrap(ops.attention_backward)
-    return list(function(*arrays, causal=causal, scale=scale, window=window, sinks=sinks))
+    *arrays, sinks, d_lse, causal, scale, window = arguments
+    options = {"causal": causal, "scale": scale, "window": window, "sinks": sinks, "d_lse": d_lse}
+    return list(inspect.unwrap(ops.attention_backward)(*arrays, **options))
 
 
 def _fake_backward(*arguments: Any) -> Any:
@@ -54,17 +54,16 @@ def _keep(ctx: Any, inputs: Any, keyword_only_inputs: Any, output: Any) -> None:
     *arrays, causal, scale, window, ctx.format = inputs
     ctx.settings = causal, scale, window
     ctx.save_for_backward(*arrays, *output)
-    ctx.mark_non_differentiable(output[1])
 
 
-def _differentiate(ctx: Any, d_out: Any, _: Any) -> Any:
+def _differentiate(ctx: Any, d_out: Any, d_lse: Any) -> Any:
     q, k, v, sinks, out, lse = ctx.saved_tensors
     if ctx.format is not None or lse.ndim != 3:
         # The gradients are those of 16-bit attention, whose weights have other totals.
         out, lse = torch.ops.quartile.attention(
             q, k, v, sinks, *ctx.settings, None, keeps_lse=True, out_dtype=None
         )
-    arrays = (d_out.to(q.dtype), q, k, v, out, lse, sinks)
+    arrays = (d_out.to(q.dtype), q, k, v, out, lse, sinks, d_lse if d_lse.ndim == 3 else None)
     gradients = torch.ops.quartile.attention_backward(*arrays, *ctx.settings)
     return (*gradients, *[None] * (8 - len(gradients)))
 
@@ -104,7 +103,7 @@ torch.library.register_autograd("quartile::attention", _differentiate, setup_con
 _define(
     "attention_backward",
     "(Tensor d_out, Tensor q, Tensor k, Tensor v, Tensor out, Tensor lse, Tensor? sinks,"
-    f" {_MASK}) -> Tensor[]",
+    f" Tensor? d_lse, {_MASK}) -> Tensor[]",
     _backward,
     _fake_backward,
 )

@@ -21,6 +21,8 @@ from ._expert_steps import GATES, Activation, apply_gate
 from ._experts import QuantizedExperts
 from ._linear import QuantizedLinear
 
+_HOOKS = re.compile(r"_(forward|backward|is_full_backward)_(pre_)?hook")
+
 
 @dataclass(eq=False)
 class Site:
@@ -85,6 +87,8 @@ class Site:
             bias = self.module.bias
             layer = QuantizedLinear(weights[0], bias, activation_format=activation_format)
         layer.to(device).train(self.module.training)
+        # The tables themselves are shared, so the hooks' handles still remove them.
+        vars(layer).update({k: v for k, v in vars(self.module).items() if _HOOKS.match(k)})
         for parent, name in self.parents:
             setattr(parent, name, layer)
         self.module = layer
@@ -169,6 +173,9 @@ def _describe_experts(module: torch.nn.Module) -> tuple[tuple[str, ...], bool] |
 
 
 def _describe_linear(module: torch.nn.Module) -> tuple[tuple[str, ...], bool] | None:
+    # Accelerate's `forward` only moves the input, as its parent's does too.
+    if "forward" in vars(module) and not hasattr(module, "_hf_hook"):
+        return None
     is_linear = type(module).forward is torch.nn.Linear.forward
     # These two of transformers differ only in how they spell the product.
     kind = type(module).__name__ if type(module).__module__.startswith("transformers.") else None

@@ -294,8 +294,9 @@ def attention_backward(
     scale: float | None = None,
     window: int | None = None,
     sinks: Any = None,
+    d_lse: Any = None,
 ) -> tuple[Any, ...]:
-    arrays = (d_out, q, k, v, out, lse, sinks)
+    arrays = (d_out, q, k, v, out, lse, sinks, d_lse)
     return tuple(_operators.attention_backward(*arrays, bool(causal), scale, window))
 
 

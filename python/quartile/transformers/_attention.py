@@ -3,7 +3,8 @@
 The kernels take no mask. So where a mask would be plainly causal, a tensor of int32 stands for it,
 whose last axis is as long as the window, or 1 for none:
 
-- `[batch, 0, keys, window]` says that the last query has the last of so many keys.
+- `[keys, 0, 1, window]` says that the last query has the last of so many keys. A model may slice
+  its third axis, to keep the last queries.
 - `[batch, 1, 1, window]` holds how many keys each sequence has, for one query.
 
 Any other mask, such as one with padding, is made as usual and goes to PyTorch's attention.
@@ -11,6 +12,7 @@ Any other mask, such as one with padding, is made as usual and goes to PyTorch's
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import torch
@@ -40,6 +42,14 @@ def _is_plain(q_length: int, options: dict[str, Any]) -> bool:
     return bool(has_no_overlay and is_sliding and window > 1)
 
 
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _has_own_attention(config_module: str) -> bool:
+    """Whether the model never calls `attend`, and so would misread our masks."""
+    name = config_module.replace(".configuration_", ".modeling_")
+    is_found = name != config_module and name in sys.modules
+    return is_found and not hasattr(sys.modules[name], "ALL_ATTENTION_FUNCTIONS")
+
+
 def make_mask(
     batch_size: int,
     q_length: int,
@@ -48,6 +58,11 @@ def make_mask(
     kv_offset: int = 0,
     **options: Any,
 ) -> torch.Tensor:
+    if _has_own_attention((config := options.get("config")).__class__.__module__):
+        raise ArgumentError(
+            f"{config.__class__.__name__} is of a model with attention of its own; load it "
+            "without attn_implementation and cache_format"
+        )
     is_known = not isinstance(q_offset, torch.Tensor)
     if (is_known or q_length == 1 or not torch.compiler.is_compiling()) and _is_plain(
         q_length, options
@@ -57,14 +72,14 @@ def make_mask(
         # A cache of a fixed size must give the same shapes at each step.
         if q_length == 1 and (not is_known or keys < kv_length):
             return (torch.zeros(batch_size, 1, 1, window, **like) + keys).int()
-        return torch.empty(batch_size, 0, keys if is_known else int(keys), window, **like)
+        return torch.empty(keys if is_known else int(keys), 0, 1, window, **like)
     options |= {"allow_is_causal_skip": False, "allow_is_bidirectional_skip": False}
     return sdpa_mask(batch_size, q_length, kv_length, q_offset, kv_offset, **options)
 
 
 def _spell_out(mask: torch.Tensor, queries: int, keys: int) -> torch.Tensor:
     """The booleans that a short form stands for."""
-    used, window = mask[..., :1] if mask.shape[1] else mask.shape[2], mask.shape[3]
+    used, window = mask[..., :1] if mask.shape[1] else mask.shape[0], mask.shape[3]
     places = torch.arange(queries, device=mask.device)[:, None] + used - queries
     ages = places - torch.arange(keys, device=mask.device)
     return (ages >= 0) & (ages < window) if window > 1 else ages >= 0
@@ -107,7 +122,7 @@ def attend(
     is_causal = options.get("is_causal")
     if mask is None and (getattr(module, "is_causal", True) if is_causal is None else is_causal):
         window = options.get("sliding_window") or 1
-        mask = query.new_empty(batch, 0, key.shape[2], window, dtype=torch.int32)
+        mask = query.new_empty(key.shape[2], 0, 1, window, dtype=torch.int32)
     is_short = mask is not None and mask.dtype == torch.int32
     fits = (
         query.dtype in (torch.float16, torch.bfloat16) and value.shape[-1] == size <= _WIDEST_HEAD
@@ -130,7 +145,7 @@ def attend(
     elif mask.shape[1]:  # Each sequence is one page.
         paged = key, value, torch.arange(batch, device=query.device)[:, None], mask[:, 0, 0, 0]
     else:
-        keys = mask.shape[2]
+        keys = mask.shape[0]
         if keys != key.shape[2]:
             key, value = key[:, :, :keys], value[:, :, :keys]
         y = qt.ops.attention(query, key, value, causal=True, **settings)

@@ -96,3 +96,20 @@ def test_a_quantised_cache_grows_and_follows_beams(place, tmp_path):
     found = torch.cat([model(each, past_key_values=cache).logits for each in rest], 1)
     assert isinstance(cache.layers[0].keys, qt.ScaledTensor)
     assert distance(found.float(), expected) < 0.08
+
+
+def test_a_model_may_slice_the_mask_to_its_last_queries(hopper):
+    from quartile.transformers._attention import attend, make_mask
+
+    q, k, v = torch.randn(3, 1, 2, 9, 32, dtype=torch.bfloat16)
+    mask = make_mask(1, 9, 9)
+    whole, _ = attend(None, q, k, v, mask)
+    assert distance(attend(None, q[:, :, -2:], k, v, mask[:, :, -2:])[0], whole[:, -2:]) < 0.01
+
+
+def test_a_model_with_attention_of_its_own_is_refused(hopper):
+    from transformers import BloomConfig, BloomModel
+
+    config = BloomConfig(vocab_size=96, hidden_size=32, n_layer=1, attn_implementation="quartile")
+    with pytest.raises(qt.Error, match="attention of its own"):
+        BloomModel(config)(torch.tensor([[1, 2]]))

@@ -109,3 +109,18 @@ def test_a_kernel_that_does_not_compile_says_why(hopper):
 
     with pytest.raises(Exception, match="arange"):
         compiled(function, "cpu")(torch.ones(8))
+
+
+@qt.jit
+def store_by_assembly(out):
+    text = "st.global.f32 [$1], 0f40A00000; mov.b32 $0, 0;"
+    tl.inline_asm_elementwise(text, "=r,l", [out + tl.arange(0, 4)], tl.int32, False, 1)
+
+
+def test_a_store_in_assembly_is_a_write(place):
+    def function(x):
+        y = x * 0
+        store_by_assembly[(1,)](y)
+        return y + 1
+
+    assert compiled(function, place)(torch.ones(4, device=place)).tolist() == [6] * 4

@@ -213,3 +213,13 @@ def test_the_warm_up_covers_every_kind_of_layer(target, activations, compilation
                 model(x)
                 model.experts(x, torch.empty(tokens, 2, dtype=torch.int64), torch.empty(tokens, 2))
     assert not compilations
+
+
+def test_hooks_move_to_the_new_layer_and_a_patched_layer_stays(hopper):
+    model, x = nn.Sequential(nn.Linear(64, 64), nn.Linear(64, 64)), torch.randn(3, 64)
+    handle = model[0].register_forward_hook(lambda module, inputs, result: result * 3)
+    model[1].forward = lambda x: x
+    tripled = quantize_model(model, "mxfp8")(x)
+    handle.remove()
+    assert [type(each) for each in model] == [QuantizedLinear, nn.Linear]
+    assert torch.equal(tripled, model(x) * 3)

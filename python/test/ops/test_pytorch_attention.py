@@ -96,3 +96,15 @@ def test_a_graph_follows_new_lengths(format):
         graph.replay()
         assert torch.equal(found, eager(*held))
     assert torch.equal(prefilled, qt.ops.attention(*sequence, format=format))
+
+
+def test_halves_that_are_merged_by_lse_have_the_gradients_of_the_whole(place):
+    arrays = q, k, v = [normal(place, 1, 2, 64, 32).requires_grad_() for _ in range(3)]
+    halves = zip(k.chunk(2, 2), v.chunk(2, 2), strict=True)
+    outs, sums = zip(*(qt.ops.attention(q, *each, return_lse=True) for each in halves), strict=True)
+    merged = (torch.stack(outs) * torch.stack(sums).softmax(0)[..., None]).sum(0)
+    d_out = normal(place, *q.shape)
+    wide = [each.detach().double().requires_grad_() for each in arrays]
+    whole = torch.nn.functional.scaled_dot_product_attention(*wide)
+    expected = torch.autograd.grad(whole, wide, d_out.double())
+    assert max(map(relative_error, torch.autograd.grad(merged, arrays, d_out), expected)) < 0.01

@@ -25,8 +25,10 @@ static Value roundPairToE2M1(Emitter &e, ArrayRef<Value> four, Value noise,
   Value halves = e.intrinsic("llvm.nvvm.ff2f16x2.rz", pair,
                              {scale(first + 2), scale(first)});
   // The upper bound also turns NaN into 6.
-  halves = LLVM::MinNumOp::create(e, halves, e.bitcast(e.i32(0x0E000E00), pair));
-  halves = LLVM::MaxNumOp::create(e, halves, e.bitcast(e.i32(0x8E008E00), pair));
+  halves =
+      LLVM::MinNumOp::create(e, halves, e.bitcast(e.i32(0x0E000E00), pair));
+  halves =
+      LLVM::MaxNumOp::create(e, halves, e.bitcast(e.i32(0x8E008E00), pair));
   Value doubled = first ? e.lshr(noise, 7) : e.shl(noise, 1);
   return e.add(e.bitcast(halves, e.getI32Type()),
                e.bitOr(e.bitAnd(doubled, 0x01FE01FE), 0x00010001));
@@ -42,8 +44,8 @@ static Value roundToE2M1(Emitter &e, ArrayRef<Value> eight,
   Value even = getUpperBytes(0), odd = getUpperBytes(1);
   Value magnitudes = e.bitOr(e.bitAnd(e.lshr(even, 1), 0x07070707),
                              e.bitAnd(e.shl(odd, 3), 0x70707070));
-  Value signs = e.bitOr(e.bitAnd(e.lshr(even, 4), 0x08080808),
-                        e.bitAnd(odd, 0x80808080));
+  Value signs =
+      e.bitOr(e.bitAnd(e.lshr(even, 4), 0x08080808), e.bitAnd(odd, 0x80808080));
   return e.bitOr(magnitudes, signs);
 }
 
@@ -69,7 +71,8 @@ static Value roundToE4M3(Emitter &e, ArrayRef<Value> four, Value noise) {
 /// The instruction takes the highest element first.
 static Value roundByHardware(Emitter &e, ArrayRef<Value> four, Value noise,
                              bool isFp4) {
-  std::string text = "cvt.rs.satfinite." + std::string(isFp4 ? "e2m1" : "e4m3") +
+  std::string text = "cvt.rs.satfinite." +
+                     std::string(isFp4 ? "e2m1" : "e4m3") +
                      "x4.f32 $0, {$1, $2, $3, $4}, $5;";
   Value codes = e.ptx(text, e.getIntegerType(isFp4 ? 16 : 32),
                       {four[3], four[2], four[1], four[0], noise},

@@ -18,6 +18,8 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/Support/Regex.h"
 
 #include <set>
 
@@ -48,14 +50,26 @@ static std::optional<ArgumentType> getArgumentType(Type type) {
   return std::nullopt;
 }
 
+static bool hasWritingInstruction(tile::InlineAsmOp op) {
+  static const llvm::Regex opcodes("(^|[^._a-z])(st|red|atom|cp|multimem)\\.");
+  return opcodes.match(op.getAssembly());
+}
+
 /// The arguments that the kernel accesses, or only those that it writes.
 static std::set<unsigned> findAccessed(func::FuncOp kernel, bool onlyWritten) {
   std::set<unsigned> arguments;
-  kernel.walk([&](Operation *op) {
-    if (!getAddress(op) || (onlyWritten && !writesGlobalMemory(op)))
-      return;
-    if (auto roots = getRoots(getAddress(op)))
+  auto add = [&](Value address) {
+    if (auto roots = getRoots(address))
       arguments.insert(roots->begin(), roots->end());
+  };
+  kernel.walk([&](Operation *op) {
+    if (getAddress(op) && (!onlyWritten || writesGlobalMemory(op)))
+      add(getAddress(op));
+    auto assembly = dyn_cast<tile::InlineAsmOp>(op);
+    if (assembly && hasWritingInstruction(assembly))
+      for (Value operand : assembly.getArgs())
+        if (isa<tile::PointerType>(getElementTypeOrSelf(operand)))
+          add(operand);
   });
   return arguments;
 }

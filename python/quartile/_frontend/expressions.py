@@ -19,6 +19,7 @@ from ..language._extensions import Aggregate
 from ..language._operators import logical_and, logical_or
 from ..language._program import unroll
 from ..language._scaled_views import note_attribute
+from ..language._settings import current_settings
 from ..language._tensor import Structure, to_tensor
 from . import host
 from .regions import Branches
@@ -153,6 +154,9 @@ class Evaluator:
             # A constexpr has a `value`, and a number the methods of a scalar.
             if name == "value" and not host.is_dynamic(owner):
                 return host.to_constant(owner)
+            is_plain = not isinstance(owner, Structure | tuple | list)
+            if name == "type" and is_plain and current_settings().follows_triton:
+                return tl.constexpr_type(owner)
             if type(owner) in (bool, int, float, str):
                 return getattr(to_tensor(owner), name)
             if isinstance(owner, tuple | list) and hasattr(tl.tuple, name):

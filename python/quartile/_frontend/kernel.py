@@ -67,7 +67,7 @@ def _emit_kernel(
         for multiple in (divisibility(leaf) for _, leaf in leaves)
     ]
     attributes = {
-        "sym_name": string_attribute(_symbol(kernel.name)),
+        "sym_name": string_attribute(_symbol(kernel.name_variant(arguments))),
         "function_type": f"({', '.join(types)}) -> ()",
         "arg_attrs": f"[{', '.join(promises)}]",
         **_option_attributes(options),
@@ -87,6 +87,7 @@ def generate(
         options.enable_fp_fusion,
         options.extern_libs,
         options.debug,
+        kernel.follows_triton,
     )
     while True:
         with compiling_with(settings):

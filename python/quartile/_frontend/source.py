@@ -10,7 +10,7 @@ import hashlib
 import inspect
 import linecache
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ..errors import CompileError
@@ -32,6 +32,9 @@ def is_constexpr(annotation: object) -> bool:
 
 class KernelSource:
     """A Python function that is compiled, never run."""
+
+    follows_triton = False
+    """See `Settings`. A kernel decides for the functions that it calls."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.fn = function
@@ -92,6 +95,10 @@ class KernelSource:
             if name in scope:
                 return scope, name
         return None
+
+    def name_variant(self, arguments: Mapping[str, Any]) -> str:
+        """What the kernel is called when it is compiled for these arguments."""
+        return self.name
 
     def depend_on(self, slot: Slot) -> None:
         self._slots[id(slot[0]), slot[1]] = slot

@@ -13,7 +13,7 @@ from .. import language as tl
 from .._arguments import Address
 from .._frontend import KernelSource
 from .._signature import Constant
-from ..errors import LaunchError
+from ..errors import CompileError, LaunchError
 from . import backend, storage
 
 
@@ -41,6 +41,8 @@ def adapt(value: Any, compile_only: bool, is_pointer: bool) -> object:
 
 def _adapt_pointer(value: Any, compile_only: bool) -> object:
     dtype = _arrays.find_dtype_name(value.dtype)
+    if dtype is None and isinstance(value.dtype, tl.dtype):
+        raise CompileError(f"values of type {value.dtype.codegen_name()} are not supported")
     if dtype is None:
         raise LaunchError(f"pointers to {value.dtype} are not supported")
     address = int(value.data_ptr())

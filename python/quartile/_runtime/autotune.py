@@ -296,14 +296,21 @@ class Autotuner(_Wrapper):
         return configs
 
     def _prune(self, call: Call) -> list[Config]:
-        configs, named = self.configs, call.named
+        return self._keep_best(self._prune_early(call, call.named), call, len(self.configs))
+
+    def _prune_early(self, call: Call, named: Named) -> list[Config]:
+        configs = self.configs
         if self.early_config_prune:
             configs = list(self.early_config_prune(configs, named, **call.kwargs) or ())
         if not configs:
             raise LaunchError(f"{self._kernel.name}: early_config_prune left no configuration")
-        keep = self.configs_top_k
+        return configs
+
+    def _keep_best(self, configs: list[Config], call: Call, whole: int) -> list[Config]:
+        """A `top_k` that is a float is a share of `whole`."""
+        keep, named = self.configs_top_k, call.named
         if isinstance(keep, float):
-            keep = int(keep * len(self.configs))
+            keep = int(keep * whole)
         if model := self.perf_model:
             configs = sorted(configs, key=lambda config: model(**named | config.all_kwargs()))
             configs = configs[: max(keep, 1)]

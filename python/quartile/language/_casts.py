@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from ..errors import CompileError
 from . import _types
 from ._emitter import choose
+from ._settings import current_settings
 from ._shapes import broadcast, broadcast_to
 from ._tensor import (
     constant,
@@ -182,6 +184,20 @@ def common_type(a: Any, b: Any) -> _types.dtype:
     if result.is_int() and not _types.holds(result, int(b)):
         raise CompileError(f"{b} is out of range for {result}; convert the other operand first")
     return result
+
+
+def to_operand(value: Any, *others: Any) -> tensor:
+    """An operand of a comparison, a minimum or a maximum.
+
+    In Triton 3.9 a number takes the type of the tensors beside it. One that they cannot hold keeps
+    its own, as every number did in 3.6.
+    """
+    types = [each.dtype for each in others if isinstance(each, tensor)]
+    if isinstance(value, int | float) and types and current_settings().follows_triton:
+        target = functools.reduce(promote, types)
+        if target.is_floating() or (isinstance(value, int) and _types.holds(target, value)):
+            return constant(value, target)
+    return to_tensor(value)
 
 
 def type_of(value: Any) -> _types.dtype:

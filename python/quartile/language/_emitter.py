@@ -70,6 +70,8 @@ class Emitter:
         self.has_ordered_sums = False
         #: Whether a combiner is being emitted, in which a tile of one element is a scalar.
         self.is_combining = False
+        #: By the block of each combiner, what it asserts and with which message.
+        self.combiner_assertions: dict[int, list[tuple[Any, str]]] = {}
         self.scale_flow = ScaleFlow()
         #: By the handle of its scales, each loaded tile that has a global scale.
         self.globally_scaled: dict[int, Any] = {}
@@ -128,6 +130,11 @@ class Emitter:
         yield
         self._depth -= 1
         self._block = outer
+
+    @property
+    def deferred_assertions(self) -> list[tuple[Any, str]] | None:
+        """Where an assertion goes if it cannot be emitted here."""
+        return self.combiner_assertions.get(self._block)
 
     @property
     def is_conditional(self) -> bool:

@@ -88,7 +88,10 @@ class Aggregate(Structure):
         if name not in self.__aggregate_fields__:
             raise AttributeError(f"{self!r} has no field `{name}`")
         if self._is_complete:
-            raise AttributeError(f"{self!r} cannot be changed; use tl.aggregate_replace")
+            raise AttributeError(
+                f"cannot assign to field '{name}' on immutable aggregate {type(self).__name__}; "
+                "use tl.aggregate_replace"
+            )
         vars(self)[name] = _wrap(value)
 
     def __repr__(self) -> str:
@@ -113,6 +116,8 @@ def _complete_after(initialize: Callable[..., None]) -> Callable[..., None]:
         for name in self.__aggregate_fields__:
             if not hasattr(self, name):
                 raise TypeError(f"{self!r} is given no `{name}`")
+            if name not in vars(self):  # The class has a default.
+                setattr(self, name, getattr(self, name))
         vars(self)["_is_complete"] = True
 
     return run
@@ -140,7 +145,7 @@ def aggregate(cls: type) -> type:
 def aggregate_replace(instance: Any, **changes: Any) -> Any:
     """A copy of an aggregate, with other values in some of its fields."""
     if not isinstance(instance, Aggregate):
-        raise CompileError(f"expected an aggregate, not {instance!r}")
+        raise TypeError(f"aggregate_replace expects an aggregate instance, not {instance!r}")
     if unknown := changes.keys() - instance.__aggregate_fields__:
-        raise CompileError(f"{instance!r} has no field `{unknown.pop()}`")
+        raise TypeError(f"{instance!r} has no field {unknown.pop()!r}")
     return instance._with_parts(changes)

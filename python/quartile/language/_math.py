@@ -6,9 +6,10 @@ import enum
 from typing import Any
 
 from ..errors import CompileError
-from ._casts import cast, common_type, convert, promote, type_of
+from ._casts import cast, common_type, convert, promote, to_operand, type_of
 from ._extern import Overloads, call_overload
 from ._operators import binary, fastmath, true_divide
+from ._settings import current_settings
 from ._shapes import broadcast
 from ._tensor import emit, method, tensor, to_tensor
 from ._types import bfloat16, float32, float64, integer_type, uint32, uint64
@@ -171,6 +172,8 @@ def pick(
 
 
 def _extremum(name: str, x: Any, y: Any, propagate_nan: PropagateNan) -> tensor:
+    if current_settings().follows_triton:
+        return pick(name, to_operand(x, y), to_operand(y, x), propagate_nan)
     x, y = _to_tensors(x, y)
     if bfloat16 in (x.dtype, y.dtype):
         result = promote(float32, common_type(x, y))
@@ -190,6 +193,8 @@ def maximum(x: Any, y: Any, propagate_nan: PropagateNan = PropagateNan.NONE) -> 
 
 def clamp(x: Any, min: Any, max: Any, propagate_nan: PropagateNan = PropagateNan.NONE) -> tensor:
     """Limits `x` to the range from `min` to `max`."""
+    if current_settings().follows_triton:
+        x, min, max = (to_operand(each, x, min, max) for each in (x, min, max))
     return minimum(maximum(x, min, propagate_nan), max, propagate_nan)
 
 

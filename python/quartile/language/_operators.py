@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..errors import CompileError
-from ._casts import cast, common_type, convert, type_of, unify
+from ._casts import cast, common_type, convert, to_operand, type_of, unify
 from ._settings import current_settings
 from ._shapes import broadcast
 from ._tensor import constant, emit, known_integer, method, tensor, to_tensor
@@ -201,7 +201,8 @@ def invert(x: tensor) -> tensor:
 
 def _compare(a: Any, b: Any, test: Callable[[int, int], bool], *predicates: int) -> tensor:
     """`predicates` are arith's numbers for signed, unsigned and float operands."""
-    a, b = (cast(each, uint64) if type_of(each).is_ptr() else to_tensor(each) for each in (a, b))
+    a, b = (cast(each, uint64) if type_of(each).is_ptr() else each for each in (a, b))
+    a, b = to_operand(a, b), to_operand(b, a)
     common = common_type(a, b)
     lhs, rhs = unify(a, b, float32 if is_narrow(common) else common)
     x, y = known_integer(lhs), known_integer(rhs)

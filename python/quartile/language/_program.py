@@ -130,7 +130,11 @@ def static_print(*values: Any, **options: Any) -> None:
 def device_assert(cond: Any, msg: str = "", mask: Any = None) -> None:
     """Stops the kernel unless `cond` holds wherever `mask` does."""
     holds = cast(cond, int1) if mask is None else cast(cond, int1) | ~cast(mask, int1)
-    if current_settings().asserts and not known_integer(holds):
+    if not current_settings().asserts or known_integer(holds):
+        return
+    if (deferred := current().deferred_assertions) is not None:
+        deferred.append((holds, msg))
+    else:
         current().create("tile.assert", [holds._handle], [], {"message": string_attribute(msg)})
 
 

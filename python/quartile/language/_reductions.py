@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +12,9 @@ from ._casts import cast
 from ._emitter import current, i32_attribute
 from ._math import PropagateNan, exp, fdiv, pick
 from ._operators import where
-from ._shapes import positions, ravel, reshape, to_axis
+from ._program import device_assert
+from ._settings import current_settings
+from ._shapes import broadcast_to, positions, ravel, reshape, to_axis
 from ._tensor import handles, method, tensor, to_tensor, wrap
 from ._types import bfloat16, float16, float32, int32, integer_type
 
@@ -27,18 +30,32 @@ def _repack(input: Any, results: list[tensor]) -> Any:
 def _combine(
     op: str, sources: list[tensor], axis: int, combiner: Any, attributes: dict[str, str]
 ) -> list[tensor]:
-    emitter = current()
+    """A combiner has no effects, so whether its assertions hold is combined as one more value."""
+    emitter, count = current(), len(sources)
+    fact = "asserts in", emitter.location
+    if emitter.foresight.holds(fact):
+        sources = [*sources, broadcast_to(True, sources[0].shape)]
     types = [source.dtype for source in sources] * 2
     block, arguments = emitter.add_block([each._ir for each in types])
     was_combining, emitter.is_combining = emitter.is_combining, True
+    assertions = emitter.combiner_assertions[block] = []
     with emitter.inside(block):
-        combined = emitter.call(combiner, *map(wrap, arguments, types))
-        combined = combined if isinstance(combined, tuple | list) else (combined,)
-        emitter.create("tile.yield", handles([to_tensor(each) for each in combined]), [])
+        scalars = list(map(wrap, arguments, types))
+        left, right = scalars[: len(sources)], scalars[len(sources) :]
+        combined = _unpack(emitter.call(combiner, *left[:count], *right[:count]))
+        if verdicts := left[count:] + right[count:]:
+            verdicts += [holds for holds, _ in assertions]
+            combined.append(functools.reduce(operator.and_, verdicts))
+        emitter.create("tile.yield", handles(combined), [])
     emitter.is_combining = was_combining
     attributes = {"axis": i32_attribute(axis), **attributes}
-    results = emitter.create(op, handles(sources), None, attributes, [block])
-    return list(map(wrap, results, types))
+    created = emitter.create(op, handles(sources), None, attributes, [block])
+    results = list(map(wrap, created, types))
+    if assertions:
+        emitter.foresight.note(fact)
+    for holds in results[count:]:
+        device_assert(holds, " or ".join(dict.fromkeys(message for _, message in assertions)))
+    return results[:count]
 
 
 @method
@@ -136,7 +153,8 @@ def _locate(name: str, input: Any, axis: int | None, keep_dims: bool) -> tuple[t
     # A NaN loses to any number, so no element is equal only if all are NaN.
     places = where(value == cast(best, value.dtype), positions(value.shape, axis), extent)
     first = find_extreme("min", places, axis, keep_dims=True)
-    results = cast(best, _widen_bfloat16(value).dtype), where(first == extent, 0, first)
+    element = (value if current_settings().follows_triton else _widen_bfloat16(value)).dtype
+    results = cast(best, element), where(first == extent, 0, first)
     reduced = kept if keep_dims else (*value.shape[:axis], *value.shape[axis + 1 :])
     return reshape(results[0], reduced), reshape(results[1], reduced)
 

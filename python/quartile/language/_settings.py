@@ -22,6 +22,8 @@ class Settings(NamedTuple):
     libraries: tuple[str, ...] = ()
     #: Whether assertions are checked at run time.
     asserts: bool = True
+    #: Whether types follow Triton 3.9 where they changed after 3.6, as under `triton.jit`.
+    follows_triton: bool = False
 
 
 _settings: ContextVar[Settings | None] = ContextVar("settings", default=None)

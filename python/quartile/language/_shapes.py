@@ -8,6 +8,7 @@ from typing import Any
 
 from ..errors import CompileError
 from ._emitter import array_attribute, current, i32_attribute
+from ._settings import current_settings
 from ._tensor import Shape, emit, method, tensor, to_shape, to_tensor, wrap
 from ._types import int32
 
@@ -160,10 +161,19 @@ def to_run(index: Any, extent: int) -> range:
     return run
 
 
+def _is_whole(index: Any) -> bool:
+    return isinstance(index, slice) and index.start is index.stop is index.step is None
+
+
 def spell_out(index: Any, rank: int) -> list[Any]:
     """A subscript with an entry for each axis, and with its Nones."""
     indices = list(index) if isinstance(index, tuple) else [index]
     rest = rank - sum(each is not None and each is not ... for each in indices)
+    # Triton passes over every `:`, so one may stand for an axis that is not there.
+    whole = [at for at, each in enumerate(indices) if _is_whole(each)]
+    while rest < 0 and whole and current_settings().follows_triton:
+        del indices[whole.pop()]
+        rest += 1
     if rest < 0:
         raise CompileError(f"too many indices for a tile of rank {rank}")
     place = next((at for at, each in enumerate(indices) if each is ...), len(indices))

@@ -52,7 +52,9 @@ class Autotuner(KernelInterface[Any], base.Autotuner):
 
     def prune_configs(self, kwargs: Named) -> list[base.Config]:
         positional = tuple((self.nargs or {}).values())
-        return super()._prune(self._make_call(None, positional, kwargs))
+        call = self._make_call(None, positional, kwargs)
+        configs = self._prune_early(call, dict(self.nargs or {}))
+        return self._keep_best(configs, call, len(configs))
 
     def _bench(self, /, *args: Any, config: base.Config, **kwargs: Any) -> Any:
         grid, _ = kwargs.pop("grid"), kwargs.pop("warmup", None)
@@ -66,6 +68,19 @@ class Autotuner(KernelInterface[Any], base.Autotuner):
 
     def _find_config(self, call: Call) -> base.Config:
         return self.configs[0] if len(self.configs) == 1 else super()._find_config(call)
+
+    def _fastest(self, configs: list[base.Config], call: Call, measure: Any) -> base.Config:
+        best = super()._fastest(configs, call, measure)
+        if listener := _knobs.autotuning.listener:
+            listener(
+                fn=self._kernel,
+                key=self._make_key(call),
+                best_config=best,
+                configs_timings=self.configs_timings,
+                duration=self.bench_time,
+                cache_hit=False,
+            )
+        return best
 
     def _prune(self, call: Call) -> list[base.Config]:
         self.nargs = dict(zip(self.arg_names, call.args, strict=False))

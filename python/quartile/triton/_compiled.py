@@ -14,6 +14,8 @@ from .._runtime.backend import Backend
 from .._runtime.jit import JITFunction
 from .._signature import Argument, Constant, Options, Pointer, Scalar
 from ..errors import LaunchError
+from . import _hooks, _knobs
+from ._spelling import specialize
 
 _NEAREST_STAGES = {"ttir": "tile", "ttgir": "tilegpu", "llir": "nvvm"}
 
@@ -30,7 +32,8 @@ class CompiledKernel(compiled.CompiledKernel):
     def __init__(
         self, fn: JITFunction, arguments: dict[str, Argument], options: Options, target: str
     ) -> None:
-        super().__init__(fn.name, _frontend.generate(fn, arguments, options, target), target)
+        tile_ir = _frontend.generate(fn, arguments, options, target)
+        super().__init__(fn.name_variant(arguments), tile_ir, target)
         self.src: Any = SimpleNamespace(fn=fn)
         self._kernel, self._arguments, self._options = fn, arguments, options
         self._variants: dict[object, object] = {}
@@ -49,7 +52,7 @@ class CompiledKernel(compiled.CompiledKernel):
         """The first launch loads the kernel."""
 
     def launch_metadata(self, *_: object) -> None:
-        """It is for launch hooks, which are never called."""
+        """Callers pass it on to `run`, which makes its own for the hooks."""
 
     def __getitem__(self, grid: Sequence[int]) -> Callable[..., None]:
         return lambda *args, stream=None: self._launch(grid, stream, args)
@@ -66,7 +69,12 @@ class CompiledKernel(compiled.CompiledKernel):
             raise LaunchError(
                 f"{self.name}: expected {len(self._arguments)} arguments, got {len(args)}"
             )
-        dispatch(self, grid, stream, *args)
+        if not (_knobs.runtime.launch_enter_hook or _knobs.runtime.launch_exit_hook):
+            dispatch(self, grid, stream, *args)
+            return
+        named = specialize(self._arguments).constants | dict(zip(self._passed, args, strict=True))
+        with _hooks.launching(self, grid, stream, named):
+            dispatch(self, grid, stream, *args)
 
     @functools.cached_property
     def _passed(self) -> list[str]:

@@ -12,9 +12,14 @@ from typing import Any, Generic, TypeVar
 
 from .. import _tracing
 from .._runtime import jit as base
+from .._runtime.backend import Backend
 from .._runtime.jit import Grid
 from .._signature import Options
+from ..errors import CompileError
+from . import _errors, _hooks
 from ._compiled import CompiledKernel
+from ._knobs import runtime as _KNOBS
+from ._spelling import specialize
 
 T = TypeVar("T")
 
@@ -58,6 +63,7 @@ class KernelParam:
 class JITFunction(base.JITFunction, KernelInterface[T]):
     # Libraries overwrite tensors that they have saved for the backward pass, and know it.
     _tells_autograd = False
+    follows_triton = True
 
     def __init__(
         self,
@@ -97,8 +103,8 @@ class JITFunction(base.JITFunction, KernelInterface[T]):
         ]
 
     def __getitem__(self, grid: Grid) -> Callable[..., Any]:
-        is_traced = _tracing.is_compiling()
-        if is_traced or self.pre_run_hooks or getattr(self.run, "__func__", None) is not _RUN:
+        is_hooked = self.pre_run_hooks or _KNOBS.launch_enter_hook or _KNOBS.launch_exit_hook
+        if is_hooked or _tracing.is_compiling() or getattr(self.run, "__func__", None) is not _RUN:
             return base.Launchable.__getitem__(self, grid)
         return functools.partial(self._run, self, grid)
 
@@ -107,13 +113,21 @@ class JITFunction(base.JITFunction, KernelInterface[T]):
     def run(self, /, *args: Any, grid: Grid | None, warmup: bool, **kwargs: Any) -> Any:
         for hook in self.pre_run_hooks:
             hook(*args, **kwargs)
-        return (self._prepare if warmup else self._run)(self, grid, *args, **kwargs)
+        if warmup or not (_KNOBS.launch_enter_hook or _KNOBS.launch_exit_hook):
+            return (self._prepare if warmup else self._run)(self, grid, *args, **kwargs)
+        named = {**self._defaults, **dict(zip(self.arg_names, args, strict=False)), **kwargs}
+        grid = grid(named) if callable(grid) else grid
+        with _hooks.launching(self._prepare(self, grid, *args, **kwargs), grid, None, named):
+            return self._run(self, grid, *args, **kwargs)
 
     def add_pre_run_hook(self, hook: Callable[..., object]) -> None:
         self.pre_run_hooks.append(hook)
 
     def repr(self, specialization: object) -> str:
         return self._repr(specialization) if self._repr else f"{self.module}.{self.fn.__qualname__}"
+
+    def name_variant(self, arguments: Mapping[str, Any]) -> str:
+        return self._repr(specialize(arguments)) if self._repr else self.name
 
     @property
     def src(self) -> str:
@@ -140,10 +154,22 @@ class JITFunction(base.JITFunction, KernelInterface[T]):
         is_default = given.get("num_ctas") == 1
         return super()._read_options({**given, "num_ctas": None} if is_default else given)
 
+    def _fit(
+        self, arguments: dict[str, Any], options: Options, backend: Backend, *findings: Any
+    ) -> Any:
+        with _hooks.compiling(self, arguments, options, backend):
+            variant = super()._fit(arguments, options, backend, *findings)
+        _hooks.report_load(variant.compiled)
+        return variant
+
     def _translate(
         self, arguments: dict[str, Any], options: Options, target: str
     ) -> CompiledKernel:
-        return CompiledKernel(self, arguments, options, target)
+        try:
+            return CompiledKernel(self, arguments, options, target)
+        except CompileError as error:
+            _errors.add_wording(error)
+            raise
 
 
 _RUN = JITFunction.run

@@ -22,8 +22,12 @@ from . import (
     _compiler,
     _driver,
     _gluon,
+    _hooks,
     _jit,
     _knobs,
+    _mxfp,
+    _own_tests,
+    _spelling,
     _testing,
     _wrappers,
 )
@@ -40,6 +44,17 @@ class InterpretedFunction:
     """No kernel is one."""
 
 
+class NullAllocator:
+    """Never called, like any allocator."""
+
+
+class CodeGenerator:
+    def __init__(self, *_: Any, **__: Any) -> None:
+        raise errors.CompileError(
+            "CodeGenerator is part of Triton's compiler, and is not supported"
+        )
+
+
 def _pick(source: Any, names: str) -> dict[str, Any]:
     return {name: getattr(source, name) for name in names.split()}
 
@@ -53,6 +68,7 @@ def _list_contents() -> dict[str, dict[str, Any]]:
     decorators = {"jit": _jit.jit, "constexpr_function": language.constexpr_function}
     compiler = _pick(_compiler, "ASTSource compile triton_key") | {
         "CompiledKernel": _compiled.CompiledKernel,
+        "LazyDict": _hooks.LazyDict,
         "make_backend": _compiler.BaseBackend,
     }
     compile_error = {"CompilationError": errors.CompileError}
@@ -63,6 +79,7 @@ def _list_contents() -> dict[str, dict[str, Any]]:
     tuning_errors = {"PTXASError": errors.AssemblerError, "AutotunerError": errors.LaunchError}
     driver = {"driver": _driver.driver}
     allocator = {"set_allocator": set_allocator}
+    types = _pick(_spelling, "canonicalize_dtype get_primitive_bitwidth type_canonicalisation_dict")
     return {
         "": {
             **tuning,
@@ -72,15 +89,20 @@ def _list_contents() -> dict[str, dict[str, Any]]:
             **resource_errors,
             **allocator,
             **_pick(_math, "cdiv next_power_of_2"),
+            **_pick(language.core, "aggregate must_use_result"),
             "TritonError": errors.Error,
             "__version__": VERSION,
             "compile": _compiler.compile,
         },
+        "_filecheck": _pick(_own_tests, "filecheck_test run_filecheck_test run_parser"),
+        "_internal_testing": _own_tests.list_helpers(),
+        "_utils": types | _pick(language, "TRITON_MAX_TENSOR_NUMEL"),
         "backends": {"backends": _driver.backends, "BaseBackend": _compiler.BaseBackend},
         "backends.compiler": {"GPUTarget": GPUTarget, "BaseBackend": _compiler.BaseBackend},
         "backends.nvidia": {},
         "backends.nvidia.driver": {"CudaDriver": _driver.CudaDriver},
         "compiler": compiler | compile_error,
+        "compiler.code_generator": {"CodeGenerator": CodeGenerator},
         "compiler.compiler": compiler | {"GPUTarget": GPUTarget},
         "compiler.errors": compile_error
         | {
@@ -89,9 +111,9 @@ def _list_contents() -> dict[str, dict[str, Any]]:
         },
         "errors": {"TritonError": errors.Error},
         "experimental": {"gluon": _gluon.Name("triton.experimental.gluon")},
-        "knobs": _pick(_knobs, "autotuning cache compilation language nvidia runtime"),
+        "knobs": {**_knobs.GROUPS, "HookChain": _knobs.HookChain},
         "runtime": tuning | tuners | kernels | resource_errors | driver,
-        "runtime._allocation": allocator,
+        "runtime._allocation": allocator | {"NullAllocator": NullAllocator},
         "runtime.autotuner": tuning | tuners | kernels | resource_errors | tuning_errors | driver,
         "runtime.cache": {
             "FileCacheManager": _cache.FileCacheManager,
@@ -104,6 +126,7 @@ def _list_contents() -> dict[str, dict[str, Any]]:
         "runtime.jit": kernels
         | decorators
         | driver
+        | types
         | {
             "JITCallable": KernelSource,
             "KernelParam": _jit.KernelParam,
@@ -115,6 +138,7 @@ def _list_contents() -> dict[str, dict[str, Any]]:
             "assert_close get_dram_gbps get_max_simd_tflops get_max_tensorcore_tflops nvsmi",
         ),
         "tools": {},
+        "tools.mxfp": _pick(_mxfp, "MXFP4Tensor MXScaleTensor fp8e8m0_to_float32"),
         "tools.tensor_descriptor": {"TensorDescriptor": TensorDescriptor},
     }
 

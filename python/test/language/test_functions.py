@@ -162,3 +162,27 @@ def test_descriptor_pads_with_nan(device):
     out = np.zeros(4, np.float32)
     launch(device, padded, (1,), np.float32([1, 2, 3, 4]), out)
     np.testing.assert_array_equal(out, [1, 2, 3, np.nan])
+
+
+@qt.jit
+def add_below_100(a, b):
+    tl.device_assert(a + b < 100, "too large")
+    return a + b
+
+
+@pytest.mark.parametrize("scans", [False, True])
+def test_a_combiner_may_assert(scans):
+    @qt.jit
+    def kernel(x, SCANS: tl.constexpr):
+        at = x + tl.arange(0, 64)
+        if SCANS:
+            tl.store(at, tl.associative_scan(tl.load(at), 0, add_below_100))
+        else:
+            tl.store(at, tl.reduce(tl.load(at), 0, add_below_100))
+
+    x = np.ones(64, np.int32)
+    with qt.simulate("sm_90a"):
+        kernel[(1,)](x, scans)
+        assert x[-1] == 64
+        with pytest.raises(qt.SimulationError, match="too large"):
+            kernel[(1,)](x, scans)

@@ -135,8 +135,8 @@ def test_knobs_are_variables(monkeypatch):
         triton.knobs.language.fp32_default = "ieee"
         assert os.environ["TRITON_F32_DEFAULT"] == triton.knobs.language.fp32_default == "ieee"
     assert "TRITON_F32_DEFAULT" not in os.environ
-    with pytest.warns(UserWarning, match="ignores triton.knobs.runtime.launch_enter_hook"):
-        triton.knobs.runtime.launch_enter_hook = print
+    with pytest.warns(UserWarning, match="ignores triton.knobs.runtime.kernel_unload_hook"):
+        triton.knobs.runtime.kernel_unload_hook = print
 
 
 def test_what_is_missing_is_named(target):

@@ -176,7 +176,7 @@ _REPLACEMENTS: dict[str, Callable[..., Any]] = {
     "max": _extremum(max, tl.maximum),
     "min": _extremum(min, tl.minimum),
     "print": tl.device_print,
-    "range": lambda *bounds: tl.range(*bounds),
+    "range": lambda *bounds, **hints: tl.range(*bounds, **hints),
 }
 
 

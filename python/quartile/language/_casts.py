@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 from ..errors import CompileError
@@ -131,8 +132,18 @@ def to(input: Any, dtype: _types.dtype, *args: Any, **kwargs: Any) -> tensor:
     return cast(input, dtype, *args, **kwargs)
 
 
+def _saturate(number: float, target: _types.dtype) -> int | float:
+    """As the GPU converts. Kernels for any type pad their loads with an infinity."""
+    if target.is_bool():
+        return number
+    least, most = target.get_int_min_value(), target.get_int_max_value()
+    return 0 if math.isnan(number) else min(max(number, least), most)
+
+
 def convert(value: Any, target: _types.dtype) -> tensor:
     """As `cast`, but a Python number is rounded once, straight to `target`."""
+    if isinstance(value, float) and target.is_int() and current_settings().follows_triton:
+        value = _saturate(value, target)
     if isinstance(value, int | float) and not target.is_ptr():
         return constant(value, target)
     return cast(value, target)

@@ -11,7 +11,7 @@ from typing import Any
 from .. import _signature as spec
 from .._arrays import numpy_dtype
 from .._frontend import TARGETS
-from .._runtime import backend
+from .._runtime import backend, ptxas
 from .._runtime.compiled import compiler_identity
 from .._runtime.jit import SHORT_NAMES
 from .._runtime.options import OPTIONS
@@ -103,6 +103,12 @@ def compile(
     )
     kernel.src = src
     return kernel
+
+
+def get_ptxas(arch: int) -> SimpleNamespace:
+    """Libraries ask for its version before they use new instructions in inline assembly."""
+    found = ptxas.find(ptxas.least_release(_find_target(GPUTarget("cuda", arch, 32))))
+    return SimpleNamespace(path=found.path, version=ptxas.spell(found.release))
 
 
 def triton_key() -> str:

@@ -8,7 +8,7 @@ import inspect
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 from .. import _tracing
 from .._runtime import jit as base
@@ -18,6 +18,7 @@ from .._signature import Options
 from ..errors import CompileError
 from . import _errors, _hooks
 from ._compiled import CompiledKernel
+from ._driver import driver
 from ._knobs import runtime as _KNOBS
 from ._spelling import specialize
 
@@ -120,6 +121,10 @@ class JITFunction(base.JITFunction, KernelInterface[T]):
         with _hooks.launching(self._prepare(self, grid, *args, **kwargs), grid, None, named):
             return self._run(self, grid, *args, **kwargs)
 
+    @property
+    def device_caches(self) -> _DeviceCaches:
+        return _DeviceCaches(self)
+
     def add_pre_run_hook(self, hook: Callable[..., object]) -> None:
         self.pre_run_hooks.append(hook)
 
@@ -173,6 +178,37 @@ class JITFunction(base.JITFunction, KernelInterface[T]):
 
 
 _RUN = JITFunction.run
+
+
+class _DeviceCaches:
+    """What servers read to tell which launches share a compiled kernel."""
+
+    def __init__(self, fn: JITFunction[Any]) -> None:
+        self._fn = fn
+
+    def __getitem__(self, device: object) -> tuple[Any, ...]:
+        """The kernels, a cache of keys, the target, the backend and the binder."""
+        kernels = {each.compiled.hash: each.compiled for each in self._fn._variants.values()}
+        return kernels, {}, driver.active.get_current_target(), None, self._bind
+
+    def clear(self) -> None:
+        self._fn._variants.clear()
+
+    def _bind(self, /, *args: Any, instrumentation_mode: str = "", **kwargs: Any) -> Any:
+        """Only the launcher knows what a variant assumes, so this compiles it."""
+        fn = self._fn
+        named = dict(zip(fn.arg_names, args, strict=False)) | kwargs
+        options = {name: named.pop(name) for name in kwargs if name not in fn.arg_names}
+        return named, [fn._prepare(fn, None, *args, **kwargs).hash], options
+
+
+def compute_cache_key(kernel_key_cache: object, specialization: object, options: object) -> str:
+    return f"{specialization}{options}"
+
+
+def serialize_specialization_data(*_: object, **__: object) -> NoReturn:
+    """Servers wrap it, though nothing here calls it."""
+    raise CompileError("serialize_specialization_data is not supported")
 
 
 def _spell(annotation: object) -> str:

@@ -92,7 +92,6 @@ autotuning = _Group(
 )
 cache = _Group("cache", dir=("TRITON_CACHE_DIR", os.path.expanduser("~/.triton/cache")))
 compilation = _Group("compilation", instrumentation_mode=("TRITON_INSTRUMENTATION_MODE", ""))
-vars(compilation)["listener"] = None  # It would be told of Triton's stages, so it is only read.
 language = _Group(
     "language",
     fp32_default=("TRITON_F32_DEFAULT", None),
@@ -114,5 +113,7 @@ runtime = _Group(
     interpret=("TRITON_INTERPRET", False),
     override_arch=("TRITON_OVERRIDE_ARCH", None),
 )
+# These would be told of Triton's stages, so they can only be read.
+vars(compilation)["listener"] = vars(runtime)["add_stages_inspection_hook"] = None
 
 GROUPS = {each._name: each for each in (autotuning, cache, compilation, language, nvidia, runtime)}

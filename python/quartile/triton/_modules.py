@@ -27,6 +27,7 @@ from . import (
     _knobs,
     _mxfp,
     _own_tests,
+    _ragged,
     _spelling,
     _testing,
     _wrappers,
@@ -100,6 +101,7 @@ def _list_contents() -> dict[str, dict[str, Any]]:
         "backends": {"backends": _driver.backends, "BaseBackend": _compiler.BaseBackend},
         "backends.compiler": {"GPUTarget": GPUTarget, "BaseBackend": _compiler.BaseBackend},
         "backends.nvidia": {},
+        "backends.nvidia.compiler": _pick(_compiler, "get_ptxas"),
         "backends.nvidia.driver": {"CudaDriver": _driver.CudaDriver},
         "compiler": compiler | compile_error,
         "compiler.code_generator": {"CodeGenerator": CodeGenerator},
@@ -127,6 +129,7 @@ def _list_contents() -> dict[str, dict[str, Any]]:
         | decorators
         | driver
         | types
+        | _pick(_jit, "compute_cache_key serialize_specialization_data")
         | {
             "JITCallable": KernelSource,
             "KernelParam": _jit.KernelParam,
@@ -139,6 +142,9 @@ def _list_contents() -> dict[str, dict[str, Any]]:
         ),
         "tools": {},
         "tools.mxfp": _pick(_mxfp, "MXFP4Tensor MXScaleTensor fp8e8m0_to_float32"),
+        "tools.ragged_tma": _pick(
+            _ragged, "atomic_add_ragged create_ragged_descriptor load_ragged store_ragged"
+        ),
         "tools.tensor_descriptor": {"TensorDescriptor": TensorDescriptor},
     }
 

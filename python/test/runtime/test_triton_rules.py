@@ -99,3 +99,40 @@ def test_fp4_codes_round_and_pack():
             codes.data
         )
     assert mxfp.MXScaleTensor(torch.tensor([0.3, 5.0])).to(torch.float32).tolist() == [0.25, 4]
+
+
+def test_integers_may_be_padded_with_an_infinity(device):
+    @triton.jit
+    def kernel(x, n):
+        for at in range(2, warp_specialize=True):
+            tl.store(x + at, tl.load(x + at, at < n, float("-inf")))
+
+    x = np.array([3, 4], np.int16)
+    launch(device, kernel, (1,), x, 1)
+    assert x.tolist() == [3, -(2**15)]
+
+
+def test_a_ragged_descriptor_stays_in_its_slice():
+    ragged = triton.tools.ragged_tma
+
+    @triton.jit
+    def kernel(x, out, start, count):
+        tile = ragged.load_ragged(x, start, count, [0, 0])
+        ragged.store_ragged(out, start, count + 1, [0, 0], tile + 1)
+        ragged.atomic_add_ragged(out, 0, 1, [0, 0], tile)
+
+    x, out = np.full((16, 16), 5, np.float32), np.zeros((16, 16), np.float32)
+    with qt.simulate("sm_90a"):
+        kernel[(1,)](*(ragged.create_ragged_descriptor(each, [8, 16]) for each in (x, out)), 2, 3)
+    assert out[:8, 0].tolist() == [5, 0, 6, 6, 6, 1, 0, 0]
+
+
+def test_the_binder_tells_variants_apart():
+    kernel, jit = triton.jit(compare), triton.runtime.jit
+    with qt.simulate("sm_90a"):
+        _, cache, _, _, bind = kernel.device_caches[0]
+        keys = [
+            jit.compute_cache_key(cache, *bind(x=np.ones(1, each), out=poisoned(5))[1:])
+            for each in (np.float16, np.float16, np.float32)
+        ]
+    assert keys[0] == keys[1] != keys[2]

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from typing import Any
 
 from ..errors import CompileError
 from . import _types
 from ._emitter import choose
+from ._settings import current_settings
 from ._shapes import broadcast, broadcast_to
 from ._tensor import (
     constant,
@@ -129,8 +132,18 @@ def to(input: Any, dtype: _types.dtype, *args: Any, **kwargs: Any) -> tensor:
     return cast(input, dtype, *args, **kwargs)
 
 
+def _saturate(number: float, target: _types.dtype) -> int | float:
+    """As the GPU converts. Kernels for any type pad their loads with an infinity."""
+    if target.is_bool():
+        return number
+    least, most = target.get_int_min_value(), target.get_int_max_value()
+    return 0 if math.isnan(number) else min(max(number, least), most)
+
+
 def convert(value: Any, target: _types.dtype) -> tensor:
     """As `cast`, but a Python number is rounded once, straight to `target`."""
+    if isinstance(value, float) and target.is_int() and current_settings().follows_triton:
+        value = _saturate(value, target)
     if isinstance(value, int | float) and not target.is_ptr():
         return constant(value, target)
     return cast(value, target)
@@ -182,6 +195,20 @@ def common_type(a: Any, b: Any) -> _types.dtype:
     if result.is_int() and not _types.holds(result, int(b)):
         raise CompileError(f"{b} is out of range for {result}; convert the other operand first")
     return result
+
+
+def to_operand(value: Any, *others: Any) -> tensor:
+    """An operand of a comparison, a minimum or a maximum.
+
+    In Triton 3.9 a number takes the type of the tensors beside it. One that they cannot hold keeps
+    its own, as every number did in 3.6.
+    """
+    types = [each.dtype for each in others if isinstance(each, tensor)]
+    if isinstance(value, int | float) and types and current_settings().follows_triton:
+        target = functools.reduce(promote, types)
+        if target.is_floating() or (isinstance(value, int) and _types.holds(target, value)):
+            return constant(value, target)
+    return to_tensor(value)
 
 
 def type_of(value: Any) -> _types.dtype:

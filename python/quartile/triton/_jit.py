@@ -8,13 +8,19 @@ import inspect
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 from .. import _tracing
 from .._runtime import jit as base
+from .._runtime.backend import Backend
 from .._runtime.jit import Grid
 from .._signature import Options
+from ..errors import CompileError
+from . import _errors, _hooks
 from ._compiled import CompiledKernel
+from ._driver import driver
+from ._knobs import runtime as _KNOBS
+from ._spelling import specialize
 
 T = TypeVar("T")
 
@@ -58,6 +64,7 @@ class KernelParam:
 class JITFunction(base.JITFunction, KernelInterface[T]):
     # Libraries overwrite tensors that they have saved for the backward pass, and know it.
     _tells_autograd = False
+    follows_triton = True
 
     def __init__(
         self,
@@ -97,8 +104,8 @@ class JITFunction(base.JITFunction, KernelInterface[T]):
         ]
 
     def __getitem__(self, grid: Grid) -> Callable[..., Any]:
-        is_traced = _tracing.is_compiling()
-        if is_traced or self.pre_run_hooks or getattr(self.run, "__func__", None) is not _RUN:
+        is_hooked = self.pre_run_hooks or _KNOBS.launch_enter_hook or _KNOBS.launch_exit_hook
+        if is_hooked or _tracing.is_compiling() or getattr(self.run, "__func__", None) is not _RUN:
             return base.Launchable.__getitem__(self, grid)
         return functools.partial(self._run, self, grid)
 
@@ -107,13 +114,25 @@ class JITFunction(base.JITFunction, KernelInterface[T]):
     def run(self, /, *args: Any, grid: Grid | None, warmup: bool, **kwargs: Any) -> Any:
         for hook in self.pre_run_hooks:
             hook(*args, **kwargs)
-        return (self._prepare if warmup else self._run)(self, grid, *args, **kwargs)
+        if warmup or not (_KNOBS.launch_enter_hook or _KNOBS.launch_exit_hook):
+            return (self._prepare if warmup else self._run)(self, grid, *args, **kwargs)
+        named = {**self._defaults, **dict(zip(self.arg_names, args, strict=False)), **kwargs}
+        grid = grid(named) if callable(grid) else grid
+        with _hooks.launching(self._prepare(self, grid, *args, **kwargs), grid, None, named):
+            return self._run(self, grid, *args, **kwargs)
+
+    @property
+    def device_caches(self) -> _DeviceCaches:
+        return _DeviceCaches(self)
 
     def add_pre_run_hook(self, hook: Callable[..., object]) -> None:
         self.pre_run_hooks.append(hook)
 
     def repr(self, specialization: object) -> str:
         return self._repr(specialization) if self._repr else f"{self.module}.{self.fn.__qualname__}"
+
+    def name_variant(self, arguments: Mapping[str, Any]) -> str:
+        return self._repr(specialize(arguments)) if self._repr else self.name
 
     @property
     def src(self) -> str:
@@ -140,13 +159,56 @@ class JITFunction(base.JITFunction, KernelInterface[T]):
         is_default = given.get("num_ctas") == 1
         return super()._read_options({**given, "num_ctas": None} if is_default else given)
 
+    def _fit(
+        self, arguments: dict[str, Any], options: Options, backend: Backend, *findings: Any
+    ) -> Any:
+        with _hooks.compiling(self, arguments, options, backend):
+            variant = super()._fit(arguments, options, backend, *findings)
+        _hooks.report_load(variant.compiled)
+        return variant
+
     def _translate(
         self, arguments: dict[str, Any], options: Options, target: str
     ) -> CompiledKernel:
-        return CompiledKernel(self, arguments, options, target)
+        try:
+            return CompiledKernel(self, arguments, options, target)
+        except CompileError as error:
+            _errors.add_wording(error)
+            raise
 
 
 _RUN = JITFunction.run
+
+
+class _DeviceCaches:
+    """What servers read to tell which launches share a compiled kernel."""
+
+    def __init__(self, fn: JITFunction[Any]) -> None:
+        self._fn = fn
+
+    def __getitem__(self, device: object) -> tuple[Any, ...]:
+        """The kernels, a cache of keys, the target, the backend and the binder."""
+        kernels = {each.compiled.hash: each.compiled for each in self._fn._variants.values()}
+        return kernels, {}, driver.active.get_current_target(), None, self._bind
+
+    def clear(self) -> None:
+        self._fn._variants.clear()
+
+    def _bind(self, /, *args: Any, instrumentation_mode: str = "", **kwargs: Any) -> Any:
+        """Only the launcher knows what a variant assumes, so this compiles it."""
+        fn = self._fn
+        named = dict(zip(fn.arg_names, args, strict=False)) | kwargs
+        options = {name: named.pop(name) for name in kwargs if name not in fn.arg_names}
+        return named, [fn._prepare(fn, None, *args, **kwargs).hash], options
+
+
+def compute_cache_key(kernel_key_cache: object, specialization: object, options: object) -> str:
+    return f"{specialization}{options}"
+
+
+def serialize_specialization_data(*_: object, **__: object) -> NoReturn:
+    """Servers wrap it, though nothing here calls it."""
+    raise CompileError("serialize_specialization_data is not supported")
 
 
 def _spell(annotation: object) -> str:

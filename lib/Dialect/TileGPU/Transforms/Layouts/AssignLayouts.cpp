@@ -75,7 +75,7 @@ private:
 
   int64_t getReducedRun(const Node &access) const;
   LinearLayout chooseAlone(const Node &node) const;
-  void decideScatteredBlocks(const Node &load);
+  void decideScatteredBlocks(Node &load);
   void decide(Node &node, function_ref<LinearLayout(OpOperand &)> inputLayout,
               function_ref<LinearLayout()> outputLayout);
   void decide(Node &node, const LinearLayout &principal);
@@ -307,16 +307,63 @@ LinearLayout LayoutAssigner::chooseAlone(const Node &node) const {
       .value_or(layout);
 }
 
-/// The layout for `op` if it reduces blocks that `layout`, which comes from a
-/// load of `width` elements at once, scatters over many threads.
-static std::optional<LinearLayout>
-gatherBlocks(Operation *op, const LinearLayout &layout, unsigned width) {
-  auto reduce = dyn_cast<tile::ReduceOp>(op);
-  ArrayRef<int64_t> shape = layout.getShape();
+namespace {
+struct BlockReduction {
+  Node *node;
+  /// Where a load's own layout would put the elements of the reduced tile.
+  LinearLayout layout;
+};
+} // namespace
+
+static bool reducesBlocks(const Node &node) {
+  auto reduce = dyn_cast<tile::ReduceOp>(node.op);
+  if (!reduce)
+    return false;
+  ArrayRef<int64_t> shape = node.getShape();
   // Blocks are cut from a matrix, and so have two axes before theirs.
-  if (!reduce || shape.size() <= 2 || reduce.getAxis() + 1 != shape.size() ||
-      shape.back() > maxBlock)
-    return std::nullopt;
+  return shape.size() > 2 && reduce.getAxis() + 1 == shape.size() &&
+         shape.back() <= maxBlock;
+}
+
+/// The undecided reductions of blocks that `tile` leads to.
+static SmallVector<BlockReduction, 2>
+findBlockReductions(Value tile, const LinearLayout &layout,
+                    const DenseMap<OpOperand *, Node *> &users) {
+  // Splits and joins make butterflies, after which a block is where it was.
+  using Step = std::tuple<Value, LinearLayout, /*isInButterfly=*/bool>;
+  SmallVector<Step, 2> reached = {{tile, layout, false}};
+  SmallVector<BlockReduction, 2> found;
+  DenseSet<Node *> seen;
+  while (!reached.empty()) {
+    auto [value, places, isInButterfly] = reached.pop_back_val();
+    for (OpOperand &use : value.getUses()) {
+      Node *user = users.lookup(&use);
+      if (!user || !user->op || user->isDecided || !seen.insert(user).second)
+        continue;
+      bool isPairwise = isa<tile::SplitOp, tile::JoinOp>(user->op);
+      if (isPairwise || user->op->hasTrait<OpTrait::Elementwise>() ||
+          isa<tile::ReshapeOp, tile::TransOp>(user->op)) {
+        bool stays = isInButterfly || isPairwise;
+        for (Value output : user->outputs)
+          reached.emplace_back(
+              output, stays ? places : *inferPrincipal(user->op, value, places),
+              stays);
+      } else if (reducesBlocks(*user) &&
+                 llvm::product_of(user->getShape()) ==
+                     llvm::product_of(layout.getShape())) {
+        found.push_back({user, places});
+      }
+    }
+  }
+  return found;
+}
+
+/// The layout for `reduction` if a load of `width` elements at once scatters
+/// its blocks over many threads.
+static std::optional<LinearLayout> gatherBlocks(const BlockReduction &reduction,
+                                                unsigned width) {
+  const LinearLayout &layout = reduction.layout;
+  ArrayRef<int64_t> shape = reduction.node->getShape();
   // What one instruction loads: a thread's vector, or else a warp's elements.
   ArrayRef<uint32_t> neighbours =
       width > 1
@@ -334,35 +381,37 @@ gatherBlocks(Operation *op, const LinearLayout &layout, unsigned width) {
 /// in a transposed quantiser, or that it loads element by element. Many threads
 /// would share each block, and all would repeat the work on its result. So the
 /// tile changes hands at once.
-void LayoutAssigner::decideScatteredBlocks(const Node &load) {
+void LayoutAssigner::decideScatteredBlocks(Node &load) {
   const GlobalAccess &access = *load.access;
   if (access.contiguity == 1 || isSmall(access, load.getShape(), numWarps))
     return;
-  SmallVector<std::pair<Value, LinearLayout>, 2> reached = {
-      {load.outputs[0], makeCoalescedLayout(load.getShape(), access.axis,
-                                            access.maxWidth, numWarps)}};
-  DenseSet<Node *> seen;
-  bool isGathered = false;
-  while (!reached.empty()) {
-    auto [tile, layout] = reached.pop_back_val();
-    for (OpOperand &use : tile.getUses()) {
-      Node *user = users.lookup(&use);
-      if (!user || !user->op || user->isDecided || !seen.insert(user).second)
-        continue;
-      if (user->op->hasTrait<OpTrait::Elementwise>() ||
-          isa<tile::ReshapeOp, tile::TransOp>(user->op)) {
-        for (Value output : user->outputs)
-          reached.emplace_back(output, *inferPrincipal(user->op, tile, layout));
-      } else if (auto blocks =
-                     gatherBlocks(user->op, layout, access.maxWidth)) {
-        decide(*user, *blocks);
-        flood();
-        isGathered = true;
-      }
+  SmallVector<BlockReduction, 2> reductions =
+      findBlockReductions(load.outputs[0],
+                          makeCoalescedLayout(load.getShape(), access.axis,
+                                              access.maxWidth, numWarps),
+                          users);
+  size_t scattered = llvm::count_if(reductions, [&](const auto &each) {
+    return gatherBlocks(each, access.maxWidth).has_value();
+  });
+  if (scattered == 0)
+    return;
+
+  // If other blocks lie along the vectors, the load keeps its layout for them.
+  bool servesOthers = scattered < reductions.size();
+  if (servesOthers) {
+    decide(load, chooseAlone(load));
+    worklist.clear();
+  }
+  for (const BlockReduction &each : reductions) {
+    if (auto blocks = gatherBlocks(each, access.maxWidth);
+        blocks && !each.node->isDecided) {
+      decide(*each.node, *blocks);
+      flood();
     }
   }
-  // The tile's other users share the one conversion.
-  if (isGathered && load.refused)
+  if (servesOthers)
+    worklist.push_back(&load);
+  else if (load.refused) // The tile's other users share the one conversion.
     for (OpOperand &use : load.outputs[0].getUses())
       if (Node *user = users.lookup(&use))
         offer(*user, load.outputs[0], *load.refused);
@@ -395,7 +444,7 @@ void LayoutAssigner::decideAll() {
     else if (auto copy = dyn_cast_if_present<CopyAsyncOp>(node.op))
       decide(node, makeCopyLayout(copy, numWarps));
   flood();
-  for (const Node &node : nodes)
+  for (Node &node : nodes)
     if (!node.isDecided && isa_and_present<tile::LoadOp>(node.op))
       decideScatteredBlocks(node);
 

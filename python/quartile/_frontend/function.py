@@ -15,6 +15,7 @@ from ..errors import CompileError
 from ..language._constexpr import unwrap
 from ..language._emitter import current
 from ..language._program import unroll
+from ..language._settings import current_settings
 from . import host
 from .expressions import Budget, Evaluator, Unbound, unsupported
 from .regions import Branches, emit_for, emit_while
@@ -83,7 +84,7 @@ class _Call:
             tl.device_assert(condition, message)
         elif current().is_conditional:  # It fails only if the program gets here.
             tl.device_assert(bool(condition), message)
-        else:
+        elif current_settings().asserts or not current_settings().follows_triton:
             tl.static_assert(condition, message)
 
     def _visit_Return(self, node: ast.Return, pending: _Pending) -> Any:

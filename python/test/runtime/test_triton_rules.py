@@ -35,6 +35,7 @@ def test_spare_colons_and_the_types_of_constants(device):
         tl.static_assert(p[None, None, :].shape == [1, 1])
         tl.static_assert(tl.arange(0, N)[None, :, :].shape == [1, N])
         tl.static_assert(N.type == tl.constexpr_type(4))
+        assert N == 5  # Only debug mode checks it.
 
     launch(device, kernel, (1,), poisoned(1), 4)
 

@@ -8,6 +8,8 @@ In each kernel, the arguments for the columns are None unless both orientations 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from .. import _arrays
 from .. import language as tl
 from .._arguments import Format, ScaledStorage, view
@@ -116,7 +118,7 @@ def choose_row_scales(x: Array, factors: Array, format: Format, recipe: Recipe) 
 
 
 def quantize(
-    x: Array, outs: list[ScaledStorage], recipes: tuple[Recipe, ...], seed: int | Array
+    x: Array, outs: Sequence[ScaledStorage], recipes: tuple[Recipe, ...], seed: int | Array
 ) -> None:
     seeds = (seed, None) if isinstance(seed, int) else (0, seed)
     settings = _TILE, outs[0]._format.block, recipes

@@ -229,7 +229,7 @@ class Evaluator:
         if isinstance(owner, Structure) and not hasattr(owner, "__getitem__"):
             raise CompileError(f"{owner!r} cannot be indexed")
         if isinstance(owner, Aggregate):
-            return self._call(owner.__getitem__, [index], {})  # type: ignore[attr-defined]
+            return self._call(owner.__getitem__, [index], {})  # type: ignore[index]
         return unwrap((to_tensor(owner) if isinstance(owner, int | float) else owner)[index])
 
     def _visit_BinOp(self, node: ast.BinOp) -> Any:

@@ -66,7 +66,7 @@ def _point_at(address: int, dtype: str, device: object, compile_only: bool) -> o
     # The simulator must not touch what the process cannot.
     end, is_writable = storage.find_mapping(address)
     memory = (ctypes.c_char * (end - address)).from_address(address)
-    array = np.frombuffer(memory, element, (end - address) // element.itemsize)
+    array = np.frombuffer(memoryview(memory), element, (end - address) // element.itemsize)
     array.flags.writeable = is_writable
     return array
 

@@ -400,7 +400,12 @@ class Autotuner(_Wrapper):
     def _predict(self, config: Config, call: Call) -> list[float]:
         """Milliseconds, in the form that timing gives."""
         with _trial.keeping(_arrays_in(list(call.named.values()))) as restore:
-            return [1e3 * _trial.predict_seconds(lambda: (restore(), self._try(config, call)))] * 3
+
+            def run() -> None:
+                restore()
+                self._try(config, call)
+
+            return [1e3 * _trial.predict_seconds(run)] * 3
 
 
 def autotune(

@@ -59,7 +59,7 @@ class BlockPointer(Block):
     def type(self) -> pointer_type:
         return pointer_type(block_type(pointee(self.base), self.block_shape))
 
-    @must_use_result(_UNMOVED)
+    @must_use_result(_UNMOVED)  # type: ignore[untyped-decorator]
     def advance(self, offsets: Any) -> BlockPointer:
         steps = to_offsets(offsets)
         if len(steps) != len(self.offsets):
@@ -135,9 +135,10 @@ def make_block_ptr(
     return BlockPointer(base, extents, steps, tuple(to_offsets(offsets)), block_shape, tuple(axes))
 
 
-@must_use_result(_UNMOVED)
+@must_use_result(_UNMOVED)  # type: ignore[untyped-decorator]
 def advance(base: BlockPointer, offsets: Any) -> BlockPointer:
     """A block pointer that lies `offsets` elements further along each axis."""
     if not isinstance(base, BlockPointer):
         raise CompileError(f"only a block pointer can be advanced, not {base!r}")
-    return base.advance(offsets)
+    moved: BlockPointer = base.advance(offsets)
+    return moved

@@ -44,8 +44,9 @@ class constexpr:
         return constexpr_type(self.value)
 
     # On the host a constant stands in for its value, as when a grid is computed from it.
-    __bool__, __float__, __int__, __hash__ = map(_on_values, (bool, float, int, hash))
-    __index__, __neg__, __pos__ = map(_on_values, (operator.index, operator.neg, operator.pos))
+    __bool__, __float__, __int__, __hash__ = (_on_values(f) for f in (bool, float, int, hash))
+    __neg__, __pos__ = _on_values(operator.neg), _on_values(operator.pos)
+    __index__ = _on_values(operator.index)
     __invert__, __getitem__ = _on_values(operator.invert), _on_values(operator.getitem)
     __eq__ = _on_values(operator.eq)
     __lt__, __gt__ = _both_ways(operator.lt)
@@ -66,7 +67,8 @@ class constexpr:
     logical_or = _on_values(lambda a, b: a or b)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.value)
+        values: Iterator[Any] = iter(self.value)
+        return values
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.value(*args, **kwargs)

@@ -31,7 +31,8 @@ class Block(Structure):
 def pointee(pointer: Any) -> dtype:
     if not isinstance(pointer, tensor) or not isinstance(pointer.dtype, pointer_type):
         raise CompileError(f"expected a pointer or a tile of pointers, not {pointer!r}")
-    return pointer.dtype.element_ty
+    element: dtype = pointer.dtype.element_ty
+    return element
 
 
 def writable_pointee(pointer: Any) -> dtype:

@@ -193,9 +193,9 @@ def rounding_noise(seed: Any, row: Any, column: Any, shape: Any, stream: Any = 0
     runs = shape[0], shape[1] // NOISE_RUN
     rows = cast(row, _types.int64) + positions(runs, 0)
     across = cast(column, uint32) // NOISE_RUN + positions(runs, 1)
-    counters = (
+    counters: list[Any] = [
         broadcast_to(cast(each, uint32), runs) for each in (across, rows, rows >> 32, stream)
-    )
+    ]
     first, second, third, fourth = philox(seed, *counters)
     words = reshape(join(join(first, third), join(second, fourth)), *runs, 4)
     halves = join(words, words >> 16)

@@ -51,7 +51,10 @@ def _forward(name: str) -> Callable[[tensor, Any], tensor]:
 
 
 def _reflect(name: str) -> Callable[[tensor, Any], tensor]:
-    return lambda self, other, _semantic=None: _methods[name](unwrap(other), self)
+    def operate(self: tensor, other: Any, _semantic: Any = None) -> Any:
+        return _methods[name](unwrap(other), self)
+
+    return operate
 
 
 class tensor:

@@ -92,7 +92,8 @@ def uint_to_uniform_float(x: Any) -> tensor:
     signed = cast(x, integer_type(bits, signed=True))
     # The largest magnitude rounds up to a power of two, so the factor falls just short.
     factor = (1 - 2.0 ** (-24 if bits == 32 else -23)) * 2.0 ** (1 - bits)
-    return cast(signed ^ (signed >> (bits - 1)), float32) * factor
+    uniform: tensor = cast(signed ^ (signed >> (bits - 1)), float32) * factor
+    return uniform
 
 
 def rand4x(seed: Any, offsets: Any, n_rounds: int = N_ROUNDS_DEFAULT) -> tuple[tensor, ...]:

@@ -1,7 +1,7 @@
 """The gradient of the rows of `moe_gemm`. It sums across the blocks of the weights."""
 
 # Kernels are compiled, not run, so Python's types do not describe them.
-# mypy: disable-error-code="no-untyped-def, no-untyped-call, misc"
+# mypy: disable-error-code="no-untyped-def, no-untyped-call, attr-defined, misc"
 
 from __future__ import annotations
 

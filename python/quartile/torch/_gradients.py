@@ -15,15 +15,20 @@ from .. import ops
 from .._formats.tensor import ScaledTensor, dequantize
 from ..errors import ArgumentError
 from ..ops._experts_backward import moe_gemm_backward
+from ..ops._invariance import is_batch_invariant
 from ..ops._operands import Matrix
 from . import _projections  # noqa: F401  It defines the layers' operators.
 from ._operators import _B, _PARTS, _define, _join, split
-from ._replay import wrap_weight
+from ._replay import may_launch, replayed, wrap_weight
+
+
+def _narrow(dtype: torch.dtype) -> torch.dtype:
+    return torch.bfloat16 if dtype is torch.float32 else dtype
 
 
 def _multiply_back(d_out: torch.Tensor, other: Matrix, like: torch.Tensor) -> torch.Tensor:
     """The gradient of `like` in `like @ other.T`."""
-    dtype = torch.bfloat16 if like.dtype is torch.float32 else like.dtype
+    dtype = _narrow(like.dtype)
     values = dequantize(other, dtype) if isinstance(other, ScaledTensor) else other
     if (*d_out.shape[:-2], d_out.shape[-2], values.shape[-1]) == like.shape:
         return ops.gemm(d_out.to(dtype), values.mT, out_dtype=like.dtype)
@@ -98,15 +103,26 @@ def _moe_gemm(needs: Sequence[bool], d_out: torch.Tensor, *arguments: Any) -> li
     return [torch.ops.quartile.moe_gemm_backward(*split(b), d_out.to(a.dtype), counts)]
 
 
+def _multiply_layer_back(settings: Any, d_out: torch.Tensor, *parts: Any) -> list[torch.Tensor]:
+    format, layout, dtype, _ = settings
+    values = dequantize(wrap_weight(*parts, format, layout), d_out.dtype)
+    rows = d_out.view(d_out.shape[:-1].numel(), d_out.shape[-1])
+    d_rows = ops.gemm(rows, values.mT, out_dtype=dtype)
+    return [d_rows.view(*d_out.shape[:-1], values.shape[-1])]
+
+
+_replay_layer_back = replayed(_multiply_layer_back)
+
+
 def _layer_gemm(needs: Sequence[bool], d_out: torch.Tensor, *arguments: Any) -> list[Any]:
     """The gradient passes straight through the quantisation of the input."""
     x, data, scales, factor, bias, format, layout = arguments[:7]
     gradients = [None] * 4 + [_sum_rows(d_out, bias) if needs[4] else None]
     if needs[0]:
-        weight = wrap_weight(data, scales, factor, format, layout)
-        rows = x.shape[:-1].numel()
-        d_rows, like = d_out.reshape(rows, weight.shape[0]), x.reshape(rows, x.shape[-1])
-        gradients[0] = _multiply_back(d_rows, weight, like).view(x.shape)
+        settings = format, layout, x.dtype, is_batch_invariant()
+        d_out = d_out.to(_narrow(x.dtype)).contiguous()
+        multiply = _replay_layer_back if may_launch(d_out, data) else _multiply_layer_back
+        (gradients[0],) = multiply(settings, d_out, data, scales, factor)
     return gradients
 
 

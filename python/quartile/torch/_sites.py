@@ -88,7 +88,8 @@ class Site:
             layer = QuantizedLinear(weights[0], bias, activation_format=activation_format)
         layer.to(device).train(self.module.training)
         # The tables themselves are shared, so the hooks' handles still remove them.
-        vars(layer).update({k: v for k, v in vars(self.module).items() if _HOOKS.match(k)})
+        for name in filter(_HOOKS.match, vars(self.module)):
+            setattr(layer, name, getattr(self.module, name))
         for parent, name in self.parents:
             setattr(parent, name, layer)
         self.module = layer

@@ -223,10 +223,8 @@ def quantize_both_ways(
     )
     scales = parts[2::3] if global_scales is None and format == "nvfp4" else given
     rows, columns = (
-        ScaledTensor(
-            *parts[3 * side :][:2], format, scale_layout="blocked", global_scale=scales[side]
-        )
-        for side in (0, 1)
+        ScaledTensor(data, blocks, format, scale_layout="blocked", global_scale=scale)
+        for data, blocks, scale in zip(parts[::3], parts[1::3], scales, strict=True)
     )
     return rows, columns
 

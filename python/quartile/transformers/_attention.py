@@ -135,7 +135,7 @@ def attend(
             mask = _spell_out(mask, queries, key.shape[2])
         return _attend_in_pytorch(query, key, value, mask, scaling, s_aux, dropout), None
 
-    settings = {
+    settings: dict[str, Any] = {
         "scale": scaling,
         "sinks": s_aux,
         "window": mask.shape[3] if mask.shape[3] > 1 else None,

@@ -120,10 +120,10 @@ class ScaledLayer(DynamicLayer):  # type: ignore[misc]
         start, self._length = self._length, self._length + tokens
         if self._length > self._slots.shape[1]:
             self._grow(self._length, key_states)
-        rows = (each.detach().transpose(1, 2).flatten(0, 1) for each in states)
+        k, v = (each.detach().transpose(1, 2).flatten(0, 1) for each in states)
         # A copy is aligned, so every step takes the same kernel.
         slots = self._slots[:, start : self._length].clone(memory_format=torch.contiguous_format)
-        qt.ops.append_kv(*rows, self.keys, self.values, slots.view(-1))
+        qt.ops.append_kv(k, v, self.keys, self.values, slots.view(-1))
         if reads_pages:
             return self._view()
         if earlier is None:

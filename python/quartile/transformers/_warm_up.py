@@ -37,7 +37,7 @@ def _rehearse(model: Any, window: int | None, part: str, batch: int) -> None:
     sources = getattr(config, "num_key_value_heads", None) or heads
     size = getattr(config, "head_dim", None) or config.hidden_size // heads
     sinks = next((each for name, each in model.named_parameters() if name.endswith(".sinks")), None)
-    settings = {
+    settings: dict[str, Any] = {
         "window": window,
         "sinks": None if sinks is None else torch.empty_like(sinks, device="cpu"),
     }
@@ -53,13 +53,11 @@ def _rehearse(model: Any, window: int | None, part: str, batch: int) -> None:
             count = qt.cdiv(length, PAGE_TOKENS * LEAST_PAGES) * LEAST_PAGES
             scale = empty((), dtype=torch.float32) if format == "nvfp4" else None
             like, rows = empty(0, sources, 0, size), empty(batch, sources, size)
-            pages = [make_pages(batch * count, like, str(format), scale) for _ in "kv"]
-            qt.ops.append_kv(rows, rows, *pages, empty(batch, dtype=torch.int64))
+            k, v = (make_pages(batch * count, like, str(format), scale) for _ in "kv")
+            qt.ops.append_kv(rows, rows, k, v, empty(batch, dtype=torch.int64))
             table, lengths = empty(batch, count, dtype=torch.int32), empty(batch, dtype=torch.int32)
             if config._attn_implementation == METHOD:
-                qt.ops.paged_attention(
-                    empty(batch, heads, size), *pages, table, lengths, **settings
-                )
+                qt.ops.paged_attention(empty(batch, heads, size), k, v, table, lengths, **settings)
 
 
 def _list_rehearsals(model: Any) -> Iterator[Callable[[], None]]:
@@ -69,7 +67,7 @@ def _list_rehearsals(model: Any) -> Iterator[Callable[[], None]]:
     parts = [(None, "pages")] if getattr(model, "cache_format", None) else []
     if config._attn_implementation == METHOD:
         windows = {None, getattr(config, "sliding_window", None)}
-        parts += [(window, part) for window in windows for part in ("prompt", "step")]  # type: ignore[misc]
+        parts += [(window, part) for window in windows for part in ("prompt", "step")]
     for batch in _BATCHES:
         yield from (functools.partial(_rehearse, model, *each, batch) for each in parts)
 

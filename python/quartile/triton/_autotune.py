@@ -33,7 +33,7 @@ class Autotuner(KernelInterface[Any], base.Autotuner):
     nargs: Named | None = None
     """The positional arguments by name, while a choice is made."""
 
-    @functools.wraps(base.Autotuner.__init__)
+    @functools.wraps(base.Autotuner.__init__)  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.cache_results = self.cache_results or _knobs.autotuning.cache

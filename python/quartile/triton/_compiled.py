@@ -88,7 +88,7 @@ class CompiledKernel(compiled.CompiledKernel):
         return [list(self._arguments).index(name) for name in self._passed], dispatch
 
     def _make_variant(self, signature: list[Argument], backend: Backend, *findings: Any) -> object:
-        arguments = self._arguments | dict(zip(self._passed, signature, strict=True))
+        arguments = {**self._arguments, **dict(zip(self._passed, signature, strict=True))}
         return self._kernel._fit(arguments, self._options, backend, *findings)
 
 

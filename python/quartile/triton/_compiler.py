@@ -36,7 +36,7 @@ class ASTSource:
     ) -> None:
         self.fn, self.name, self.signature, self.attrs = fn, fn.name, signature, attrs or {}
         self.constants = {
-            (fn.arg_names.index(key),) if key in fn.arg_names else key: value  # type: ignore[arg-type]
+            (fn.arg_names.index(key),) if key in fn.arg_names else key: value
             for key, value in (constexprs or {}).items()
         }
 

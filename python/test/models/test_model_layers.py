@@ -185,6 +185,7 @@ def test_experts(place, activation, rows):
 
 def test_after_the_warm_up_no_length_compiles(place, compilations):
     model = quantize_model(nn.Sequential(nn.Linear(128, 48)).to(place, torch.float16), "nvfp4")
+    compilations.clear()  # On a GPU, quantising and packing took kernels too.
     warm_up(model)
     assert 0 < len(compilations) < 16
     compilations.clear()

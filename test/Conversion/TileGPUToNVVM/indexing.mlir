@@ -50,7 +50,7 @@ func.func @across_warps(%out: !tile.ptr<i32>) {
 // CHECK-LABEL: llvm.func @histogram
 // CHECK:       stmatrix
 // CHECK:       red.shared.add.u32
-// CHECK:       llvm.load {{.*}} !llvm.ptr<3>
+// CHECK:       nvvm.ldmatrix
 func.func @histogram(%out: !tile.ptr<i32>) {
   tilegpu.roles {
     tilegpu.role "compute" warps 1 scratch 0 {

@@ -14,6 +14,7 @@ from ._math import cdiv, next_power_of_2
 from ._runtime.autotune import Config, autotune, heuristics
 from ._runtime.backend import compile_only, simulate
 from ._runtime.jit import JITFunction, jit, set_allocator
+from ._runtime.loading import load_kernel
 from ._version import __version__
 from .errors import CompileError, Error, LaunchError, OutOfResources, SimulationError
 from .language import constexpr_function
@@ -40,6 +41,7 @@ __all__ = [
     "heuristics",
     "jit",
     "language",
+    "load_kernel",
     "load_safetensors",
     "next_power_of_2",
     "open_safetensors",

@@ -75,7 +75,11 @@ _FUNCTIONS: dict[str, Arguments] = {
     "fused_linear_kl_div": lambda s: (*s.linear(), s.chances().detach()),
     "fused_neighborhood_attention": lambda s: tuple(s.normal(2, 2, 72, 64) for _ in "qkv"),
     "geglu": lambda s: (s.hidden(), s.hidden()),
-    "group_norm": lambda s: (s.normal(s.rows, 8, s.width), s.normal(8), s.normal(8), 8, 4, 1e-6),
+    # Its atomics come in any order, which in bfloat16 changes a result by a hundredth.
+    "group_norm": lambda s: (
+        *(s.normal(*shape, dtype=torch.float32) for shape in ((s.rows, 8, s.width), [8], [8])),
+        *(8, 4, 1e-6),
+    ),
     "jsd": lambda s: (s.chances(True), s.chances(True).detach()),
     "kl_div": lambda s: (s.chances(True), s.chances().detach()),
     "layer_norm": lambda s: (s.hidden(), s.vector(), s.vector(), 1e-6),
@@ -111,7 +115,7 @@ _CLASSES: dict[str, Arguments] = {
         *(s.normal(*shape, scale=0.1) for shape in ((256, 128), (256, 128), (128, 256))),
     ),
     "rope.LigerStridedRopeFunction": lambda s: (
-        *(s.normal(1, s.rows, heads, 128) * 1 for heads in (4, 2)),
+        *(s.normal(s.rows, 1, heads, 128) * 1 for heads in (4, 2)),
         *(s.normal(s.rows, 128).detach() for _ in "cs"),
     ),
     "swiglu.LigerFusedGateUpSiLUMulFunction": lambda s: (s.normal(s.rows, s.width),),

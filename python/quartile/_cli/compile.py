@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import codecs
 import contextlib
 import importlib.machinery
 import importlib.util
@@ -13,8 +12,7 @@ import sys
 from pathlib import Path
 
 from .. import _frontend
-from .._runtime import backend, ptxas
-from .._runtime.compiled import CompiledKernel
+from .._runtime import backend, loading, ptxas
 from .._runtime.jit import JITFunction, Launchable
 from .._signature import SWITCHES, Argument, Constant, Options
 from ..errors import ArgumentError, CompileError
@@ -29,7 +27,6 @@ examples:
   quartile compile gemm.tile.mlir --target sm_90a --c-launcher --output build
 """
 
-_MAX_IR_BYTES = 64 * 2**20
 _DEFAULT_OPTIONS = (Options(), Options(num_ctas=1))
 
 
@@ -66,10 +63,7 @@ def run(options: argparse.Namespace) -> int:
         raise ArgumentError(f"--name must be an identifier, not {options.name!r}")
     read = _read_ir if options.file.suffix.lower() == ".mlir" else _read_python
     tile_ir, specs = read(options)
-    try:
-        compiled = CompiledKernel(options.file.name, tile_ir, options.target)
-    except CompileError as error:  # The compiler is given text, and knows no file.
-        raise CompileError(str(error).replace("<tile IR>", os.fspath(options.file))) from None
+    compiled = loading.compile_file(options.file, tile_ir, options.target)
     manifest = json.loads(compiled.manifest)
     name = c_contract.identifier(options.name or manifest["entry"])
 
@@ -127,12 +121,7 @@ def _launch_options(options: argparse.Namespace) -> Options:
 def _read_ir(options: argparse.Namespace) -> tuple[str, dict[str, Argument]]:
     if options.kernel or options.args or _launch_options(options) not in _DEFAULT_OPTIONS:
         raise ArgumentError("IR holds its own arguments and options; these are for a Python file")
-    with options.file.open("rb") as file:
-        text = file.read(_MAX_IR_BYTES + 1)
-    if len(text) > _MAX_IR_BYTES:
-        raise CompileError(f"{options.file} is larger than {_MAX_IR_BYTES >> 20} MiB")
-    is_wide = text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return text.decode("utf-16" if is_wide else "utf-8-sig", errors="replace"), {}
+    return loading.read_text(options.file), {}
 
 
 def _read_python(options: argparse.Namespace) -> tuple[str, dict[str, Argument]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from typing import Any, NoReturn
 
 import torch
@@ -20,7 +21,9 @@ class QuantizedLora(lora.Linear):  # type: ignore[misc]
                 "DoRA, and initialisations that read or change the weight, are not supported on a "
                 "quantised layer"
             )
-        super().__init__(base_layer, adapter_name, config=config, **options)
+        with warnings.catch_warnings():  # PEFT finds the sizes, but does not know the class.
+            warnings.filterwarnings("ignore", "Unsupported layer type")
+            super().__init__(base_layer, adapter_name, config=config, **options)
 
     def _get_base_layer_device_and_dtype(self, base_layer: Any) -> tuple[torch.device, None]:
         return base_layer.weight.device, None

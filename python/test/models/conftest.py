@@ -25,12 +25,13 @@ def hopper():
 
 @pytest.fixture
 def compilations(monkeypatch):
-    """The names of the kernels that get a new variant."""
-    names, compile = [], qt.JITFunction._compile
+    """The code of each new variant, by name and hash. Threads may ask for the same at once."""
+    names, compile = set(), qt.JITFunction._compile
 
     def note(kernel, *arguments):
-        names.append(kernel.name)
-        return compile(kernel, *arguments)
+        variant = compile(kernel, *arguments)
+        names.add((kernel.name, variant.compiled.hash))
+        return variant
 
     monkeypatch.setattr(qt.JITFunction, "_compile", note)
     return names

@@ -121,7 +121,7 @@ VARIANTS += [(kind, kind, 512, (256, 32, False), {"num_ctas": 2}) for kind in KI
 def test_every_emitted_form_is_in_the_table(target, rng, left, right, depth, constants, options):
     a, b = operand(rng, left, depth), operand(rng, right, depth)
     ptx = gemm.warmup(a, b, sums(left), *constants, grid=(1, 1), **options).asm["ptx"]
-    assert "mbarrier" in ptx
+    assert ("mma.sync" if left is np.float64 else "mbarrier") in ptx
     assert not undocumented_forms(ptx)
 
 

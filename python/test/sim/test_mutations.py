@@ -64,6 +64,12 @@ CLUSTER = {
     "fence.acq_rel.cta": (1, "the releases of the split sums have completed the reads already"),
 }
 
+SPLIT = {
+    "barrier.cluster.wait": (
+        1,
+        "the warp that frees tensor memory has waited for the sums of all who read it",
+    )
+}
 CONFIGURATIONS = {
     "sm_100a": ({"target": "sm_100a", "depth": 1280, "columns": 128}, EDGES | STORES),
     "sm_100a, ragged K": ({"target": "sm_100a"}, EDGES | CHAINED | STORES),
@@ -85,7 +91,7 @@ CONFIGURATIONS = {
     ),
     "sm_100a, split": (
         {"target": "sm_100a", "format": "float16", "split_k": 2},
-        EDGES | CLUSTER | STORES,
+        EDGES | CLUSTER | SPLIT | STORES,
     ),
     "sm_90a": ({"target": "sm_90a"}, EDGES),
     "sm_90a, multicast and split": (

@@ -13,8 +13,9 @@
 #               simulator's tests with it under qemu.
 # make lint     Check formatting, and run clang-tidy, ruff and mypy.
 # make format   Format the sources in place.
-# make docs     Regenerate the language, dialect and pass references.
-# make wheel    Build a wheel in dist/.
+# make docs     Regenerate the references.
+# make site     Build the manual into build/site, and check its links.
+# make wheel    Build a manylinux wheel in dist/.
 #
 # Set MLIR_DIR to use your own MLIR 22, PYTHON to choose the interpreter, and
 # JOBS to limit parallelism.
@@ -40,11 +41,11 @@ BUILD_SETTINGS := --verbose --no-build-isolation --no-deps -Cbuild-dir=$(BUILD) 
   -Ccmake.define.QUARTILE_BUILD_TESTS=ON
 
 .PHONY: demo build test test-native test-python test-slow test-sanitized test-aarch64 peers fuzz \
-  lint format docs wheel clean system-packages
+  lint format docs site wheel clean system-packages
 .NOTPARALLEL:
 
 demo: build
-	$(VENV)/bin/python python/examples/nvfp4_gemm.py
+	$(VENV)/bin/python scripts/demo.py
 
 build: $(VENV)/.installed $(if $(HAS_PTXAS),,$(VENV)/.group-ptxas)
 
@@ -131,12 +132,18 @@ format: $(VENV)/.group-lint
 	$(VENV)/bin/ruff check --select=I --fix
 	$(VENV)/bin/ruff format
 
-docs: build
-	$(VENV)/bin/python -X utf8 scripts/language_reference.py > docs/language-reference.md
+docs: build $(VENV)/.group-test
+	$(VENV)/bin/python -X utf8 scripts/host_reference.py > docs/reference/host-api.md
+	$(VENV)/bin/python -X utf8 scripts/language_reference.py > docs/reference/language-reference.md
 	$(VENV)/bin/python scripts/ir_reference.py
 
-wheel: $(VENV)/.group-build
-	$(PIP) wheel $(BUILD_SETTINGS) --wheel-dir=dist .
+site: $(VENV)/.group-site
+	$(VENV)/bin/sphinx-build --quiet --fresh-env --fail-on-warning docs build/site
+
+wheel: $(VENV)/.group-build $(VENV)/.group-wheel
+	rm -rf $(BUILD)/wheel
+	$(PIP) wheel $(BUILD_SETTINGS) --wheel-dir=$(BUILD)/wheel .
+	$(VENV)/bin/auditwheel repair --wheel-dir=dist $(BUILD)/wheel/*.whl
 
 clean:
 	rm -rf build $(VENV) dist

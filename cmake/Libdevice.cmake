@@ -38,15 +38,8 @@ message(STATUS "Found libdevice: ${libdevice}")
 
 cmake_path(SET toolkit NORMALIZE ${libdevice}/../../..)
 cmake_path(SET site NORMALIZE ${toolkit}/../..)
-file(GLOB licences ${site}/nvidia_nvvm-*.dist-info/licenses/License.txt
-                   ${toolkit}/EULA.txt)
-if(licences)
-  list(GET licences 0 licence)
-  install(FILES ${licence} DESTINATION quartile/_native
-          RENAME libdevice-LICENSE.txt COMPONENT Python)
-else()
-  message(STATUS "Its licence is not beside it; add that before you distribute this build")
-endif()
+set(QUARTILE_LIBDEVICE_LICENCES
+  ${site}/nvidia_nvvm-*.dist-info/licenses/License.txt ${toolkit}/EULA.txt)
 
 # A copy that changes only with its contents, and so rebuilds nothing otherwise.
 set(QUARTILE_LIBDEVICE_COPY ${PROJECT_BINARY_DIR}/libdevice.10.bc)

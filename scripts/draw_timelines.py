@@ -1,6 +1,6 @@
 """Draws traces of `save_trace` one above another, on one scale of time, for the manual.
 
-python scripts/draw_timelines.py before.json after.json > docs/timeline.svg
+python scripts/draw_timelines.py before.json after.json > docs/guides/timeline.svg
 """
 
 import itertools

@@ -1,4 +1,4 @@
-"""Writes docs/dialect-reference.md and docs/pass-reference.md from the TableGen files."""
+"""Writes docs/reference/dialect-reference.md and docs/reference/pass-reference.md from the TableGen files."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ TBLGEN = LLVM / "bin" / "llvm-tblgen"
 DIALECTS = """\
 # Dialect reference
 
-Generated from TableGen by `make docs`. [Architecture](architecture.md) explains how the dialects
+Generated from TableGen by `make docs`. [Architecture](../internals/architecture.md) explains how the dialects
 fit together."""
 
 PASSES = """\
@@ -132,7 +132,7 @@ def make_pages() -> dict[Path, str]:
         "pass": [PASSES, *describe_passes()],
     }
     return {
-        ROOT / "docs" / f"{name}-reference.md": "\n\n".join(parts) + "\n"
+        ROOT / "docs" / "reference" / f"{name}-reference.md": "\n\n".join(parts) + "\n"
         for name, parts in pages.items()
     }
 

@@ -1,4 +1,4 @@
-"""Attention as a plain loop. The compiler finds the schedule: see docs/attention.md."""
+"""Attention as a plain loop. The compiler finds the schedule: see docs/guides/attention.md."""
 
 import numpy as np
 

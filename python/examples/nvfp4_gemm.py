@@ -1,11 +1,10 @@
-"""An NVFP4 GEMM: on the GPU if there is one, and else in the simulator."""
+"""An NVFP4 GEMM, in the simulator. With PyTorch tensors on a GPU, leave `qt.simulate` out."""
 
 import os
 import sys
 import tempfile
 from pathlib import Path
 
-import gpu_array
 import numpy as np
 
 import quartile as qt
@@ -23,7 +22,12 @@ def gemm(a, b, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
     c.store((m, n), acc.to(tl.float16))  # writes past the edge are dropped
 
 
-def main():
+def simulate(launch, a, b, c):
+    with qt.simulate(os.environ.get("QUARTILE_SIMULATE") or "sm_100a"):
+        return launch(a, b, c)
+
+
+def main(run=simulate, place="in the simulator"):
     M, N, K = 200, 384, 1024
     rng = np.random.default_rng(0)
     a = qt.quantize(rng.standard_normal((M, K), np.float32), "nvfp4")
@@ -35,15 +39,7 @@ def main():
         grid = (qt.cdiv(M, 128), qt.cdiv(N, 128))
         return gemm[grid](a, b, qt.view(c), BM=128, BN=128, BK=256)
 
-    if gpu_array.is_available() and not os.environ.get("QUARTILE_SIMULATE"):
-        place, on_gpu = "on the GPU", gpu_array.GpuArray(c)
-        kernel = launch(gpu_array.copy_scaled(a), gpu_array.copy_scaled(b), on_gpu)
-        c = on_gpu.to_host()
-    else:
-        place = "in the simulator"
-        with qt.simulate(os.environ.get("QUARTILE_SIMULATE") or "sm_100a"):
-            kernel = launch(a, b, c)
-
+    kernel = run(launch, a, b, c)
     path = Path(tempfile.mkdtemp(prefix="quartile-"), f"gemm-{kernel.target}.ptx")
     path.write_text(kernel.asm["ptx"])
     error = np.linalg.norm(c - expected) / np.linalg.norm(expected)

@@ -9,7 +9,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
-    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 }
 
 
@@ -29,8 +29,10 @@ def test_examples(page, tmp_path):
 
 
 def test_the_excerpts_name_what_each_stage_holds(tmp_path):
-    stages = run_examples("docs/stages.md", tmp_path)["kernel"].asm
-    sections = dict(re.findall(r"^## `(\w+)`\n(.*?)(?=^## )", PAGES["docs/stages.md"], re.M | re.S))
+    stages = run_examples("docs/internals/stages.md", tmp_path)["kernel"].asm
+    sections = dict(
+        re.findall(r"^## `(\w+)`\n(.*?)(?=^## )", PAGES["docs/internals/stages.md"], re.M | re.S)
+    )
     assert list(sections) == ["tile", "tilegpu", "nvvm", "ptx"]
     for stage, section in sections.items():
         (excerpt,) = blocks(section, "mlir|text")
@@ -54,3 +56,9 @@ def test_the_dialect_and_pass_references_are_current():
         pytest.skip("needs llvm-tblgen")
     for path, text in script["make_pages"]().items():
         assert path.read_text(encoding="utf-8") == text, "run `make docs`"
+
+
+def test_the_host_reference_is_current(capsys):
+    pytest.importorskip("transformers")
+    runpy.run_path(str(ROOT / "scripts" / "host_reference.py"), run_name="__main__")
+    assert capsys.readouterr().out == PAGES["docs/reference/host-api.md"], "run `make docs`"

@@ -71,7 +71,7 @@ def power_below(sizes: torch.Tensor) -> torch.Tensor:
 
 
 def reference(x: torch.Tensor, format: str, by_row: bool) -> torch.Tensor:
-    """What the rules of docs/formats.md make of float32 `x`."""
+    """What the rules of docs/reference/formats.md make of float32 `x`."""
     # On a GPU, PyTorch divides by a Python number through its reciprocal.
     six, largest, factor = x.new_tensor([6, LARGEST[format], GLOBAL_SCALE])
     if by_row:

@@ -1,4 +1,4 @@
-"""Runs anyone's PTX on the CPU, and checks it. See docs/simulator.md."""
+"""Runs anyone's PTX on the CPU, and checks it. See docs/guides/simulator.md."""
 
 from ._launch import launch
 from ._prediction import Activity, Prediction

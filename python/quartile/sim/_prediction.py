@@ -66,7 +66,7 @@ def _name_ring(offset: int, slots: int) -> str | None:
 
 @dataclass(frozen=True)
 class Prediction:
-    """What the clock predicts, and never a measurement. docs/clock.md defines each field."""
+    """What the clock predicts, and never a measurement. docs/guides/clock.md defines each field."""
 
     gpu: str
     clock_rate: float

@@ -28,7 +28,7 @@ _SERIALIZED = "makes each wgmma wait for the one before; `ptxas --verbose` says 
 
 @dataclass(frozen=True)
 class Counters:
-    """The work of one CTA, or of several. docs/simulator.md defines each count."""
+    """The work of one CTA, or of several. docs/guides/simulator.md defines each count."""
 
     instructions: int
     global_read_bytes: int

@@ -96,7 +96,9 @@ def test_every_candidate_fills_the_rows_of_an_mma(target):
 
 
 def test_the_manual_gives_the_error_of_the_built_constants():
-    page = (fit_cost.RECORDED[0].parents[3] / "docs" / "performance.md").read_text(encoding="utf-8")
+    page = (fit_cost.RECORDED[0].parents[3] / "docs" / "reference" / "performance.md").read_text(
+        encoding="utf-8"
+    )
     found = [
         re.findall(r"[\d.]+%", row)
         for row in re.findall(r"(?m)^.*\| (?:Fitted|Held out) \|.*", page)

@@ -79,7 +79,7 @@ def test_small_tensor_maps_get_nvidias_remedy(tmp_path):
 
 
 def test_the_manuals_command_serves_what_quantize_returns(tmp_path, monkeypatch, capsys, rng):
-    manual = (ROOT / "docs/command-line.md").read_text()
+    manual = (ROOT / "docs/reference/command-line.md").read_text()
     command = shlex.split(
         re.search(r"quartile compile (\S+\.py.*\\\n.*)", manual)[1].replace("\\", "")
     )

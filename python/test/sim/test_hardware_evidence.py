@@ -1,4 +1,4 @@
-"""docs/hardware-evidence.md lists every special instruction form and selector that we emit."""
+"""docs/internals/hardware-evidence.md lists every special instruction form and selector that we emit."""
 
 import contextlib
 import fnmatch
@@ -20,7 +20,7 @@ from quartile._cli.selftest import kernels
 from quartile._cli.selftest.cases import CASES
 from quartile._runtime.backend import Simulator
 
-PAGE = Path(__file__).parents[3] / "docs" / "hardware-evidence.md"
+PAGE = Path(__file__).parents[3] / "docs" / "internals" / "hardware-evidence.md"
 FAMILIES = ("tcgen05", "wgmma", "mbarrier", "cp.async", "cp.reduce", "fence.proxy")
 FAMILIES += ("fence.mbarrier_init", "tensormap", "prefetch.tensormap", "clusterlaunchcontrol")
 FAMILIES += ("fence.release", "fence.acquire")

@@ -142,7 +142,9 @@ def launch(body, threads=32, ctas=1, target="sm_100a", **options):
 
 
 def test_the_manual_and_these_tests_have_every_check():
-    manual = (Path(__file__).parents[3] / "docs" / "simulator.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs" / "guides" / "simulator.md").read_text(
+        encoding="utf-8"
+    )
     tables = manual.split("| Check | What it reports |")[1:]
     listed = [
         re.findall(r"^\| `(\S+)` \|", table.split("\n\n")[0], re.MULTILINE) for table in tables

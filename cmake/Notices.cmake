@@ -21,6 +21,8 @@ cmake_path(SET usr NORMALIZE ${LLVM_INSTALL_PREFIX}/../..)
 set(upstream ${LLVM_BUILD_MAIN_SRC_DIR}/LICENSE.TXT ${LLVM_INSTALL_PREFIX}/LICENSE.TXT)
 quartile_install_notice(llvm ${usr}/share/doc/llvm-22-dev/copyright ${upstream})
 quartile_install_notice(mlir ${usr}/share/doc/libmlir-22-dev/copyright ${upstream})
+# Debian's notices only refer to this text.
+quartile_install_notice(apache-2.0 ${usr}/share/common-licenses/Apache-2.0 ${upstream})
 quartile_install_notice(zstd ${usr}/share/doc/libzstd-dev/copyright
                         /usr/share/licenses/*zstd/LICENSE)
 quartile_install_notice(libdevice ${QUARTILE_LIBDEVICE_LICENCES})

@@ -11,7 +11,7 @@ from typing import Any
 INTRODUCTION = """\
 # Host API
 
-Generated from the docstrings by `make docs`. These are the names that Python calls outside a kernel.
+Generated from the docstrings by `make docs`. Python calls these names outside a kernel.
 [Language reference](language-reference.md) has those inside one. `qt` is `quartile`."""
 
 MODULES = {

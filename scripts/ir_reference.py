@@ -1,4 +1,4 @@
-"""Writes docs/reference/dialect-reference.md and docs/reference/pass-reference.md from the TableGen files."""
+"""Writes the references of dialects and passes in docs/reference, from the TableGen files."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ TBLGEN = LLVM / "bin" / "llvm-tblgen"
 DIALECTS = """\
 # Dialect reference
 
-Generated from TableGen by `make docs`. [Architecture](../internals/architecture.md) explains how the dialects
-fit together."""
+Generated from TableGen by `make docs`.
+[Architecture](../internals/architecture.md) explains how the dialects fit together."""
 
 PASSES = """\
 # Pass reference

@@ -1,4 +1,4 @@
-"""Prints docs/reference/language-reference.md, from the signatures and docstrings of the language."""
+"""Prints docs/reference/language-reference.md, from the signatures and docstrings."""
 
 from __future__ import annotations
 

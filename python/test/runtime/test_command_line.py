@@ -165,8 +165,9 @@ def test_help_has_an_example(command, capsys):
     assert "example" in capsys.readouterr().out
 
 
-def test_the_demo(tmp_path, monkeypatch):
+@pytest.mark.parametrize("script", ["nvfp4_gemm.py", "../../scripts/demo.py"])
+def test_the_demo(tmp_path, monkeypatch, script):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    command = [sys.executable, EXAMPLES / "nvfp4_gemm.py"]
+    command = [sys.executable, EXAMPLES / script]
     report = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     assert ".entry gemm" in Path(report.partition("PTX: ")[2].strip()).read_text()

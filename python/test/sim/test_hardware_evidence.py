@@ -1,4 +1,4 @@
-"""docs/internals/hardware-evidence.md lists every special instruction form and selector that we emit."""
+"""The page of hardware evidence lists every special instruction form and selector that we emit."""
 
 import contextlib
 import fnmatch

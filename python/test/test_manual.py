@@ -62,3 +62,8 @@ def test_the_host_reference_is_current(capsys):
     pytest.importorskip("transformers")
     runpy.run_path(str(ROOT / "scripts" / "host_reference.py"), run_name="__main__")
     assert capsys.readouterr().out == PAGES["docs/reference/host-api.md"], "run `make docs`"
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_no_line_is_a_placeholder(page):
+    assert not re.findall(r"(?m)^[A-Z_]{3,}$", PAGES[page])

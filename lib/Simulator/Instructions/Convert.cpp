@@ -216,7 +216,7 @@ Action decodeRandomCvt(Decoder &decoder) {
 
   auto round = [to](float value, uint32_t bits) -> uint32_t {
     auto format = getFormat(to);
-    uint64_t code = encode(format, value, Rounding::Zero, /*staysFinite=*/true);
+    uint64_t code = encode(format, value, Rounding::Zero, /*saturate=*/true);
     uint64_t next =
         encode(format, value, value < 0 ? Rounding::Down : Rounding::Up, true);
     if (next == code)

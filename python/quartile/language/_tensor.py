@@ -87,7 +87,9 @@ class tensor:
 
     def __getattr__(self, name: str) -> Any:
         if name not in _methods:
-            raise AttributeError(f"a value of type {self.type} has no attribute `{name}`")
+            is_views = name in ("load", "strides") and self.dtype.is_ptr()
+            hint = "; to get a view, launch with `qt.view(array)`" if is_views else ""
+            raise AttributeError(f"a value of type {self.type} has no attribute `{name}`{hint}")
         return functools.partial(for_python(_methods[name]), self)
 
     def _constant(self) -> int | float:

@@ -48,7 +48,10 @@ def _list_strips(shape: tuple[int, ...], block_rows: int = 1) -> list[tuple[Any,
 
 
 def _prepare(source: Any, format: Format, recipe: Recipe) -> host.Floats:
-    return host.transform(_values(source), format.block) if recipe.hadamard else _values(source)
+    if not recipe.hadamard:
+        return _values(source)
+    rotated = host.transform(_values(source), format.block)
+    return _values(rotated.astype(source.dtype)) if source.dtype.name == "bfloat16" else rotated
 
 
 def choose_global_scale(x: Array, format: Format, by_row: bool, recipe: Recipe) -> float | Array:

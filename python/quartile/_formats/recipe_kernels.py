@@ -28,7 +28,11 @@ _TILE, _WARPS = (64, 64), 4
 
 @jit
 def prepare(tile, BLOCK: tl.constexpr, RECIPE: tl.constexpr):
-    return tl.hadamard(tile, BLOCK, HADAMARD_SIGNS) if RECIPE.hadamard else tile
+    """Peers transform bfloat16 by a product in that type. float16 would overflow."""
+    if not RECIPE.hadamard:
+        return tile
+    rotated = tl.hadamard(tile, BLOCK, HADAMARD_SIGNS)
+    return rotated.to(tl.bfloat16) if tile.dtype == tl.bfloat16 else rotated
 
 
 @jit

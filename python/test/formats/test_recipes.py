@@ -2,6 +2,9 @@
 
 import contextlib
 import itertools
+import subprocess
+import sys
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -155,3 +158,20 @@ def test_a_seed_decides_the_bits(rng):
 def test_refusals(format, options, message):
     with pytest.raises(qt.Error, match=message):
         qt.quantize(np.ones((32, 32), np.float32), format, **options)
+
+
+def test_the_bits_are_those_of_torchaos_kernels(tmp_path):
+    """The global scale is a power of two, since those kernels divide approximately."""
+    torch = pytest.importorskip("torch")
+    pytest.importorskip("torchao")
+    torch.manual_seed(0)
+    x, scale, path = torch.randn(128, 256).bfloat16(), 2.0**-8, tmp_path / "bits.pt"
+    torch.save((x, tuple(SIGNS.tolist()), torch.tensor(2688 * scale)), path)
+    script = Path(__file__).with_name("torchao_training.py")
+    subprocess.run([sys.executable, "-m", "quartile.triton", script, path], check=True)
+    recipes = {"block": (16, 16)}, {"hadamard": True}
+    for recipe, expected in zip(recipes, torch.load(path), strict=True):
+        found = qt.quantize_both_ways(x, "nvfp4", global_scales=(scale, scale), **recipe)
+        for ours, (data, scales) in zip(found, expected, strict=True):
+            assert (ours.scales.flatten() != scales.view(torch.uint8)).sum() == 0
+            assert (ours.data != data).sum() == 0

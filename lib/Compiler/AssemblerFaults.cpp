@@ -1,6 +1,7 @@
 //===- AssemblerFaults.cpp - PTX that ptxas gets wrong --------------------===//
 //
-// docs/hardware-evidence.md gives the experiments behind these three faults.
+// docs/internals/hardware-evidence.md gives the experiments behind these three
+// faults.
 //
 // A lost operand. Up to release 13.0, `ptxas` takes the register operand of a
 // `wgmma` to be dead after it if only later trips of its loop need it, and

@@ -1,7 +1,8 @@
 //===- Estimate.h - How long a tiled product takes --------------*- C++ -*-===//
 //
 // Predictions, never measurements. The constants are fitted to Hopper, and to
-// the simulator's clock for Blackwell, by the method in docs/performance.md.
+// the simulator's clock for Blackwell, by the method in
+// docs/reference/performance.md.
 //
 //===----------------------------------------------------------------------===//
 

@@ -1,7 +1,7 @@
 //===- Checks.h - The rules that the simulator enforces ---------*- C++ -*-===//
 //
 // Users name these in their programs, so a name never changes.
-// docs/simulator.md says what each one means.
+// docs/guides/simulator.md says what each one means.
 //
 //===----------------------------------------------------------------------===//
 

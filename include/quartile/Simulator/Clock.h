@@ -1,7 +1,7 @@
 //===- Clock.h - Predict a launch's time from its recording -----*- C++ -*-===//
 //
 // A launch can record what its warps did. `predict` replays that against the
-// rates and latencies of a GPU. docs/clock.md describes the model.
+// rates and latencies of a GPU. docs/guides/clock.md describes the model.
 //
 //===----------------------------------------------------------------------===//
 

@@ -1,6 +1,6 @@
 //===- Profile.h - What a simulated launch did ------------------*- C++ -*-===//
 //
-// docs/simulator.md defines each count.
+// docs/guides/simulator.md defines each count.
 //
 //===----------------------------------------------------------------------===//
 

@@ -2,7 +2,7 @@
 //
 // Executes the text of a kernel for Hopper or Blackwell, and reports the races,
 // deadlocks and illegal operations that a GPU would let pass in silence. Global
-// addresses are host addresses. See docs/simulator.md for the model.
+// addresses are host addresses. See docs/guides/simulator.md for the model.
 //
 //===----------------------------------------------------------------------===//
 

@@ -67,7 +67,8 @@ struct MmaTraits {
   }
 };
 
-/// The peak rates of one GPU. docs/simulator.md gives the source of each.
+/// The peak rates of one GPU. docs/guides/simulator.md gives the source of
+/// each.
 struct Rates {
   llvm::StringRef gpu;
   unsigned multiprocessors;

@@ -35,7 +35,7 @@ def num_programs(axis: int) -> tensor:
 
 
 def debug_barrier() -> None:
-    """Orders this program's earlier accesses before its later ones."""
+    """Makes the program's threads meet. Its accesses are kept in order without this too."""
     current().create("tile.barrier", (), [])
 
 

@@ -27,8 +27,9 @@ def Tile_BarrierOp : Tile_Op<"barrier", [
     MemoryEffects<[MemRead<Tile_GlobalMemory>, MemWrite<Tile_GlobalMemory>]>]> {
   let summary = "Order this program's earlier accesses before its later ones";
   let description = [{
-    Different threads hold different elements of a tile, so a program that reads
-    back what it stored needs a barrier in between.
+    A program's accesses take effect in program order, though different threads
+    perform them. The compiler inserts this op where that order needs it, so
+    kernels seldom have to.
 
         tile.barrier
   }];

@@ -15,6 +15,8 @@ from ml_dtypes import bfloat16
 import quartile as qt
 import quartile.language as tl
 from quartile._formats import both_ways, quantization
+from quartile._formats.recipe_kernels import quantize_kernel
+from quartile._formats.recipes import Recipe
 
 SIGNS = np.array([1 if each == "+" else -1 for each in "+++-+------+-+--"])
 RECIPES = [
@@ -175,3 +177,13 @@ def test_the_bits_are_those_of_torchaos_kernels(tmp_path):
         for ours, (data, scales) in zip(found, expected, strict=True):
             assert (ours.scales.flatten() != scales.view(torch.uint8)).sum() == 0
             assert (ours.data != data).sum() == 0
+
+
+@pytest.mark.parametrize("hadamard", [False, True])
+def test_threads_hold_whole_blocks_of_both_orientations(hadamard):
+    x = np.ones((192, 320), bfloat16)
+    outs = [qt.empty_scaled(shape, "nvfp4", like=x) for shape in (x.shape, x.T.shape)]
+    settings = (64, 64), 16, (Recipe(), Recipe(hadamard=hadamard))
+    with qt.simulate("sm_90a"):
+        kernel = quantize_kernel.warmup(qt.view(x), *outs, 0, None, *settings, num_warps=4)
+    assert "shfl.sync.bfly" not in kernel.asm["ptx"]

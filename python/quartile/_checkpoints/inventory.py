@@ -30,7 +30,7 @@ _TELLING = re.compile(
 """Names that only a quantised layer has."""
 
 _MEANINGS = {
-    "pre_quant_scale": "multiplies the layer's inputs",
+    "pre_quant_scale|input_prescale": "multiplies the layer's inputs",
     "lora": "is a low-rank term",
     "rotation|hadamard|_(input|output)\\.weight": "transforms the layer's activations",
     "zero_point": "shifts the weights",
@@ -81,6 +81,8 @@ class Inventory:
         self.unscaled: list[str] = []
         """FP8 tensors that are part of no layer."""
         neighbours = self._neighbourhoods()
+        for each in settings.refusals:
+            owned.update(each.rotation.spares or () if each.rotation else ())
         for name in [*shards.names, *shards.elsewhere]:
             if name in owned:
                 continue

@@ -56,6 +56,7 @@ def load_safetensors(
     scale_layout: str | None = None,
     nibble_order: str | None = None,
     rotations: bool = False,
+    rotated_inputs: Mapping[str, int | None] | None = None,
 ) -> Checkpoint:
     """The NVFP4, MXFP4 and MXFP8 weights of a checkpoint, by layer name, with natural scales.
 
@@ -67,8 +68,15 @@ def load_safetensors(
         nibble_order: Where the file has the even element: "low_first" or "high_first".
         rotations: Whether the caller rotates inputs by the result's `rotations`. Otherwise a
             checkpoint that needs that is refused, since its weights alone are wrong.
+        rotated_inputs: For a file that does not record them, as ModelOpt's do not, the layers
+            whose weights expect a Hadamard transform of the input. Each name or wildcard has the
+            matrix's side, or None for the largest power of two that divides a row.
     """
-    storage = {"scale_layout": scale_layout, "nibble_order": nibble_order}
+    storage: dict[str, Any] = {
+        "scale_layout": scale_layout,
+        "nibble_order": nibble_order,
+        "rotated_inputs": rotated_inputs,
+    }
     stored = open_safetensors(path, device=device, layers=layers, rotations=rotations, **storage)
     result = Checkpoint(stored)
     result.activation_scales, result.left_out = stored.activation_scales, stored.left_out
@@ -89,32 +97,38 @@ class StoredCheckpoint(Mapping[str, ScaledTensor]):
         self._skipped: dict[str, str] = {}
         """The layers of other formats, with their values."""
         self._uncalibrated: list[str] = []
+        self._placed: dict[int, tuple[object, Array]] = {}
+        """Each distinct rotation by its `id`, and its copy on the device."""
         self.formats: dict[str, str] = {}
         self.activation_scales: dict[str, float | Array] = {}
         self.activation_formats: dict[str, str] = {}
         self.rotations: dict[str, Array] = {}
         self.left_out: dict[str, str] = {}
 
-    def _add(self, layer: Layer) -> None:
+    def _add(self, layer: Layer, matrices: rotating.Matrices) -> None:
         shards, format = self._reader.shards, self._inventory.formats[layer.name]
         self.formats[layer.name] = format
         if self._reader.allows_rotations:
-            self._add_rotation(layer, format)
+            self._add_rotation(layer, format, matrices)
         if inputs := factors.activation_format(layer, format):
             self.activation_formats[layer.name] = inputs
         if format == "nvfp4" and (name := factors.activation_tensor(layer)):
             scale = factors.activation_scale(shards, layer, name, shards.shape(layer.values))
-            if scale is None:
+            # One that was calibrated on rotated inputs would clip the outliers of plain ones.
+            may_be_rotated = any(each.may_be_rotated for each in layer.statements)
+            if scale is None or (may_be_rotated and layer.name not in self.rotations):
                 self._uncalibrated.append(name)
             else:
                 self.activation_scales[layer.name] = _to_device(scale, self._device)
                 del self.left_out[name]
 
-    def _add_rotation(self, layer: Layer, format: str) -> None:
+    def _add_rotation(self, layer: Layer, format: str, matrices: rotating.Matrices) -> None:
         shards = self._reader.shards
         depth = shards.shape(layer.values)[-1] * (1 if format == "mxfp8" else 2)
-        if (matrix := rotating.read(shards, layer, depth)) is not None:
-            self.rotations[layer.name] = _to_device(matrix, self._device)
+        if (matrix := matrices.read(layer, depth)) is not None:
+            if id(matrix) not in self._placed:
+                self._placed[id(matrix)] = matrix, _to_device(matrix, self._device)
+            self.rotations[layer.name] = self._placed[id(matrix)][1]
         for name in rotating.list_tensors(layer):
             self.left_out.pop(name, None)
 
@@ -153,6 +167,7 @@ def open_safetensors(
     scale_layout: str | None = None,
     nibble_order: str | None = None,
     rotations: bool = False,
+    rotated_inputs: Mapping[str, int | None] | None = None,
 ) -> StoredCheckpoint:
     """`load_safetensors` for a `with` statement, in which layers are read one at a time.
 
@@ -165,9 +180,12 @@ def open_safetensors(
         raise ArgumentError(
             f"nibble_order must be 'low_first' or 'high_first', not {nibble_order!r}"
         )
+    if rotated_inputs and not rotations:
+        raise ArgumentError("rotated_inputs needs rotations=True, by which you get the matrices")
     shards = Shards(Path(path))
-    settings = Settings(shards)
+    settings = Settings(shards, knows_rotations=rotated_inputs is not None)
     inventory = Inventory(shards, settings)
+    sides = {} if rotated_inputs is None else rotating.match_layers(rotated_inputs, inventory)
     ours = [name for name, format in inventory.formats.items() if format != OTHER]
     others = [layer for name, layer in inventory.layers.items() if inventory.formats[name] == OTHER]
 
@@ -194,8 +212,9 @@ def open_safetensors(
     reader = Reader(shards, settings, scale_layout, nibble_order, rotations)
     result = StoredCheckpoint(path, reader, inventory, device)
     result.left_out = _reasons(shards, inventory, chosen)
+    matrices = rotating.Matrices(shards, sides)
     for layer in chosen:
-        result._add(layer)
+        result._add(layer, matrices)
     if layers is None:
         result._skipped = {layer.name: layer.values for layer in others}
         result._skipped |= {name: name for name in inventory.unscaled}

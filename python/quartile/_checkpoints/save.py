@@ -46,6 +46,11 @@ def flatten_layers(
     """The tensors and the metadata that `save_safetensors` would write, for another writer."""
     if not isinstance(layers, Mapping) or not all(isinstance(name, str) for name in layers):
         raise ArgumentError("layers must be a dictionary of scaled tensors by name")
+    if rotated := [name for name in getattr(layers, "rotations", {}) if name in layers]:
+        raise ArgumentError(
+            f"the input of layer {rotated[0]!r} is rotated, which the file would not say; save "
+            "the whole model with save_pretrained, or pass dict(layers) for the weights alone"
+        )
     if activation_scales is None:
         known = getattr(layers, "activation_scales", {})
         activation_scales = {name: scale for name, scale in known.items() if name in layers}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from . import writers
@@ -22,11 +23,16 @@ _OWN_FILES = {
 
 
 class Settings:
-    def __init__(self, shards: Shards) -> None:
+    def __init__(self, shards: Shards, knows_rotations: bool = False) -> None:
         self.model_types: set[str] = set()
         self.header_keys = {key for file in shards.files for key in file.metadata}
         self._statements: list[Statement] = []
         self._read(shards)
+        if knows_rotations:
+            self._statements = [
+                replace(each, refusal=None) if each.may_be_rotated else each
+                for each in self._statements
+            ]
         self._sort_by_target(shards)
 
     @property
@@ -94,7 +100,9 @@ class Settings:
                 continue
             is_general = not each.targets
             for target in each.targets:
-                if is_pattern(target) and any(covers(target, module) for module in modules):
+                if is_pattern(target) and (
+                    each.is_exact or any(covers(target, module) for module in modules)
+                ):
                     self._by_pattern.append((target, each))
                 elif not is_pattern(target) and (target in modules or each.is_exact):
                     self._by_name[target].append(each)

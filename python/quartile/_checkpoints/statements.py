@@ -28,15 +28,20 @@ def any_value(keys: str) -> Vocabulary:
 
 @dataclass(frozen=True)
 class Rotation:
-    """A transform of compressed-tensors that a layer's input goes through."""
+    """A stored matrix that a layer's input is multiplied by."""
 
-    module: str
-    """The name under which each layer keeps it."""
-    is_hadamard: bool
+    matrix: str
+    """The ending of its tensor, after the layer's name."""
+    size: int | None = None
+    """By default that of a whole row."""
+    is_hadamard: bool = False
     """Then its entries are stored without their scale, and its inverse is its transpose."""
-    is_permuted: bool
-    is_inverse: bool
-    size: int | None
+    is_inverse: bool = False
+    order: str | None = None
+    """The ending of a permutation of its rows and columns, which counts only if `is_permuted`."""
+    is_permuted: bool = False
+    spares: tuple[str, ...] | None = None
+    """Tensors that serve a layer which has none of its own. By default those of other layers."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,8 @@ class Statement:
     """Why the layers cannot be loaded."""
     rotation: Rotation | None = None
     """It lifts the refusal for a caller who applies rotations."""
+    may_be_rotated: bool = False
+    """Then the file does not say if the weights are, and a caller who does lifts the refusal."""
     exempts: bool = False
     """Whether the source says nothing of these layers' format."""
     formats: tuple[str, ...] = ()

@@ -18,6 +18,8 @@ from ._replay import check_input, may_launch
 from ._weights import ACTIVATION_SCALE, Weights, from_bits, to_bits
 
 _ROTATION = "rotation_bits"
+_LARGEST_COPIED = 256
+"""Layers can share a larger rotation. Copies of the others keep a state fit for safetensors."""
 _is_compiling = torch.compiler.is_compiling
 
 
@@ -67,7 +69,8 @@ class QuantizedLinear(Weights):
             raise ArgumentError(
                 f"rotation must be square, with a side that divides {self.in_features}, not {shape}"
             )
-        held = torch.as_tensor(matrix).to(self.weight_data.device, copy=True).contiguous()
+        is_copied = shape[0] <= _LARGEST_COPIED
+        held = torch.as_tensor(matrix).to(self.weight_data.device, copy=is_copied).contiguous()
         self.register_buffer(_ROTATION, to_bits(held))
         self._put_absent_buffers_last()
 
@@ -82,7 +85,8 @@ class QuantizedLinear(Weights):
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
         """Stored values mean nothing without their rotation."""
         if prefix + "weight_data" in state:
-            self.rotation = from_bits(state.get(prefix + _ROTATION))
+            matrix = from_bits(state.get(prefix + _ROTATION))
+            self.rotation = None if matrix is None else matrix.clone()
         super()._load_from_state_dict(state, prefix, *others)
 
     @classmethod

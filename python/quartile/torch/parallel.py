@@ -43,12 +43,13 @@ def _keep(layer: Weights, index: tuple[slice, ...], mesh: DeviceMesh, source: in
     whole = old.with_scale_layout("natural")
     factor = scale_tensor(whole.global_scale, whole.data)
     tensors = [whole.data, whole.scales, factor, layer.bias, layer.activation_scale]
+    tensors.append(getattr(layer, "rotation", None))
     if source is not None:
         tensors = [None if each is None else each.contiguous().clone() for each in tensors]
         for each in tensors:
             if each is not None:
                 torch.distributed.broadcast(each, group=mesh.get_group(), group_src=source)
-    data, scales, factor, bias, activation_scale = tensors
+    data, scales, factor, bias, activation_scale, rotation = tensors
     part = ScaledTensor(data, scales, old.format, global_scale=factor)[index]
     # Copies, so that the memory of the whole is freed.
     copies = [
@@ -58,6 +59,8 @@ def _keep(layer: Weights, index: tuple[slice, ...], mesh: DeviceMesh, source: in
     part = ScaledTensor(copies[0], copies[1], old.format, global_scale=factor)._laid_out_like(old)
     layer._replace(part, None if bias is None else bias[index[: bias.dim()]])
     layer.activation_scale, layer.is_shard = activation_scale, True
+    if rotation is not None:
+        layer.rotation = rotation
 
 
 def _with_last(tensor: torch.Tensor, extent: int) -> dict[str, Any]:
@@ -137,6 +140,11 @@ class RowwiseParallel(styles.RowwiseParallel):  # type: ignore[misc]
             raise ArgumentError(
                 f"{depth} input features on {device_mesh.size()} ranks give shards of {size}, "
                 f"which would cut a block: {module.format} has blocks of {block}"
+            )
+        if module.rotation is not None and size % len(module.rotation):
+            raise ArgumentError(
+                f"{depth} input features on {device_mesh.size()} ranks give shards of {size}, "
+                f"which would cut a run of the layer's rotation, of {len(module.rotation)}"
             )
         index = slice(None), _find_shard(depth, device_mesh)
         _keep(module, index, device_mesh, self.src_data_rank)

@@ -6,7 +6,7 @@ import contextlib
 import copy
 import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from transformers import AutoConfig, AutoModelForCausalLM
@@ -44,6 +44,7 @@ def from_pretrained(
     measure_errors: bool = False,
     scale_layout: str | None = None,
     nibble_order: str | None = None,
+    rotated_inputs: Mapping[str, int | None] | None = None,
     **options: Any,
 ) -> Any:
     """A causal language model whose linear layers and experts run on Quartile.
@@ -60,7 +61,7 @@ def from_pretrained(
         device: By default the GPU, or the host if kernels run in the simulator.
         warm_up: Whether to compile every kernel now. By default only on a GPU.
         measure_errors: Whether to put each weight's relative error in `model.quantization_errors`.
-        scale_layout, nibble_order: As for `qt.load_safetensors`.
+        scale_layout, nibble_order, rotated_inputs: As for `qt.load_safetensors`.
         options: For `AutoModelForCausalLM.from_pretrained`.
     """
     if "quantization_config" in options:
@@ -84,6 +85,7 @@ def from_pretrained(
         measure_errors=measure_errors,
         scale_layout=scale_layout,
         nibble_order=nibble_order,
+        rotated_inputs=rotated_inputs,
     )
 
     name = os.fspath(name_or_path)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from transformers.quantizers import register_quantization_config
@@ -30,6 +30,7 @@ class QuartileConfig(QuantizationConfigMixin):  # type: ignore[misc]
         measure_errors: bool = False,
         scale_layout: str | None = None,
         nibble_order: str | None = None,
+        rotated_inputs: Mapping[str, int | None] | None = None,
         quant_method: str = METHOD,
     ) -> None:
         if format not in (None, *_FORMATS):
@@ -47,3 +48,4 @@ class QuartileConfig(QuantizationConfigMixin):  # type: ignore[misc]
         )
         self.measure_errors = measure_errors
         self.scale_layout, self.nibble_order = scale_layout, nibble_order
+        self.rotated_inputs = rotated_inputs

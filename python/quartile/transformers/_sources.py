@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 import quartile as qt
-from quartile.errors import CheckpointError
+from quartile.errors import ArgumentError, CheckpointError
 
 from ._files import Files
 from ._names import Names, Place
@@ -69,6 +69,10 @@ class Sources(contextlib.ExitStack):
         self._stored: Any = {}
         self.formats: set[str] = set()
         plain = list(self.files.shapes)
+        if reading.get("rotated_inputs") and (self._states or not self.files.is_quantized):
+            raise ArgumentError(
+                "rotated_inputs is only for the block-scaled file of another writer"
+            )
         if self._states:
             self._add_states()
         elif self.files.is_quantized:

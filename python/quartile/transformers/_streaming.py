@@ -32,9 +32,14 @@ class Stream:
     ) -> None:
         self._model, self._options = model, options
         self._sources = sources = Sources(
-            model, paths, scale_layout=options.scale_layout, nibble_order=options.nibble_order
+            model,
+            paths,
+            scale_layout=options.scale_layout,
+            nibble_order=options.nibble_order,
+            rotated_inputs=options.rotated_inputs,
         )
         self.errors: dict[str, float] = {}
+        self._rotations: dict[tuple[int, torch.device], tuple[torch.Tensor, torch.Tensor]] = {}
         self._every_site = {site.name: site for site in find_sites(model, skip=())}
         self._sites = self._choose_stored() if sources.formats else self._choose_plain()
         streamed = [site for site in self._sites if self._is_streamed(site)]
@@ -171,7 +176,7 @@ class Stream:
             format = None if format == AS_PUBLISHED else format
         layer = site.replace(weights, format)
         if self._sources.formats and not site.has_experts:
-            layer.rotation = self._sources.find_rotation(sources[0])
+            layer.rotation = self._place(self._sources.find_rotation(sources[0]), device)
         for side, scale in zip(
             (layer.up, layer.down) if site.has_experts else [layer], scales, strict=True
         ):
@@ -181,6 +186,14 @@ class Stream:
             from accelerate.hooks import add_hook_to_module
 
             add_hook_to_module(layer, hook)
+
+    def _place(self, matrix: torch.Tensor | None, device: torch.device) -> torch.Tensor | None:
+        """Layers that share a rotation in the checkpoint share it on each device."""
+        if matrix is None:
+            return None
+        if (id(matrix), device) not in self._rotations:
+            self._rotations[id(matrix), device] = matrix, matrix.to(device, copy=True)
+        return self._rotations[id(matrix), device][1]
 
     def _read(self, site: Site, name: str, device: torch.device) -> Iterator[torch.Tensor]:
         matrices: Any

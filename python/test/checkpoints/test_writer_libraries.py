@@ -1,7 +1,10 @@
 """Checkpoints that the writers' own libraries make, held against the weights that went in."""
 
 import copy
+import dataclasses
 import json
+import sys
+import types
 
 import numpy as np
 import pytest
@@ -38,10 +41,10 @@ ATTENTION = [f"model.layers.0.self_attn.{name}_proj" for name in "koqv"]
 QUERY = "model.layers.0.self_attn.q_proj"
 
 
-def small_model(kind="llama"):
+def small_model(kind="llama", **changes):
     """A model, and a copy of its parameters by layer name."""
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(kind, **SIZES, **MODELS[kind])
+    config = transformers.AutoConfig.for_model(kind, **SIZES | MODELS[kind] | changes)
     model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
     model.config.architectures = [type(model).__name__]
     weights = {name.removesuffix(".weight"): numpy(each) for name, each in model.named_parameters()}
@@ -270,6 +273,74 @@ def test_quark(tmp_path, scheme):
     assert_near(loaded, weights, FEED_FORWARD + ATTENTION)
     expected = pytest.approx(largest / 2688, rel=0.01) if scheme == "nvfp4" else None
     assert loaded.activation_scales.get(QUERY) == expected
+
+
+def logits_of_ours(folder, **options):
+    from quartile.transformers import from_pretrained
+
+    with qt.simulate("sm_90a"), torch.no_grad():
+        model, info = from_pretrained(folder, output_loading_info=True, **options)
+        assert not info["unexpected_keys"]
+        return numpy(model(TOKENS).logits)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"online_r1_rotation": True, "r2": True, "r4": True, "rotation_size": 32},
+        {"online_r1_rotation": True, "r4": True},
+        {"r4": True},
+        {"r4": True, "online_r1_rotation": True, "rotation_size": 64, "trainable": True},
+    ],
+)
+def test_quark_rotations_give_its_own_logits(tmp_path, changes):
+    pytest.importorskip("quark")
+    from quark.torch import LLMTemplate, ModelQuantizer, export_safetensors
+    from quark.torch.algorithm.rotation.rotation import RotationProcessor
+
+    def quantize(model, config):
+        return ModelQuantizer(config).quantize_model(model, torch.utils.data.DataLoader(TOKENS, 2))
+
+    # A side that is no power of two has a Hadamard matrix that is not its own transpose.
+    model = small_model(intermediate_size=384)[0]
+    config = LLMTemplate.get("llama").get_config("mxfp4_weight_only", algorithm="rotation")
+    config.algo_config = [dataclasses.replace(config.algo_config[0], **changes)]
+    model = quantize(model, config)
+    if "trainable" in changes:
+        for each in RotationProcessor.get_trainable_parameters(model, config.algo_config[0])[0]:
+            each.data = torch.linalg.qr(torch.randn_like(each)).Q.contiguous()
+        model = RotationProcessor.post_process_trained_rotation(model, config)
+        model = quantize(model, dataclasses.replace(config, algo_config=None))
+        model.quant_config = config
+    model = ModelQuantizer.freeze(model)
+    expected = numpy(model(TOKENS).logits)
+    export_safetensors(model, tmp_path)
+    assert FEED_FORWARD[0] in qt.load_safetensors(tmp_path, rotations=True).rotations
+    assert reference.relative_error(logits_of_ours(tmp_path), expected) < 0.02
+
+
+@pytest.mark.parametrize("side", [None, 32])
+def test_modelopt_rotations_give_its_own_logits(tmp_path, side, modelopt_on_the_cpu, monkeypatch):
+    import modelopt.torch.quantization as mtq
+    from modelopt.torch.export import export_hf_checkpoint
+    from scipy.linalg import hadamard
+
+    def transform(x, scale):
+        return (x.float() @ torch.tensor(hadamard(x.shape[-1])).float() * scale).to(x.dtype)
+
+    kernels = types.ModuleType("fast_hadamard_transform")  # The real package needs a GPU.
+    kernels.hadamard_transform = transform
+    monkeypatch.setitem(sys.modules, kernels.__name__, kernels)
+    config = copy.deepcopy(mtq.NVFP4_DEFAULT_CFG)
+    for each in config["quant_cfg"]:
+        if each.get("quantizer_name") in ("*weight_quantizer", "*input_quantizer"):
+            each["cfg"]["rotate"] = {"enable": True, "block_size": side}
+    model = mtq.quantize(small_model(intermediate_size=384)[0], config, lambda m: m(TOKENS))
+    mtq.compress(model)
+    expected = numpy(model(TOKENS).logits)
+    export_hf_checkpoint(model, export_dir=tmp_path)
+    found = logits_of_ours(tmp_path, rotated_inputs={"*": side}, activation_format=None)
+    assert reference.relative_error(found, expected) < 0.02
 
 
 @pytest.mark.parametrize("format", ["auto_round", "llm_compressor"])

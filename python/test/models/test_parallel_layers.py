@@ -50,6 +50,18 @@ def check_linears(mesh):
         parallelize_module(model, mesh, {"0": ColwiseParallel()})
 
 
+def check_rotations(mesh):
+    whole, x = make_network(96, 16, 8), torch.randn(3, 96)
+    model = copy.deepcopy(whole)
+    model[0].rotation = torch.eye(32)
+    style = {"0": RowwiseParallel(input_layouts=Replicate())}
+    with pytest.raises(qt.Error, match="shards of 48, which would cut a run"):
+        parallelize_module(model, mesh, style)
+    whole[0].rotation = torch.randn(16, 16)
+    model[0].rotation = torch.eye(16) if mesh.get_rank() else whole[0].rotation
+    assert_near(parallelize_module(model, mesh, style)(x), whole(x))
+
+
 def check_experts(mesh):
     weights = [qt.pack(qt.quantize(torch.randn(3, n, 64) / 8, "mxfp4")) for n in (128, 64)]
     whole = QuantizedExperts(*weights, bias2=torch.randn(3, 64))
@@ -68,7 +80,7 @@ def run_rank(rank, file):
     distributed.init_process_group("gloo", store=store, rank=rank, world_size=2, timeout=patience)
     mesh = init_device_mesh("cpu", (2,))
     with qt.simulate("sm_90a"), torch.no_grad():
-        for check in (check_linears, check_experts):
+        for check in (check_linears, check_rotations, check_experts):
             torch.manual_seed(0)
             check(mesh)
     distributed.destroy_process_group()

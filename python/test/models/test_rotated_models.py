@@ -70,3 +70,18 @@ def test_the_state_of_a_layer_keeps_it(place):
     expected = (x.view(3, 2, 32) @ SIGNS.to(place)).flatten(1) @ weight.dequantize().T
     other.load_state_dict(layer.state_dict())
     assert distance(layer(x), expected) < 0.01 and torch.equal(other(x), layer(x))
+
+
+def test_layers_share_a_large_rotation_that_the_caller_names(place, tmp_path):
+    sizes = {"intermediate_size": 512, "num_hidden_layers": 2}
+    model, matrix = make(**sizes), torch.kron(SIGNS, SIGNS[:16, :16]) / 512**0.5
+    for block in model.model.layers:
+        block.mlp.down_proj.weight.data = (block.mlp.down_proj.weight.float() @ matrix).bfloat16()
+    options = {"rotated_inputs": {"*.down_proj": None}, "warm_up": False}
+    model.save_pretrained(tmp_path / "plain")
+    with pytest.raises(qt.Error, match="rotated_inputs is only for the block-scaled file"):
+        from_pretrained(tmp_path / "plain", "mxfp8", **options)
+    quantize_model(model, "mxfp8").save_pretrained(tmp_path / "rotated")
+    model = from_pretrained(tmp_path / "rotated", **options)
+    assert distance(logits(model), logits(make(**sizes).to(place))) < 0.15
+    assert len({block.mlp.down_proj.rotation.data_ptr() for block in model.model.layers}) == 1

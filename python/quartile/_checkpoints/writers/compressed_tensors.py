@@ -120,4 +120,5 @@ def _read_rotation(name: str, transform: Section, use: Section) -> Rotation | No
         return None
     is_hadamard, size = kind != "random-matrix", transform.count("head_dim")
     is_permuted = is_hadamard and bool(transform.get("randomize"))
-    return Rotation(f"{name}_input", is_hadamard, is_permuted, is_inverse, size)
+    matrix, order = f".{name}_input.weight", f".{name}_input.perm"
+    return Rotation(matrix, size, is_hadamard, is_inverse, order, is_permuted)

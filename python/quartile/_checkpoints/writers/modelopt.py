@@ -59,15 +59,35 @@ def read(config: Section) -> None:
     config.exempt("exclude_modules", "ignore")
     _read_algorithm(config)
     read_layers(config)
-    for _, quantizer in config.section("modelopt_quant_config").sections("quant_cfg"):
-        if quantizer.get("rotate") or quantizer.section("cfg").get("rotate"):
-            quantizer.refuse("rotate", "so inputs go through a rotation at run time")
+    for name, quantizer in config.section("modelopt_quant_config").sections("quant_cfg"):
+        _read_rotation(quantizer.word("quantizer_name", name), quantizer)
 
     if (swaps := config.get("swap_weight_nibbles")) is not None:
         config.state("swap_weight_nibbles", nibble_order="high_first" if swaps else "low_first")
     if layout := config.word("checkpoint_weight_scale_layout"):
         layout = "natural" if layout == "linear" else "blocked"
         config.state("checkpoint_weight_scale_layout", scale_layout=layout)
+
+
+def _read_rotation(name: str, quantizer: Section) -> None:
+    """ModelOpt exports rotated weights only if they were compressed first, and records neither."""
+    if isinstance(quantizer.get("cfg"), list):
+        for _, stage in quantizer.sections("cfg"):
+            _read_rotation(name, stage)
+    elif quantizer.get("cfg"):
+        _read_rotation(name, quantizer.section("cfg"))
+    rotate = quantizer.get("rotate")
+    is_enabled = rotate.get("enable") if isinstance(rotate, dict) else rotate
+    if not is_enabled or name.endswith("bmm_quantizer"):  # Those of attention cancel there.
+        return
+    if name.endswith("output_quantizer"):
+        quantizer.refuse("rotate", "so outputs go through a rotation at run time")
+        return
+    reason = (
+        "but ModelOpt does not record whether the stored weights have that rotation; pass "
+        "rotated_inputs= with the layers that do, or {} if none does"
+    )
+    quantizer.state("rotate", refusal=reason, may_be_rotated=True)
 
 
 def read_layers(config: Section) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..statements import OTHER, Section, any_value
+from . import quark_rotations
 
 _MODEL = any_value(
     "quant_method version quant_mode global_quant_config layer_quant_config exclude export "
@@ -35,9 +36,7 @@ def read(config: Section) -> None:
 
     for _, algorithm in config.sections("algo_config"):
         if algorithm.word("name") in ("rotation", "quarot"):
-            for key in ("r4", "online_r1_rotation"):
-                if algorithm.get(key):
-                    algorithm.refuse(key, "so inputs go through a rotation at run time")
+            quark_rotations.read(algorithm)
         elif algorithm.word("name") not in _FOLDED_ALGORITHMS:
             algorithm.refuse("name", "which is an unknown algorithm")
 

@@ -27,9 +27,18 @@ def find_shapes(x: Array, format: Format) -> list[tuple[int, int]]:
     return [(rows, k + -k % format.block) for rows, k in (layout.shape, layout.shape[::-1])]
 
 
-def _check_scales(given: Any, device: Any) -> list[Any]:
-    if not isinstance(given, Sequence) or len(given) != 2:
+def check_global_scales(given: Any, saturate: bool) -> None:
+    if not isinstance(saturate, bool):
+        raise ArgumentError(f"saturate must be True or False, not {saturate!r}")
+    if given is None:
+        return
+    if not isinstance(given, Sequence) or len(given) != 2 or any(each is None for each in given):
         raise ArgumentError(f"global_scales must be two, one for each result, not {given!r}")
+    if not saturate:
+        raise ArgumentError("saturate=False chooses the global scales; leave out global_scales")
+
+
+def _check_scales(given: Any, device: Any) -> list[Any]:
     scales = [check_global_scale(each, (1, 1), device)[0] for each in given]
     for scale in scales:
         if isinstance(scale, float):
@@ -48,17 +57,21 @@ def quantize_both_ways(
     seed: int | Array = 0,
     block: tuple[int, int] | None = None,
     hadamard: bool = False,
+    saturate: bool = True,
 ) -> tuple[ScaledTensor, ScaledTensor]:
     """Quantises the matrix `x` and its transpose, by one kernel that reads it once.
 
     Rows are padded with zeros to whole blocks, and scales are blocked. Only the transpose gets the
     `hadamard` transform, and it draws noise of its own. Choosing the `global_scales` of NVFP4
-    takes an earlier pass. The other arguments are those of `quantize`.
+    takes an earlier pass. That pass ignores an infinity, which is then clipped. With
+    `saturate=False` it makes the global scales infinite instead, so that no product is finite.
+    The other arguments are those of `quantize`.
     """
     spec, layout = find_format(format), _arrays.describe(x, "x")
     recipe = make_recipe(spec, scale_rule, rounding, block, hadamard)
     recipes, seed = (recipe._replace(hadamard=False), recipe), check_seed(seed, layout.device)
     shapes = find_shapes(x, spec)
+    check_global_scales(global_scales, saturate)
     scales = [None, None] if global_scales is None else _check_scales(global_scales, layout.device)
     is_chosen = global_scales is None and spec == NVFP4
     check_allocation(x, layout)
@@ -69,12 +82,14 @@ def quantize_both_ways(
         for side, matrix in enumerate((source, source.T)):
             padded = np.pad(matrix, [(0, 0), (0, shapes[side][1] - matrix.shape[1])])
             if is_chosen:
-                scales[side] = host_arrays.choose_global_scale(padded, spec, False, recipes[side])
+                scales[side] = host_arrays.choose_global_scale(
+                    padded, spec, False, recipes[side], saturate
+                )
             outs[side] = outs[side]._with_global_scale(scales[side])
             host_arrays.quantize(padded, outs[side], recipes[side], seed, side)
     else:
         if is_chosen:
-            scales = recipe_kernels.choose_global_scales(x, spec, recipes)
+            scales = recipe_kernels.choose_global_scales(x, spec, recipes, saturate)
         outs = [out._with_global_scale(scale) for out, scale in zip(outs, scales, strict=True)]
         recipe_kernels.quantize(x, outs, recipes, seed)
     return outs[0], outs[1]

@@ -54,10 +54,16 @@ def _prepare(source: Any, format: Format, recipe: Recipe) -> host.Floats:
     return _values(rotated.astype(source.dtype)) if source.dtype.name == "bfloat16" else rotated
 
 
-def choose_global_scale(x: Array, format: Format, by_row: bool, recipe: Recipe) -> float | Array:
-    source = _arrays.to_numpy(x)
-    strips = (_prepare(source[each], format, recipe) for each in _list_strips(source.shape))
-    sizes = np.concatenate(list(map(host.find_row_sizes, strips)), -2)
+def choose_global_scale(
+    x: Array, format: Format, by_row: bool, recipe: Recipe, saturate: bool = True
+) -> float | Array:
+    source, parts = _arrays.to_numpy(x), []
+    for each in _list_strips(source.shape):
+        strip = _prepare(source[each], format, recipe)
+        if not saturate and np.isinf(strip).any():
+            return math.inf
+        parts.append(host.find_row_sizes(strip))
+    sizes = np.concatenate(parts, -2)
     chosen = host.choose_global_scale(sizes, format, by_row, recipe.rule)
     if not by_row:
         return float(chosen)

@@ -36,18 +36,28 @@ def prepare(tile, BLOCK: tl.constexpr, RECIPE: tl.constexpr):
 
 
 @jit
-def raise_amax(amax, tile):
+def raise_amax(amax, tile, SATURATE: tl.constexpr):
+    sizes = finite_sizes(tile) if SATURATE else tl.abs(tile.to(tl.float32))
     # Few programs have a new maximum, and atomics on one address would wait for each other.
-    largest = tl.maximum(tl.max(finite_sizes(tile)), 0.0)
+    largest = tl.maximum(tl.max(sizes), 0.0)
     tl.atomic_max(amax, largest, mask=largest > tl.load(amax, volatile=True), sem="relaxed")
 
 
 @jit
-def survey_kernel(x, rows, columns, TILE: tl.constexpr, BLOCK: tl.constexpr, RECIPES: tl.constexpr):
+def survey_kernel(
+    x,
+    rows,
+    columns,
+    TILE: tl.constexpr,
+    BLOCK: tl.constexpr,
+    RECIPES: tl.constexpr,
+    SATURATE: tl.constexpr,
+):
     tile = x.load(tile_offsets(x.shape, TILE), TILE)
-    raise_amax(rows, prepare(tile, BLOCK, RECIPES[0]))
+    raise_amax(rows, prepare(tile, BLOCK, RECIPES[0]), SATURATE)
     if columns is not None:
-        raise_amax(columns, prepare(tile.T, BLOCK, RECIPES[1]) if RECIPES[1].hadamard else tile)
+        turned = prepare(tile.T, BLOCK, RECIPES[1]) if RECIPES[1].hadamard else tile
+        raise_amax(columns, turned, SATURATE)
 
 
 @jit
@@ -105,12 +115,14 @@ def quantize_kernel(
         convert(tile.T, columns, offsets[::-1], key, 1, BLOCK, RECIPES[1])
 
 
-def choose_global_scales(x: Array, format: Format, recipes: tuple[Recipe, ...]) -> list[Array]:
+def choose_global_scales(
+    x: Array, format: Format, recipes: tuple[Recipe, ...], saturate: bool = True
+) -> list[Array]:
     """One for each orientation. They stay on the device, so nothing waits for them."""
     scales = [_arrays.zeros((), "float32", like=x) for _ in recipes]
     (tile, warps, _), pointers = tiling.SQUARE, (*scales, None)[:2]
     grid = tiling.grid(_arrays.describe(x, "x").shape, tile)
-    survey_kernel[grid](view(x), *pointers, tile, format.block, recipes, num_warps=warps)
+    survey_kernel[grid](view(x), *pointers, tile, format.block, recipes, saturate, num_warps=warps)
     to_scales_kernel[(1,)](scales, full_range(format, recipes[0].rule), num_warps=1)
     return scales
 

@@ -40,7 +40,7 @@ def make_recipe(format: Format, rule: str, rounding: str, block: Any, hadamard: 
         raise ArgumentError(f"rounding must be one of {ROUNDINGS}, not {rounding!r}")
     blocks = (1, format.block), (format.block, format.block)
     given = blocks[0] if block is None else tuple(block) if isinstance(block, list) else block
-    if given not in blocks:
+    if not isinstance(given, tuple) or given not in blocks:
         raise ArgumentError(f"block must be one of {blocks} for {format.name}, not {block!r}")
     if not isinstance(hadamard, bool):
         raise ArgumentError(f"hadamard must be True or False, not {hadamard!r}")

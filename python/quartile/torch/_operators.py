@@ -187,17 +187,17 @@ def _fake_quantize(
 
 
 def _quantize_both_ways(
-    x: Any, format: str, first: Any, second: Any, rule: str, *recipe: Any
+    x: Any, format: str, first: Any, second: Any, rule: str, *recipe: Any, saturate: bool = True
 ) -> Any:
     given = None if first is None and second is None else (first, second)
     rows, columns = inspect.unwrap(both_ways.quantize_both_ways)(
-        x, format, global_scales=given, scale_rule=rule, **_name_recipe(*recipe)
+        x, format, global_scales=given, scale_rule=rule, saturate=saturate, **_name_recipe(*recipe)
     )
     return (*_take_apart(rows, first, True), *_take_apart(columns, second, True))
 
 
 def _fake_quantize_both_ways(
-    x: Any, format: str, first: Any, second: Any, rule: str, *_: Any
+    x: Any, format: str, first: Any, second: Any, rule: str, *_: Any, **__: bool
 ) -> Any:
     padded = (x.new_empty(shape) for shape in both_ways.find_shapes(x, find_format(format)))
     rows, columns = (
@@ -279,8 +279,8 @@ _define(
 )
 _define(
     "quantize_both_ways",
-    f"(Tensor x, str format, Tensor? rows_scale, Tensor? columns_scale, str rule, {_RECIPE})"
-    " -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)",
+    f"(Tensor x, str format, Tensor? rows_scale, Tensor? columns_scale, str rule, {_RECIPE},"
+    " *, bool saturate=True) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)",
     _quantize_both_ways,
     _fake_quantize_both_ways,
 )

@@ -24,6 +24,12 @@ from ._linear import QuantizedLinear
 _HOOKS = re.compile(r"_(forward|backward|is_full_backward)_(pre_)?hook")
 
 
+def share_hooks(old: torch.nn.Module, new: torch.nn.Module) -> None:
+    """The tables themselves are shared, so the hooks' handles still remove them."""
+    for name in filter(_HOOKS.match, vars(old)):
+        setattr(new, name, getattr(old, name))
+
+
 @dataclass(eq=False)
 class Site:
     """A linear layer or a layer of experts, and how to put a quantised one in its place."""
@@ -87,9 +93,7 @@ class Site:
             bias = self.module.bias
             layer = QuantizedLinear(weights[0], bias, activation_format=activation_format)
         layer.to(device).train(self.module.training)
-        # The tables themselves are shared, so the hooks' handles still remove them.
-        for name in filter(_HOOKS.match, vars(self.module)):
-            setattr(layer, name, getattr(self.module, name))
+        share_hooks(self.module, layer)
         for parent, name in self.parents:
             setattr(parent, name, layer)
         self.module = layer

@@ -12,6 +12,7 @@ import torch
 
 from .. import _arrays
 from .._formats import layouts
+from .._formats.both_ways import check_global_scales
 from .._formats.quantization import asks_for_row_scales, check_scale_range
 from .._formats.recipes import to_signed_seed
 from .._formats.tensor import ScaledTensor, check_writable
@@ -215,11 +216,18 @@ def quantize_both_ways(
     seed: Any = 0,
     block: Any = None,
     hadamard: bool = False,
+    saturate: bool = True,
 ) -> tuple[ScaledTensor, ScaledTensor]:
+    check_global_scales(global_scales, saturate)
     given = (None, None) if global_scales is None else global_scales
     recipe = _list_recipe(x, rounding, seed, block, hadamard)
     parts = _operators.quantize_both_ways(
-        x, format, *(scale_tensor(each, x) for each in given), scale_rule, *recipe
+        x,
+        format,
+        *(scale_tensor(each, x) for each in given),
+        scale_rule,
+        *recipe,
+        saturate=saturate,
     )
     scales = parts[2::3] if global_scales is None and format == "nvfp4" else given
     rows, columns = (

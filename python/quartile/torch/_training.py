@@ -14,6 +14,7 @@ from .._formats.tensor import ScaledTensor
 from ..errors import ArgumentError
 from ._operators import scale_tensor
 from ._replay import check_input
+from ._sites import share_hooks
 
 _FORMATS = ("nvfp4", "mxfp4")
 
@@ -24,11 +25,14 @@ class _Settings(NamedTuple):
     hadamard: bool
 
     def quantize(self, matrix: torch.Tensor, **recipe: Any) -> tuple[ScaledTensor, ScaledTensor]:
-        # Clipping would bias the gradients. NVFP4 has no such rule.
-        return quantize_both_ways(matrix.detach(), self.format, scale_rule="rceil", **recipe)
+        # Clipping would bias the gradients, and hide an overflow from a scaler of the loss.
+        recipe |= {"scale_rule": "rceil", "saturate": False}
+        return quantize_both_ways(matrix.detach(), self.format, **recipe)
 
 
-def _take_apart(tensor: ScaledTensor) -> tuple[Any, ...]:
+def _take_apart(tensor: ScaledTensor, is_needed: bool) -> tuple[Any, ...]:
+    if not is_needed:
+        return None, None, None
     return tensor.data, tensor.scales, scale_tensor(tensor.global_scale, tensor.data)
 
 
@@ -42,7 +46,11 @@ class _Product(torch.autograd.Function):  # type: ignore[misc]
         side = find_format(settings.format).block
         rows, transposed_rows = settings.quantize(x, hadamard=settings.hadamard)
         weights, transposed_weights = settings.quantize(weight, block=(side, side))
-        ctx.save_for_backward(seed, *_take_apart(transposed_weights), *_take_apart(transposed_rows))
+        ctx.save_for_backward(
+            seed,
+            *_take_apart(transposed_weights, ctx.needs_input_grad[0]),
+            *_take_apart(transposed_rows, ctx.needs_input_grad[1]),
+        )
         ctx.settings = settings
         ctx.dtypes = x.dtype, weight.dtype, None if bias is None else bias.dtype
         return ops.gemm(rows, weights, None if bias is None else bias.detach(), out_dtype=dtype)
@@ -71,6 +79,21 @@ def _multiply(*arguments: Any) -> torch.Tensor:
     """Dynamo does not let a backward pass read strides, so it must not look inside."""
     *tensors, format, rounding, hadamard, dtype = arguments
     return _Product.apply(*tensors, _Settings(format, rounding, hadamard), dtype)
+
+
+def _check_replaceable(linear: Any) -> None:
+    name = type(linear).__name__
+    if not isinstance(linear, torch.nn.Linear):
+        raise ArgumentError(f"linear must be an nn.Linear, not a {name}")
+    forward = getattr(linear.forward, "__func__", None)
+    if forward not in (torch.nn.Linear.forward, TrainingLinear.forward):
+        raise ArgumentError(f"this {name} has a forward of its own, which would be lost")
+    for each in (linear.weight, linear.bias):
+        if each is not None and type(each) is not torch.nn.Parameter:
+            raise ArgumentError(
+                f"this {name} has a {type(each).__name__} in place of a plain parameter; convert "
+                "a layer once it is initialised, and before it is parametrised or sharded"
+            )
 
 
 class TrainingLinear(torch.nn.Linear):  # type: ignore[misc]
@@ -110,12 +133,12 @@ class TrainingLinear(torch.nn.Linear):  # type: ignore[misc]
         rounding: str = "stochastic",
         hadamard: bool = True,
     ) -> TrainingLinear:
-        """It shares the parameters of `linear`, so optimisers and tied weights still hold."""
-        if not isinstance(linear, torch.nn.Linear):
-            raise ArgumentError(f"linear must be an nn.Linear, not a {type(linear).__name__}")
+        """It shares the parameters and hooks of `linear`, so optimisers and ties still hold."""
+        _check_replaceable(linear)
         sizes = linear.in_features, linear.out_features
         layer = cls(*sizes, device="meta", format=format, rounding=rounding, hadamard=hadamard)
         layer.weight, layer.bias, layer.training = linear.weight, linear.bias, linear.training
+        share_hooks(linear, layer)
         return layer
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -124,8 +147,7 @@ class TrainingLinear(torch.nn.Linear):  # type: ignore[misc]
         is_cast = kind != "meta" and torch.is_autocast_enabled(kind)
         dtype = torch.get_autocast_dtype(kind) if is_cast else x.dtype
         # Reentrant checkpointing runs first without gradients, and must draw as much as later.
-        is_drawn = self.rounding != "nearest" and (self.training or torch.is_grad_enabled())
-        if is_drawn:
+        if self.rounding != "nearest":
             seed = torch.randint(1 << 62, (), device=x.device)
         else:
             seed = torch.zeros((), dtype=torch.int64, device=x.device)

@@ -86,6 +86,33 @@ def test_both_ways(device, rng, format, recipe):
         assert np.linalg.norm(values - padded) < 0.3 * np.linalg.norm(padded)
 
 
+@pytest.mark.parametrize("hadamard", [False, True])
+def test_an_infinity_is_clipped_unless_it_should_show(device, rng, hadamard):
+    x = rng.standard_normal((20, 40), np.float32)
+    x[3, 5], x[18, 0] = -np.inf, np.nan
+    for saturate in (True, False):
+        options = {"hadamard": hadamard, "saturate": saturate}
+        expected = qt.quantize_both_ways(x, "nvfp4", **options)
+        with by_kernels():
+            found = qt.quantize_both_ways(device.put(x), "nvfp4", **options)
+        scales = [float(each.global_scale) for each in (*found, *expected)]
+        assert scales[:2] == scales[2:] and list(np.isfinite(scales)) == [saturate] * 4
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"global_scales": (1.0, None)}, "global_scales must be two"),
+        ({"global_scales": (1.0, 1.0), "saturate": False}, "leave out global_scales"),
+        ({"saturate": None}, "True or False"),
+        ({"block": np.array([16, 16])}, "block must be one of"),
+    ],
+)
+def test_refusals_of_both_ways(options, message):
+    with pytest.raises(qt.Error, match=message):
+        qt.quantize_both_ways(np.ones((32, 32), np.float32), "nvfp4", **options)
+
+
 def test_square_blocks_make_both_copies_equal(rng):
     rows, columns = qt.quantize_both_ways(wide_ranging(rng, 48, 80), "nvfp4", block=(16, 16))
     np.testing.assert_array_equal(rows.dequantize(), columns.dequantize().T)

@@ -57,15 +57,55 @@ def test_no_tokens(place):
     assert (y.shape, d_x.shape) == ((3, 0, 40), x.shape) and not d_weight.any()
 
 
+@pytest.mark.parametrize("format", ["nvfp4", "mxfp4"])
+@pytest.mark.parametrize("value", [torch.inf, torch.nan])
+@pytest.mark.parametrize("spoilt", ["x", "weight", "d_out"])
+def test_what_is_not_finite_stays_so(place, format, value, spoilt):
+    layer, x = make(place, format), torch.randn(21, 64, device=place, requires_grad=True)
+    d_out = torch.randn(21, 40, device=place)
+    {"x": x, "weight": layer.weight, "d_out": d_out}[spoilt].data[3, 5] = value
+
+    def find_finite(run):
+        y = run(x, layer.weight, layer.bias)
+        return [each.isfinite() for each in (y, *torch.autograd.grad(y, (x, layer.weight), d_out))]
+
+    pairs = zip(find_finite(lambda x, *_: layer(x)), find_finite(nn.functional.linear), strict=True)
+    for found, expected in pairs:
+        assert not (found & ~expected).any() and found.all() == expected.all()
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_a_scaler_of_the_loss_sees_an_overflow(place, is_compiled):
+    layer = make(place).requires_grad_(False)
+    before, scaler = layer.weight.requires_grad_().clone(), torch.amp.GradScaler(place, 2.0**20)
+    run = torch.compile(layer, fullgraph=True, backend="aot_eager") if is_compiled else layer
+    with torch.autocast(place, torch.float16):
+        y = run(torch.randn(21, 64, device=place))
+    scaler.scale(y.float().sum()).backward()
+    scaler.step(torch.optim.SGD([layer.weight], 1))
+    scaler.update()
+    assert scaler.get_scale() == 2.0**19 and torch.equal(layer.weight, before)
+
+
+def test_a_frozen_weight_saves_no_input(place):
+    layer, saved = make(place).requires_grad_(False), []
+    x = torch.randn(1000, 64, device=place, requires_grad=True)
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
+        _, d_x, *_, d_out = gradients(layer, layer, x)
+    assert sum(each.nbytes for each in saved) < x.numel() / 8
+    assert distance(d_x, d_out @ layer.weight) < 0.3
+
+
 def test_autocast(place):
     layer, x = make(place), torch.randn(2, 9, 64, device=place, requires_grad=True)
     y, d_x, d_weight, *_ = gradients(torch.autocast(place, torch.bfloat16)(layer.forward), layer, x)
     assert (y.dtype, d_x.dtype, d_weight.dtype) == (torch.bfloat16, torch.float32, torch.float32)
 
 
+@pytest.mark.parametrize("is_training", [True, False])
 @pytest.mark.parametrize("how", ["checkpoint", "reentrant", "compile", "dynamic"])
-def test_the_same_bits_come_again(place, how):
-    layer, x = make(place), torch.randn(21, 64, device=place, requires_grad=True)
+def test_the_same_bits_come_again(place, how, is_training):
+    layer, x = make(place).train(is_training), torch.randn(21, 64, device=place, requires_grad=True)
     model = nn.Sequential(layer, nn.Dropout(0.25 * (how in ("checkpoint", "reentrant"))))
     runs = {
         "checkpoint": lambda x: checkpoint(model, x, use_reentrant=False),
@@ -95,6 +135,30 @@ def test_refusals():
         make("cpu", "mxfp8")
     with pytest.raises(qt.Error, match="rounding must be one of"):
         make("cpu", rounding="down")
+
+
+def test_it_keeps_the_hooks_of_the_layer_that_it_replaces(place):
+    linear, x = nn.Linear(64, 8, device=place), torch.randn(3, 64, device=place)
+    handle = linear.register_forward_hook(lambda layer, inputs, y: -y)
+    layer = TrainingLinear.from_linear(linear, "nvfp4")
+    negated = layer(x)
+    handle.remove()
+    assert torch.equal(negated, -layer(x))
+
+
+def test_a_layer_that_it_cannot_replace_is_refused():
+    class Doubled(nn.Linear):
+        def forward(self, x):
+            return 2 * super().forward(x)
+
+    for linear, message in [
+        (Doubled(4, 4), "forward of its own"),
+        (nn.LazyLinear(4), "UninitializedParameter in place of a plain parameter"),
+        (nn.utils.parametrizations.weight_norm(nn.Linear(4, 4)), "in place of a plain parameter"),
+    ]:
+        with pytest.raises(qt.Error, match=message):
+            TrainingLinear.from_linear(linear, "nvfp4")
+    assert TrainingLinear.from_linear(make("cpu"), "mxfp4").format == "mxfp4"
 
 
 def run_rank(rank, file):

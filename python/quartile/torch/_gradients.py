@@ -7,6 +7,7 @@ decoded for each backward product, and no 16-bit copy of them is kept.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -20,6 +21,14 @@ from ..ops._operands import Matrix
 from . import _projections  # noqa: F401  It defines the layers' operators.
 from ._operators import _B, _PARTS, _define, _join, split
 from ._replay import may_launch, replayed, wrap_weight
+
+
+@dataclass
+class _Unsaved:
+    """Stands for a factor whose values no gradient needs."""
+
+    shape: torch.Size
+    dtype: torch.dtype
 
 
 def _narrow(dtype: torch.dtype) -> torch.dtype:
@@ -37,20 +46,27 @@ def _multiply_back(d_out: torch.Tensor, other: Matrix, like: torch.Tensor) -> to
 
 
 def _sum_rows(d_out: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
-    return d_out.reshape(-1, *bias.shape).sum(0, dtype=torch.float32).to(bias.dtype)
+    rows = d_out.reshape(d_out.shape[:-1].numel(), *bias.shape)
+    return rows.sum(0, dtype=torch.float32).to(bias.dtype)
 
 
-def _register(name: str, backward: Callable[..., Sequence[Any]]) -> None:
-    """`backward` gets `needs_input_grad`, the result's gradient and the operator's arguments."""
+def _register(
+    name: str,
+    backward: Callable[..., Sequence[Any]],
+    list_unread: Callable[[Sequence[bool]], Sequence[int]] = lambda needs: (),
+) -> None:
+    """`backward` gets `needs_input_grad`, the result's gradient and the operator's arguments.
+
+    `list_unread` gives the places of factors of which it reads only the shape and the dtype.
+    """
 
     def keep(ctx: Any, inputs: Sequence[Any], output: Any, keyword_only_inputs: Any = None) -> None:
-        is_tensor = [isinstance(each, torch.Tensor) for each in inputs]
-        ctx.others = [
-            None if found else each for found, each in zip(is_tensor, inputs, strict=True)
-        ]
-        ctx.save_for_backward(
-            *(x if found else None for found, x in zip(is_tensor, inputs, strict=True))
-        )
+        kept = list(inputs)
+        for index in list_unread(ctx.needs_input_grad):
+            if ctx.needs_input_grad[index]:  # Otherwise it may be scaled, and so be needed whole.
+                kept[index] = _Unsaved(kept[index].shape, kept[index].dtype)
+        ctx.others = [None if isinstance(each, torch.Tensor) else each for each in kept]
+        ctx.save_for_backward(*(each if isinstance(each, torch.Tensor) else None for each in kept))
 
     def differentiate(ctx: Any, d_out: torch.Tensor) -> tuple[Any, ...]:
         saved = zip(ctx.saved_tensors, ctx.others, strict=True)
@@ -82,6 +98,11 @@ def _gemm(needs: Sequence[bool], d_out: torch.Tensor, *arguments: Any) -> list[A
         *_as_parts(_multiply_back(d_out.mT, a, b) if needs[_PARTS] else None),
         *(_sum_rows(d_out, bias) if needs[-1] else None for bias in biases),
     ]
+
+
+def _list_unread_factors(needs: Sequence[bool]) -> list[int]:
+    """Each factor is read only for the gradient of the other."""
+    return [own for own, other in ((0, _PARTS), (_PARTS, 0)) if not needs[other]]
 
 
 def _dual(needs: Sequence[bool], d_out: torch.Tensor, *arguments: Any) -> list[Any]:
@@ -132,8 +153,8 @@ _define(
     lambda b, d_out, counts: moe_gemm_backward(d_out, b, counts),
     lambda b, d_out, counts: d_out.new_empty((d_out.shape[0], b.shape[-1])),
 )
-_register("gemm", _gemm)
-_register("gemv", _gemm)
+_register("gemm", _gemm, _list_unread_factors)
+_register("gemv", _gemm, _list_unread_factors)
 _register("dual_gemm_silu", _dual)
-_register("moe_gemm", _moe_gemm)
-_register("layer_gemm", _layer_gemm)
+_register("moe_gemm", _moe_gemm, lambda needs: [0])
+_register("layer_gemm", _layer_gemm, lambda needs: [0])

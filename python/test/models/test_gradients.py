@@ -122,6 +122,31 @@ def test_nothing_large_is_saved(place):
     assert 0 < sum(each.nbytes for each in saved) < 0.35 * 2 * 128 * 128
 
 
+@pytest.mark.parametrize("how", ["layer", "left", "right", "experts"])
+def test_an_input_is_not_saved_for_frozen_weights(place, how):
+    """So it may be changed in place afterwards, as with a frozen `nn.Linear`."""
+    w, counts = frozen(place, "nvfp4", 24, 64), torch.tensor([9], device=place)
+    multiply = {
+        "layer": QuantizedLinear(w),
+        "left": lambda x: qt.ops.gemm(x, w),
+        "right": lambda x: qt.ops.gemm(w, x).T,
+        "experts": lambda x: qt.ops.moe_gemm(x, w[None], counts),
+    }[how]
+
+    def run(x):
+        y = multiply(hidden := x.clone())
+        hidden.zero_()
+        return y
+
+    assert_gradients(run, lambda x: x @ w.dequantize().double().T, [leaf(place, 9, 64)])
+
+
+def test_no_output_features(place):
+    x, bias = leaf(place, 3, 64), leaf(place, 0)
+    qt.ops.gemm(x, frozen(place, "nvfp4", 0, 64), bias).sum().backward()
+    assert bias.grad.shape == (0,) and not x.grad.any()
+
+
 def test_what_has_no_gradient_says_so(place):
     y = qt.ops.moe_gemm(leaf(place, 4, 32), leaf(place, 1, 8, 32), torch.tensor([4], device=place))
     with pytest.raises(qt.Error, match="no gradient for a scale, or for the weights of experts"):

@@ -160,9 +160,10 @@ class Weights(torch.nn.Module):  # type: ignore[misc]
         """A twin on the host, in memory that is never touched."""
         twin = object.__new__(type(self))
         twin.__dict__.update(vars(self))
+        twin._parameters = {}
         twin._buffers = {
             name: None if each is None else torch.empty_like(each, device="cpu")
-            for name, each in self._buffers.items()
+            for name, each in (self._buffers | self._parameters).items()
         }
         return twin
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import fnmatch
-import functools
 import inspect
 import re
 import warnings
@@ -20,6 +19,7 @@ from ..errors import ArgumentError
 from ._expert_steps import GATES, Activation, apply_gate
 from ._experts import QuantizedExperts
 from ._linear import QuantizedLinear
+from ._read_weights import find_read_layers
 
 _HOOKS = re.compile(r"_(forward|backward|is_full_backward)_(pre_)?hook")
 
@@ -189,21 +189,6 @@ def _describe_linear(module: torch.nn.Module) -> tuple[tuple[str, ...], bool] | 
     return None if module._parameters.get("weight") is None else (("weight",), kind == "Conv1D")
 
 
-@functools.cache
-def _list_read_weights(kind: type) -> frozenset[str]:
-    """The layers whose weights a module's code reads itself, instead of calling them."""
-    names = set()
-    for base in kind.__mro__[:-2]:
-        for name, method in vars(base).items():
-            if inspect.isfunction(method) and not re.search(r"init|reset|tie|resize", name):
-                try:
-                    source = inspect.getsource(method)
-                except (OSError, TypeError):
-                    continue
-                names.update(re.findall(r"self\.(\w+)\.weight\b(?!\.(?:device|shape))", source))
-    return frozenset(names)
-
-
 def _count_experts(parent: torch.nn.Module) -> int | None:
     experts = parent._modules.get("experts")
     if isinstance(experts, torch.nn.ModuleList):
@@ -251,13 +236,12 @@ def find_sites(
     )
 
     sites: dict[torch.nn.Module, Site] = {}
-    spared = {head}
+    spared = {head, *find_read_layers(model)}
     for path, parent, name, module in _walk(model):
         if found := _describe_linear(module) or _describe_experts(module):
             sites.setdefault(module, Site(path, module, [], *found)).parents.append((parent, name))
-            is_read = name in _list_read_weights(type(parent))  # type: ignore[arg-type]
             is_skipped = "lora_" in path or any(_covers(pattern, path) for pattern in patterns)
-            if is_read or is_skipped or _is_router(parent, name, module):
+            if is_skipped or _is_router(parent, name, module):
                 spared.add(module)
     chosen = [site for module, site in sites.items() if module not in spared]
     odd = [

@@ -22,8 +22,8 @@ from transformers.masking_utils import causal_mask_function, sdpa_mask
 import quartile as qt
 from quartile.errors import ArgumentError
 
-from ._cache import Pages
 from ._options import METHOD
+from ._pages import Pages
 
 _WIDEST_HEAD = 256
 
@@ -50,6 +50,14 @@ def _has_own_attention(config_module: str) -> bool:
     return is_found and not hasattr(sys.modules[name], "ALL_ATTENTION_FUNCTIONS")
 
 
+def check_model(config: Any) -> None:
+    if _has_own_attention(config.__class__.__module__):
+        raise ArgumentError(
+            f"{config.__class__.__name__} is of a model with attention of its own; load it "
+            "without attn_implementation and cache_format"
+        )
+
+
 def make_mask(
     batch_size: int,
     q_length: int,
@@ -58,11 +66,7 @@ def make_mask(
     kv_offset: int = 0,
     **options: Any,
 ) -> torch.Tensor:
-    if _has_own_attention((config := options.get("config")).__class__.__module__):
-        raise ArgumentError(
-            f"{config.__class__.__name__} is of a model with attention of its own; load it "
-            "without attn_implementation and cache_format"
-        )
+    check_model(options.get("config"))
     is_known = not isinstance(q_offset, torch.Tensor)
     if (is_known or q_length == 1 or not torch.compiler.is_compiling()) and _is_plain(
         q_length, options
@@ -128,9 +132,12 @@ def attend(
         query.dtype in (torch.float16, torch.bfloat16) and value.shape[-1] == size <= _WIDEST_HEAD
     )
 
-    if mask is None or not is_short or not fits or dropout:
-        if isinstance(key, Pages):
-            key, value = key.dequantize(query.dtype), value.dequantize(query.dtype)
+    is_ours = is_short and fits and not dropout
+    if not (is_ours and isinstance(key, Pages) and isinstance(value, Pages)):
+        key, value = (
+            each.dequantize() if isinstance(each, Pages) else each for each in (key, value)
+        )
+    if mask is None or not is_ours:
         if mask is not None and is_short:
             mask = _spell_out(mask, queries, key.shape[2])
         return _attend_in_pytorch(query, key, value, mask, scaling, s_aux, dropout), None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from transformers.cache_utils import Cache, DynamicCache, DynamicLayer
@@ -11,31 +11,13 @@ import quartile as qt
 from quartile.errors import ArgumentError
 
 from ._options import METHOD
+from ._pages import PAGE_TOKENS, Pages
 
-PAGE_TOKENS = 64
 LEAST_PAGES = 4
 """Of a sequence, which grows by at least as many."""
 _NVFP4_RANGE = 6 * 448
 _HEADROOM = 16
 """How much larger than the first keys or values the later ones may be."""
-
-
-class Pages(NamedTuple):
-    """What the attention function gets for keys or for values."""
-
-    pages: qt.ScaledTensor
-    table: torch.Tensor
-    lengths: torch.Tensor
-    shape: tuple[int, int, int, int]
-    """`[batch, heads, tokens, d]`."""
-
-    def dequantize(self, dtype: torch.dtype) -> torch.Tensor:
-        batch, heads, tokens, size = self.shape
-        used = qt.cdiv(tokens, PAGE_TOKENS)
-        values = (
-            self.pages[: used * batch].dequantize(dtype).view(used, batch, heads, PAGE_TOKENS, size)
-        )
-        return values.permute(1, 2, 0, 3, 4).flatten(2, 3)[:, :, :tokens]
 
 
 def make_pages(count: int, like: torch.Tensor, format: str, scale: Any) -> qt.ScaledTensor:
@@ -104,9 +86,8 @@ class ScaledLayer(DynamicLayer):  # type: ignore[misc]
     def _view(self) -> tuple[Pages, Pages]:
         lengths = self._table.new_full((self._batch,), self._length)
         shape = self._batch, self.keys.shape[1], self._length, self.keys.shape[3]
-        return Pages(self.keys, self._table, lengths, shape), Pages(
-            self.values, self._table, lengths, shape
-        )
+        facts = self._table, lengths, torch.Size(shape), self.dtype
+        return Pages(self.keys, *facts), Pages(self.values, *facts)
 
     def update(
         self, key_states: torch.Tensor, value_states: torch.Tensor, *_: Any, **__: Any
@@ -129,7 +110,7 @@ class ScaledLayer(DynamicLayer):  # type: ignore[misc]
         if earlier is None:
             return states
         pairs = zip(earlier, states, strict=True)
-        return tuple(torch.cat([old.dequantize(self.dtype), new], 2) for old, new in pairs)
+        return tuple(torch.cat([old.dequantize(), new], 2) for old, new in pairs)
 
     def crop(self, length: int) -> None:
         """A negative length counts the tokens to remove."""

@@ -15,7 +15,7 @@ from transformers.utils import cached_file
 import quartile.torch
 from quartile.errors import ArgumentError, CheckpointError
 
-from . import _warm_up
+from . import _attention, _warm_up
 from ._cache import quantize_caches
 from ._options import AS_PUBLISHED, METHOD, QuartileConfig
 
@@ -98,6 +98,7 @@ def from_pretrained(
         raise CheckpointError(
             f"{name} lacks {len(missing)} weights, such as {', '.join(missing[:3])}"
         )
+    _check_attention(model, cache_format)
     if calibration is not None:
         quartile.torch.calibrate(model, calibration)
     if cache_format is not None:
@@ -107,6 +108,17 @@ def from_pretrained(
     if model.device.type == "cuda" if warm_up is None else warm_up:
         _warm_up.warm_up(model)
     return (model, info) if wants_info else model
+
+
+def _check_attention(model: Any, cache_format: str | None) -> None:
+    """A model that makes no masks, or keeps a state of its own, would ignore these options."""
+    if cache_format and not model._supports_default_dynamic_cache():
+        raise ArgumentError(
+            f"{type(model).__name__} keeps no cache of keys and values; leave out cache_format"
+        )
+    config = model.config.get_text_config(decoder=True)
+    if config._attn_implementation == METHOD:
+        _attention.check_model(config)
 
 
 def _read_config(name: str, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

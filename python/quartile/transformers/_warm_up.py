@@ -11,8 +11,9 @@ import torch
 import quartile as qt
 import quartile.torch
 
-from ._cache import LEAST_PAGES, PAGE_TOKENS, make_pages
+from ._cache import LEAST_PAGES, make_pages
 from ._options import METHOD
+from ._pages import PAGE_TOKENS
 
 _BATCHES = (1, 2, 8, 64)
 _MOST_TOKENS = 1 << 17

@@ -81,6 +81,56 @@ def test_a_quantised_cache(place, tmp_path, format, error):
         steps(paged, cache_implementation="static")
 
 
+@pytest.mark.parametrize(
+    ("kind", "sizes"),
+    [
+        ("diffllama", {"num_key_value_heads": 2}),
+        ("jetmoe", {"kv_channels": 32, "num_local_experts": 3, "num_experts_per_tok": 2}),
+    ],
+)
+def test_a_model_may_change_what_a_quantised_cache_gives(place, tmp_path, kind, sizes):
+    make(kind, **sizes).save_pretrained(tmp_path)
+    ours, widened = (
+        from_pretrained(tmp_path, "nvfp4", warm_up=False, cache_format="mxfp8", **options)
+        for options in ({}, {"attn_implementation": "eager"})
+    )
+    found, cache = steps(ours)
+    assert cache.layers[0].keys.format == "mxfp8"
+    assert distance(found, steps(widened)[0]) < 0.08
+
+
+def test_a_compiled_model_may_dequantise_the_cache(place, tmp_path):
+    make("diffllama", num_key_value_heads=2).save_pretrained(tmp_path)
+    model = from_pretrained(tmp_path, "nvfp4", warm_up=False, cache_format="mxfp8")
+    expected, _ = steps(model)
+    model.forward = torch.compile(model.forward, backend="eager")
+    assert distance(steps(model)[0], expected) < 0.01
+
+
+def test_pages_act_as_the_tensor_that_they_stand_for(place):
+    from quartile.transformers._cache import ScaledLayer
+
+    config = transformers.LlamaConfig(attn_implementation="quartile")
+    states = torch.randn(2, 3, 1, 32, device=place).bfloat16()
+    pages, _ = ScaledLayer("mxfp8", config).update(states, states)
+    expected = qt.quantize(states, "mxfp8").dequantize(torch.bfloat16)
+    for use in (lambda x: x[:, 1:], lambda x: 2 * x - x, lambda x: torch.cat([x, x.float()])):
+        assert torch.equal(use(pages), use(expected))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"attn_implementation": "quartile"}, "attention of its own"),
+        ({"cache_format": "nvfp4"}, "keeps no cache of keys and values"),
+    ],
+)
+def test_a_model_without_attention_refuses_its_options(place, tmp_path, options, message):
+    make("rwkv", num_hidden_layers=2).save_pretrained(tmp_path)
+    with pytest.raises(qt.Error, match=message):
+        from_pretrained(tmp_path, "nvfp4", **options)
+
+
 @torch.no_grad()
 def test_a_quantised_cache_grows_and_follows_beams(place, tmp_path):
     make().save_pretrained(tmp_path)

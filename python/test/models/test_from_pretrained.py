@@ -230,3 +230,13 @@ def test_the_command_reports_each_layer(hopper, tmp_path, capsys):
     for arguments in [(source, source), (str(tmp_path / "b"), str(tmp_path / "c"))]:
         assert main(["quantize", *arguments]) == 1
     assert not (tmp_path / "c").exists()
+
+
+def test_weights_that_a_model_rescales_stay_as_they_are(place, tmp_path):
+    original = make("rwkv", num_hidden_layers=2, rescale_every=1)
+    original.save_pretrained(tmp_path)
+    model = from_pretrained(tmp_path, "nvfp4", warm_up=False)
+    names = {name.split(".", 3)[3] for name in layers_of(model)}
+    assert "attention.value" in names and not names & {"attention.output", "feed_forward.value"}
+    expected = logits(dequantized(model, original))
+    assert distance(logits(model), expected) < 0.03

@@ -52,6 +52,22 @@ def test_layers_are_swapped_in_place(place):
     assert torch.equal(model["a"].weight.dequantize(), expected)
 
 
+def test_a_weight_that_the_forward_pass_reads_stays(place):
+    class Model(nn.ModuleList):
+        def forward(self, x):
+            return self.project(x) + len("block.called.weight")
+
+        def project(self, x):
+            return sum(block.called(x) @ block.read.weight for block in self)
+
+        def load(self, other):
+            self[0].called.weight.copy_(other.called.weight)
+
+    block = nn.ModuleDict({"called": nn.Linear(32, 32), "read": nn.Linear(32, 32)})
+    quantize_model(Model([block]).to(place), "nvfp4")
+    assert (type(block.called), type(block.read)) == (QuantizedLinear, nn.Linear)
+
+
 def test_a_refusal_changes_nothing(hopper):
     model = nn.Sequential(nn.Linear(32, 32), nn.Linear(32, 32))
     calibrated = {"activation_format": "nvfp4"}

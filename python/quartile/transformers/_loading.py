@@ -6,7 +6,7 @@ import contextlib
 import copy
 import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from transformers import AutoConfig, AutoModelForCausalLM
@@ -15,7 +15,7 @@ from transformers.utils import cached_file
 import quartile.torch
 from quartile.errors import ArgumentError, CheckpointError
 
-from . import _warm_up
+from . import _attention, _warm_up
 from ._cache import quantize_caches
 from ._options import AS_PUBLISHED, METHOD, QuartileConfig
 
@@ -44,6 +44,7 @@ def from_pretrained(
     measure_errors: bool = False,
     scale_layout: str | None = None,
     nibble_order: str | None = None,
+    rotated_inputs: Mapping[str, int | None] | None = None,
     **options: Any,
 ) -> Any:
     """A causal language model whose linear layers and experts run on Quartile.
@@ -60,7 +61,7 @@ def from_pretrained(
         device: By default the GPU, or the host if kernels run in the simulator.
         warm_up: Whether to compile every kernel now. By default only on a GPU.
         measure_errors: Whether to put each weight's relative error in `model.quantization_errors`.
-        scale_layout, nibble_order: As for `qt.load_safetensors`.
+        scale_layout, nibble_order, rotated_inputs: As for `qt.load_safetensors`.
         options: For `AutoModelForCausalLM.from_pretrained`.
     """
     if "quantization_config" in options:
@@ -84,6 +85,7 @@ def from_pretrained(
         measure_errors=measure_errors,
         scale_layout=scale_layout,
         nibble_order=nibble_order,
+        rotated_inputs=rotated_inputs,
     )
 
     name = os.fspath(name_or_path)
@@ -96,6 +98,7 @@ def from_pretrained(
         raise CheckpointError(
             f"{name} lacks {len(missing)} weights, such as {', '.join(missing[:3])}"
         )
+    _check_attention(model, cache_format)
     if calibration is not None:
         quartile.torch.calibrate(model, calibration)
     if cache_format is not None:
@@ -105,6 +108,17 @@ def from_pretrained(
     if model.device.type == "cuda" if warm_up is None else warm_up:
         _warm_up.warm_up(model)
     return (model, info) if wants_info else model
+
+
+def _check_attention(model: Any, cache_format: str | None) -> None:
+    """A model that makes no masks, or keeps a state of its own, would ignore these options."""
+    if cache_format and not model._supports_default_dynamic_cache():
+        raise ArgumentError(
+            f"{type(model).__name__} keeps no cache of keys and values; leave out cache_format"
+        )
+    config = model.config.get_text_config(decoder=True)
+    if config._attn_implementation == METHOD:
+        _attention.check_model(config)
 
 
 def _read_config(name: str, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

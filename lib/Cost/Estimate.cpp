@@ -23,14 +23,12 @@ using namespace quartile::cost;
 
 namespace {
 
-class Estimator {
+class Estimator : Estimation {
 public:
   Estimator(const Target &target, unsigned multiprocessors,
             const Product &product, const Schedule &schedule,
             const Constants &constants)
-      : target(target), product(product), schedule(schedule),
-        constants(constants),
-        share(target, product, schedule.sides, schedule.parts),
+      : Estimation(target, product, schedule, constants),
         size(schedule.parts * schedule.splits),
         tiles(countTiles(product, schedule.sides)),
         waves(std::ceil(tiles /
@@ -40,19 +38,10 @@ public:
   double getFixedMicroseconds() const;
 
 private:
-  double toMicroseconds(double cycles) const {
-    return 1e6 * cycles / target.rates.getCyclesPerSecond();
-  }
-
   /// These are of one CTA, for an element of K.
   double countThreadCycles() const;
   double countFetchCycles() const;
 
-  const Target &target;
-  const Product &product;
-  const Schedule &schedule;
-  const Constants &constants;
-  Share share;
   /// Of a cluster.
   unsigned size;
   double tiles;

@@ -51,14 +51,12 @@ MixedCta::MixedCta(const Target &target, const Share &share,
 }
 
 namespace {
-class Estimator {
+class Estimator : Estimation {
 public:
   Estimator(const Target &target, unsigned multiprocessors,
             const Product &product, const Schedule &schedule,
             const Constants &constants)
-      : target(target), product(product), schedule(schedule),
-        constants(constants),
-        share(target, product, schedule.sides, schedule.parts),
+      : Estimation(target, product, schedule, constants),
         cta(target, share, schedule, product.orderedSplits > 0),
         turns(countTurns(countTiles(product, schedule.sides),
                          schedule.parts * schedule.splits, schedule.residents,
@@ -69,21 +67,12 @@ public:
   double getFixedMicroseconds() const;
 
 private:
-  double toMicroseconds(double cycles) const {
-    return 1e6 * cycles / target.rates.getCyclesPerSecond();
-  }
-
   /// These are of the SM, for one step of one of its `together` CTAs.
   double countComputeCycles(unsigned together) const;
   double countLoadCycles(unsigned together) const;
 
   double countDramBytes() const;
 
-  const Target &target;
-  const Product &product;
-  const Schedule &schedule;
-  const Constants &constants;
-  Share share;
   MixedCta cta;
   uint64_t turns;
   double waves;

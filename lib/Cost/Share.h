@@ -54,6 +54,25 @@ struct Share {
   int64_t countCopiedRows() const;
 };
 
+/// What the estimate for every kind of tensor core starts from.
+struct Estimation {
+  Estimation(const Target &target, const Product &product,
+             const Schedule &schedule, const Constants &constants)
+      : target(target), product(product), schedule(schedule),
+        constants(constants),
+        share(target, product, schedule.sides, schedule.parts) {}
+
+  double toMicroseconds(double cycles) const {
+    return 1e6 * cycles / target.rates.getCyclesPerSecond();
+  }
+
+  const Target &target;
+  const Product &product;
+  const Schedule &schedule;
+  const Constants &constants;
+  Share share;
+};
+
 /// Whether threads decode one side into the MMA's registers, and nothing else.
 bool isMixed(const Target &target, const Product &product);
 

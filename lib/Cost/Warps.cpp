@@ -88,13 +88,12 @@ WarpCta::WarpCta(const Target &target, const Product &product,
 }
 
 namespace {
-class Estimator {
+class Estimator : Estimation {
 public:
   Estimator(const Target &target, unsigned multiprocessors,
             const Product &product, const Schedule &schedule,
             const Constants &constants)
-      : target(target), product(product), schedule(schedule),
-        constants(constants), share(target, product, schedule.sides, 1),
+      : Estimation(target, product, schedule, constants),
         cta(target, product, share, schedule),
         turns(countTurns(countTiles(product, schedule.sides), schedule.splits,
                          schedule.residents, multiprocessors)) {}
@@ -108,11 +107,6 @@ private:
   double countEndCycles() const;
   double getMemoryMicroseconds() const;
 
-  const Target &target;
-  const Product &product;
-  const Schedule &schedule;
-  const Constants &constants;
-  Share share;
   WarpCta cta;
   uint64_t turns;
 };

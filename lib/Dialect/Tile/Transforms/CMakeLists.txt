@@ -4,6 +4,7 @@ quartile_library(QuartileTileTransforms
   DropDeadState.cpp
   ExpandScaledLoads.cpp
   FlushWeights.cpp
+  FoldComparisons.cpp
   FoldViewLoads.cpp
   FormScaledDots.cpp
   FuseAccumulators.cpp

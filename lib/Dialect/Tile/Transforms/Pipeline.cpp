@@ -35,6 +35,7 @@ void buildOptimizationPipeline(OpPassManager &pipeline) {
   addCleanUp(pipeline);
   pipeline.addPass(createFoldViewLoadsPass());
   pipeline.addPass(createUnsignRemaindersPass());
+  pipeline.addPass(createFoldComparisonsPass());
   pipeline.addPass(createLoopInvariantCodeMotionPass());
   addCleanUp(pipeline);
   pipeline.addPass(createDropDeadStatePass());

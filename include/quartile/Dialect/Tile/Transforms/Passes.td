@@ -121,6 +121,14 @@ def UnsignRemaindersPass : Tile_Pass<"unsign-remainders"> {
   }];
 }
 
+def FoldComparisonsPass : Tile_Pass<"fold-comparisons"> {
+  let summary = "Replace comparisons of integers whose result is always the same";
+  let description = [{
+    Ranges follow from constants, `tile.arange`, the ids of programs and the
+    bounds of loops. Arithmetic that may wrap around has none.
+  }];
+}
+
 def DropDeadStatePass : Tile_Pass<"drop-dead-state"> {
   let summary = "Remove dead loop-carried values and repeated launch conditions";
   let description = [{

@@ -34,6 +34,14 @@ _MULTIPLIERS = {uint32: (0xD2511F53, 0xCD9E8D57), uint64: (0xD2E7470EE14C6C93, 0
 _KEY_STEPS = {uint32: (0x9E3779B9, 0xBB67AE85), uint64: (0x9E3779B97F4A7C15, 0xBB67AE8584CAA73B)}
 
 
+def _multiply_wide(factor: tensor, value: Any) -> tuple[tensor, tensor]:
+    """Both halves of a product. For 32 bits they come from one instruction."""
+    if factor.dtype != uint32:
+        return _math.umulhi(factor, value), factor * value
+    product = cast(factor, uint64) * cast(cast(value, uint32), uint64)
+    return cast(product >> 32, uint32), cast(product, uint32)
+
+
 def philox_impl(
     c0: Any, c1: Any, c2: Any, c3: Any, k0: Any, k1: Any, n_rounds: int = N_ROUNDS_DEFAULT
 ) -> tuple[tensor, ...]:
@@ -45,7 +53,7 @@ def philox_impl(
     words, keys = (c0, c1, c2, c3), [k0, k1]
     for _ in range(n_rounds):
         (high0, low0), (high1, low1) = (
-            (_math.umulhi(factor, value), factor * value)
+            _multiply_wide(factor, value)
             for factor, value in zip(multipliers, words[::2], strict=True)
         )
         words = (high1 ^ words[1] ^ keys[0], low1, high0 ^ words[3] ^ keys[1], low0)

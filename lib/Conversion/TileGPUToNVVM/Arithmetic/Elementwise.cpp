@@ -147,6 +147,22 @@ static Lowered lowerConstant(Emitter &e, arith::ConstantOp op,
   return SmallVector<Value>(types.size(), value);
 }
 
+/// One permutation takes both halves of a word, and selects on one condition
+/// share its selector.
+static SmallVector<Value> selectHalves(Emitter &e,
+                                       Operands<arith::SelectOp> operands) {
+  ValueRange conditions = operands.getCondition();
+  SmallVector<Value> words;
+  for (auto [index, yes, no] :
+       llvm::enumerate(operands.getTrueValue(), operands.getFalseValue())) {
+    Value low = e.select(conditions[2 * index], e.i32(0x10), e.i32(0x54));
+    Value high =
+        e.select(conditions[(2 * index) + 1], e.i32(0x3200), e.i32(0x7600));
+    words.push_back(e.permute(yes, no, e.bitOr(low, high)));
+  }
+  return words;
+}
+
 static Lowered lowerSelect(Emitter &e, arith::SelectOp op,
                            Operands<arith::SelectOp> operands) {
   auto select = [](Emitter &e, Operation *, ValueRange row) {
@@ -160,7 +176,11 @@ static Lowered lowerSelect(Emitter &e, arith::SelectOp op,
   for (auto [index, condition] : llvm::enumerate(conditions)) {
     if (index % step == 0)
       byWord.push_back(condition);
-    else if (condition != byWord.back())
+    else if (condition == byWord.back())
+      continue;
+    else if (step == 2 && tile::getElementBitWidth(op.getType()) == 16)
+      return selectHalves(e, operands);
+    else
       return mapElements(e, op, operands.getOperands(), /*widens=*/false,
                          select);
   }

@@ -25,10 +25,16 @@ static Value roundPairToE2M1(Emitter &e, ArrayRef<Value> four, Value noise,
   Value halves = e.intrinsic("llvm.nvvm.ff2f16x2.rz", pair,
                              {scale(first + 2), scale(first)});
   // The upper bound also turns NaN into 6.
-  halves =
-      LLVM::MinNumOp::create(e, halves, e.bitcast(e.i32(0x0E000E00), pair));
-  halves =
-      LLVM::MaxNumOp::create(e, halves, e.bitcast(e.i32(0x8E008E00), pair));
+  Value six = e.i32(0x0E000E00);
+  if (e.target.hasSignlessExtremes) {
+    halves = e.ptx("min.xorsign.abs.f16x2 $0, $1, $2;", e.getI32Type(),
+                   {e.bitcast(halves, e.getI32Type()), six},
+                   /*hasEffects=*/false)[0];
+  } else {
+    halves = LLVM::MinNumOp::create(e, halves, e.bitcast(six, pair));
+    halves =
+        LLVM::MaxNumOp::create(e, halves, e.bitcast(e.i32(0x8E008E00), pair));
+  }
   Value doubled = first ? e.lshr(noise, 7) : e.shl(noise, 1);
   return e.add(e.bitcast(halves, e.getI32Type()),
                e.bitOr(e.bitAnd(doubled, 0x01FE01FE), 0x00010001));

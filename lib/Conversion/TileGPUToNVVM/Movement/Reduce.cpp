@@ -33,21 +33,46 @@ static Value castTo(Emitter &e, Value value, Type type) {
   return UnrealizedConversionCastOp::create(e, type, value).getResult(0);
 }
 
+/// The one op that `combiner` applies to its two arguments, or null.
+static Operation *getOnlyOp(Region &combiner) {
+  Block &body = combiner.front();
+  Operation &op = body.front();
+  bool isAll =
+      body.getNumArguments() == 2 &&
+      llvm::equal(op.getOperands(), body.getArguments()) &&
+      llvm::equal(op.getResults(), body.getTerminator()->getOperands());
+  return isAll ? &op : nullptr;
+}
+
 /// If all that `combiner` does is to pick one of two 16-bit floats: the name of
 /// the instruction which does so for pairs of them.
 static StringRef getPairwiseName(Region &combiner) {
-  Block &body = combiner.front();
-  Operation &pick = body.front();
-  if (body.getNumArguments() != 2 ||
-      !isa<Float16Type, BFloat16Type>(body.getArgument(0).getType()) ||
-      !llvm::equal(pick.getOperands(), body.getArguments()) ||
-      !llvm::equal(pick.getResults(), body.getTerminator()->getOperands()))
+  Operation *pick = getOnlyOp(combiner);
+  if (!pick || !isa<Float16Type, BFloat16Type>(pick->getResult(0).getType()))
     return {};
-  return llvm::TypeSwitch<Operation *, StringRef>(&pick)
+  return llvm::TypeSwitch<Operation *, StringRef>(pick)
       .Case([](arith::MaximumFOp) { return "max.NaN"; })
       .Case([](arith::MinimumFOp) { return "min.NaN"; })
       .Case([](arith::MaxNumFOp) { return "max"; })
       .Case([](arith::MinNumFOp) { return "min"; })
+      .Default(StringRef());
+}
+
+/// If all that `combiner` does is one operation on i32 that a warp can do for
+/// all of its lanes at once: its name.
+static StringRef getWarpwiseName(Region &combiner) {
+  Operation *op = getOnlyOp(combiner);
+  if (!op || !op->getResult(0).getType().isInteger(32))
+    return {};
+  return llvm::TypeSwitch<Operation *, StringRef>(op)
+      .Case([](arith::AddIOp) { return "add"; })
+      .Case([](arith::MinSIOp) { return "min"; })
+      .Case([](arith::MaxSIOp) { return "max"; })
+      .Case([](arith::MinUIOp) { return "umin"; })
+      .Case([](arith::MaxUIOp) { return "umax"; })
+      .Case([](arith::AndIOp) { return "and"; })
+      .Case([](arith::OrIOp) { return "or"; })
+      .Case([](arith::XOrIOp) { return "xor"; })
       .Default(StringRef());
 }
 
@@ -150,6 +175,13 @@ static Tuple reduceWithinWarps(Emitter &e, Region &combiner, Tuple values,
     values = combine(e, combiner, getHalf(0), getHalf(bit));
     from = to;
   }
+  if (StringRef name = getWarpwiseName(combiner);
+      !name.empty() && llvm::all_of(layout.getBases(Dim::Lane),
+                                    [&](uint32_t bit) { return bit & bits; }))
+    return {values.front().map(e, e.getI32Type(), [&](Value own) {
+      return e.intrinsic(("llvm.nvvm.redux.sync." + name).str(), e.getI32Type(),
+                         {own, e.i32(-1)});
+    })};
   for (auto [position, bit] : llvm::enumerate(layout.getBases(Dim::Lane)))
     if (bit & bits)
       values =

@@ -49,8 +49,10 @@ def exp(x: Any) -> tensor:
 
 @method
 def exp2(x: Any) -> tensor:
-    """2 to the power `x`."""
-    return _apply("exp2", x)
+    """2 to the power `x`. Under `triton.jit`, subnormal results are zero, as in Triton."""
+    settings = current_settings()
+    flushes = settings.follows_triton and settings.flushes
+    return _apply("exp2", x, flags="afn" if flushes else "none")
 
 
 @method

@@ -22,7 +22,7 @@ class Settings(NamedTuple):
     libraries: tuple[str, ...] = ()
     #: Whether assertions are checked at run time.
     asserts: bool = True
-    #: Whether types follow Triton 3.9 where they changed after 3.6, as under `triton.jit`.
+    #: Whether `exp2`, and types that changed after 3.6, follow Triton 3.9, as under `triton.jit`.
     follows_triton: bool = False
 
 

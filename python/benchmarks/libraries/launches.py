@@ -14,7 +14,7 @@ import torch
 
 TOLERANCE = 1e-2
 """Of the relative L2 error of all that a launch writes to one tensor."""
-MOST_CONFIGS, REPLAYS, CALLS = 6, 5, 4
+MOST_CONFIGS, REPLAYS, CALLS, LEAST_MICROSECONDS = 6, 5, 4, 200
 
 Launch = Callable[..., Any]
 """Takes the keywords that replace those of the library's call."""
@@ -134,13 +134,19 @@ def _compile(launch: Launch, setting: dict[str, Any]) -> None:
 
 
 def _time(launch: Launch) -> float:
-    """In microseconds, from a CUDA graph."""
+    """In microseconds. A short kernel is timed again, in a graph of more calls."""
     launch()
+    first = _time_graph(launch, CALLS)
+    calls = round(LEAST_MICROSECONDS / first)
+    return _time_graph(launch, calls) if calls > CALLS else first
+
+
+def _time_graph(launch: Launch, calls: int) -> float:
     graph, stream, times = torch.cuda.CUDAGraph(), torch.cuda.Stream(), []
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
         graph.capture_begin()
-        for _ in range(CALLS):
+        for _ in range(calls):
             launch()
         graph.capture_end()
     for _ in range(REPLAYS):
@@ -150,7 +156,7 @@ def _time(launch: Launch) -> float:
         graph.replay()
         end.record()
         end.synchronize()
-        times.append(start.elapsed_time(end) * 1e3 / CALLS)
+        times.append(start.elapsed_time(end) * 1e3 / calls)
     return statistics.median(times)
 
 

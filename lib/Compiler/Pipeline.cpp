@@ -23,6 +23,7 @@ static void buildTileToPlanPipeline(OpPassManager &pipeline, StringRef target) {
   kernel.addPass(createLoopInvariantCodeMotionPass());
   kernel.addPass(createCSEPass());
   kernel.addPass(tilegpu::createSplitKPass());
+  kernel.addPass(tilegpu::createStreamKPass());
 
   kernel.addPass(tilegpu::createExpandVectorDotsPass());
   kernel.addPass(tilegpu::createMaskProductsPass());
@@ -44,11 +45,13 @@ static void buildTileToPlanPipeline(OpPassManager &pipeline, StringRef target) {
   kernel.addPass(tilegpu::createMakePersistentPass());
   kernel.addPass(tilegpu::createExchangeSumsPass());
   kernel.addPass(tilegpu::createDrainInPiecesPass());
+  kernel.addPass(tilegpu::createRelaySumsPass());
   kernel.addPass(tilegpu::createOverlapAccumulatorsPass());
 
   kernel.addPass(tilegpu::createStageStoresPass());
   kernel.addPass(tilegpu::createAssignRolesPass());
   kernel.addPass(tilegpu::createFormTeamsPass());
+  kernel.addPass(tilegpu::createSeparateRescalingPass());
 }
 
 static void buildPlanToTileGPUPipeline(OpPassManager &pipeline) {
@@ -58,6 +61,7 @@ static void buildPlanToTileGPUPipeline(OpPassManager &pipeline) {
   kernel.addPass(tilegpu::createSplitRolesPass());
 
   kernel.addPass(tilegpu::createExpandViewsPass());
+  kernel.addPass(tile::createFoldComparisonsPass());
   kernel.addPass(createCSEPass());
 
   kernel.addPass(tilegpu::createAssignLayoutsPass());
@@ -72,6 +76,7 @@ static void buildPlanToTileGPUPipeline(OpPassManager &pipeline) {
   kernel.addPass(tilegpu::createTakeTurnsPass());
   kernel.addPass(tilegpu::createFillAheadPass());
   kernel.addPass(tilegpu::createReadAheadPass());
+  kernel.addPass(tilegpu::createOverlapFillsPass());
   kernel.addPass(tilegpu::createAllocatePass());
 
   kernel.addPass(tilegpu::createOverlapLaunchesPass());

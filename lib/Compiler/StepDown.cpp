@@ -8,6 +8,7 @@
 
 #include "StepDown.h"
 
+#include "quartile/Analysis/ControlFlow.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 
@@ -50,13 +51,6 @@ static bool asksForFasterSchedule(func::FuncOp kernel) {
          getCount(kernel, tile::kResidentsAttr) > 1;
 }
 
-static bool hasBlockScales(func::FuncOp kernel) {
-  WalkResult walk = kernel.walk([](Operation *op) {
-    return WalkResult(failure(isa<tile::DotScaledOp, tile::DotMixedOp>(op)));
-  });
-  return walk.wasInterrupted();
-}
-
 LogicalResult quartile::stepDown(ModuleOp module, unsigned index) {
   auto kernels = module.getOps<func::FuncOp>();
   if (index >= std::size(steps) || !llvm::hasSingleElement(kernels))
@@ -65,7 +59,7 @@ LogicalResult quartile::stepDown(ModuleOp module, unsigned index) {
   const Step &step = steps[index];
   // Without their own instruction, or their registers, such dots would be many
   // times slower than on smaller tiles.
-  bool isScaled = hasBlockScales(kernel);
+  bool isScaled = contains<tile::DotScaledOp, tile::DotMixedOp>(kernel);
   if (asksForFasterSchedule(kernel) || (isScaled && step.usesMmaSync))
     return failure();
 
@@ -75,6 +69,10 @@ LogicalResult quartile::stepDown(ModuleOp module, unsigned index) {
       kernel.getLoc(), "the kernel is short of room, so it runs without roles");
   kernel->setAttr(tile::kNoWarpSpecializeAttr, builder.getUnitAttr());
   kernel->setAttr(tile::kAsyncStoresAttr, builder.getBoolAttr(false));
+  if (tile::asksForPersistence(kernel)) {
+    kernel->setAttr(tile::kPersistentAttr, builder.getBoolAttr(false));
+    remark << ", with a CTA for each program";
+  }
   addFallback(module, Fallback::TransientRings);
   if (!isScaled)
     addFallback(module, Fallback::Spills);

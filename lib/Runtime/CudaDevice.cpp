@@ -1,8 +1,8 @@
 //===- CudaDevice.cpp - GPUs, through the CUDA driver ---------------------===//
 //
-// A launch is one driver call that neither allocates nor synchronises, so it
-// can be captured in a graph. Modules are never unloaded, since such a graph
-// may refer to them for as long as the process lives.
+// A launch never synchronises, and takes scratch memory in the order of its
+// stream, so it can be captured in a graph. Modules are never unloaded, since
+// such a graph may refer to them for as long as the process lives.
 //
 //===----------------------------------------------------------------------===//
 
@@ -10,8 +10,9 @@
 
 #include "CudaDriver.h"
 
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/MathExtras.h"
+
+#include <mutex>
 
 using namespace quartile;
 using namespace quartile::cuda;
@@ -41,11 +42,26 @@ private:
   bool changed = false;
 };
 
+/// Allows calls that the driver would refuse while any thread captures a graph.
+class RelaxedScope {
+public:
+  explicit RelaxedScope(const Driver &driver) : driver(driver) { exchange(); }
+  RelaxedScope(const RelaxedScope &) = delete;
+  RelaxedScope &operator=(const RelaxedScope &) = delete;
+  ~RelaxedScope() { exchange(); }
+
+private:
+  void exchange() { driver.threadExchangeStreamCaptureMode(&mode); }
+
+  const Driver &driver;
+  CaptureMode mode = RelaxedCapture;
+};
+
 class CudaKernel final : public DeviceKernel {
 public:
   CudaKernel(const Driver &driver, Context context, Function function,
-             const Manifest &manifest)
-      : driver(driver), context(context), function(function),
+             Pool pool, const Manifest &manifest)
+      : driver(driver), context(context), function(function), pool(pool),
         threads(manifest.threads), sharedBytes(manifest.sharedBytes) {
     auto [x, y, z] = manifest.cluster;
     if (x * y * z > 1)
@@ -69,13 +85,33 @@ public:
       config.attributes = extended.data();
       config.attributeCount = extended.size();
     }
+    if (!request.scratchBytes)
+      return start(config, request.parameters);
+
+    RelaxedScope relaxed(driver);
+    uint64_t scratch = 0;
+    if (DeviceError error = driver.check(
+            driver.memAllocFromPoolAsync(&scratch, request.scratchBytes, pool,
+                                         request.stream),
+            "allocate the kernel's scratch memory"))
+      return error;
+    llvm::SmallVector<void *, 64> parameters(request.parameters);
+    parameters.push_back(&scratch);
+    DeviceError started = start(config, parameters);
+    DeviceError freed = driver.check(
+        driver.memFreeAsync(scratch, request.stream), "free scratch memory");
+    return started ? started : freed;
+  }
+
+private:
+  DeviceError start(const LaunchConfig &config,
+                    llvm::ArrayRef<void *> parameters) const {
     return driver.check(driver.launchKernelEx(&config, function,
-                                              request.parameters.data(),
+                                              parameters.data(),
                                               /*extra=*/nullptr),
                         "launch the kernel");
   }
 
-private:
   LaunchConfig configure(std::array<unsigned, 3> grid, void *stream) const {
     return {.grid = grid,
             .block = {threads, 1, 1},
@@ -107,6 +143,7 @@ private:
   const Driver &driver;
   Context context;
   Function function;
+  Pool pool;
   unsigned residentClusters = 1;
   unsigned threads;
   unsigned sharedBytes;
@@ -124,20 +161,38 @@ public:
                      EncodedTensorMap &map) override;
 
 private:
+  /// Makes `pool`, unless it exists.
+  DeviceError preparePool();
+
   const Driver &driver;
   Context context;
+  std::mutex poolMutex;
+  Pool pool = nullptr;
 };
 
 } // namespace
+
+DeviceError CudaDevice::preparePool() {
+  if (pool)
+    return std::nullopt;
+  if (!driver.memPoolCreate)
+    return "the NVIDIA driver is too old for stream-K";
+  PoolProperties properties;
+  driver.ctxGetDevice(&properties.device);
+  if (DeviceError error = driver.check(driver.memPoolCreate(&pool, &properties),
+                                       "make a pool of scratch memory"))
+    return error;
+  // The driver's own pool gives its memory back at every synchronisation.
+  uint64_t kept = UINT64_MAX;
+  return driver.check(driver.memPoolSetAttribute(pool, ReleaseThreshold, &kept),
+                      "keep a pool's memory");
+}
 
 DeviceError CudaDevice::load(llvm::StringRef image, const Manifest &manifest,
                              std::unique_ptr<DeviceKernel> &kernel) {
   ContextScope scope(driver, context);
   // A kernel's first launch may come in the middle of a graph capture.
-  CaptureMode mode = RelaxedCapture;
-  driver.threadExchangeStreamCaptureMode(&mode);
-  llvm::scope_exit restoreMode(
-      [&] { driver.threadExchangeStreamCaptureMode(&mode); });
+  RelaxedScope relaxed(driver);
 
   Module module = nullptr;
   Function function = nullptr;
@@ -153,7 +208,12 @@ DeviceError CudaDevice::load(llvm::StringRef image, const Manifest &manifest,
                                   static_cast<int>(manifest.sharedBytes)),
           "reserve the kernel's shared memory"))
     return error;
-  kernel = std::make_unique<CudaKernel>(driver, context, function, manifest);
+  std::scoped_lock lock(poolMutex);
+  if (manifest.streamKBytes)
+    if (DeviceError error = preparePool())
+      return error;
+  kernel =
+      std::make_unique<CudaKernel>(driver, context, function, pool, manifest);
   return std::nullopt;
 }
 

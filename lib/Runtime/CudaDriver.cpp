@@ -45,6 +45,10 @@ static DeviceError start(Driver &driver) {
   if (missing)
     return std::string("the NVIDIA driver is too old: it lacks ") + missing;
   bind(driver.pointerGetAttributes, "cuPointerGetAttributes");
+  bind(driver.memPoolCreate, "cuMemPoolCreate");
+  bind(driver.memPoolSetAttribute, "cuMemPoolSetAttribute");
+  bind(driver.memAllocFromPoolAsync, "cuMemAllocFromPoolAsync");
+  bind(driver.memFreeAsync, "cuMemFreeAsync");
   return driver.check(driver.init(0), "start the NVIDIA driver");
 }
 

@@ -11,6 +11,7 @@ using Result = int;
 using Context = struct OpaqueContext *;
 using Module = struct OpaqueModule *;
 using Function = struct OpaqueFunction *;
+using Pool = struct OpaquePool *;
 
 enum DeviceAttribute : int {
   MultiprocessorCount = 16,
@@ -21,6 +22,7 @@ enum DeviceAttribute : int {
 
 enum FunctionAttribute : int { MaxDynamicSharedBytes = 8 };
 enum PointerAttribute : int { RangeStart = 11, RangeSize = 12 };
+enum PoolAttribute : int { ReleaseThreshold = 4 };
 enum CaptureMode : int { RelaxedCapture = 2 };
 
 /// `CUlaunchAttribute`.
@@ -43,6 +45,15 @@ struct LaunchConfig {
   void *stream;
   const LaunchAttribute *attributes;
   unsigned attributeCount;
+};
+
+/// `CUmemPoolProps`, for memory on a device that no other process sees.
+struct PoolProperties {
+  int allocationType = 1;
+  int handleTypes = 0;
+  int locationType = 1;
+  int device = 0;
+  std::array<uint64_t, 9> unused = {};
 };
 
 struct Driver {
@@ -81,6 +92,12 @@ struct Driver {
   /// May be null: a launch is right without it, if slower.
   Result (*pointerGetAttributes)(unsigned count, const PointerAttribute *,
                                  void **values, uint64_t address);
+  /// May be null: only stream-K needs these.
+  Result (*memPoolCreate)(Pool *, const PoolProperties *);
+  Result (*memPoolSetAttribute)(Pool, PoolAttribute, void *value);
+  Result (*memAllocFromPoolAsync)(uint64_t *address, size_t bytes, Pool,
+                                  void *stream);
+  Result (*memFreeAsync)(uint64_t address, void *stream);
 };
 
 } // namespace quartile::cuda

@@ -105,9 +105,10 @@ DeviceError Launcher::checkGrid(const GridSize &grid) const {
                  grid[axis], axis, limit)
           .str();
   }
-  if (manifest.isPersistent && countPrograms(grid) > maxPersistentPrograms)
-    return llvm::formatv("a persistent kernel runs at most {0} programs",
-                         maxPersistentPrograms)
+  uint64_t most = maxPersistentPrograms /
+                  (manifest.usesLaunchControl ? manifest.getClusterSize() : 1);
+  if (manifest.isPersistent && countPrograms(grid) > most)
+    return llvm::formatv("a persistent kernel runs at most {0} programs", most)
         .str();
   return std::nullopt;
 }
@@ -142,6 +143,14 @@ Launcher::encodeTensorMaps(const Arguments &arguments,
   return std::nullopt;
 }
 
+int64_t Launcher::countClusters(int64_t programs) const {
+  if (manifest.usesLaunchControl)
+    return programs;
+  return std::min<int64_t>(
+      programs * (manifest.streamKBytes ? Manifest::mostSharers : 1),
+      std::min(kernel->getResidentClusters(), mostClusters));
+}
+
 DeviceError Launcher::launch(const Arguments &arguments, void *stream,
                              uint64_t seed) {
   const GridSize &grid = arguments.grid;
@@ -163,15 +172,17 @@ DeviceError Launcher::launch(const Arguments &arguments, void *stream,
   if (manifest.isPersistent) {
     for (const int64_t &extent : grid)
       parameters.push_back(const_cast<int64_t *>(&extent));
-    unsigned resident = std::min(kernel->getResidentClusters(), mostClusters);
-    clusters = {std::min<int64_t>(llvm::product_of(grid), resident), 1, 1};
+    clusters = {countClusters(llvm::product_of(grid)), 1, 1};
   }
 
   LaunchRequest request{.parameters = parameters,
                         .ranges = arguments.ranges,
                         .stream = stream,
                         .seed = seed,
-                        .isCooperative = isCooperative};
+                        .isCooperative = isCooperative,
+                        .scratchBytes = static_cast<uint64_t>(clusters[0]) *
+                                        manifest.getClusterSize() *
+                                        manifest.streamKBytes};
   for (unsigned axis = 0; axis < grid.size(); ++axis)
     request.grid[axis] = clusters[axis] * manifest.cluster[axis];
   return kernel->launch(request);

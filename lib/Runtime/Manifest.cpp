@@ -178,9 +178,8 @@ std::string Manifest::toJSON() const {
   for (const std::array<unsigned, 2> &pair : disjoint)
     pairs.push_back(json::Array(pair));
 
-  std::string text;
-  llvm::raw_string_ostream(text) << json::Value(json::Object{
-      {"version", currentVersion},
+  json::Object fields{
+      {"version", 2},
       {"entry", entry},
       {"target", target},
       {"threads", threads},
@@ -197,7 +196,14 @@ std::string Manifest::toJSON() const {
       {"advise_persistent", advisesPersistence},
       {"advise_splits", advisedSplits},
       {"advise_residents", advisedResidents},
-  });
+  };
+  if (usesLaunchControl || streamKBytes) {
+    fields["version"] = currentVersion;
+    fields["launch_control"] = usesLaunchControl;
+    fields["stream_k_bytes"] = streamKBytes;
+  }
+  std::string text;
+  llvm::raw_string_ostream(text) << json::Value(std::move(fields));
   return text;
 }
 
@@ -224,6 +230,8 @@ static bool readFields(const json::Value &value, Manifest &manifest,
       !object.mapOptional("tensor_maps", manifest.tensorMaps) ||
       !object.mapOptional("non_negative", manifest.nonNegative) ||
       !object.mapOptional("persistent", manifest.isPersistent) ||
+      !object.mapOptional("launch_control", manifest.usesLaunchControl) ||
+      !object.mapOptional("stream_k_bytes", manifest.streamKBytes) ||
       !object.mapOptional("dependent_launch", manifest.isDependentLaunch) ||
       !object.mapOptional("advise_persistent", manifest.advisesPersistence) ||
       !object.mapOptional("advise_splits", manifest.advisedSplits) ||
@@ -258,6 +266,10 @@ static llvm::Error verify(const Manifest &manifest) {
 
   if (manifest.threads == 0 || llvm::is_contained(manifest.cluster, 0))
     return llvm::createStringError("the block or the cluster is empty");
+  if (manifest.usesLaunchControl + (manifest.streamKBytes != 0) >
+      manifest.isPersistent)
+    return llvm::createStringError(
+        "only a persistent kernel has launch control or stream-K, not both");
   for (const TensorMapRecipe &recipe : manifest.tensorMaps) {
     size_t rank = recipe.extents.size();
     if (rank > TensorMapFields::maxRank || recipe.box.size() != rank ||

@@ -58,9 +58,31 @@ public:
     for (MemoryRange range : request.ranges)
       options.buffers.push_back(
           {range.begin, range.end - range.begin, !range.readOnly});
+
+    // It is filled with NaN, so that a read which comes too early shows. It
+    // keeps poison, since the padding of a tile passes through it.
+    struct alignas(256) Line {
+      std::array<uint8_t, 256> bytes;
+    };
+    std::vector<Line> scratch(
+        llvm::divideCeil(request.scratchBytes, sizeof(Line)));
+    std::vector<uint8_t> poison(request.scratchBytes);
+    auto address = reinterpret_cast<uint64_t>(scratch.data());
+    llvm::SmallVector<const void *, 0> parameters;
+    if (request.scratchBytes) {
+      for (Line &line : scratch)
+        line.bytes.fill(UINT8_MAX);
+      parameters.assign(options.parameters);
+      parameters.push_back(&address);
+      options.parameters = parameters;
+      options.buffers.push_back({.address = address,
+                                 .size = request.scratchBytes,
+                                 .poison = poison.data()});
+      options.waitsForEarlierClusters = true;
+    }
     configure(options);
     if (options.needsHistory())
-      if (llvm::Error error = tellProgramsApart(options))
+      if (llvm::Error error = tellProgramsApart(options, request))
         return toDeviceError(std::move(error));
     return toDeviceError(kernel.launch(options));
   }
@@ -68,7 +90,8 @@ public:
 private:
   /// Races show only between clusters. If those are to run several programs
   /// each, this first checks a launch that has a cluster for every program.
-  llvm::Error tellProgramsApart(LaunchOptions &options) const {
+  llvm::Error tellProgramsApart(LaunchOptions &options,
+                                const LaunchRequest &request) const {
     Dim3 programs = options.grid;
     for (auto [count, size] : llvm::zip_equal(programs, *options.cluster))
       count /= size;
@@ -80,7 +103,7 @@ private:
     }
     uint64_t clusters = getVolume(programs);
     for (auto [count, extent] :
-         llvm::zip_equal(programs, options.parameters.take_back(3)))
+         llvm::zip_equal(programs, request.parameters.take_back(3)))
       count = *static_cast<const unsigned *>(extent);
     auto locate = [=](uint64_t number) {
       return locateInBands(number, programs);

@@ -218,7 +218,9 @@ llvm::Error Launch::run() {
   const LaunchOptions &options = grid.options;
   threadCount = std::min<uint64_t>(
       llvm::hardware_concurrency(options.threads).compute_thread_count(),
-      grid.history ? 1 : grid.countClustersToRun());
+      grid.history || options.waitsForEarlierClusters
+          ? 1
+          : grid.countClustersToRun());
   std::vector<std::jthread> threads;
   threads.reserve(threadCount);
   for (unsigned i = 0; i < threadCount; ++i)

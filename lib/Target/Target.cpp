@@ -141,6 +141,7 @@ static constexpr Target getSm10x(llvm::StringLiteral name, bool hasInt8,
       .hasFp4Conversions = true,
       .hasRandomRounding = name.data()[name.size() - 1] == 'a',
       .loadBytes = 32,
+      .hasLaunchControl = true,
       .rates = b200,
       .tensorMemoryColumns = 512,
   };

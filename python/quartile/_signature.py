@@ -91,6 +91,8 @@ SWITCHES = (
     "ordered_sums",
     "collector",
     "deep_mmas",
+    "stream_k",
+    "launch_control",
 )
 """The options that are True, False, or None for the compiler's choice."""
 
@@ -114,6 +116,8 @@ class Options:
     ordered_sums: bool | None = None
     collector: bool | None = None
     deep_mmas: bool | None = None
+    stream_k: bool | None = None
+    launch_control: bool | None = None
     debug: bool = True
     enable_fp_fusion: bool = True
     enable_reflect_ftz: bool = True

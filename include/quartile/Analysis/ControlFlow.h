@@ -25,6 +25,16 @@ llvm::SmallVector<mlir::OpOperand *> getControlOperands(mlir::Operation *op);
 /// `values` and all that they depend on, loop bounds and conditions included.
 llvm::SetVector<mlir::Value> findSources(mlir::ValueRange values);
 
+/// Whether `root`, or any op in it, is one of `Ops`.
+template <typename... Ops>
+bool contains(mlir::Operation *root) {
+  return root
+      ->walk([](mlir::Operation *op) {
+        return mlir::WalkResult(mlir::failure(llvm::isa<Ops...>(op)));
+      })
+      .wasInterrupted();
+}
+
 } // namespace quartile
 
 #endif // QUARTILE_ANALYSIS_CONTROLFLOW_H

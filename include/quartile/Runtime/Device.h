@@ -78,6 +78,9 @@ struct LaunchRequest {
   uint64_t seed = 0;
   /// Whether a GPU must run all CTAs at once, or else refuse the launch.
   bool isCooperative = false;
+  /// If not zero, the device adds a last parameter: the address of that much
+  /// memory, aligned to 256 bytes, which only this launch uses.
+  uint64_t scratchBytes = 0;
 };
 
 /// A kernel that is ready to run. It may be launched from several threads.

@@ -89,6 +89,8 @@ private:
 
   DeviceError encodeTensorMaps(const Arguments &arguments,
                                llvm::MutableArrayRef<EncodedTensorMap> maps);
+  /// How many clusters a persistent kernel starts.
+  int64_t countClusters(int64_t programs) const;
 
   const Manifest manifest;
   std::mutex mutex;

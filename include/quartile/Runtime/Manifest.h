@@ -3,7 +3,7 @@
 // The compiler describes each kernel by a manifest; the launcher reads it. A
 // kernel's PTX parameters are its `arguments`, in order, then one 128-byte
 // tensor map for each recipe, then, if it is persistent, the three 32-bit
-// extents of the grid.
+// extents of the grid, then, under stream-K, the address of scratch memory.
 //
 //===----------------------------------------------------------------------===//
 
@@ -73,8 +73,9 @@ struct TensorMapRecipe {
 enum class ArgumentType : uint8_t { Pointer, I8, I16, I32, I64, F32, F64 };
 
 struct Manifest {
-  /// Version 1 lacks persistence, dependent launch and advice.
-  static constexpr unsigned currentVersion = 2;
+  /// Version 1 lacks persistence, dependent launch and advice. Version 2 lacks
+  /// launch control and stream-K, and is written for kernels that use neither.
+  static constexpr unsigned currentVersion = 3;
 
   std::string entry;
   std::string target;
@@ -83,6 +84,12 @@ struct Manifest {
   std::array<unsigned, 3> cluster = {1, 1, 1};
   /// Whether a row of any number of clusters runs all the programs.
   bool isPersistent = false;
+  /// Whether that row must instead have a cluster for each program.
+  bool usesLaunchControl = false;
+  /// The scratch memory of each CTA, which may hold anything at the start. With
+  /// it, the row may have up to `mostSharers` clusters for each program.
+  unsigned streamKBytes = 0;
+  static constexpr unsigned mostSharers = 2;
   /// Whether the kernel itself waits for the one before it in its stream.
   bool isDependentLaunch = false;
   /// Dynamic shared memory per CTA.

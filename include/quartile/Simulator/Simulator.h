@@ -40,6 +40,8 @@ struct Buffer {
   std::string name = {};
   uint64_t origin = 0;
   unsigned elementBytes = 1;
+  /// Which bits are poison, if the buffer may hold any. Bulk copies ignore it.
+  uint8_t *poison = nullptr;
 };
 
 struct Parameter {
@@ -81,6 +83,8 @@ struct LaunchOptions {
   /// The only clusters to run, in ascending order. The first axis of the grid
   /// varies fastest in their numbers. Empty means all.
   std::vector<uint64_t> sample;
+  /// Such clusters cannot be sampled, and run in order on one host thread.
+  bool waitsForEarlierClusters = false;
   uint64_t seed = 0;
   Checks checks = Checks();
   /// Whether to look for races between CTAs on global memory. Such a launch

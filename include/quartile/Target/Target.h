@@ -122,6 +122,8 @@ struct Target {
   bool hasMulticast = true;
   /// Whether a kernel can start before the one in front of it has ended.
   bool hasDependentLaunch = true;
+  /// Whether a cluster can take over one that has not started.
+  bool hasLaunchControl = false;
 
   /// Of the GPU that stands for the target.
   Rates rates;

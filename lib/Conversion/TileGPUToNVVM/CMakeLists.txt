@@ -16,6 +16,7 @@ quartile_library(QuartileTileGPUToNVVM
   Kernel/Debug.cpp
   Kernel/LoopCounters.cpp
   Kernel/Program.cpp
+  Kernel/RelaySums.cpp
   Movement/ConvertLayout.cpp
   Movement/GlobalMemory.cpp
   Movement/Indexing.cpp
@@ -24,6 +25,7 @@ quartile_library(QuartileTileGPUToNVVM
   Movement/SharedMemory.cpp
   Roles/Buffers.cpp
   Roles/CopyAsync.cpp
+  Roles/LaunchControl.cpp
   Roles/Occupancy.cpp
   Roles/Prefetch.cpp
   Roles/RingInfo.cpp

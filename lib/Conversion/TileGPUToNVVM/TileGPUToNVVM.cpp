@@ -179,6 +179,7 @@ static LogicalResult lowerOps(ModuleOp module, const Target &target,
   Patterns patterns = {set, converter, target};
   populateProgramPatterns(patterns);
   populateClusterPatterns(patterns);
+  populateRelayPatterns(patterns);
   populateElementwisePatterns(patterns);
   populateDivisionPatterns(patterns, module);
   populateMaskPatterns(patterns, module);
@@ -200,6 +201,7 @@ static LogicalResult lowerOps(ModuleOp module, const Target &target,
   populateRescalePatterns(patterns);
   populateCopyAsyncPatterns(patterns);
   populateRingPatterns(patterns, schedule);
+  populateLaunchControlPatterns(patterns, schedule);
   populateBufferPatterns(patterns, schedule);
   populatePrefetchPatterns(patterns, schedule);
   populateTensorCorePatterns(patterns, schedule);

@@ -114,11 +114,12 @@ Bytes Location::access(Mode mode) const {
   if (isLocal)
     return {&warp.local[address], &warp.localPoison[address]};
   Grid &grid = warp.cluster.grid;
-  uint8_t *bytes = grid.memory.access(address, size, isWrite(mode));
+  const Buffer &buffer = grid.memory.find(address, size, isWrite(mode));
   if (grid.history && mode == Mode::Read && !grid.isParameter(address))
     grid.history->record(warp.cluster, warp.getAccessor(), {mode}, address,
                          size);
-  return {bytes};
+  return {GlobalMemory::getBytes(address),
+          buffer.poison ? buffer.poison + (address - buffer.address) : nullptr};
 }
 
 void Location::write(const uint8_t *data, const uint8_t *poison,

@@ -12,15 +12,24 @@ public:
   GlobalMemory() = default;
   explicit GlobalMemory(std::vector<Buffer> buffers);
 
-  /// Returns the bytes at `address`, all of which must lie in one buffer.
-  uint8_t *access(uint64_t address, uint64_t size, bool isWrite) const {
+  /// Returns the one buffer in which all the bytes at `address` must lie.
+  const Buffer &find(uint64_t address, uint64_t size, bool isWrite) const {
     for (const Buffer &buffer : buffers)
       if (address - buffer.address < buffer.size &&
           size <= buffer.size - (address - buffer.address) &&
           (buffer.writable || !isWrite))
-        // NOLINTNEXTLINE(performance-no-int-to-ptr)
-        return reinterpret_cast<uint8_t *>(address);
+        return buffer;
     reportBadAccess(address, size, isWrite);
+  }
+
+  static uint8_t *getBytes(uint64_t address) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return reinterpret_cast<uint8_t *>(address);
+  }
+
+  uint8_t *access(uint64_t address, uint64_t size, bool isWrite) const {
+    find(address, size, isWrite);
+    return getBytes(address);
   }
 
   /// Names the element at `address`, if its buffer has a name.

@@ -40,6 +40,7 @@ _KNOWN_FIELDS = {
     *("version", "entry", "target", "threads", "cluster", "shared_bytes"),
     *("arguments", "divisibility", "tensor_maps", "non_negative", "disjoint", "written"),
     *("persistent", "dependent_launch", "advise_persistent", "advise_splits", "advise_residents"),
+    "launch_control",
 }
 _GRID = ("grid_x", "grid_y", "grid_z")
 _MOST_PERSISTENT_PROGRAMS = 2**31 - 2**16
@@ -241,7 +242,8 @@ def _launch(manifest: Manifest, contract: Contract) -> Iterator[str]:
     faults += ["overflow", *contract.faults()]
     faults += [f"{axis} > INT32_MAX / {size}" for axis, size in zip(_GRID, cluster, strict=True)]
     if manifest["persistent"]:
-        faults.append(f"(uint64_t)grid_x * grid_y > {_MOST_PERSISTENT_PROGRAMS} / grid_z")
+        most = _MOST_PERSISTENT_PROGRAMS // (cluster[0] if manifest.get("launch_control") else 1)
+        faults.append(f"(uint64_t)grid_x * grid_y > {most} / grid_z")
     yield "int overflow = 0;"
     yield f"if ({' || '.join(f'{axis} == 0' for axis in _GRID)})\n  return CUDA_SUCCESS;"
     yield "if (" + " ||\n    ".join(faults) + ")\n  return CUDA_ERROR_INVALID_VALUE;\n"
@@ -278,7 +280,10 @@ def _configure(manifest: Manifest) -> Iterator[str]:
         yield "attributes[config.numAttrs].value.programmaticStreamSerializationAllowed = 1;"
         yield "attributes[config.numAttrs++].id ="
         yield "    CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;"
-    if manifest["persistent"]:
+    if manifest.get("launch_control"):
+        yield f"config.gridDimX = grid_x * grid_y * grid_z * {cluster[0]};"
+        yield "config.gridDimY = config.gridDimZ = 1;"
+    elif manifest["persistent"]:
         yield _PERSISTENT_GRID.format(size=cluster[0])
 
 

@@ -59,6 +59,8 @@ class Config:
     ordered_sums: bool | None = None
     collector: bool | None = None
     deep_mmas: bool | None = None
+    stream_k: bool | None = None
+    launch_control: bool | None = None
 
     def __hash__(self) -> int:
         return hash((*sorted(self.kwargs), self.num_warps, self.num_stages))

@@ -98,8 +98,9 @@ void attachMonitor(LaunchOptions &options) {
   for (auto [ctas, size] :
        llvm::zip(options.grid, options.cluster.value_or(Dim3{1, 1, 1})))
     clusters *= ctas / size;
-  options.sample =
-      monitor->attr("choose")(clusters).cast<std::vector<uint64_t>>();
+  if (!options.waitsForEarlierClusters)
+    options.sample =
+        monitor->attr("choose")(clusters).cast<std::vector<uint64_t>>();
 
   auto call = [monitor](auto function) {
     py::gil_scoped_acquire gil;

@@ -1,5 +1,7 @@
 """The schedules that the compiler derives from attention's plain loop."""
 
+import re
+
 import numpy as np
 import pytest
 from attention import attention
@@ -42,6 +44,45 @@ def test_the_example_follows_a_peak_that_keeps_rising(device, rng, causal):
     weights = np.exp(q.astype(float) @ k.astype(float).mT * 0.125)
     weights = np.tril(weights) if causal else weights
     np.testing.assert_allclose(out, weights / weights.sum(2, keepdims=True) @ v, atol=2e-3)
+
+
+@qt.jit
+def eager_attention(q, k, v, out, lse, BM: tl.constexpr, BN: tl.constexpr, D: tl.constexpr):
+    """The peak follows every score, so the sums are rescaled often."""
+    m = tl.program_id(0) * BM
+    queries, sums = q.load((m, 0), (BM, D)), tl.zeros((BM, D), tl.float32)
+    peak, total = tl.full((BM,), -1e30, tl.float32), tl.zeros((BM,), tl.float32)
+    for n in range(0, k.shape[0], BN):
+        scores = tl.dot(queries, k.load((n, 0), (BN, D)).T) * 0.25
+        new_peak = tl.maximum(peak, tl.max(scores, 1))
+        weights, decay = tl.exp2(scores - new_peak[:, None]), tl.exp2(peak - new_peak)
+        total, peak = total * decay + tl.sum(weights, 1), new_peak
+        sums = tl.dot(weights.to(q.dtype), v.load((n, 0), (BN, D)), sums * decay[:, None])
+    out.store((m, 0), sums / total[:, None])
+    lse.store((m,), peak + tl.log2(total))
+
+
+@pytest.mark.parametrize(
+    ("tile", "options"),
+    [
+        ((128, 128, 128), {}),
+        ((256, 64, 128), {}),
+        ((256, 64, 64), {}),
+        ((128, 64, 128), {"persistent": True}),
+        ((128, 64, 64), {"num_warps": 4, "async_stores": False, "launch_control": True}),
+    ],
+)
+def test_blackwell_rescales_in_a_role_of_its_own(rng, tile, options):
+    q, k, v = rng.standard_normal((3, 512, tile[2])).astype(np.float16)
+    q[:, 0], k[:, 0] = 4 * (np.arange(512) % 64 < 3), np.arange(512) / 16
+    out, lse = poisoned(q.shape, np.float16), poisoned(512)
+    with qt.simulate("sm_100a"):
+        arrays = map(qt.view, (q, k, v, out, lse))
+        compiled = eager_attention[512 // tile[0],](*arrays, *tile, **options)
+    assert re.search(r"rescale +4 warps", compiled.explain()) and not compiled.n_spills
+    weights = np.exp2(q.astype(float) @ k.astype(float).T * 0.25)
+    np.testing.assert_allclose(out, weights / weights.sum(1, keepdims=True) @ v, atol=4e-3)
+    np.testing.assert_allclose(lse, np.log2(weights.sum(1)), atol=1e-4)
 
 
 @qt.jit

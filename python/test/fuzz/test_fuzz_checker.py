@@ -20,7 +20,7 @@ def judge(program, compiled_as=None):
 
 
 def test_a_right_program():
-    verdict = judge(planted.program())
+    verdict = judge(planted.program(persistent=True))
     assert verdict.status == check.RIGHT and "TMA" in verdict.schedules
 
 

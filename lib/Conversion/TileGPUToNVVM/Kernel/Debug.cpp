@@ -8,6 +8,7 @@
 #include "Arithmetic/Casts.h"
 #include "Support/Patterns.h"
 
+#include "quartile/Analysis/ControlFlow.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Analysis/Exchange.h"
 
@@ -191,9 +192,7 @@ static Lowered lowerPrint(Emitter &e, tile::PrintOp op,
 }
 
 void lowering::populateDebugPatterns(Patterns &patterns, ModuleOp module) {
-  bool hasWgmma =
-      module.walk([](tilegpu::WgmmaOp) { return WalkResult::interrupt(); })
-          .wasInterrupted();
+  bool hasWgmma = contains<tilegpu::WgmmaOp>(module);
   patterns.addCallable<tile::AssertOp>(
       [=](Emitter &e, tile::AssertOp op, Operands<tile::AssertOp> operands) {
         return lowerAssert(e, op, operands, /*mayCall=*/!hasWgmma);

@@ -11,6 +11,7 @@
 
 #include "LoopCounters.h"
 
+#include "quartile/Analysis/ControlFlow.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -32,13 +33,6 @@ static bool isFarFromOverflow(scf::ForOp loop) {
          step.sle(mostStep);
 }
 
-static bool hasDots(Operation *root) {
-  WalkResult walk = root->walk([](Operation *op) {
-    return WalkResult(failure(isa<tilegpu::RingOp, tilegpu::BlockDotOp>(op)));
-  });
-  return walk.wasInterrupted();
-}
-
 static bool mayOverflow(scf::ForOp loop) {
   // The compiler's own loops are short.
   if (tilegpu::getTrips(loop) || loop.getUnsignedCmp() ||
@@ -54,7 +48,7 @@ static bool mayOverflow(scf::ForOp loop) {
 }
 
 void lowering::markOverflowingLoops(Operation *root) {
-  bool multiplies = hasDots(root);
+  bool multiplies = contains<tilegpu::RingOp, tilegpu::BlockDotOp>(root);
   root->walk([&](scf::ForOp loop) {
     if (mayOverflow(loop) && !(multiplies && isFarFromOverflow(loop)))
       loop->setAttr(markAttrName, UnitAttr::get(loop.getContext()));

@@ -40,6 +40,8 @@ static bool isLight(RolesOp roles) {
 }
 
 unsigned lowering::countResidentCtas(RolesOp roles, const Target &target) {
+  if (hasFallback(roles, Fallback::Light) && roles.getResidents() == 1)
+    return 0;
   if (!roles->getBlock()->getOps<RingOp>().empty())
     return roles.getResidents();
   bool streams = false;

@@ -5,6 +5,7 @@
 // | A pair's MMAs read it    | the leader    | the pair       |
 // | A pair's MMAs fill it    | the pair      | the leader     |
 // | TMA multicasts into it   | as otherwise  | all parts      |
+// | Launch control fills it  | its own CTA   | all CTAs       |
 // | `across_cluster`         | all CTAs      | all CTAs       |
 //
 //===----------------------------------------------------------------------===//
@@ -94,7 +95,7 @@ FailureOr<RingInfo> RingInfo::get(RingOp ring, RolesOp roles,
     return ring.emitOpError("does not fit in the kernel's memory");
 
   llvm::SmallSetVector<Party, 2> producers, consumers;
-  bool isMulticast = false;
+  bool isMulticast = false, takesClusters = false;
   for (Operation *user : ring->getUsers()) {
     if (!getRole(user) ||
         !isa<RingAcquireOp, RingCommitOp, RingWaitOp, RingReleaseOp,
@@ -103,7 +104,8 @@ FailureOr<RingInfo> RingInfo::get(RingOp ring, RolesOp roles,
           "uses a ring, but is not a ring op within a role");
     if (isa<RingAcquireOp, RingWaitOp>(user) &&
         llvm::all_of(user->getResult(0).getUsers(),
-                     llvm::IsaPred<TmaLoadOp, TmaStoreOp, RingPositionOp>))
+                     llvm::IsaPred<TmaLoadOp, TmaStoreOp, TakeClusterOp,
+                                   RingPositionOp>))
       return user->emitOpError("never hands its slot on");
     if (auto wait = dyn_cast<RingWaitOp>(user))
       consumers.insert({getRole(wait), wait.getAgent()});
@@ -112,6 +114,8 @@ FailureOr<RingInfo> RingInfo::get(RingOp ring, RolesOp roles,
       for (Operation *filler : acquire.getSlot().getUsers())
         if (auto load = dyn_cast<TmaLoadOp>(filler))
           isMulticast |= load.getMulticast();
+      takesClusters |=
+          llvm::any_of(acquire->getUsers(), llvm::IsaPred<TakeClusterOp>);
     }
   }
   if (producers.size() != 1)
@@ -153,6 +157,12 @@ FailureOr<RingInfo> RingInfo::get(RingOp ring, RolesOp roles,
         std::pair(Reach::Pair, Reach::Leader);
   if (isMulticast)
     info.empty.reach = Reach::Parts;
+  if (takesClusters && getCluster(ring).getSize() > 1)
+    info.empty.reach = Reach::Cluster;
+  info.isOnlyForThreads =
+      !ring.getTransient() && llvm::all_of(consumers, [](Party party) {
+        return party.second == Agent::Threads;
+      });
   info.overwritesReads =
       info.producer == Agent::Tma &&
       (!llvm::all_of(consumers, isMma) || ring.getTransient());

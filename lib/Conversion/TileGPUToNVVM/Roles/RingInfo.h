@@ -54,6 +54,8 @@ struct RingInfo {
   bool hasLateReleases = false;
   /// Whether TMA writes where threads have read.
   bool overwritesReads = false;
+  /// Whether neither TMA nor the tensor core ever reads its memory.
+  bool isOnlyForThreads = false;
   /// Whether groups of copies take the place of the barriers.
   bool isGrouped = false;
 };

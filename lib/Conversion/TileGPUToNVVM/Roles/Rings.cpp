@@ -176,11 +176,10 @@ void lowering::awaitStores(Emitter &e, bool onlyReads) {
                                        onlyReads ? e.getUnitAttr() : nullptr);
 }
 
-/// Each lane that has a CTA to tell arrives on that one's barrier.
-static void arriveFromWarp(Emitter &e, Value barrier, Reach reach,
-                           Ordering ordering) {
+/// Arrives on `barrier` in the CTA with that `index` among those in `reach`.
+static void arriveInCta(Emitter &e, Value barrier, Reach reach, Value index,
+                        Value condition, Ordering ordering) {
   unsigned ctas = countCtas(reach, e.cluster);
-  Value lane = e.getLaneId();
   Value pointer = e.toSharedPointer(barrier);
   if (reach != Reach::Own) {
     Value first = reach == Reach::Cluster ? e.i32(0)
@@ -189,10 +188,10 @@ static void arriveFromWarp(Emitter &e, Value barrier, Reach reach,
     Value rank =
         ctas == 1
             ? first
-            : e.add(first, Value(LLVM::URemOp::create(e, lane, e.i32(ctas))));
+            : e.add(first, Value(LLVM::URemOp::create(e, index, e.i32(ctas))));
     pointer = e.toClusterPointer(getRemoteAddress(e, barrier, rank));
   }
-  e.when(e.compare(LLVM::ICmpPredicate::ult, lane, ctas), [&] {
+  e.when(condition, [&] {
     bool isFenced = ordering == Ordering::SharedWrites;
     if (isFenced)
       NVVM::FenceSyncRestrictOp::create(e, NVVM::MemOrderKind::RELEASE);
@@ -229,10 +228,19 @@ static void arrive(Emitter &e, Value slot, bool isFull, Agent agent,
   }
   if (ring.holdsTensorMemory())
     NVVM::Tcgen05FenceOp::create(e, NVVM::Tcgen05FenceKind::BEFORE_THREAD_SYNC);
+  Ordering ordering = getOrdering(ring, isFull);
+  unsigned ctas = countCtas(reach, e.cluster);
+  if (schedule.isIssuer(e.role)) {
+    for (unsigned index : llvm::seq(ctas))
+      arriveInCta(e, barrier, reach, e.i32(index), Value(), ordering);
+    return;
+  }
   // A wait for wgmma has joined the warp already.
   if (agent == Agent::Threads)
     NVVM::SyncWarpOp::create(e, e.i32(-1));
-  arriveFromWarp(e, barrier, reach, getOrdering(ring, isFull));
+  Value lane = e.getLaneId();
+  arriveInCta(e, barrier, reach, lane,
+              e.compare(LLVM::ICmpPredicate::ult, lane, ctas), ordering);
 }
 
 /// The leader of a pair expects the bytes of both, and the other nothing.
@@ -253,7 +261,7 @@ static Lowered lowerCommit(Emitter &e, RingCommitOp op,
                            const Schedule &schedule) {
   const RingInfo &ring = schedule.getRing(op);
   Value slot = operands.getSlot().front();
-  if (op.getAgent() == Agent::Threads && ring.full.reach != Reach::Cluster &&
+  if (op.getAgent() == Agent::Threads && !ring.isOnlyForThreads &&
       ring.holdsSharedMemory())
     fenceAsyncProxy(e);
   if (ring.isGrouped)

@@ -5,6 +5,7 @@
 #include "Kernel/Cluster.h"
 #include "Occupancy.h"
 
+#include "quartile/Analysis/ControlFlow.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Layout/NamedLayouts.h"
 
@@ -47,13 +48,6 @@ static LogicalResult checkRegisters(RolesOp roles, const Target &target) {
   return success();
 }
 
-template <typename... Ops>
-static bool contains(Operation *root) {
-  return root
-      ->walk([](Operation *op) { return WalkResult(failure(isa<Ops...>(op))); })
-      .wasInterrupted();
-}
-
 LogicalResult Schedule::gatherRing(Emitter &e, RingOp ring) {
   FailureOr<RingInfo> info = RingInfo::get(ring, roles, target);
   if (failed(info))
@@ -72,6 +66,8 @@ LogicalResult Schedule::gatherRing(Emitter &e, RingOp ring) {
         if (auto load = dyn_cast<TmaLoadOp>(filler)) {
           ringNumbers[load] = rings.size() - 1;
           expectedBytes[commit] += load.getReceivedBytes();
+        } else if (isa<TakeClusterOp>(filler)) {
+          expectedBytes[commit] += TakeClusterOp::answerBytes;
         }
       }
     }
@@ -93,7 +89,9 @@ LogicalResult Schedule::gatherRing(Emitter &e, RingOp ring) {
 /// Whether every lane of a warp must run `op`.
 static bool needsAllLanes(Operation *op) {
   auto isByLanes = [](auto open) {
-    return open.getAgent() == Agent::Threads || open.getAgent() == Agent::Copy;
+    return (open.getAgent() == Agent::Threads ||
+            open.getAgent() == Agent::Copy) &&
+           llvm::none_of(open->getUsers(), llvm::IsaPred<TakenClusterOp>);
   };
   return TypeSwitch<Operation *, bool>(op)
       .Case<RingAcquireOp, RingWaitOp>(isByLanes)
@@ -168,6 +166,9 @@ std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
     if (isa<TmaLoadOp, TmaStoreOp, TmaPrefetchOp>(op) && !target.hasTma)
       return op->emitOpError()
              << "needs TMA, which " << target.name << " lacks";
+    if (isa<TakeClusterOp, TakenClusterOp>(op) && !target.hasLaunchControl)
+      return op->emitOpError()
+             << "needs launch control, which " << target.name << " lacks";
     if (isa<RingCommitOp, RingReleaseOp, RingResetOp, RingPositionOp,
             TmaLoadOp>(op) &&
         !schedule->ringNumbers.contains(op))
@@ -178,7 +179,8 @@ std::unique_ptr<Schedule> Schedule::create(RolesOp roles,
       return op->emitOpError("needs tensor memory, but the kernel has none");
     if (auto role = dyn_cast<RoleOp>(op); role && onlyIssues(role)) {
       schedule->issuers.insert(role);
-      if (!contains<TmaLoadOp, TmaStoreOp>(role))
+      // Both CTAs of a pair must release each answer of launch control.
+      if (!contains<TmaLoadOp, TmaStoreOp, TakenClusterOp>(role))
         schedule->multipliers.insert(role);
     }
     return success();

@@ -51,6 +51,9 @@ public:
   void inIssuingThread(Emitter &e, tilegpu::Agent agent,
                        llvm::function_ref<void()> body) const;
 
+  /// Whether one elected thread runs all of `role`.
+  bool isIssuer(tilegpu::RoleOp role) const { return issuers.contains(role); }
+
   /// Turns the roles into branches, once their ops have been lowered.
   void lowerRoles();
 
@@ -104,6 +107,8 @@ void awaitLastRelease(Emitter &e, tilegpu::RingAcquireOp acquire,
 void awaitStores(Emitter &e, bool onlyReads);
 
 void populateRingPatterns(Patterns &patterns, const Schedule &schedule);
+void populateLaunchControlPatterns(Patterns &patterns,
+                                   const Schedule &schedule);
 void populateBufferPatterns(Patterns &patterns, const Schedule &schedule);
 void populatePrefetchPatterns(Patterns &patterns, const Schedule &schedule);
 

@@ -13,6 +13,7 @@
 #include "Kernel/Cluster.h"
 #include "Schedule.h"
 
+#include "quartile/Analysis/ControlFlow.h"
 #include "quartile/Dialect/Tile/IR/ExtraOps.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Analysis/Aliasing.h"
@@ -108,11 +109,7 @@ static void waitForEarlierKernels(RoleOp role) {
 /// The next kernel may rely on where such a program lets it start: once this
 /// one has waited, it can read what the one before has written.
 static bool ordersGridsItself(RolesOp roles) {
-  WalkResult walk = roles.walk([](Operation *op) {
-    return WalkResult(
-        failure(isa<tile::WaitForGridsOp, tile::LaunchDependentsOp>(op)));
-  });
-  return walk.wasInterrupted();
+  return contains<tile::WaitForGridsOp, tile::LaunchDependentsOp>(roles);
 }
 
 void Schedule::prefetchTensorMaps() {

@@ -68,6 +68,7 @@ struct Patterns {
 
 void populateProgramPatterns(Patterns &patterns);
 void populateClusterPatterns(Patterns &patterns);
+void populateRelayPatterns(Patterns &patterns);
 void populateElementwisePatterns(Patterns &patterns);
 void populateMaskPatterns(Patterns &patterns, mlir::ModuleOp module);
 void populateCastPatterns(Patterns &patterns);

@@ -74,6 +74,12 @@ std::optional<bool> quartile::tile::getSwitch(Operation *kernel,
   return value ? std::optional(value.getValue()) : std::nullopt;
 }
 
+bool quartile::tile::asksForPersistence(Operation *kernel) {
+  return getSwitch(kernel, kPersistentAttr)
+      .value_or(getSwitch(kernel, kStreamKAttr) == true ||
+                getSwitch(kernel, kLaunchControlAttr) == true);
+}
+
 LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
                                                     NamedAttribute attribute) {
   StringRef name = attribute.getName();
@@ -89,7 +95,8 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
   if (llvm::is_contained({kPersistentAttr, kDependentLaunchAttr,
                           kEvictionHintsAttr, kSwapOperandsAttr,
                           kVectorDotsAttr, kAsyncStoresAttr, kOrderedSumsAttr,
-                          kCollectorAttr, kDeepMmasAttr},
+                          kCollectorAttr, kDeepMmasAttr, kStreamKAttr,
+                          kLaunchControlAttr},
                          name))
     return isa<BoolAttr>(attribute.getValue())
                ? success()

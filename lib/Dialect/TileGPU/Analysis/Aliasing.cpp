@@ -41,7 +41,7 @@ bool tilegpu::writesGlobalMemory(Operation *op) {
 bool tilegpu::accessesGlobalMemory(Operation *root) {
   WalkResult walk = root->walk([](Operation *op) {
     return WalkResult(failure(getAddress(op) || writesGlobalMemory(op) ||
-                              isa<tile::InlineAsmOp>(op)));
+                              isa<tile::InlineAsmOp, RelaySumOp>(op)));
   });
   return walk.wasInterrupted();
 }

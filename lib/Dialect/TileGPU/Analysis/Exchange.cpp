@@ -18,6 +18,8 @@ static constexpr unsigned rowBits = 1024;
 /// A trade of a register bit for a lane bit costs half a shuffle and one and a
 /// half selects for each word. Beyond this many, memory is cheaper.
 static constexpr int maxTrades = 2;
+/// Fewer elements in a thread do not repay the addresses of memory.
+static constexpr unsigned leastStoredElements = 8;
 
 uint32_t tilegpu::getElementBits(const LinearLayout &layout, Dim dim) {
   return layout.apply(dim, layout.getSize(dim) - 1);
@@ -45,8 +47,11 @@ bool tilegpu::staysWithinWarps(const LinearLayout &from,
                                const LinearLayout &to) {
   uint32_t traded =
       getElementBits(from, Dim::Register) & getElementBits(to, Dim::Lane);
+  // A warp that is alone needs no barrier to go through memory.
+  bool isCheapInMemory = from.getSize(Dim::Warp) == 1 &&
+                         from.getSize(Dim::Register) >= leastStoredElements;
   return from.getBases(Dim::Warp) == to.getBases(Dim::Warp) &&
-         llvm::popcount(traded) <= maxTrades;
+         llvm::popcount(traded) <= (isCheapInMemory ? 0 : maxTrades);
 }
 
 namespace {
@@ -124,6 +129,18 @@ static bool isReadTransposed(const LinearLayout &from, const LinearLayout &to,
          written.take_front(3) == to.getBases(Dim::Lane).drop_front(2);
 }
 
+/// Whether the vectors of `rows` are the rows of matrices that `fragments` can
+/// move with `ldmatrix` or `stmatrix`.
+static bool holdsRowsOf(const LinearLayout &rows, const LinearLayout &fragments,
+                        unsigned elementBits) {
+  ArrayRef<uint32_t> lanes = fragments.getBases(Dim::Lane);
+  return elementBits == 16 && fragments.getSize(Dim::Register) > 1 &&
+         !fragments.getCopyMask(Dim::Lane) &&
+         rows.getBases(Dim::Register).take_front(3) ==
+             ArrayRef({fragments.getBases(Dim::Register).front(), lanes[0],
+                       lanes[1]});
+}
+
 ScratchPlan::ScratchPlan(const LinearLayout &from, const LinearLayout &to,
                          unsigned elementBits)
     : layout(LinearLayout::Storage::SharedMemory, to.getShape()) {
@@ -133,13 +150,19 @@ ScratchPlan::ScratchPlan(const LinearLayout &from, const LinearLayout &to,
   BitDealer dealer(getAllBits(to), layout, elementBits);
   SmallVector<uint32_t> readLanes;
   uint32_t kept = 0;
+  bool writesMatrices = holdsRowsOf(to, from, elementBits);
   if (isReadTransposed(from, to, elementBits)) {
     // The unit is then a row of a matrix, and one step reads its eight rows.
     ArrayRef<uint32_t> lanes = to.getBases(Dim::Lane);
     dealer.deal(lanes.drop_front(2), vectorBits);
     kept = to.getBases(Dim::Register).front();
     readLanes = {kept, lanes[0], lanes[1]};
+  } else if (holdsRowsOf(from, to, elementBits)) {
+    dealer.deal(written, vectorBits);
+    readLanes.assign(to.getBases(Dim::Lane).drop_front(2));
   } else {
+    if (writesMatrices)
+      dealer.deal(to.getBases(Dim::Register), vectorBits);
     dealer.deal(filter(written, getElementBits(to, Dim::Register)), vectorBits);
     readLanes.assign(getLanesOfStep(to, dealer.getSpan()));
   }
@@ -150,7 +173,9 @@ ScratchPlan::ScratchPlan(const LinearLayout &from, const LinearLayout &to,
   for (uint32_t bit : filter(readLanes, getElementBits(from, Dim::Register)))
     dealer.deal(bit, vectorBits);
   dealer.deal(written, bankBits);
-  ArrayRef<uint32_t> writeLanes = getLanesOfStep(from, dealer.getSpan());
+  ArrayRef<uint32_t> writeLanes = writesMatrices
+                                      ? from.getBases(Dim::Lane).drop_front(2)
+                                      : getLanesOfStep(from, dealer.getSpan());
   dealer.deal(splitBits(dealer.left), bankBits);
 
   // The writer's lanes pick the bank. A reader's lane that is left over picks

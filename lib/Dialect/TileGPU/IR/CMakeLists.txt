@@ -4,6 +4,7 @@ quartile_library(QuartileTileGPUIR
   CacheOps.cpp
   ClusterOps.cpp
   Dialect.cpp
+  GridOps.cpp
   MmaOps.cpp
   PlanOps.cpp
   RingOps.cpp

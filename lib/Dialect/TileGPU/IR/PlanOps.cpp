@@ -82,7 +82,7 @@ LogicalResult TileGPUDialect::verifyOperationAttribute(Operation *op,
     return require(isStep && getStage(op),
                    "name a stage of the loop whose body holds the op");
   if (name == tripsAttrName)
-    return require(isa<scf::ForOp>(op) && isa<TripsAttr>(value),
+    return require(isa<scf::ForOp, scf::WhileOp>(op) && isa<TripsAttr>(value),
                    "be a kind of trips, and stand on a loop");
   return op->emitError() << "unknown attribute " << name;
 }

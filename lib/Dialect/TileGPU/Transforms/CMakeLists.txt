@@ -29,9 +29,15 @@ quartile_library(QuartileTileGPUTransforms
   Grid/LocateAhead.cpp
   Grid/MakePersistent.cpp
   Grid/OverlapLaunches.cpp
+  Grid/RelaySums.cpp
   Grid/SplitK.cpp
+  Grid/StreamDeal.cpp
+  Grid/StreamK.cpp
+  Grid/SumLoop.cpp
   Layouts/AssignLayouts.cpp
+  Layouts/Conversions.cpp
   Layouts/LayoutRules.cpp
+  Layouts/Preferences.cpp
   Loads/Addressing.cpp
   Loads/BufferedView.cpp
   Loads/CopyAsync.cpp
@@ -52,6 +58,7 @@ quartile_library(QuartileTileGPUTransforms
   Roles/MergeRings.cpp
   Roles/RoleNeeds.cpp
   Roles/SeparateConsumers.cpp
+  Roles/SeparateRescaling.cpp
   Roles/ShareRings.cpp
   Roles/SplitRoles.cpp
   Roles/VerifyRings.cpp
@@ -61,6 +68,7 @@ quartile_library(QuartileTileGPUTransforms
   Stages/GroupCopies.cpp
   Stages/LoadAhead.cpp
   Stages/Lookahead.cpp
+  Stages/OverlapFills.cpp
   Stages/Progress.cpp
   Stages/ReadAhead.cpp
   Stages/SkewProducts.cpp

@@ -26,7 +26,7 @@ class ClusterCase(Case):
 
 
 class PairCase(Case):
-    """It tries something that only `tcgen05.mma` has."""
+    """It tries something that only the GPUs with `tcgen05.mma` have."""
 
     def suits(self, target: str) -> bool:
         return cost.TARGETS[target].has_pairs
@@ -107,6 +107,15 @@ CASES = (
     Case("readme persistent", checks.readme_kernel, shape=_MANY_TILES, persistent=True),
     ClusterCase(
         "readme persistent pair", checks.readme_kernel, shape=_MANY_PAIRS, tile=(256, 256, 256)
+    ),
+    Case("readme stream_k", checks.readme_kernel, stream_k=True),
+    PairCase("readme launch_control", checks.readme_kernel, shape=_MANY_TILES, launch_control=True),
+    PairCase(
+        "readme launch_control pair",
+        checks.readme_kernel,
+        shape=_MANY_PAIRS,
+        tile=(256, 256, 256),
+        launch_control=True,
     ),
     ClusterCase("readme split_k=2", checks.readme_kernel, split_k=2),
     ClusterCase("readme split_k=8", checks.readme_kernel, split_k=8),

@@ -38,6 +38,8 @@ def draw_options(draft: Draft, elements: int, pair: float, split: float, persist
         options["split_k"] = draft.weighted({n: share for n, share in splits.items() if n <= most})
     if draft.maybe(persistent):
         options["persistent"] = True
+        if way := draft.weighted({"": 2, "stream_k": 2, "launch_control": 1}):
+            options[way] = True
     if draft.maybe(0.3):
         # Few warps on a large tile only spill, which takes ptxas long.
         counts = [each for each in (1, 2, 4, 8, 8, 16, 16) if elements <= each * 32 * 128]

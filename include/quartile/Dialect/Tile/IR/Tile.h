@@ -43,6 +43,8 @@ constexpr llvm::StringLiteral kAsyncStoresAttr = "tile.async_stores";
 constexpr llvm::StringLiteral kOrderedSumsAttr = "tile.ordered_sums";
 constexpr llvm::StringLiteral kCollectorAttr = "tile.collector";
 constexpr llvm::StringLiteral kDeepMmasAttr = "tile.deep_mmas";
+constexpr llvm::StringLiteral kStreamKAttr = "tile.stream_k";
+constexpr llvm::StringLiteral kLaunchControlAttr = "tile.launch_control";
 constexpr llvm::StringLiteral kNoWarpSpecializeAttr = "tile.no_warp_specialize";
 constexpr llvm::StringLiteral kNoTMAAttr = "tile.no_tma";
 constexpr llvm::StringLiteral kUnguardedAttr = "tile.unguarded";
@@ -79,6 +81,9 @@ bool needsPadding(mlir::Type type);
 
 /// The value of a kernel's boolean option, unless it is left to the compiler.
 std::optional<bool> getSwitch(mlir::Operation *kernel, llvm::StringRef name);
+
+/// Whether `kernel` asks for persistence, or for a schedule that implies it.
+bool asksForPersistence(mlir::Operation *kernel);
 
 /// The shape of a tile; empty for a scalar.
 llvm::ArrayRef<int64_t> getShape(mlir::Type type);

@@ -29,7 +29,7 @@ def Tile_Dialect : Dialect {
     | --- | --- | --- |
     | `tile.divisibility` | argument | It is a multiple of this; bytes for a pointer |
     | `tile.num_warps`, `tile.num_stages`, `tile.num_ctas`, `tile.split_k`, `tile.residents` | function | Launch options: counts |
-    | `tile.persistent`, `tile.dependent_launch`, `tile.eviction_hints`, `tile.swap_operands`, `tile.vector_dots`, `tile.async_stores`, `tile.ordered_sums`, `tile.collector`, `tile.deep_mmas` | function | Launch options: booleans |
+    | `tile.persistent`, `tile.dependent_launch`, `tile.eviction_hints`, `tile.swap_operands`, `tile.vector_dots`, `tile.async_stores`, `tile.ordered_sums`, `tile.collector`, `tile.deep_mmas`, `tile.stream_k`, `tile.launch_control` | function | Launch options: booleans |
     | `tile.no_warp_specialize` | function | All warps run the same code |
     | `tile.no_tma` | function | No guard on extents or strides may be assumed |
     | `tile.unguarded` | function | No guard on signs may be assumed either |

@@ -20,31 +20,6 @@ def TileGPU_CtaIdOp : TileGPU_Op<"cta_id", [Pure]> {
   let assemblyFormat = "$axis attr-dict";
 }
 
-def TileGPU_ClusterIdOp : TileGPU_Op<"cluster_id", [Pure]> {
-  let summary = "The number of this cluster in a persistent launch";
-  let description = [{
-    ```mlir
-    %first = tilegpu.cluster_id
-    ```
-  }];
-  let results = (outs I32:$result);
-  let assemblyFormat = "attr-dict";
-}
-
-def TileGPU_NumClustersOp : TileGPU_Op<"num_clusters", [Pure]> {
-  let summary = "How many clusters share the programs of a persistent launch";
-  let description = [{
-    A kernel that has this op is launched on no more clusters than the GPU holds
-    at once, and must loop over the programs itself.
-
-    ```mlir
-    %step = tilegpu.num_clusters
-    ```
-  }];
-  let results = (outs I32:$result);
-  let assemblyFormat = "attr-dict";
-}
-
 def TileGPU_JoinPairOp : TileGPU_Op<"join_pair", [
     Pure, SameOperandsAndResultElementType]> {
   let summary = "A right factor whose columns the CTAs of a pair hold half each";
@@ -114,18 +89,6 @@ def TileGPU_AdviseSplitsOp : TileGPU_Op<"advise_splits"> {
   }];
   let arguments = (ins I32:$count);
   let assemblyFormat = "$count attr-dict";
-}
-
-def TileGPU_AdvisePersistenceOp : TileGPU_Op<"advise_persistence"> {
-  let summary = "Tell the launcher that a grid of several waves should be persistent";
-  let description = [{
-    The launcher then asks for a variant with `tile.persistent`.
-
-    ```mlir
-    tilegpu.advise_persistence
-    ```
-  }];
-  let assemblyFormat = "attr-dict";
 }
 
 #endif // QUARTILE_DIALECT_TILEGPU_IR_CLUSTEROPS_TD

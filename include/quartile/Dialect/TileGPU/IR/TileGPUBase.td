@@ -126,7 +126,8 @@ def TileGPU_Fallback : I32BitEnum<"Fallback", "what a kernel gives up for room",
     I32BitEnumCaseBit<"LateStaging", 1, "late_staging">,
     I32BitEnumCaseBit<"Spills", 2, "spills">,
     I32BitEnumCaseBit<"MmaSync", 3, "mma_sync">,
-    I32BitEnumCaseBit<"SingleSlots", 4, "single_slots">]> {
+    I32BitEnumCaseBit<"SingleSlots", 4, "single_slots">,
+    I32BitEnumCaseBit<"Light", 5, "light">]> {
   let cppNamespace = "::quartile::tilegpu";
   let separator = ", ";
 }
@@ -144,6 +145,7 @@ def TileGPU_FallbackAttr
     | `spills` | More of the accumulators may lie in local memory |
     | `mma_sync` | Dots run on `mma.sync`, whatever the target's usual instruction. There are no roles, no TMA and no clusters |
     | `single_slots` | No ring is deepened |
+    | `light` | Many CTAs are to share an SM. Rings stay shallow, `ptxas` saves registers, and stores take whole vectors |
 
     ```mlir
     #tilegpu.fallback<transient_rings, spills>

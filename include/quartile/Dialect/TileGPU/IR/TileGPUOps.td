@@ -6,6 +6,7 @@
 include "quartile/Dialect/TileGPU/IR/BufferOps.td"
 include "quartile/Dialect/TileGPU/IR/CacheOps.td"
 include "quartile/Dialect/TileGPU/IR/ClusterOps.td"
+include "quartile/Dialect/TileGPU/IR/GridOps.td"
 include "quartile/Dialect/TileGPU/IR/MmaOps.td"
 include "quartile/Dialect/TileGPU/IR/PlanOps.td"
 include "quartile/Dialect/TileGPU/IR/RingOps.td"

@@ -25,6 +25,15 @@ def SplitKPass : SchedulePass<"tilegpu-split-k"> {
   }];
 }
 
+def StreamKPass : SchedulePass<"tilegpu-stream-k"> {
+  let summary = "Let a cluster run any part of a program's K loop";
+  let description = [{
+    Follows `tile.stream_k`. The loop must only add to its accumulators, and the
+    program must only store what it computes from them. The loop then runs the
+    trips of a `tilegpu.own_depth`, and its results pass a `tilegpu.whole_sum`.
+  }];
+}
+
 def PairDotsPass : SchedulePass<"tilegpu-pair-dots"> {
   let summary = "Have each CTA of a pair compute half of each right factor";
 }
@@ -44,6 +53,17 @@ def MakePersistentPass : SchedulePass<"tilegpu-make-persistent"> {
     loads and MMAs overlap the epilogue of the one before. Programs are taken in
     bands, whose operands stay in L2. Without the option, the pass only leaves
     advice for the launcher.
+
+    With `tile.launch_control`, a cluster takes over one that has not started.
+    After `tilegpu-stream-k`, clusters share the programs that make no full wave.
+  }];
+}
+
+def RelaySumsPass : SchedulePass<"tilegpu-relay-sums"> {
+  let summary = "Add up the parts of stream-K through scratch memory";
+  let description = [{
+    Turns each `tilegpu.whole_sum` into a `tilegpu.relay_sum`, and leaves the
+    program's stores to the cluster that runs the end of its K loop.
   }];
 }
 
@@ -79,8 +99,9 @@ def LightenCtasPass : Pass<"tilegpu-lighten-ctas", "::mlir::ModuleOp"> {
   let description = [{
     Applies to a kernel whose dots are neither scaled nor FP8, and which asks for
     no schedule. It gets the fallback `mma_sync` if it asks for fewer than four
-    warps, or has several dots whose sides are under 64. With `wgmma`, one whose
-    dots lie in loops of at most four trips gets single slots that are transient.
+    warps, or if its dots are small and are not those of a GEMM. With `wgmma`, one
+    whose dots lie in loops of at most four trips gets single slots that are
+    transient. Either also gets the fallback `light`.
   }];
   let dependentDialects = ["::quartile::tilegpu::TileGPUDialect"];
 }

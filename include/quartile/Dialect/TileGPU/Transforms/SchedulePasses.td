@@ -284,6 +284,23 @@ def SkipRescalingPass : SchedulePass<"tilegpu-skip-rescaling"> {
   }];
 }
 
+def SeparateRescalingPass : SchedulePass<"tilegpu-separate-rescaling"> {
+  let summary = "Rescale sums in tensor memory in a role of their own";
+  let description = [{
+    Applies where the only thing that a loop's threads do to a sum is a
+    `rescale_tensor`. The role `rescale` gets that and the sum's epilogue, and
+    the compute role only sends it a number for each row.
+  }];
+}
+
+def OverlapFillsPass : SchedulePass<"tilegpu-overlap-fills"> {
+  let summary = "Have a role's own fills and loads wait for memory together";
+  let description = [{
+    Where a role fills a slot and waits for it in the same trip, the fill moves
+    up and the wait moves down, past loads and arithmetic.
+  }];
+}
+
 def SinkStoresPass : SchedulePass<"tilegpu-sink-stores"> {
   let summary = "Store to global memory while the next wgmma runs";
   let description = [{

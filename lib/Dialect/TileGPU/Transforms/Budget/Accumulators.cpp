@@ -85,12 +85,9 @@ SmallVector<RankedTensorType> tilegpu::getLiveAccumulators(Operation *root) {
 }
 
 SmallVector<RoleOp> tilegpu::findComputeRoles(RolesOp roles) {
-  auto holdsNoSum = [](Operation *op) {
-    return WalkResult(
-        failure(isa<RegisterProductOpInterface, LoadTensorOp>(op)));
-  };
   return llvm::filter_to_vector(roles.getOps<RoleOp>(), [&](RoleOp role) {
-    return !role->getPrevNode() || role.walk(holdsNoSum).wasInterrupted();
+    return !role->getPrevNode() ||
+           contains<RegisterProductOpInterface, LoadTensorOp>(role);
   });
 }
 

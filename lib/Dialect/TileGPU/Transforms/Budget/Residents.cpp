@@ -65,7 +65,8 @@ unsigned tilegpu::chooseResidents(RolesOp roles, uint64_t sharedBytes,
   if (registers == 0 || getCluster(roles).getSize() > 1)
     return 1;
   // Many of the smallest CTAs fit without being held to a share.
-  if (computeWarps < warpgroupWarps)
+  if (computeWarps < warpgroupWarps ||
+      (hasFallback(roles, Fallback::Light) && !target.hasRoles))
     return 1;
   auto fits = [&](unsigned count) {
     return count * computeWarps <= wantedComputeWarps &&

@@ -26,6 +26,9 @@ using namespace quartile;
 using namespace quartile::tilegpu;
 
 static constexpr unsigned deepest = 32;
+/// What an SM should hold of light kernels. It has registers for that many
+/// warps, however many each takes.
+static constexpr unsigned leastLightWarps = 8, leastLightCtas = 4;
 
 namespace {
 /// The depths that suit one ring.
@@ -133,6 +136,7 @@ struct SizeRingsPass : tilegpu::impl::SizeRingsPassBase<SizeRingsPass> {
             numStages, stages.getValue().getLimitedValue(deepest));
     });
 
+    bool isLight = hasFallback(kernel, Fallback::Light);
     SmallVector<Depths> rings;
     for (RingOp ring : kernel.getOps<RingOp>()) {
       if (ring.getDepth())
@@ -142,7 +146,8 @@ struct SizeRingsPass : tilegpu::impl::SizeRingsPassBase<SizeRingsPass> {
                           : getDepths(ring, numStages));
       ring.setDepth(1);
       // The memory of more slots would serve further small CTAs better.
-      if (!target->hasRoles && roles.getNumWarps() < warpgroupWarps)
+      if (!target->hasRoles &&
+          (isLight || roles.getNumWarps() < warpgroupWarps))
         rings.back().most = rings.back().wanted;
     }
 
@@ -158,11 +163,17 @@ struct SizeRingsPass : tilegpu::impl::SizeRingsPassBase<SizeRingsPass> {
       kernel.walk([](AdvisePersistenceOp advice) { advice.erase(); });
     }
 
+    // Past two slots, more CTAs on the SM hide latency better than more slots.
+    unsigned crowd = roles.getResidents();
+    if (isLight)
+      crowd = std::max(
+          {crowd, leastLightCtas, leastLightWarps / roles.getNumWarps()});
     auto deepen = [&](RingOp ring, unsigned depth) {
       ring.setDepth(depth + 1);
       needs.update();
       if (needs.shared.getSize() >
-              target->getSharedBytes(roles.getResidents()) ||
+              target->getSharedBytes(depth < 2 ? roles.getResidents()
+                                               : crowd) ||
           needs.tensor.getSize() > target->tensorMemoryColumns)
         ring.setDepth(depth);
     };

@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "quartile/Analysis/ControlFlow.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
@@ -36,7 +37,7 @@ static bool asksForSchedule(func::FuncOp kernel) {
   auto isSeveral = [&](StringRef option) {
     return getCount(kernel, option) > 1;
   };
-  return isOn(tile::kPersistentAttr) || isOn(tile::kAsyncStoresAttr) ||
+  return tile::asksForPersistence(kernel) || isOn(tile::kAsyncStoresAttr) ||
          isOn(tile::kOrderedSumsAttr) || isSeveral(tile::kNumCTAsAttr) ||
          isSeveral(tile::kSplitKAttr) || isSeveral(tile::kResidentsAttr);
 }
@@ -57,23 +58,14 @@ static SmallVector<tile::DotOp> findPlainDots(func::FuncOp kernel) {
   return dots;
 }
 
-/// Whether a warpgroup is more than the kernel asks for, or its MMAs would be
-/// mostly padding.
-static bool suitsSingleWarps(ArrayRef<tile::DotOp> dots,
-                             std::optional<int64_t> warps) {
-  constexpr int64_t leastWarpgroupSide = 64, mostSumsOfWarp = 128 * warpSize;
-  int64_t side = 0, sums = 0;
-  for (tile::DotOp dot : dots) {
-    side = std::max(side, *llvm::max_element(dot.getType().getShape()));
-    sums = std::max(sums, dot.getType().getNumElements());
-  }
-  if (warps && *warps < warpgroupWarps)
-    return sums <= *warps * mostSumsOfWarp;
-  // One dot is a GEMM's, whose loads gain from TMA and from splits of K.
-  return side < leastWarpgroupSide && dots.size() > 1;
+/// Whether threads store on each trip of the loop around `dot`, as they do the
+/// state of a recurrence.
+static bool storesInLoop(tile::DotOp dot) {
+  Operation *loop = dot->getParentOfType<LoopLikeOpInterface>();
+  return loop && contains<tile::StoreOp, tile::ViewStoreOp>(loop);
 }
 
-/// Whether several dots lie in loops that end before a pipeline would fill.
+/// Whether dots lie in loops that end before a pipeline would fill.
 static bool hasOnlyBriefLoops(ArrayRef<tile::DotOp> dots) {
   constexpr uint64_t mostTrips = 4;
   bool hasLoop = false;
@@ -86,7 +78,25 @@ static bool hasOnlyBriefLoops(ArrayRef<tile::DotOp> dots) {
       hasLoop = true;
     }
   }
-  return hasLoop && dots.size() > 1;
+  return hasLoop;
+}
+
+/// Whether a warpgroup is more than the kernel asks for, or its MMAs would be
+/// mostly padding.
+static bool suitsSingleWarps(ArrayRef<tile::DotOp> dots,
+                             std::optional<int64_t> warps) {
+  constexpr int64_t leastWarpgroupSide = 64, mostSumsOfWarp = 128 * warpSize;
+  int64_t side = 0, sums = 0;
+  for (tile::DotOp dot : dots) {
+    side = std::max(side, *llvm::max_element(dot.getType().getShape()));
+    sums = std::max(sums, dot.getType().getNumElements());
+  }
+  if (warps && *warps < warpgroupWarps)
+    return sums <= *warps * mostSumsOfWarp;
+  if (dots.size() > 1 || hasOnlyBriefLoops(dots))
+    return side < leastWarpgroupSide;
+  // The loads of a GEMM gain from TMA and from splits of K.
+  return side <= leastWarpgroupSide && storesInLoop(dots.front());
 }
 
 namespace {
@@ -105,15 +115,19 @@ struct LightenCtasPass : tilegpu::impl::LightenCtasPassBase<LightenCtasPass> {
       return;
 
     std::optional<int64_t> warps = getCount(kernel, tile::kNumWarpsAttr);
+    // A kernel that has stepped down has no memory to spare.
+    Fallback light =
+        module->hasAttr(fallbackAttrName) ? Fallback::None : Fallback::Light;
     if (suitsSingleWarps(dots, warps)) {
-      addFallback(module, Fallback::MmaSync);
-    } else if (hasOnlyBriefLoops(dots) && warps <= warpgroupWarps &&
-               !target->tensorMemoryColumns) {
+      addFallback(module, light | Fallback::MmaSync);
+    } else if (dots.size() > 1 && hasOnlyBriefLoops(dots) &&
+               warps <= warpgroupWarps && !target->tensorMemoryColumns) {
       emitRemark(kernel.getLoc(), "its loops are brief, so the kernel runs "
                                   "without roles, and CTAs share an SM");
       kernel->setAttr(tile::kNoWarpSpecializeAttr,
                       UnitAttr::get(&getContext()));
-      addFallback(module, Fallback::TransientRings | Fallback::SingleSlots);
+      addFallback(module,
+                  light | Fallback::TransientRings | Fallback::SingleSlots);
     }
   }
 };

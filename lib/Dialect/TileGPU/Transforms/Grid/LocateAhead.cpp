@@ -12,6 +12,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Support/Rewriting.h"
+#include "quartile/Analysis/ControlFlow.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
@@ -99,9 +100,7 @@ struct LocateAheadPass : tilegpu::impl::LocateAheadPassBase<LocateAheadPass> {
     if (!roles.getTensorColumns())
       return;
     for (RoleOp role : roles.getOps<RoleOp>()) {
-      WalkResult loads =
-          role.walk([](TmaLoadOp) { return WalkResult::interrupt(); });
-      if (role.getWarps() > 1 || !loads.wasInterrupted())
+      if (role.getWarps() > 1 || !contains<TmaLoadOp>(role))
         continue;
       for (scf::ForOp loop : llvm::to_vector(role.getOps<scf::ForOp>()))
         if (getTrips(loop) == Trips::Programs &&

@@ -10,6 +10,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Cutting/Sharing.h"
+#include "SumLoop.h"
 #include "Support/Preconditions.h"
 #include "Support/Rings.h"
 
@@ -31,63 +32,6 @@ namespace quartile::tilegpu {
 using namespace mlir;
 using namespace quartile;
 using namespace quartile::tilegpu;
-
-static bool isAddend(OpOperand &use) {
-  Operation *user = use.getOwner();
-  if (auto fma = dyn_cast<math::FmaOp>(user))
-    return &use == &fma.getCMutable();
-  return isa<arith::AddFOp>(user) ||
-         (isDot(user) && DotOperands(user).acc == &use);
-}
-
-/// Whether `loop` does nothing with `carried` but add to it.
-static bool isSum(scf::ForOp loop, BlockArgument carried) {
-  for (Value sum = carried; sum.hasOneUse();) {
-    OpOperand &use = *sum.use_begin();
-    if (&use == loop.getTiedLoopYieldedValue(carried))
-      return true;
-    if (!isAddend(use))
-      break;
-    sum = use.getOwner()->getResult(0);
-  }
-  return false;
-}
-
-/// Why the trips of `loop` cannot run apart, or nothing.
-static StringRef findLoopObstacle(scf::ForOp loop, ArrayRef<Operation *> dots) {
-  auto isInLoop = [&](Operation *dot) { return loop->isAncestor(dot); };
-  if (!loop || !llvm::all_of(dots, isInLoop))
-    return "its dots are not all in one loop";
-  Type accumulator = dots.front()->getResult(0).getType();
-  if (!getElementTypeOrSelf(accumulator).isF32())
-    return "its sums are not float32";
-  for (BlockArgument carried : loop.getRegionIterArgs())
-    if (carried.getType() != accumulator || !isSum(loop, carried))
-      return "its loop carries something other than accumulators of one shape";
-  WalkResult effects = loop.walk([](Operation *op) {
-    return WalkResult(
-        failure(writesGlobalMemory(op) || isa<tile::PrintOp>(op)));
-  });
-  Type counter = loop.getStep().getType();
-  if (effects.wasInterrupted() || loop.getUnsignedCmp() ||
-      !(counter.isInteger(32) || counter.isInteger(64)) ||
-      loop.getNumResults() == 0)
-    return "its loop does more than count and sum";
-  return {};
-}
-
-static Value createIndex(ImplicitLocOpBuilder &b, scf::ForOp loop,
-                         int64_t value) {
-  return arith::ConstantOp::create(
-      b, b.getIntegerAttr(loop.getStep().getType(), value));
-}
-
-/// The distance between the bounds of `loop`, which is unsigned.
-static Value getSpan(ImplicitLocOpBuilder &b, scf::ForOp loop) {
-  Value first = loop.getLowerBound();
-  return b.createOrFold<arith::SubIOp>(
-      b.createOrFold<arith::MaxSIOp>(loop.getUpperBound(), first), first);
-}
 
 /// The trips of `loop`, for the host, which has only signed division.
 static Value countTripsOnHost(ImplicitLocOpBuilder &b, scf::ForOp loop) {
@@ -113,8 +57,7 @@ static void takeOwnTrips(scf::ForOp loop, Value split, int64_t splits,
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
   if (Type type = loop.getStep().getType(); type != split.getType())
     split = arith::ExtUIOp::create(b, type, split);
-  Value trips =
-      b.createOrFold<arith::CeilDivUIOp>(getSpan(b, loop), loop.getStep());
+  Value trips = countTrips(b, loop);
   Value count = createIndex(b, loop, splits);
   Value size = grouped > 1 ? createIndex(b, loop, grouped) : Value();
   Value groups = size ? arith::CeilDivUIOp::create(b, trips, size) : trips;
@@ -132,16 +75,7 @@ static void takeOwnTrips(scf::ForOp loop, Value split, int64_t splits,
   Value one = createIndex(b, loop, 1), first = getFirstTrip(split);
   Value next = getFirstTrip(arith::AddIOp::create(b, split, one));
 
-  // The loop counts trips, as the counter past its last one might overflow.
-  b.setInsertionPointToStart(loop.getBody());
-  auto distance =
-      arith::MulIOp::create(b, loop.getInductionVar(), loop.getStep());
-  loop.getInductionVar().replaceAllUsesExcept(
-      b.createOrFold<arith::AddIOp>(distance, loop.getLowerBound()), distance);
-  loop.setLowerBound(first);
-  loop.setUpperBound(next);
-  loop.setStep(one);
-  loop.setUnsignedCmp(true);
+  keepTrips(loop, first, next);
 }
 
 /// Whether the epilogue loads what it stores, so that no CTA may repeat it.
@@ -240,8 +174,7 @@ struct SplitKPass : tilegpu::impl::SplitKPassBase<SplitKPass> {
     auto isKnown = [](Value bound) { return getHostExpr(bound).has_value(); };
     // A dot with one row leaves room for many CTAs on an SM.
     if (loop->getParentOp() != kernel || llvm::is_contained(shape, 1) ||
-        kernel->hasAttr(tile::kNoTMAAttr) ||
-        tile::getSwitch(kernel, tile::kPersistentAttr) == true ||
+        kernel->hasAttr(tile::kNoTMAAttr) || tile::asksForPersistence(kernel) ||
         tile::getSwitch(kernel, tile::kOrderedSumsAttr) == true ||
         llvm::product_of(shape) * loop.getNumResults() > cost::mostSplitSums ||
         !loop.getStep().getType().isInteger(32) ||
@@ -278,10 +211,7 @@ struct SplitKPass : tilegpu::impl::SplitKPassBase<SplitKPass> {
     }
 
     SmallVector<Operation *> dots = findDots(kernel);
-    auto loop =
-        dots.empty() ? nullptr : dots.front()->getParentOfType<scf::ForOp>();
-    std::string obstacle(dots.empty() ? "it has no dot"
-                                      : findLoopObstacle(loop, dots));
+    auto [loop, obstacle] = findSumLoop(dots);
     if (!target->hasClusters())
       obstacle = "the target has no clusters";
     if (obstacle.empty() && !requested)

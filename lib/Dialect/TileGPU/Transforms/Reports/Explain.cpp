@@ -3,6 +3,7 @@
 #include "Budget/Resources.h"
 #include "Support/Rings.h"
 
+#include "quartile/Analysis/ControlFlow.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/IR/TileGPU.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
@@ -41,6 +42,10 @@ static void explainLaunch(func::FuncOp kernel, RolesOp roles, raw_ostream &os) {
     os << "  K is split " << cluster.getSplits() << " ways in a cluster\n";
   if (isPersistent(kernel))
     os << "  persistent: each CTA runs one program after another\n";
+  if (contains<TakeClusterOp>(kernel))
+    os << "  launch control: it takes over programs that have not started\n";
+  if (contains<RelaySumOp>(kernel))
+    os << "  stream-K: CTAs share the K loops of a last, partial wave\n";
   if (tile::getSwitch(kernel, tile::kDependentLaunchAttr) == true)
     os << "  dependent launch: it sets up while the kernel before it ends\n";
 }

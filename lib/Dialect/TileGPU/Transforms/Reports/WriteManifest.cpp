@@ -10,6 +10,7 @@
 #include "Support/Rewriting.h"
 #include "Support/Rings.h"
 
+#include "quartile/Analysis/ControlFlow.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 #include "quartile/Dialect/TileGPU/Analysis/Aliasing.h"
 #include "quartile/Dialect/TileGPU/Analysis/HostValues.h"
@@ -140,6 +141,31 @@ static LogicalResult passGridAsParameters(func::FuncOp kernel) {
   return success();
 }
 
+/// Gives each relayed sum a place of its own in the scratch memory of a CTA.
+static LogicalResult passScratchAsParameter(func::FuncOp kernel,
+                                            Manifest &manifest) {
+  SmallVector<RelaySumOp> sums;
+  kernel.walk([&](RelaySumOp sum) { sums.push_back(sum); });
+  if (sums.empty())
+    return success();
+  if (!manifest.isPersistent || manifest.usesLaunchControl ||
+      !llvm::all_of(sums, [](Value sum) { return getLayout(sum.getType()); }))
+    return sums.front().emitOpError(
+        "needs a layout, and a persistent kernel without launch control");
+  if (failed(kernel.insertArgument(kernel.getNumArguments(),
+                                   Builder(kernel).getI64Type(), {},
+                                   kernel.getLoc())))
+    return failure();
+  for (RelaySumOp sum : sums) {
+    sum.getScratchMutable().assign(kernel.getArguments().back());
+    sum.setOffset(manifest.streamKBytes);
+    manifest.streamKBytes += sum.getPieces() * sum.getPieceBytes();
+  }
+  for (RelaySumOp sum : sums)
+    sum.setStride(manifest.streamKBytes);
+  return success();
+}
+
 static FailureOr<Manifest> describe(func::FuncOp kernel) {
   const Target *target = getTarget(kernel);
   RolesOp roles = getRoles(kernel);
@@ -150,6 +176,7 @@ static FailureOr<Manifest> describe(func::FuncOp kernel) {
                     .threads = roles.getNumThreads(),
                     .cluster = {getCluster(kernel).getSize(), 1, 1},
                     .isPersistent = isPersistent(kernel),
+                    .usesLaunchControl = contains<TakeClusterOp>(kernel),
                     .isDependentLaunch =
                         tile::getSwitch(kernel, tile::kDependentLaunchAttr) ==
                         true,
@@ -186,7 +213,8 @@ static FailureOr<Manifest> describe(func::FuncOp kernel) {
     return WalkResult::advance();
   });
   if (result.wasInterrupted() ||
-      (manifest.isPersistent && failed(passGridAsParameters(kernel))))
+      (manifest.isPersistent && failed(passGridAsParameters(kernel))) ||
+      failed(passScratchAsParameter(kernel, manifest)))
     return failure();
   if (!advice.empty()) {
     manifest.advisedSplits = advice.front();

@@ -70,7 +70,8 @@ static LogicalResult verifyHandedOn(Value slot, Operation *open, RingOp ring) {
     Value held = slots[next];
     SmallVector<OpOperand *> uses;
     for (OpOperand &use : held.getUses())
-      if (!isa<TmaLoadOp, TmaStoreOp, RingPositionOp>(use.getOwner()))
+      if (!isa<TmaLoadOp, TmaStoreOp, TakeClusterOp, RingPositionOp>(
+              use.getOwner()))
         uses.push_back(&use);
     if (uses.size() != 1)
       return refuse(open, ring) << "this slot must be handed on once, not "

@@ -74,6 +74,11 @@ static void fillAhead(scf::ForOp loop, RingOp ring,
   auto products = findOwnProducts(loop.getBody());
   OpBuilder builder(products.empty() ? loop.getBody()->getTerminator()
                                      : products.front());
+  // A shallow ring's fill needs all of the trip.
+  if (!products.empty() && hasFallback(loop, Fallback::Light))
+    for (RingWaitOp wait : loop.getOps<RingWaitOp>())
+      if (wait.getRing() == ring)
+        builder.setInsertionPointAfter(wait);
   keepIfValid(createStage(builder, "fill",
                           std::min<int64_t>(distance, mostTripsAhead), fills),
               replication);

@@ -21,6 +21,7 @@
 #include "Support/Rings.h"
 #include "TmaStore.h"
 
+#include "quartile/Analysis/ControlFlow.h"
 #include "quartile/Cost/DotRules.h"
 #include "quartile/Dialect/TileGPU/Analysis/Aliasing.h"
 #include "quartile/Dialect/TileGPU/Transforms/Passes.h"
@@ -46,9 +47,7 @@ using namespace quartile::tilegpu;
 /// would fill only half of each sector, in 32 lines at a time.
 static bool isWorthIt(func::FuncOp kernel, const Target &target) {
   if (target.tensorMemoryColumns)
-    return kernel.walk([](LoadTensorOp) { return WalkResult::interrupt(); })
-               .wasInterrupted() &&
-           allowsRoles(kernel, target);
+    return contains<LoadTensorOp>(kernel) && allowsRoles(kernel, target);
   constexpr int64_t leastElements = int64_t{128} * 128;
   bool hasProduct = false;
   bool hasRoom = hasRoomForSlots(kernel, target, cost::leastSlots + 1);

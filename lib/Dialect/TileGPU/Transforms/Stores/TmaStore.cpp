@@ -55,7 +55,7 @@ static std::optional<unsigned> findAccumulatorColumns(Value tile) {
 /// pieces of `extent` reach.
 static std::optional<int64_t> getReachOfPieces(Operation *store, Value offset,
                                                Value first, int64_t extent) {
-  auto loop = dyn_cast<scf::ForOp>(store->getParentOp());
+  auto loop = store->getParentOfType<scf::ForOp>();
   auto sum = offset.getDefiningOp<arith::AddIOp>();
   APInt pieces;
   if (!loop || getTrips(loop) != Trips::Pieces || !sum ||

@@ -4,6 +4,7 @@
 
 #include "Rewriting.h"
 
+#include "quartile/Analysis/ControlFlow.h"
 #include "quartile/Dialect/Tile/IR/Tile.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -36,8 +37,7 @@ bool tilegpu::allowsRoles(func::FuncOp kernel, const Target &target) {
 }
 
 bool tilegpu::isPersistent(func::FuncOp kernel) {
-  return kernel.walk([](NumClustersOp) { return WalkResult::interrupt(); })
-      .wasInterrupted();
+  return contains<NumClustersOp, TakeClusterOp>(kernel);
 }
 
 OpBuilder tilegpu::getDeclarationBuilder(Operation *op) {

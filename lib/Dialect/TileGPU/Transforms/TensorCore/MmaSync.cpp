@@ -52,6 +52,22 @@ static bool areAtoms(Value scales) {
          map == makeScaleAtomLayout(map.getShape());
 }
 
+/// How many ops each element of `matrix` passes through once it is loaded.
+/// Every warp that needs the element repeats them.
+static int64_t countArithmetic(Value matrix) {
+  SetVector<Operation *> ops;
+  auto add = [&](Value value) {
+    Operation *op = value.getDefiningOp();
+    if (op && (op->hasTrait<OpTrait::Elementwise>() || isa<tile::TransOp>(op)))
+      ops.insert(op);
+  };
+  add(matrix);
+  for (size_t next = 0; next < ops.size(); ++next)
+    llvm::for_each(ops[next]->getOperands(), add);
+  return llvm::count_if(ops,
+                        [](Operation *op) { return !isa<tile::TransOp>(op); });
+}
+
 /// `feedsProducts` says whether one product of the kernel is another's factor.
 static Tiling chooseTiling(AccumulatorChain &chain, bool feedsProducts) {
   Tiling tiling;
@@ -68,7 +84,11 @@ static Tiling chooseTiling(AccumulatorChain &chain, bool feedsProducts) {
     return tiling;
 
   ArrayRef<int64_t> shape = tile::getShape(chain.result.getType());
-  tiling.cuts = cost::chooseCuts({shape[0], shape[1]}, getFactorWork(first));
+  cost::Sides work = getFactorWork(first);
+  if (!llvm::is_contained(work, cost::decodingWork))
+    for (auto [each, factor] : llvm::zip(work, DotOperands(first).factors))
+      each += countArithmetic(factor->get());
+  tiling.cuts = cost::chooseCuts({shape[0], shape[1]}, work);
   for (auto [inAtoms, scales] :
        llvm::zip(tiling.inAtoms, DotOperands(first).scales))
     inAtoms = scales && areAtoms(scales->get());

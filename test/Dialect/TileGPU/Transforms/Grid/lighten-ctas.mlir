@@ -2,7 +2,7 @@
 
 !small = tensor<16x16xf32>
 
-// CHECK: tilegpu.fallback = #tilegpu.fallback<mma_sync>
+// CHECK: tilegpu.fallback = #tilegpu.fallback<mma_sync, light>
 // CHECK-NEXT: @small_dots
 func.func @small_dots(%a: !small) -> !small {
   %0 = tile.dot %a, %a, %a : !small, !small -> !small
@@ -14,7 +14,7 @@ func.func @small_dots(%a: !small) -> !small {
 
 !tile = tensor<64x64xf32>
 
-// CHECK: tilegpu.fallback = #tilegpu.fallback<mma_sync>
+// CHECK: tilegpu.fallback = #tilegpu.fallback<mma_sync, light>
 // CHECK-NEXT: @two_warps
 func.func @two_warps(%a: !tile) -> !tile attributes {tile.num_warps = 2 : i32} {
   %0 = tile.dot %a, %a, %a : !tile, !tile -> !tile
@@ -37,7 +37,7 @@ func.func @too_many_sums_for_a_warp(%a: !tile, %b: tensor<64x128xf32>, %c: tenso
 
 !tile = tensor<64x64xf32>
 
-// CHECK: tilegpu.fallback = #tilegpu.fallback<transient_rings, single_slots>
+// CHECK: tilegpu.fallback = #tilegpu.fallback<transient_rings, single_slots, light>
 // CHECK-NEXT: @brief_loop
 // CHECK-SAME: tile.no_warp_specialize
 func.func @brief_loop(%a: !tile) -> !tile {

@@ -8,6 +8,7 @@ from typing import Any
 
 from . import _arrays
 from ._arrays import Array
+from ._signature import RoundingPadding
 from .errors import ArgumentError
 
 
@@ -54,8 +55,6 @@ class TensorDescriptor:
     round_f32_to_tf32: bool = False
 
     def __post_init__(self) -> None:
-        if self.round_f32_to_tf32:
-            raise ArgumentError("round_f32_to_tf32 is not supported")
         if not 0 < len(self.shape) == len(self.strides) == len(self.block_shape):
             raise ArgumentError(
                 f"shape {self.shape}, strides {self.strides} and block_shape {self.block_shape} "
@@ -63,6 +62,10 @@ class TensorDescriptor:
             )
         if self.padding not in ("zero", "nan"):
             raise ArgumentError(f"padding must be 'zero' or 'nan', not {self.padding!r}")
+        if self.round_f32_to_tf32:
+            self.padding = RoundingPadding(self.padding)
+        elif isinstance(self.padding, RoundingPadding):
+            self.padding = str(self.padding)
 
     @classmethod
     def from_tensor(

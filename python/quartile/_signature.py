@@ -8,6 +8,7 @@ whose `value` is known.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class View:
     base: Pointer
     shape: tuple[Scalar, ...]
     strides: tuple[Scalar, ...]
+
+
+class RoundingPadding(str):
+    """The padding of a descriptor that rounds to TF32. The launcher tells it apart by its type."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,13 @@ class Group:
 
     items: tuple[Argument, ...]
     kind: type | None = None
+
+
+class Retyped(NamedTuple):
+    """Bytes that hold a type which arrays cannot have. The launcher takes it for a `Group`."""
+
+    pointer: object
+    element: object
 
 
 @dataclass(frozen=True)
@@ -119,6 +131,7 @@ class Options:
     stream_k: bool | None = None
     launch_control: bool | None = None
     debug: bool = True
+    sanitize_overflow: bool = True
     enable_fp_fusion: bool = True
     enable_reflect_ftz: bool = True
     extern_libs: tuple[str, ...] = ()

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from .. import _signature as spec
+from ..errors import CompileError
 from ..language import dtype, pointer_type, tensor, tensor_descriptor
 from ..language._casts import cast
 from ..language._constexpr import like, unwrap
@@ -122,15 +123,17 @@ class Binder:
             case spec.View():
                 return self._view(name, argument)
             case spec.Descriptor():
-                view = self._view(name, argument.view)
-                return tensor_descriptor(view, argument.block_shape, argument.padding == "nan")
+                return self._descriptor(name, argument)
             case spec.Scaled():
                 return self._scaled(name, argument, by_row or _scales_by_row(argument))
+            case spec.Group(items, spec.Retyped):
+                pointer, element = (self._bind(name, item) for item in items)
+                return cast(pointer, pointer_type(element))
             case spec.Group():
                 # An item of one row must have the type of the others, to be picked among them.
                 by_row = any(map(_scales_by_row, argument.items))
-                items = (self._bind(name, item, by_row) for item in _widen_alike(argument.items))
-                return argument.kind(*items) if argument.kind else tuple(items)
+                bound = (self._bind(name, item, by_row) for item in _widen_alike(argument.items))
+                return argument.kind(*bound) if argument.kind else tuple(bound)
             case spec.Constant():
                 return unwrap(argument.value)
 
@@ -146,6 +149,13 @@ class Binder:
         return View(
             self._leaf(view.base), self._leaves(view.shape), self._leaves(view.strides), name
         )
+
+    def _descriptor(self, name: str, descriptor: spec.Descriptor) -> tensor_descriptor:
+        view = self._view(name, descriptor.view)
+        rounds = isinstance(descriptor.padding, spec.RoundingPadding)
+        if rounds and view.dtype != float32:
+            raise CompileError(f"round_f32_to_tf32 is for float32, but `{name}` is {view.dtype}")
+        return tensor_descriptor(view, descriptor.block_shape, descriptor.padding == "nan", rounds)
 
     def _scaled(self, name: str, scaled: spec.Scaled, by_row: bool) -> ScaledView:
         layout = FORMATS[scaled.format]

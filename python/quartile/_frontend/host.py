@@ -17,6 +17,7 @@ from ..language._casts import cast
 from ..language._constexpr import like
 from ..language._extensions import Aggregate, call_builtin, is_builtin
 from ..language._operators import where
+from ..language._overflow import check_overflow
 from ..language._scaled_views import ScaledView
 from ..language._tensor import Structure
 from .values import Mismatch, flatten, merge
@@ -109,7 +110,9 @@ def apply_binary(op: ast.AST, a: Any, b: Any) -> Any:
         if isinstance(op, ast.Mult) and isinstance(sequence, tuple | list | str):
             check_size(_size(sequence) * operator.index(count))
             return sequence * operator.index(count)
-    return bounded(BINARY[type(op)](a, b))
+    result = BINARY[type(op)](a, b)
+    check_overflow(BINARY[type(op)], a, b, result)
+    return bounded(result)
 
 
 def negate(value: Any) -> Any:

@@ -88,6 +88,7 @@ def generate(
         options.extern_libs,
         options.debug,
         kernel.follows_triton,
+        kernel.follows_triton and options.debug and options.sanitize_overflow,
     )
     while True:
         with compiling_with(settings):

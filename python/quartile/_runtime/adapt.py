@@ -12,7 +12,7 @@ from .. import _arrays
 from .. import language as tl
 from .._arguments import Address
 from .._frontend import KernelSource
-from .._signature import Constant
+from .._signature import Constant, Retyped
 from ..errors import CompileError, LaunchError
 from . import backend, storage
 
@@ -41,10 +41,16 @@ def adapt(value: Any, compile_only: bool, is_pointer: bool) -> object:
 
 def _adapt_pointer(value: Any, compile_only: bool) -> object:
     dtype = _arrays.find_dtype_name(value.dtype)
+    if dtype is None and value.dtype == tl.float8e4b15:
+        return Retyped(_view_memory(value, "uint8", compile_only), value.dtype)
     if dtype is None and isinstance(value.dtype, tl.dtype):
         raise CompileError(f"values of type {value.dtype.codegen_name()} are not supported")
     if dtype is None:
         raise LaunchError(f"pointers to {value.dtype} are not supported")
+    return _view_memory(value, dtype, compile_only)
+
+
+def _view_memory(value: Any, dtype: str, compile_only: bool) -> object:
     address = int(value.data_ptr())
     # An array tells more than its address does: its extent, its device and its stream.
     base: Any = getattr(value, "base", None)

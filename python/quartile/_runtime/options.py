@@ -15,7 +15,7 @@ _COUNTS = ("num_warps", "num_stages", "num_ctas", "split_k", "residents")
 TUNABLE = (*_COUNTS, "warp_specialize", *SWITCHES, "maxnreg")
 """The options that a `Config` can hold."""
 
-_HINTS = ("maxnreg", "min_shared_mem", "sanitize_overflow", "sched4reg", "clc")
+_HINTS = ("maxnreg", "min_shared_mem", "sched4reg", "clc")
 """They steer Triton's compiler, and change no result."""
 
 _TRITON = (
@@ -25,6 +25,7 @@ _TRITON = (
     "extern_libs",
     "launch_cooperative_grid",
     "launch_pdl",
+    "sanitize_overflow",
 )
 OPTIONS = tuple(dict.fromkeys((*TUNABLE, *_TRITON, *_HINTS)))
 

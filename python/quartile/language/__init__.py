@@ -54,7 +54,7 @@ from ._math import (
     umulhi,
 )
 from ._memory import load, store
-from ._operators import add, mul, sub
+from ._overflow import add, mul, sub
 from ._program import (
     assume,
     condition,

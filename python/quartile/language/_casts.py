@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from ..errors import CompileError
-from . import _types
+from . import _e4b15, _types
 from ._emitter import choose
 from ._settings import current_settings
 from ._shapes import broadcast, broadcast_to
@@ -60,6 +60,11 @@ def _cast_integer(value: tensor, target: _types.dtype) -> tensor:
 
 def _cast_float(value: tensor, target: _types.dtype) -> tensor:
     source = value.dtype
+    if source.is_fp8e4b15():
+        return cast(_e4b15.to_float16(value), target)
+    if target.is_fp8e4b15():
+        # Truncation keeps a value on its side of a tie.
+        return to_tensor(_e4b15.from_float16(cast(cast(value, float32), float16, "rtz")))
     if target.is_int():
         if is_narrow(source):
             value = cast(value, float32)

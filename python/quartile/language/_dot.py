@@ -163,6 +163,10 @@ def _choose_types(
     return results[0], result
 
 
+def _widen_fp8(side: _Parts) -> _Parts:
+    return (cast(side[0], float16),) if len(side) == 1 and side[0].dtype.is_fp8() else side
+
+
 def _product(
     lhs: _Parts,
     rhs: _Parts,
@@ -173,6 +177,8 @@ def _product(
     units: Sequence[tensor] = (),
 ) -> tensor:
     """`acc + (lhs @ rhs) * units * factors`, summed in at least 32 bits."""
+    if any(side[0].dtype.is_fp8e4b15() for side in (lhs, rhs)):
+        lhs, rhs = _widen_fp8(lhs), _widen_fp8(rhs)
     a, b = lhs[0], rhs[0]
     if len(a.shape) < 2 or len(b.shape) != len(a.shape):
         raise CompileError(f"a dot takes two matrices or two batches, not {a.type} and {b.type}")
@@ -207,7 +213,7 @@ def _pair_with_coded(coded: ScaledTile, other: Any, allows_fp8: bool) -> list[Fa
     assert coded._factor is not None
     if not isinstance(other, ScaledTile):
         plain = Factor((to_tensor(other),))
-        is_fp8 = allows_fp8 and plain.parts[0].dtype.is_fp8()
+        is_fp8 = allows_fp8 and plain.parts[0].dtype in (_types.float8e4nv, _types.float8e5)
     elif other._factor and not _is_coded(other):
         plain, is_fp8 = other._factor, True
     else:
@@ -305,6 +311,8 @@ def _decode(name: str, values: Any, scales: Any, format: str, k_pack: bool) -> _
 def _has_no_format(values: tensor, scales: tensor) -> bool:
     """Whether Triton takes these, though they are neither NVFP4 nor MX."""
     if values.dtype.primitive_bitwidth == 16:
+        return True
+    if values.dtype.is_fp8() and scales.dtype == _types.float8e4nv:
         return True
     halves = (*values.shape[:-1], values.shape[-1] // 16)
     return scales.dtype == float8e8m0 and scales.shape == halves

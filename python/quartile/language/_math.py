@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import CompileError
 from ._casts import cast, common_type, convert, promote, to_operand, type_of
 from ._extern import Overloads, call_overload
-from ._operators import binary, fastmath, true_divide
+from ._operators import binary, fastmath, true_divide, where
 from ._settings import current_settings
 from ._shapes import broadcast
 from ._tensor import emit, method, tensor, to_tensor
@@ -156,6 +156,14 @@ def abs(x: Any) -> tensor:
     if value.dtype.is_int():
         return emit("math.absi", [value], value.dtype)
     return _apply("absf", value, least_bits=16)
+
+
+def round_to_tf32(x: tensor) -> tensor:
+    """The nearest float32 with 10 bits of mantissa, with ties to even."""
+    bits = cast(x, uint32, bitcast=True)
+    rounded = (bits + 0xFFF + ((bits >> 13) & 1)) >> 13 << 13
+    # The carry could turn a NaN into a zero.
+    return where(x == x, cast(rounded, float32, bitcast=True), x)
 
 
 @method

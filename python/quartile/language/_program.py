@@ -111,6 +111,8 @@ def assume(cond: Any) -> None:
 
 def expect_zero(x: Any, mask: Any) -> Any:
     """Returns `x`, and promises that it is zero where `mask` holds."""
+    if current_settings().follows_triton and current_settings().asserts:
+        device_assert(to_tensor(x) == 0, "expect_zero was given a value that is not zero", mask)
     return x
 
 
@@ -141,6 +143,9 @@ def device_assert(cond: Any, msg: str = "", mask: Any = None) -> None:
 def device_print(prefix: str, *args: Any, hex: bool = False) -> None:
     """Prints a line for each element of each argument while the kernel runs."""
     values = [to_tensor(each) for each in args]
+    values = [cast(each, _types.float16) if each.dtype.is_fp8e4b15() else each for each in values]
+    if values and current_settings().follows_triton:
+        prefix = prefix.removesuffix(" ").removesuffix(":").removeprefix(" ") + ":"
     signs = ["true" if value.dtype.is_int_signed() else "false" for value in values]
     attributes = {"prefix": string_attribute(prefix), "is_signed": array_attribute("i1", signs)}
     if hex:

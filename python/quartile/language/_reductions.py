@@ -117,8 +117,10 @@ def reduce_or(input: Any, axis: int | None = None, keep_dims: bool = False) -> t
 
 
 def _widen_bfloat16(value: Any) -> tensor:
-    value = to_tensor(value)
-    return cast(value, float32) if value.dtype == bfloat16 else to_tensor(value)
+    """Triton did this until 3.6."""
+    tile = to_tensor(value)
+    widens = tile.dtype == bfloat16 and not current_settings().follows_triton
+    return cast(tile, float32) if widens else tile
 
 
 @method
@@ -136,8 +138,13 @@ def cumprod(
     input: Any, axis: int = 0, reverse: bool = False, dtype: _types.dtype | None = None
 ) -> tensor:
     """The running product along `axis`."""
-    value = _widen_bfloat16(input) if dtype is None else cast(input, dtype)
-    return to_tensor(associative_scan(value, axis, operator.mul, reverse))
+
+    def scan(value: tensor) -> tensor:
+        return to_tensor(associative_scan(value, axis, operator.mul, reverse))
+
+    if current_settings().follows_triton:
+        return _accumulate(input, dtype, scan)
+    return scan(_widen_bfloat16(input) if dtype is None else cast(input, dtype))
 
 
 def _locate(name: str, input: Any, axis: int | None, keep_dims: bool) -> tuple[tensor, tensor]:
@@ -153,7 +160,7 @@ def _locate(name: str, input: Any, axis: int | None, keep_dims: bool) -> tuple[t
     # A NaN loses to any number, so no element is equal only if all are NaN.
     places = where(value == cast(best, value.dtype), positions(value.shape, axis), extent)
     first = find_extreme("min", places, axis, keep_dims=True)
-    element = (value if current_settings().follows_triton else _widen_bfloat16(value)).dtype
+    element = _widen_bfloat16(value).dtype
     results = cast(best, element), where(first == extent, 0, first)
     reduced = kept if keep_dims else (*value.shape[:axis], *value.shape[axis + 1 :])
     return reshape(results[0], reduced), reshape(results[1], reduced)

@@ -24,6 +24,8 @@ class Settings(NamedTuple):
     asserts: bool = True
     #: Whether `exp2`, and types that changed after 3.6, follow Triton 3.9, as under `triton.jit`.
     follows_triton: bool = False
+    #: Whether the kernel's own `+`, `-` and `*` assert that integers do not overflow.
+    checks_overflow: bool = False
 
 
 _settings: ContextVar[Settings | None] = ContextVar("settings", default=None)

@@ -121,7 +121,7 @@ def expand_dims(input: tensor, axis: Any) -> tensor:
     rank = len(value.shape) + len(wanted)
     axes = {to_axis(each, rank) for each in wanted}
     if len(axes) != len(wanted):
-        raise CompileError(f"expand_dims names an axis twice: {list(wanted)}")
+        raise CompileError(f"expand_dims names an axis twice: {[to_axis(x, rank) for x in wanted]}")
     extents = iter(value.shape)
     return reshape(value, [1 if each in axes else next(extents) for each in range(rank)])
 

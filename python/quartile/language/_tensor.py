@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from ..errors import CompileError
-from . import _types
+from . import _e4b15, _types
 from ._constexpr import for_python, unwrap
 from ._emitter import current
 from ._types import block_type, holds, ir_type
@@ -210,7 +210,9 @@ def natural_type(number: int | float) -> _types.dtype:
 
 
 def number_attribute(number: int | float, dtype: _types.dtype) -> str:
-    if dtype.is_floating():
+    if dtype.is_fp8e4b15():
+        number = _e4b15.encode_number(number)
+    elif dtype.is_floating():
         return current().format_float(float(number), dtype._ir)
     return f"{int(number)} : {dtype._ir}"
 

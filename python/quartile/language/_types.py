@@ -43,7 +43,7 @@ _TRAITS = {
     "fp4e2m1": _Traits("float4_e2m1fn", 4, Kind.FLOATING, "f4E2M1FN", 1, 1),
     "fp8e4nv": _Traits("float8_e4m3fn", 8, Kind.FLOATING, "f8E4M3FN", 3, 7),
     "fp8e4b8": _Traits("float8_e4m3fnuz", 8, Kind.FLOATING, "", 3, 8),
-    "fp8e4b15": _Traits("float8_e4m3b15", 8, Kind.FLOATING, "", 3, 15),
+    "fp8e4b15": _Traits("float8_e4m3b15", 8, Kind.FLOATING, "i8", 3, 15),
     "fp8e5": _Traits("float8_e5m2", 8, Kind.FLOATING, "f8E5M2", 2, 15),
     "fp8e5b16": _Traits("float8_e5m2fnuz", 8, Kind.FLOATING, "", 2, 16),
     "fp8e8m0": _Traits("float8_e8m0fnu", 8, Kind.FLOATING, "f8E8M0FNU", 0, 127),

@@ -11,9 +11,10 @@ from ..errors import CompileError
 from . import _atomics, _gathers, _types
 from ._casts import cast
 from ._emitter import choose, current
-from ._math import maximum, minimum
+from ._math import maximum, minimum, round_to_tf32
 from ._memory import EVICTION_POLICIES, load, pointee, to_stored, writable_pointee
 from ._operators import where
+from ._settings import current_settings
 from ._shapes import broadcast_to, positions, reshape
 from ._tensor import Shape, Structure, handles, number_attribute, tensor, to_shape, to_tensor
 from ._types import block_type, float4e2m1, int32, int64, ir_type, pointer_type, storage_type, uint8
@@ -222,6 +223,7 @@ class tensor_descriptor(Structure):
     _view: View
     block_shape: tuple[int, ...]
     _pads_with_nan: bool = False
+    _rounds_to_tf32: bool = False
 
     def __repr__(self) -> str:
         return f"a descriptor of {self.block_type}"
@@ -250,10 +252,13 @@ class tensor_descriptor(Structure):
         """The run-time strides."""
         return self._view.strides
 
+    def _round(self, tile: tensor) -> tensor:
+        return round_to_tf32(tile) if self._rounds_to_tf32 else tile
+
     def load(self, offsets: Any) -> tensor:
         """The tile at `offsets`."""
         fill = math.nan if self._pads_with_nan else None
-        return self._view._load(offsets, self.block_shape, fill)
+        return self._round(self._view._load(offsets, self.block_shape, fill))
 
     def store(self, offsets: Any, value: Any) -> None:
         """Writes the part of a tile that lies inside the array."""
@@ -268,9 +273,10 @@ class tensor_descriptor(Structure):
         self._check_one_row()
         view, offsets, width = self._view, (x_offsets, y_offset), self.block_shape[1]
         if not self._pads_with_nan:
-            return view.gather(offsets, width)
+            return self._round(view.gather(offsets, width))
         at = view._pick_rows(offsets, width)
-        return load(*_gathers.locate(view.base, view.shape, view.strides, at), other=math.nan)
+        pointers, mask = _gathers.locate(view.base, view.shape, view.strides, at)
+        return self._round(load(pointers, mask, math.nan))
 
     def scatter(self, value: Any, x_offsets: Any, y_offset: Any) -> None:
         """Stores a matrix where `gather` would read it."""
@@ -293,6 +299,11 @@ class tensor_descriptor(Structure):
         if self.dtype in (_types.float16, _types.bfloat16):
             pointers, mask = self._locate(offsets)
             _atomics.extremum_by_swaps(kind, pointers, value, mask, self._view.base)
+        elif self.dtype.is_floating() and current_settings().follows_triton:
+            raise CompileError(
+                f"under triton.jit, a descriptor of {self.dtype} has no atomic_{kind}; "
+                f"use tl.atomic_{kind}"
+            )
         else:
             self._update(atomic, offsets, value)
 

@@ -61,7 +61,8 @@ def _encode(value: Any) -> Any:
         return ["scaled", *parts, value.format, value.scale_layout]
     if isinstance(value, TensorDescriptor):
         parts = _encode(value.shape), _encode(value.strides), _encode(value.block_shape)
-        return ["descriptor", value.base, *parts, value.padding]
+        padding = "nan" if value.padding == "nan" else "zero"  # Dynamo cannot convert a subclass.
+        return ["descriptor", value.base, *parts, padding, value.round_f32_to_tf32]
     if isinstance(value, tl.constexpr):
         return ["constexpr", _encode(value.value)]
     if isinstance(value, tl.dtype):

@@ -16,6 +16,15 @@ _WORDINGS = {
     r"too many indices|a tile is indexed with": "unsupported tensor index",
     r"is marked tl\.const": "Cannot store to a constant pointer",
     r"`(\w+)` has two types after": r"Mismatched type for \1 between then block and else block",
+    r"two branches give different types: (.+)": (
+        r"Ternary expression with dynamic condition has inconsistent types \1"
+    ),
+    r"expand_dims names an axis twice: (.+)": (
+        r"expand_dims received duplicate axes, normalized axes = \1"
+    ),
+    r"the grid has axes 0, 1 and 2, not (\S+)": r"program_id axis must be 0, 1, or 2 but got \1",
+    r"extents of an arange must be powers of two": "arange's range must be a power of 2",
+    r"cat needs two tiles of one shape": "tl.cat requires tensors of the same shape",
     r"`return` is not supported inside a run-time loop": (
         "Cannot have `return` statements inside `while` or `for` statements in triton"
     ),

@@ -30,7 +30,7 @@ MISTAKES = {
     "missing": "`missing` is not defined",
     "tl.argsort(tl.arange(0, 4))": "tl has no attribute `argsort`",
     "tl.core.dispatch": "tl.core.dispatch is part of Triton's compiler, and is not supported",
-    "n.to(tl.float8e4b15)": "values of type float8e4b15 are not supported",
+    "n.to(tl.float8e4b8)": "values of type float8e4b8 are not supported",
     "tl.lod(p)": "did you mean tl.load?",
     "tl.arange(0, 4).argsort()": "int32[4] has no attribute `argsort`",
     "tl.topk(tl.arange(0, 4), 3)": "k must be a power of two up to 4, not 3",

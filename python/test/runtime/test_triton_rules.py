@@ -46,6 +46,11 @@ def test_spare_colons_and_the_types_of_constants(device):
         ("n & 1.5", "invalid operands of type int32 and float32"),
         ("n % n.to(tl.uint32)", "Cannot use .* because they have different signedness"),
         ("tl.expand_dims(n, 2)", "invalid axis 2"),
+        ("tl.expand_dims(n, (0, -2))", r"normalized axes = \[0, 0\]"),
+        ("tl.program_id(3)", "axis must be 0, 1, or 2 but got 3"),
+        ("tl.arange(0, 5)", "range must be a power of 2"),
+        ("tl.cat(n[None], tl.arange(0, 2))", "requires tensors of the same shape"),
+        ("n if n > 0 else n[None]", "dynamic condition has inconsistent type"),
         ("n[1:]", "unsupported tensor index"),
         ("n.to(tl.float8e4b8)", "not supported in this architecture"),
     ],
@@ -137,3 +142,73 @@ def test_the_binder_tells_variants_apart():
             for each in (np.float16, np.float16, np.float32)
         ]
     assert keys[0] == keys[1] != keys[2]
+
+
+def scan(x, out):
+    i = tl.arange(0, 4)
+    tl.store(out + i, tl.cumprod(tl.load(x + i)))
+    tl.store(out + 4, tl.cumsum(i.to(tl.bfloat16)).dtype.primitive_bitwidth)
+
+
+@pytest.mark.parametrize(("jit", "dtype", "bits"), [(triton.jit, "i4", 16), (qt.jit, "i1", 32)])
+def test_the_types_of_scans(device, jit, dtype, bits):
+    x, out = np.array([7, -9, 11, 13], np.int8), poisoned(5, np.int32)
+    launch(device, jit(scan), (1,), x, out)
+    assert out.tolist() == [*np.cumprod(x, dtype=dtype), bits]
+
+
+@pytest.mark.parametrize(
+    ("expression", "fits", "overflows"),
+    [
+        ("n + 2147483640", 7, 8),
+        ("-2147483640 - n", 8, 9),
+        ("tl.mul(n.to(tl.int8), -16)", 8, 9),
+        ("n.to(tl.uint32) - 3", 3, 2),
+        ("tl.expect_zero(n, True)", 0, 2),
+    ],
+)
+def test_debug_mode_checks_integers(expression, fits, overflows):
+    @triton.jit(debug=True, do_not_specialize=["n"])
+    def kernel(n):
+        pass
+
+    kernel._unsafe_update_src(f"def kernel(n):\n    {expression}")
+    with qt.simulate("sm_90a"):
+        kernel[(1,)](fits)
+        kernel[(1,)](overflows, debug=False)
+        with pytest.raises(qt.SimulationError, match=r"overflow detected|not zero"):
+            kernel[(1,)](overflows)
+
+
+def test_wrapping_can_be_asked_for(device):
+    def square(out, n, CHECKED: tl.constexpr):
+        tl.store(out, tl.mul(n, n, sanitize_overflow=CHECKED) + tl.randint(n, 0) // 2**31 * 0)
+
+    for jit, checked, options in (
+        (triton.jit, False, {}),
+        (triton.jit, True, {"sanitize_overflow": False}),
+        (qt.jit, True, {}),
+    ):
+        out = poisoned(1, np.int32)
+        launch(device, jit(square), (1,), out, 65537, checked, debug=True, **options)
+        assert out[0] == 65537**2 % 2**32
+
+
+def test_a_prefix_ends_in_one_colon(capfd):
+    @triton.jit
+    def kernel(n):
+        tl.device_print("a: ", n)
+        print("b", n)
+
+    with qt.simulate("sm_90a"):
+        kernel[(1,)](5)
+    assert capfd.readouterr().out.splitlines() == [f"pid (0, 0, 0) idx () {x}: 5" for x in "ab"]
+
+
+def test_descriptors_have_no_extrema_of_float32():
+    @triton.jit
+    def kernel(x):
+        tl.make_tensor_descriptor(x, [4], [1], [4]).atomic_max([0], 1.0)
+
+    with qt.simulate("sm_90a"), pytest.raises(qt.CompileError, match="has no atomic_max"):
+        kernel[(1,)](poisoned(4))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 
+from ..errors import Error
 from . import _knobs
 
 
@@ -30,3 +31,8 @@ class FileCacheManager:
             file.write(data if isinstance(data, bytes) else str(data).encode())
         os.replace(file.name, self._make_path(filename))
         return self._make_path(filename)
+
+
+class RemoteCacheManager:
+    def __init__(self, *_: object, **__: object) -> None:
+        raise Error("RemoteCacheManager is not supported")

@@ -17,7 +17,8 @@ from ..errors import LaunchError
 from . import _hooks, _knobs
 from ._spelling import specialize
 
-_NEAREST_STAGES = {"ttir": "tile", "ttgir": "tilegpu", "llir": "nvvm"}
+_NEAREST_STAGES = {"ttir": "tile", "ttgir": "tilegpu", "llir": "nvvm", "source": "tile"}
+_SHOWN_OPTIONS = ("num_stages", "debug", "enable_fp_fusion", "enable_reflect_ftz")
 
 
 class CompiledKernel(compiled.CompiledKernel):
@@ -45,8 +46,8 @@ class CompiledKernel(compiled.CompiledKernel):
 
     @property
     def metadata(self) -> SimpleNamespace:
-        stages = self._options.num_stages
-        return SimpleNamespace(**vars(super().metadata), num_stages=stages, hash=self.hash)
+        options = {name: getattr(self._options, name) for name in _SHOWN_OPTIONS}
+        return SimpleNamespace(**vars(super().metadata), **options, hash=self.hash)
 
     def _init_handles(self) -> None:
         """The first launch loads the kernel."""

@@ -16,7 +16,7 @@ from .._runtime.backend import Backend
 from .._runtime.jit import Grid
 from .._signature import Options
 from ..errors import CompileError
-from . import _errors, _hooks
+from . import _async_compile, _errors, _hooks
 from ._compiled import CompiledKernel
 from ._driver import driver
 from ._knobs import runtime as _KNOBS
@@ -89,6 +89,7 @@ class JITFunction(base.JITFunction, KernelInterface[T]):
         self.__globals__, self.module = fn.__globals__, fn.__module__
         self.version, self.noinline = version, noinline
         self._repr, self.launch_metadata = repr, launch_metadata
+        self._compilations = _async_compile.Compilations()
         self.pre_run_hooks: list[Callable[..., object]] = []
         self.params = [
             KernelParam(
@@ -114,8 +115,10 @@ class JITFunction(base.JITFunction, KernelInterface[T]):
     def run(self, /, *args: Any, grid: Grid | None, warmup: bool, **kwargs: Any) -> Any:
         for hook in self.pre_run_hooks:
             hook(*args, **kwargs)
-        if warmup or not (_KNOBS.launch_enter_hook or _KNOBS.launch_exit_hook):
-            return (self._prepare if warmup else self._run)(self, grid, *args, **kwargs)
+        if warmup:
+            return _async_compile.warm_up(lambda: self._prepare(self, grid, *args, **kwargs))
+        if not (_KNOBS.launch_enter_hook or _KNOBS.launch_exit_hook):
+            return self._run(self, grid, *args, **kwargs)
         named = {**self._defaults, **dict(zip(self.arg_names, args, strict=False)), **kwargs}
         grid = grid(named) if callable(grid) else grid
         with _hooks.launching(self._prepare(self, grid, *args, **kwargs), grid, None, named):
@@ -162,8 +165,10 @@ class JITFunction(base.JITFunction, KernelInterface[T]):
     def _fit(
         self, arguments: dict[str, Any], options: Options, backend: Backend, *findings: Any
     ) -> Any:
+        build = functools.partial(super()._fit, arguments, options, backend, *findings)
+        finish = self._compilations.start((arguments, options, backend.key, findings), build)
         with _hooks.compiling(self, arguments, options, backend):
-            variant = super()._fit(arguments, options, backend, *findings)
+            variant = finish()
         _hooks.report_load(variant.compiled)
         return variant
 
@@ -180,6 +185,18 @@ class JITFunction(base.JITFunction, KernelInterface[T]):
 _RUN = JITFunction.run
 
 
+class _Kernels(dict[str, Any]):
+    """The compiled kernels of a function, by their hashes."""
+
+    def __init__(self, fn: JITFunction[Any]) -> None:
+        self._variants = fn._variants
+        super().__init__({each.compiled.hash: each.compiled for each in self._variants.values()})
+
+    def clear(self) -> None:
+        super().clear()
+        self._variants.clear()
+
+
 class _DeviceCaches:
     """What servers read to tell which launches share a compiled kernel."""
 
@@ -188,8 +205,7 @@ class _DeviceCaches:
 
     def __getitem__(self, device: object) -> tuple[Any, ...]:
         """The kernels, a cache of keys, the target, the backend and the binder."""
-        kernels = {each.compiled.hash: each.compiled for each in self._fn._variants.values()}
-        return kernels, {}, driver.active.get_current_target(), None, self._bind
+        return _Kernels(self._fn), {}, driver.active.get_current_target(), None, self._bind
 
     def clear(self) -> None:
         self._fn._variants.clear()

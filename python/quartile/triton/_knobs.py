@@ -117,3 +117,7 @@ runtime = _Group(
 vars(compilation)["listener"] = vars(runtime)["add_stages_inspection_hook"] = None
 
 GROUPS = {each._name: each for each in (autotuning, cache, compilation, language, nvidia, runtime)}
+
+
+def refresh_knobs() -> None:
+    """Knobs read the environment each time, so there is nothing to refresh."""

@@ -16,6 +16,7 @@ from .._frontend import KernelSource
 from .._runtime.jit import set_allocator
 from ..language.target_info import GPUTarget
 from . import (
+    _async_compile,
     _autotune,
     _cache,
     _compiled,
@@ -23,6 +24,7 @@ from . import (
     _driver,
     _gluon,
     _hooks,
+    _isolation,
     _jit,
     _knobs,
     _mxfp,
@@ -81,8 +83,10 @@ def _list_contents() -> dict[str, dict[str, Any]]:
     driver = {"driver": _driver.driver}
     allocator = {"set_allocator": set_allocator}
     types = _pick(_spelling, "canonicalize_dtype get_primitive_bitwidth type_canonicalisation_dict")
+    futures = _pick(_async_compile, "AsyncCompileMode FutureKernel")
     return {
         "": {
+            **futures,
             **tuning,
             **kernels,
             **decorators,
@@ -96,7 +100,7 @@ def _list_contents() -> dict[str, dict[str, Any]]:
             "compile": _compiler.compile,
         },
         "_filecheck": _pick(_own_tests, "filecheck_test run_filecheck_test run_parser"),
-        "_internal_testing": _own_tests.list_helpers(),
+        "_internal_testing": _own_tests.list_helpers() | _pick(_isolation, "run_in_process"),
         "_utils": types | _pick(language, "TRITON_MAX_TENSOR_NUMEL"),
         "backends": {"backends": _driver.backends, "BaseBackend": _compiler.BaseBackend},
         "backends.compiler": {"GPUTarget": GPUTarget, "BaseBackend": _compiler.BaseBackend},
@@ -113,12 +117,14 @@ def _list_contents() -> dict[str, dict[str, Any]]:
         },
         "errors": {"TritonError": errors.Error},
         "experimental": {"gluon": _gluon.Name("triton.experimental.gluon")},
-        "knobs": {**_knobs.GROUPS, "HookChain": _knobs.HookChain},
+        "knobs": _knobs.GROUPS | _pick(_knobs, "HookChain refresh_knobs"),
         "runtime": tuning | tuners | kernels | resource_errors | driver,
         "runtime._allocation": allocator | {"NullAllocator": NullAllocator},
+        "runtime._async_compile": futures | _pick(_async_compile, "active_mode"),
         "runtime.autotuner": tuning | tuners | kernels | resource_errors | tuning_errors | driver,
         "runtime.cache": {
             "FileCacheManager": _cache.FileCacheManager,
+            "RemoteCacheManager": _cache.RemoteCacheManager,
             "get_cache_manager": _cache.FileCacheManager,
             "triton_key": _compiler.triton_key,
         },
@@ -178,6 +184,7 @@ def build() -> dict[str, ModuleType]:
         if path:  # `triton.runtime.driver` is both a module and an object in it.
             parent, _, child = name.rpartition(".")
             vars(modules[parent]).setdefault(child, modules[name])
+    vars(modules["triton._internal_testing"])["__getattr__"] = _own_tests.find_helper
     vars(modules["triton"])["language"] = language
     for module in _list_public_modules(language):
         modules[module.__name__.replace("quartile", "triton", 1)] = module

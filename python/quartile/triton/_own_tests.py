@@ -50,9 +50,7 @@ _ARCHITECTURES = {
     "supports_clc": range(100, 1000),
 }
 
-_AMD = "cdna cdna2 cdna3 cdna3_or_newer cdna4 gfx1250 rdna rdna3 rdna4 rdna4m"
 _NEVER = ["is_compile_warmup", "is_hip", "is_interpreter", "is_xpu"]
-_NEVER += [f"is_hip_{name}" for name in _AMD.split()]
 
 
 def _is_among(architectures: range, *_: object, **__: object) -> bool:
@@ -146,12 +144,35 @@ def _fresh_knobs_impl(skipped_attr: Collection[str] | None = None) -> tuple[Any,
     return reset, scopes.close
 
 
+def get_arch() -> str:
+    return str(driver.active.get_current_target().arch)
+
+
+def tma_skip_msg(byval_only: bool = False) -> str:
+    return "needs a GPU with TMA"
+
+
+def find_helper(name: str) -> Any:
+    """The helpers that cannot be listed: each release adds GPUs of AMD, and a mark needs pytest."""
+    if name.startswith("is_hip_"):
+        return lambda: False
+    if name == "requires_tma":
+        lacks_tma = not _is_among(_ARCHITECTURES["supports_tma"])
+        return importlib.import_module("pytest").mark.skipif(lacks_tma, reason=tma_skip_msg())
+    raise AttributeError(f"Quartile has no triton._internal_testing.{name}")
+
+
 def list_helpers() -> dict[str, Any]:
     """The contents of `triton._internal_testing`."""
     functions: list[Callable[..., Any]] = [
         *(numpy_random, random_int, random_float, to_triton, to_numpy, unwrap_tensor),
         *(str_to_triton_dtype, torch_dtype_name, default_alloc_fn, _fresh_knobs_impl),
-        *(skip_if_unsupported_cluster_size, driver.active.get_current_target),
+        *(
+            skip_if_unsupported_cluster_size,
+            driver.active.get_current_target,
+            get_arch,
+            tma_skip_msg,
+        ),
     ]
     return {
         **_DTYPES,

@@ -146,3 +146,12 @@ def test_what_is_missing_is_named(target):
         _ = triton.profiler
     with pytest.raises(qt.CompileError, match="IR is not supported"):
         triton.compile("kernel.ttgir")
+
+
+def test_the_helpers_that_tests_import():
+    helpers = triton._internal_testing
+    with qt.simulate("sm_90a"):
+        assert not helpers.is_hip_cdna9() and helpers.requires_tma.name == "skipif"
+    script = "import os; os.write(2, os.environb[b'WORD']); 1 / 0"
+    result = helpers.run_in_process(exec, (script,), env={"WORD": "hello"})
+    assert isinstance(result.exc, ZeroDivisionError) and result.driver_stderr_output == "hello"

@@ -72,3 +72,16 @@ def test_a_scan_across_rows_passes_only_totals_between_threads(device, rng, warp
     compiled = launch(device, kernel, (1,), x, out, reverse, num_warps=warps)
     np.testing.assert_array_equal(out, x[::-1].cumsum(0)[::-1] if reverse else x.cumsum(0))
     assert compiled.asm["ptx"].count("shfl") <= 16
+
+
+@pytest.mark.parametrize("warps", [1, 2])
+def test_a_persistent_kernel_of_few_warps_stages_for_itself(device, rng, warps):
+    @qt.jit
+    def square(x, out):
+        rows, columns = tl.arange(0, 16)[:, None], tl.arange(0, 64)[None, :]
+        doubled = tl.load(x + rows + columns * 17) * 2
+        tl.store(out + rows * 16 + rows.T, tl.dot(doubled, doubled.T, input_precision="ieee"))
+
+    x, out = small_integers(rng, (64, 17), np.float32), poisoned((16, 16))
+    launch(device, square, (1,), x, out, num_warps=warps, persistent=True)
+    np.testing.assert_array_equal(out, 4 * x[:, :16].T @ x[:, :16])

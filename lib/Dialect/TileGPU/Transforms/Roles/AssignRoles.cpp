@@ -83,7 +83,9 @@ struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
 
   /// Moves `ops` out of the compute role, if all of them can go.
   void assign(ArrayRef<Operation *> ops, StringRef role, unsigned numWarps) {
-    if (ops.empty() || !canMove(ops))
+    // A warpgroup cannot start right after part of one.
+    if (ops.empty() || !canMove(ops) ||
+        (numWarps >= warpgroupWarps && computeWarps < warpgroupWarps))
       return;
     Builder builder(&getContext());
     helpers.insert(
@@ -114,7 +116,7 @@ struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
     if (!target)
       return signalPassFailure();
     helpers.clear();
-    unsigned warps = chooseComputeWarps(kernel);
+    computeWarps = chooseComputeWarps(kernel);
 
     // The tensor core keeps order only among the ops of one thread.
     SmallVector<Operation *> tensorCoreOps;
@@ -130,7 +132,7 @@ struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
       unsigned loadWarps = 1;
       kernel.walk([&](CopyAsyncOp) { loadWarps = warpgroupWarps; });
       bool isOnlyPrepared = stagesOnlyOnce(kernel);
-      unsigned transformWarps = chooseTransformWarps(kernel, warps);
+      unsigned transformWarps = chooseTransformWarps(kernel, computeWarps);
       kernel.walk([&](RingAcquireOp acquire) {
         auto ring = acquire.getRing().getDefiningOp<RingOp>();
         if (ring.getAcrossCluster() || ring.isReadByTma())
@@ -167,13 +169,14 @@ struct AssignRolesPass : tilegpu::impl::AssignRolesPassBase<AssignRolesPass> {
     Builder builder(kernel);
     SmallVector<Attribute> roles = {RoleAttr::getChecked(
         [&] { return kernel.emitError("the compute role "); }, &getContext(),
-        builder.getStringAttr("compute"), warps)};
+        builder.getStringAttr("compute"), computeWarps)};
     if (!roles.front())
       return signalPassFailure();
     llvm::append_range(roles, sorted);
     kernel->setAttr(rolesAttrName, builder.getArrayAttr(roles));
   }
 
+  unsigned computeWarps = 0;
   SetVector<RoleAttr> helpers;
 };
 } // namespace

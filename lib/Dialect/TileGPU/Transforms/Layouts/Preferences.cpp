@@ -21,28 +21,6 @@ static bool storesTooNarrowly(const LayoutNode &node,
          node.access->getWidth(layout) < node.access->maxWidth;
 }
 
-/// Whether `node` loads a vector whose elements each take an instruction, and
-/// other CTAs would use those turns to issue.
-static bool isStridedLine(const LayoutNode &node) {
-  return isa_and_present<tile::LoadOp>(node.op) && node.access &&
-         node.getShape().size() == 1 && node.access->maxWidth == 1 &&
- hasFallback(node.op, Fallback::Light);
-}
-
-/// Has lanes that would load the same long run share it out. A shuffle then
-/// fetches an element for less than a load with its mask.
-static LinearLayout spreadOverCopies(LinearLayout layout) {
-  constexpr unsigned leastRun = 8;
-  if (layout.getSize(Dim::Register) < leastRun)
-    return layout;
-  SmallVector<uint32_t> registers(layout.getBases(Dim::Register));
-  SmallVector<uint32_t> lanes(layout.getBases(Dim::Lane));
-  for (uint32_t &lane : lanes)
-    if (!lane && !registers.empty())
-      lane = registers.pop_back_val();
-  return layout.setBases(Dim::Register, registers).setBases(Dim::Lane, lanes);
-}
-
 /// Lets `node` follow the layout of one of its tiles, if it is free to.
 void LayoutAssigner::offer(LayoutNode &node, Value tile,
                            const LinearLayout &layout) {
@@ -54,8 +32,7 @@ void LayoutAssigner::offer(LayoutNode &node, Value tile,
     return;
   }
   if (auto principal = node.op ? inferPrincipal(node.op, tile, layout) : layout)
-    decide(node,
-           isStridedLine(node) ? spreadOverCopies(*principal) : *principal);
+    decide(node, *principal);
 }
 
 /// The length of the short runs that the role reduces in tiles of this size, as

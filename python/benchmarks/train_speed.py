@@ -21,6 +21,7 @@ from whole_models import MODELS
 
 MATRIX, LAYER = (16384, 8192), (8192, 4096, 14336)
 """The layer has tokens, and features in and out."""
+LORA_TURNS = 5
 RECIPES: dict[str, dict[str, Any]] = {
     "Plain": {},
     "Weights: square blocks": {"block": (16, 16)},
@@ -44,7 +45,7 @@ def microseconds(call: Callable[[], object], calls: int) -> float:
     return statistics.median(times[1:])
 
 
-def _make_lora(format: str | None) -> tuple[Any, int]:
+def _make_lora(format: str) -> tuple[Any, int]:
     """The model, and the bytes of its layers' frozen weights."""
     import peft
     import transformers
@@ -53,7 +54,7 @@ def _make_lora(format: str | None) -> tuple[Any, int]:
     with torch.device("cuda"):
         config = transformers.AutoConfig.for_model(**sizes)
         model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
-    if format:
+    if format != "bfloat16":
         quantize_model(model, format)
     layers = model.model.layers
     held = sum(each.nbytes for each in (*layers.parameters(), *layers.buffers()))
@@ -66,15 +67,21 @@ def lora() -> Iterator[list[str]]:
         model(tokens, labels=tokens, use_cache=False).loss.backward()
         optimizer.step()
 
-    lengths = 2048, 4096
-    yield ["LoRA on", *(f"{n} tokens, ms" for n in lengths), "Weights, MB"]
-    for format in (None, "nvfp4", "mxfp4"):
-        model, held = _make_lora(format)
+    lengths, sizes, steps = (2048, 4096), {}, {}
+    for format in ("bfloat16", "nvfp4", "mxfp4"):
+        model, sizes[format] = _make_lora(format)
         trained = [each for each in model.parameters() if each.requires_grad]
-        step = functools.partial(take_step, model, torch.optim.AdamW(trained, 1e-4, fused=True))
-        batches = (torch.randint(1024, (1, n), device="cuda") for n in lengths)
-        times = [microseconds(functools.partial(step, each), 1) / 1e3 for each in batches]
-        yield [format or "bfloat16", *(f"{each:.1f}" for each in times), f"{held / 1e6:.0f}"]
+        optimizer = torch.optim.AdamW(trained, 1e-4, fused=True)
+        for length in lengths:
+            tokens = torch.randint(1024, (1, length), device="cuda")
+            steps[format, length] = functools.partial(take_step, model, optimizer, tokens)
+
+    # The host limits a short step and its speed drifts, so the formats take turns.
+    turns = [{key: microseconds(step, 1) for key, step in steps.items()} for _ in range(LORA_TURNS)]
+    yield ["LoRA on", *(f"{n} tokens, ms" for n in lengths), "Weights, MB"]
+    for format, held in sizes.items():
+        times = (statistics.median(turn[format, n] for turn in turns) for n in lengths)
+        yield [format, *(f"{each / 1e3:.1f}" for each in times), f"{held / 1e6:.0f}"]
 
 
 def quantize() -> Iterator[list[str]]:

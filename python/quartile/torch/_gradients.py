@@ -18,8 +18,8 @@ from ..errors import ArgumentError
 from ..ops._experts_backward import moe_gemm_backward
 from ..ops._invariance import is_batch_invariant
 from ..ops._operands import Matrix
-from . import _projections  # noqa: F401  It defines the layers' operators.
 from ._operators import _B, _PARTS, _define, _join, split
+from ._projections import project
 from ._replay import may_launch, replayed, wrap_weight
 
 
@@ -145,6 +145,23 @@ def _layer_gemm(needs: Sequence[bool], d_out: torch.Tensor, *arguments: Any) -> 
         multiply = _replay_layer_back if may_launch(d_out, data) else _multiply_layer_back
         (gradients[0],) = multiply(settings, d_out, data, scales, factor)
     return gradients
+
+
+class EagerLayerGemm(torch.autograd.Function):  # type: ignore[misc]
+    """`layer_gemm` where only autograd follows it, in a fraction of the operator's host time."""
+
+    @staticmethod
+    def forward(ctx: Any, x: torch.Tensor, *arguments: Any) -> torch.Tensor:
+        parts, kinds, inputs = arguments[:4], arguments[4:6], arguments[6:]
+        ctx.x, ctx.kinds = _Unsaved(x.shape, x.dtype), kinds
+        ctx.save_for_backward(*parts)
+        # Autograd would forbid changing a view in place.
+        return project(x, kinds, *inputs, *parts)[0].detach()
+
+    @staticmethod
+    def backward(ctx: Any, d_out: torch.Tensor) -> tuple[Any, ...]:
+        gradients = _layer_gemm(ctx.needs_input_grad, d_out, ctx.x, *ctx.saved_tensors, *ctx.kinds)
+        return *gradients, None, None, None, None
 
 
 _define(

@@ -13,8 +13,9 @@ from .._formats.tensor import ScaledTensor
 from ..errors import ArgumentError
 from ..ops._invariance import is_batch_invariant
 from ._expert_steps import needs_gradient
+from ._gradients import EagerLayerGemm
 from ._projections import project
-from ._replay import check_input, may_launch
+from ._replay import check_input, is_dispatched, may_launch
 from ._weights import ACTIVATION_SCALE, Weights, from_bits, to_bits
 
 _ROTATION = "rotation_bits"
@@ -113,11 +114,13 @@ class QuantizedLinear(Weights):
         shared = self._shared_input
         if shared is not None and (y := shared.take(self, x)) is not None:
             return y
-        if not _is_compiling():
+        if not _is_compiling() and _is_ordinary(x):
             parts = self._list_tensors()
-            if _is_ordinary(x) and may_launch(x, parts[0], parts[3]):
-                kinds, scale = (self.format, self._scale_layout), self._buffers[ACTIVATION_SCALE]
+            kinds, scale = (self.format, self._scale_layout), self._buffers[ACTIVATION_SCALE]
+            if may_launch(x, parts[0], parts[3]):
                 return project(x, kinds, self.activation_format, scale, *parts)[0]
+            if not is_dispatched(x, parts[0], parts[3]):
+                return EagerLayerGemm.apply(x, *parts, *kinds, self.activation_format, scale)
         check_input(x, self.in_features)
         return torch.ops.quartile.layer_gemm(
             *(x, *self._list_tensors(), self.format, self._scale_layout),

@@ -30,10 +30,15 @@ def replayed(function: Callable[..., list[torch.Tensor]]) -> Callable[..., list[
 
 def may_launch(*tensors: torch.Tensor | None) -> bool:
     """Otherwise an operator serves, which autograd and tracers can see."""
-    is_dispatched, followed = runtime.inspect_call(tensors, _NO_KEYWORDS)
+    is_watched, followed = runtime.inspect_call(tensors, _NO_KEYWORDS)
     if followed:
         refuse_tangents("a quantised layer", followed)
-    return not is_dispatched and not followed
+    return not is_watched and not followed
+
+
+def is_dispatched(*tensors: torch.Tensor | None) -> bool:
+    """Whether anything but autograd must see the call."""
+    return bool(runtime.inspect_call(tensors, _NO_KEYWORDS)[0])
 
 
 def check_input(x: torch.Tensor, features: int) -> None:

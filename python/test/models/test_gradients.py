@@ -115,6 +115,14 @@ def test_layers(place, inputs, is_compiled):
     assert_gradients(lambda x, _: run(x), lambda x, bias: x @ real.T + bias, leaves)
 
 
+def test_the_result_of_a_layer_may_change_in_place(place):
+    layer = QuantizedLinear(frozen(place, "nvfp4", 48, 64))
+    for _ in range(2):  # The second call is replayed.
+        x = leaf(place, 2, 3, 64)
+        (changed,) = torch.autograd.grad(layer(x).relu_().sum(), x)
+        assert torch.equal(changed, torch.autograd.grad(layer(x).relu().sum(), x)[0])
+
+
 def test_nothing_large_is_saved(place):
     layer, saved = QuantizedLinear(frozen(place, "nvfp4", 128, 128)), []
     with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):

@@ -30,7 +30,7 @@ SECTIONS = {
     "_program": "Programs, loops, hints and debugging",
     "_casts": "Constants and conversions",
     "_shapes": "Shapes",
-    "_operators": "Operators",
+    "_overflow": "Operators",
     "_math": "Mathematics",
     "_reductions": "Reductions and scans",
     "_indexing": "Indices",

@@ -85,17 +85,20 @@ test-sanitized: $(VENV)/.group-build
 	  ctest --test-dir build/sanitized --output-on-failure --parallel $(JOBS)
 
 # `make wheel` runs as it does on an aarch64 host, with that host's Python. Only the compiler, which
-# would take hours under qemu, is this machine's own.
+# would take hours under qemu, and patchelf, which auditwheel starts, are this machine's own.
 ARM := build/aarch64
 ARM_SYSROOT := $(CURDIR)/$(ARM)/sysroot
 ARM_PYTHON := $(ARM)/venv/bin/python
 ARM_PIP := $(ARM_PYTHON) -m pip --disable-pip-version-check
+ARM_SETTINGS := PYTHON=$(ARM_SYSROOT)/usr/bin/python3 VENV=$(ARM)/venv BUILD=$(ARM)/release \
+  MLIR_DIR=$(ARM_SYSROOT)/usr/lib/llvm-22/lib/cmake/mlir
 test-aarch64: export AARCH64_SYSROOT := $(ARM_SYSROOT)
-test-aarch64: $(ARM)/.unpacked
+test-aarch64: export AUDITWHEEL_LD_LIBRARY_PATH := $(ARM_SYSROOT)/usr/lib/aarch64-linux-gnu
+test-aarch64: $(ARM)/.unpacked $(VENV)/.group-wheel
+	$(MAKE) $(ARM)/venv/.group-wheel $(ARM_SETTINGS)
+	cp $(VENV)/bin/patchelf $(ARM)/venv/bin/
 	rm -f dist/quartile-*_aarch64.whl
-	CMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/CrossAArch64.cmake $(MAKE) wheel \
-	  PYTHON=$(ARM_SYSROOT)/usr/bin/python3 MLIR_DIR=$(ARM_SYSROOT)/usr/lib/llvm-22/lib/cmake/mlir \
-	  VENV=$(ARM)/venv BUILD=$(ARM)/release
+	CMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/CrossAArch64.cmake $(MAKE) wheel $(ARM_SETTINGS)
 	$(ARM_PIP) install --quiet --force-reinstall --no-deps dist/quartile-*_aarch64.whl
 	$(ARM_PIP) install --quiet --no-compile pytest
 	@echo "==> Running the demo and the simulator's tests under qemu"

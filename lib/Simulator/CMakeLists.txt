@@ -46,6 +46,7 @@ quartile_library(QuartileSimulator
   Loader/Loader.cpp
   Machine/AccessHistory.cpp
   Machine/Addressing.cpp
+  Machine/ArrayMap.cpp
   Machine/Cluster.cpp
   Machine/Cta.cpp
   Machine/GlobalFlags.cpp

@@ -93,7 +93,8 @@ uint32_t Transfer::getSharedOffset(uint32_t base, uint32_t row,
 }
 
 void Transfer::countGlobal(Warp &warp, bool isWrite) const {
-  Recorder::BulkCopy copy{address};
+  const ArrayMap &arrays = warp.cluster.grid.arrayMap;
+  Recorder::BulkCopy copy{arrays.place(address)};
   uint32_t requests = llvm::divideCeil(rowBytes, lineBytes);
   for (uint32_t index = 0; index < rowCount; ++index) {
     Row row = getRow(index);
@@ -101,10 +102,10 @@ void Transfer::countGlobal(Warp &warp, bool isWrite) const {
       copy.fills += requests;
       continue;
     }
-    warp.cta.meter->countGlobal(row.address + row.begin, row.end - row.begin,
-                                isWrite);
+    uint64_t start = arrays.place(row.address + row.begin);
+    warp.cta.meter->countGlobal(start, row.end - row.begin, isWrite);
     if (copy.requests == 0)
-      copy.address = row.address + row.begin;
+      copy.address = start;
     copy.requests += requests;
     copy.bytes += llvm::alignTo(row.end - row.begin, sectorBytes);
   }

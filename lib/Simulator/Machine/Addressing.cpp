@@ -58,10 +58,12 @@ void countAccess(Warp &warp, LaneMask lanes, const Address &address,
     uint64_t value = addresses[lane] = address.evaluate(warp, lane);
     Space space = address.space == Space::Generic ? classifyGeneric(value)
                                                   : address.space;
-    if (getWindow(space) == sharedWindow)
+    if (getWindow(space) == sharedWindow) {
       shared |= laneBit(lane);
-    else if (isArray(warp, space, value))
+    } else if (isArray(warp, space, value)) {
       global |= laneBit(lane);
+      addresses[lane] = warp.cluster.grid.arrayMap.place(value);
+    }
     if (space == Space::SharedCluster &&
         uint32_t(value) >> SharedMemory::rankShift != warp.cta.rank)
       remoteBytes += size;

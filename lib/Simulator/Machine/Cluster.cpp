@@ -21,9 +21,9 @@ Cluster::Cluster(Grid &grid, uint64_t index)
       (grid.program.waitsForEarlierGrids || grid.options.isDependent))
     earlierGridsAgent = addAgent(Engine::Thread);
   if (grid.options.console.report && grid.options.console.records)
-    recorder = std::make_unique<Recorder>(grid.program, grid.getArrays(),
-                                          getVolume(grid.clusterShape),
-                                          grid.getWarpsPerCta());
+    recorder = std::make_unique<Recorder>(
+        grid.program, grid.arrayMap.getArrays().size(),
+        getVolume(grid.clusterShape), grid.getWarpsPerCta());
   for (unsigned rank = 0; rank < getVolume(grid.clusterShape); ++rank)
     liveWarps +=
         ctas.emplace_back(*this, rank, grid.getCtaId(index, rank)).liveWarps;

@@ -37,27 +37,12 @@ Grid::Grid(const Program &program, const LaunchOptions &options,
   }
 
   std::vector<Buffer> buffers = options.buffers;
-  buffers.push_back({parameterAddress, program.parameterBytes, false});
   buffers.push_back({dataAddress, program.data.bytes.size()});
+  arrayMap = ArrayMap(buffers);
+  buffers.push_back({parameterAddress, program.parameterBytes, false});
   memory = GlobalMemory(std::move(buffers));
   if (options.needsHistory())
     history = std::make_unique<GlobalHistory>(*this, writes);
-}
-
-std::vector<ArrayUse> Grid::getArrays() const {
-  std::vector<Buffer> buffers = options.buffers;
-  buffers.push_back({dataAddress, program.data.bytes.size()});
-  std::ranges::sort(buffers, {}, &Buffer::address);
-  std::vector<ArrayUse> arrays;
-  for (const Buffer &buffer : buffers) {
-    if (arrays.empty() ||
-        buffer.address >= arrays.back().address + arrays.back().size)
-      arrays.push_back({buffer.address});
-    ArrayUse &array = arrays.back();
-    array.size =
-        std::max(array.size, buffer.address + buffer.size - array.address);
-  }
-  return arrays;
 }
 
 Dim3 Grid::getCtaId(uint64_t cluster, unsigned rank) const {

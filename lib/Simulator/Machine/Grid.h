@@ -3,6 +3,7 @@
 #ifndef QUARTILE_SIMULATOR_MACHINE_GRID_H
 #define QUARTILE_SIMULATOR_MACHINE_GRID_H
 
+#include "Machine/ArrayMap.h"
 #include "Machine/GlobalHistory.h"
 #include "Machine/GlobalMemory.h"
 #include "Machine/Recording.h"
@@ -41,8 +42,6 @@ public:
     return options.sample.empty() ? getVolume(clusterCounts)
                                   : options.sample.size();
   }
-  /// The buffers and the module's variables, by address.
-  std::vector<ArrayUse> getArrays() const;
   bool isParameter(uint64_t address) const {
     return address - parameterAddress < program.parameterBytes;
   }
@@ -65,6 +64,8 @@ public:
   const Dim3 clusterCounts;
 
   GlobalMemory memory;
+  /// Of the buffers and the module's variables.
+  ArrayMap arrayMap;
   /// Empty unless there is a history.
   UndoLog writes;
   /// Null unless the launch looks for races on global memory.

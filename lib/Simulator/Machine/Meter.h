@@ -1,6 +1,7 @@
 //===- Meter.h - Count the work of a CTA ------------------------*- C++ -*-===//
 //
 // A CTA has a meter only in a launch that is profiled, so others pay nothing.
+// Addresses of global memory are those that `ArrayMap` places.
 //
 //===----------------------------------------------------------------------===//
 

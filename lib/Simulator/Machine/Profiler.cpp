@@ -14,7 +14,7 @@ Profiler::Profiler(const Grid &grid, std::shared_ptr<const Program> program) {
   profile.target = grid.program.target.name;
   profile.launchedCtas = getVolume(grid.options.grid);
   profile.clusterSize = getVolume(grid.clusterShape);
-  for (const ArrayUse &array : grid.getArrays())
+  for (const ArrayMap::Array &array : grid.arrayMap.getArrays())
     profile.arrayBytes += array.size;
   if (!grid.options.console.records)
     return;
@@ -23,9 +23,10 @@ Profiler::Profiler(const Grid &grid, std::shared_ptr<const Program> program) {
                 .clusterCounts = grid.clusterCounts,
                 .clusterSize = profile.clusterSize,
                 .warpsPerCta = grid.getWarpsPerCta(),
-                .sharedBytes =
-                    grid.program.dynamicSharedOffset + grid.options.sharedBytes,
-                .arrays = grid.getArrays()});
+                .sharedBytes = grid.program.dynamicSharedOffset +
+                               grid.options.sharedBytes});
+  for (const ArrayMap::Array &array : grid.arrayMap.getArrays())
+    profile.recording->arrays.push_back({array.size});
 }
 
 void Profiler::addTrace(uint64_t index, Recorder &recorder) {
@@ -75,12 +76,13 @@ Profile Profiler::finish() {
   if (Recording *recording = profile.recording.get()) {
     for (auto &[work, kept] : traces)
       recording->traces.push_back(std::move(kept.second));
-    for (ArrayUse &array : recording->arrays) {
-      uint64_t end = array.address + array.size;
+    for (auto [index, array] : llvm::enumerate(recording->arrays)) {
+      uint64_t begin = ArrayMap::getStart(index);
+      uint64_t end = ArrayMap::getStart(index + 1);
       if (array.reads.requested)
-        array.reads.distinct = readSectors.getBytes(array.address, end);
+        array.reads.distinct = readSectors.getBytes(begin, end);
       if (array.writes.requested)
-        array.writes.distinct = writtenSectors.getBytes(array.address, end);
+        array.writes.distinct = writtenSectors.getBytes(begin, end);
     }
   }
   return std::move(profile);

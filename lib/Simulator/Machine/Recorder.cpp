@@ -2,6 +2,7 @@
 
 #include "Machine/Recorder.h"
 
+#include "Machine/ArrayMap.h"
 #include "Machine/Meter.h"
 
 #include "quartile/Simulator/TensorMap.h"
@@ -15,24 +16,11 @@ static constexpr unsigned cacheSets = 128;
 /// A sector that comes again within so many others pushes nothing out.
 static constexpr unsigned quickRepetition = 64;
 
-Recorder::Recorder(const Program &program, std::vector<ArrayUse> arrays,
-                   unsigned ctas, unsigned warpsPerCta)
-    : arrays(std::move(arrays)), program(program), warpsPerCta(warpsPerCta),
-
+Recorder::Recorder(const Program &program, size_t arrayCount, unsigned ctas,
+                   unsigned warpsPerCta)
+    : arrays(arrayCount), program(program), warpsPerCta(warpsPerCta),
       sectorsRead(ctas * warpsPerCta), failures(ctas * warpsPerCta) {
   trace.warps.resize(ctas * warpsPerCta);
-}
-
-/// An address outside all arrays is about to be reported, so any will do.
-uint16_t Recorder::findArray(uint64_t address) const {
-  auto after =
-      std::ranges::upper_bound(arrays, address, {}, &ArrayUse::address);
-  return std::clamp<ptrdiff_t>(after - arrays.begin() - 1, 0, UINT16_MAX);
-}
-
-/// On a GPU an array would start a line, wherever the host has put it.
-static uint64_t numberLine(uint16_t array, uint64_t offset) {
-  return (offset / lineBytes) ^ (uint64_t(array) << 40);
 }
 
 Recorder::CachedLine &Recorder::lookUp(Site site, uint64_t line) {
@@ -81,16 +69,15 @@ void Recorder::read(Site site, CachedLine line, Event &event) {
 
 void Recorder::noteGlobal(Site site, const Lanes<uint64_t> &addresses,
                           LaneMask lanes, bool isWrite) {
-  uint16_t array = findArray(addresses[firstLane(lanes)]);
+  uint16_t array = ArrayMap::getIndex(addresses[firstLane(lanes)]);
   llvm::SmallVector<CachedLine, warpSize> touched;
   for (unsigned lane : EachLane(lanes)) {
-    uint64_t offset = addresses[lane] - arrays[array].address;
-    uint64_t line = numberLine(array, offset);
+    uint64_t line = addresses[lane] / lineBytes;
     auto known = std::ranges::find(touched.rbegin(), touched.rend(), line,
                                    &CachedLine::line);
     CachedLine &entry =
         known == touched.rend() ? touched.emplace_back(line) : *known;
-    entry.sectors |= 1 << (offset % lineBytes / sectorBytes);
+    entry.sectors |= 1 << (addresses[lane] % lineBytes / sectorBytes);
   }
 
   Event event{.kind = isWrite ? Event::Kind::Write : Event::Kind::Read,
@@ -108,15 +95,14 @@ void Recorder::noteGlobal(Site site, const Lanes<uint64_t> &addresses,
 
 void Recorder::noteBulk(Site site, BulkCopy copy, bool isWrite) {
   Event event{.kind = isWrite ? Event::Kind::BulkWrite : Event::Kind::BulkRead,
-              .place = findArray(copy.address),
+              .place = ArrayMap::getIndex(copy.address),
               .passes = copy.requests,
               .fills = copy.fills,
               .amount = copy.bytes};
   // Tensor maps usually tell L2 to fetch whole lines. The first row stands for
   // all.
   if (!isWrite && copy.bytes < copy.requests * lineBytes) {
-    uint64_t line =
-        numberLine(event.place, copy.address - arrays[event.place].address);
+    uint64_t line = copy.address / lineBytes;
     event.isPrefetched = std::exchange(lookUp(site, line).isInL2, true);
   }
   addTraffic(site, event, isWrite);

@@ -1,6 +1,7 @@
 //===- Recorder.h - Note what the warps of a cluster do ---------*- C++ -*-===//
 //
-// A cluster has a recorder only in a launch that asks for the clock.
+// A cluster has a recorder only in a launch that asks for the clock. Addresses
+// of global memory are those that `ArrayMap` places.
 //
 //===----------------------------------------------------------------------===//
 
@@ -33,7 +34,7 @@ public:
     size_t event = 0;
   };
 
-  Recorder(const Program &program, std::vector<ArrayUse> arrays, unsigned ctas,
+  Recorder(const Program &program, size_t arrayCount, unsigned ctas,
            unsigned warpsPerCta);
 
   void note(Site site, Event::Kind kind, uint32_t amount = 0,
@@ -90,7 +91,6 @@ private:
     event.pc = site.pc;
     trace.warps[site.warp].push_back(event);
   }
-  uint16_t findArray(uint64_t address) const;
   /// The entry of a line in the cache of the site's CTA, emptied if it was
   /// another's.
   CachedLine &lookUp(Site site, uint64_t line);

@@ -90,9 +90,8 @@ struct Traffic {
   uint64_t distinct = 0;
 };
 
-/// Buffers that overlap are one array.
+/// Of one array of the launch's `ArrayMap`.
 struct ArrayUse {
-  uint64_t address = 0;
   uint64_t size = 0;
   Traffic reads;
   Traffic writes;
@@ -116,7 +115,7 @@ struct Recording {
   /// One for each amount of work, to within a few per cent, by rising work.
   std::vector<ClusterTrace> traces;
   /// By address. The traffic is that of the clusters that ran.
-  std::vector<ArrayUse> arrays;
+  std::vector<ArrayUse> arrays = {};
 };
 
 } // namespace quartile::sim

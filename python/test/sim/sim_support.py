@@ -32,10 +32,10 @@ PEER_CHECKS = {
 }
 
 
-def aligned(array):
-    """A contiguous copy, aligned as a GPU allocation is."""
+def aligned(array, offset=0):
+    """A contiguous copy that starts `offset` bytes after where a GPU allocation would."""
     storage = np.empty(array.nbytes + 256, np.uint8)
-    start = -storage.ctypes.data % 256
+    start = (offset - storage.ctypes.data) % 256
     copy = storage[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy

@@ -114,6 +114,43 @@ def gemm(a, b, c):
     c.store((m, n), acc)
 
 
+@qt.jit
+def copy(x, y):
+    at = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    tl.store(y + at, tl.load(x + at))
+
+
+def test_where_the_host_puts_an_array_changes_no_figure(target, rng):
+    values = rng.standard_normal((128, 256)).astype(np.float16)
+
+    def measure(offset):
+        a, b, c = (aligned(each, offset) for each in (values, values, values[:, :128]))
+        with qt.sim.profile(clock=True) as launches:
+            copy[32,](a, b)
+            gemm[1, 1](qt.view(a), qt.view(b), qt.view(c))
+        return [
+            (
+                each.total.global_read_bytes,
+                each.total.global_written_bytes,
+                each.distinct_read_bytes,
+                each.distinct_written_bytes,
+                each.predicted_seconds,
+            )
+            for each in launches
+        ]
+
+    expected = measure(0)
+    assert expected[0][:4] == (values.nbytes,) * 4
+    assert measure(16) == measure(112) == expected
+
+
+def test_a_slice_keeps_its_misalignment():
+    x, y = (aligned(np.zeros(1025, np.float32))[1:] for _ in range(2))
+    with qt.simulate("sm_90a"), qt.sim.profile() as launches:
+        copy[1,](x, y)
+    assert launches[0].distinct_read_bytes == x.nbytes + 32
+
+
 def test_a_sample_of_a_gemm(target, rng):
     (a, x), (b, y) = (random_scaled(rng, (rows, 512), exact=True) for rows in (256, 384))
     whole, part = (aligned(np.full((256, 384), np.nan, np.float32)) for _ in range(2))
@@ -132,8 +169,7 @@ def test_a_sample_of_a_gemm(target, rng):
     assert full.total.flops == {kind: 2 * 256 * 384 * 512}
     assert sampled.total.flops == {kind: 2 * 2 * 128 * 128 * 512}
     assert full.distinct_written_bytes == whole.nbytes
-    # Each of the four arrays may start inside a sector.
-    assert 0 <= full.distinct_read_bytes - (256 + 384) * (256 + 32) <= 4 * 32
+    assert full.distinct_read_bytes == (256 + 384) * (256 + 32)
     assert full.busy_sms == pytest.approx(6, rel=0.05)
     assert sampled.estimate.seconds == pytest.approx(full.estimate.seconds, rel=0.05)
     assert "6 CTAs, counted for a sample of 2" in str(sampled)

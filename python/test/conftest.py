@@ -1,6 +1,7 @@
 """Fixtures for every test: a private cache, and the places where kernels run."""
 
 import os
+import sys
 
 import numpy as np
 import pytest
@@ -13,6 +14,9 @@ from quartile._runtime import backend
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not backend.has_gpu():
         pytest.skip("needs a GPU")
+    # PyTorch starts each process with another seed.
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,7 +8,6 @@ torch = pytest.importorskip("torch")
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def place(request):
     """A device of PyTorch. The host simulates Hopper, for which weights are packed."""
-    torch.manual_seed(0)
     if request.param == "cuda":
         yield "cuda"
     else:
@@ -18,7 +17,6 @@ def place(request):
 
 @pytest.fixture
 def hopper():
-    torch.manual_seed(0)
     with qt.simulate("sm_90a"):
         yield
 

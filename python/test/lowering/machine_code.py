@@ -22,7 +22,7 @@ class Code:
             target = re.search(r"`\((\.L\w+)\)", operands) if opcode.startswith("BRA") else None
             if target:
                 self.before[labels[target[1]]].append(index)
-            if guard or opcode not in ("BRA", "EXIT") or "," in operands:
+            if guard or opcode not in ("BRA", "EXIT", "BPT.TRAP") or "," in operands:
                 self.before[index + 1].append(index)
 
     def matrix_registers(self, index):

@@ -232,6 +232,23 @@ def test_the_checks_see_an_operand_that_lives_through_a_loop(tmp_path):
     assert len(stale_operands(disassemble(kernel, tmp_path))) == 1
 
 
+@pytest.mark.parametrize(("guard", "stale"), [("", 0), ("@P2", 1)])
+def test_the_checks_know_that_nothing_follows_a_trap(guard, stale):
+    """`ptxas` puts traps and the retries of waits side by side, after the kernel's end."""
+    sass = f""".L_top:
+        /*00*/ @P0 BRA `(.L_trap) ;
+        /*10*/ LDSM.16.M88.4 R40, [R2] ;
+        /*20*/ @P1 BRA `(.L_retry) ;
+.L_ready:
+        /*30*/ HGMMA.64x8x16.F32 R24, R40, gdesc[UR4], R24, gsb0 ;
+        /*40*/ BRA `(.L_top) ;
+.L_trap:
+        /*50*/ {guard} BPT.TRAP 0x1 ;
+.L_retry:
+        /*60*/ BRA `(.L_ready) ;"""
+    assert len(stale_operands(sass)) == stale
+
+
 def test_the_checks_see_constants_and_masked_loads(tmp_path):
     kernel = Assembled("""
         .reg .pred %p<2>; mov.pred %p1, 0; mov.b32 i, 0x40440000; @%p1 ld.global.b32 i, [at];

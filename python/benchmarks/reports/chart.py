@@ -55,7 +55,7 @@ def _goal(outcomes: Sequence[Outcome], axis: _Axis, y: int) -> Iterator[str]:
 
 
 def svg(record: Record) -> str:
-    judged = list(judge(record))
+    judged = [each for each in judge(record) if each[0].goal.is_judged]
     outcomes = [outcome for each in judged for outcome in each]
     speedups = [each.speedup for outcome in outcomes for each in outcome.comparisons]
     axis = _Axis([*filter(None, speedups), *(outcome.goal.speedup for outcome in outcomes)])

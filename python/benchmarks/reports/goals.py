@@ -22,6 +22,8 @@ class Goal:
     """The least speedup that any shape may have, if it is not the usual share of the goal's."""
     format: str | None = None
     """If set, the goal is about all layers in this format, and its peer is Quartile in bfloat16."""
+    is_judged: bool = True
+    """False for a comparison that only informs. It has times, and no verdict."""
 
     @property
     def speedup(self) -> float:
@@ -80,6 +82,9 @@ GOALS = {
     "launch": Goal("Host time per launch", "Triton", 0.5, is_cost=True),
     "compile": Goal("Cold compile", "Triton", 0.8, is_cost=True),
     "first compile": Goal("First compile in a process", "Triton", 0.25, is_cost=True),
+    "filling": Goal("Filling the SMs", "one warpgroup", 1.0, is_judged=False),
+    "stream_k": Goal("`stream_k`", "whole tiles", 1.0, is_judged=False),
+    "async_stores": Goal("`async_stores`", "stores by threads", 1.0, is_judged=False),
 }
 
 

@@ -69,7 +69,8 @@ def failures(record: Record) -> Iterator[str]:
 
 
 def markdown(record: Record) -> str:
-    judged = list(judge(record))
+    compared = list(judge(record))
+    judged = [each for each in compared if each[0].goal.is_judged]
     headline = [each for each in judged if each[0].goal in HEADLINE.values()]
     versions = ", ".join(f"{name} {version}" for name, version in record.versions.items())
     parts = [
@@ -81,6 +82,6 @@ def markdown(record: Record) -> str:
         list(failures(record)),
         list(_verdicts(headline)),
         list(_verdicts([each for each in judged if each not in headline])),
-        *(list(_times(record, each)) for each in judged if not each[0].goal.format),
+        *(list(_times(record, each)) for each in compared if not each[0].goal.format),
     ]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)

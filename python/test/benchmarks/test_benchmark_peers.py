@@ -24,6 +24,7 @@ import suites.loops
 import suites.moe
 import suites.quantize
 import suites.rows
+import suites.schedules
 import suites.source
 import suites.tuning
 import suites.unpacked
@@ -37,6 +38,7 @@ from reports import goals
 
 pytestmark = pytest.mark.filterwarnings("ignore:This process.*fork:DeprecationWarning")
 
+STREAMED = suites.schedules.with_and_without("stream_k", suites.schedules.WIDE)
 PROGRAM = """
 import triton
 import triton.language as tl
@@ -97,6 +99,8 @@ def test_gemv(setting):
         (suites.dual, (256, 256, 512)),
         (suites.grouped, ((136, 24), 256, 512)),
         (suites.tuning, (128, 128, 512)),
+        (suites.schedules, ("packed", (16, 64, 512), suites.schedules.ways_to_fill())),
+        (suites.schedules, ("float16", (128, 256, 128), STREAMED)),
         (suites.source, (32, 32, 32)),
         (suites.user, (Layer("a layer", "nvfp4", 64, 256), 16)),
     ],

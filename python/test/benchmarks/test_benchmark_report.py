@@ -72,6 +72,13 @@ def test_each_type_meets_its_own_peer_or_else_the_only_one():
     assert row in tables.markdown(record)
 
 
+def test_a_comparison_with_no_target_has_times_and_no_verdict():
+    record = record_of("stream_k", (10, 5))
+    text = tables.markdown(record)
+    assert "| p0 | 10.0 | 5.00 | 0.50 | 0.50 |" in text
+    assert "Verdict" not in text and "stream_k" not in chart.svg(record)
+
+
 def test_tables_and_chart_come_from_the_json_alone(tmp_path, monkeypatch, capsys):
     record = record_of("dual", (10, 30, 20), (8, 4, 5))
     record.save(tmp_path / "results.json")

@@ -51,6 +51,7 @@ private:
   int64_t getReducedRun(const LayoutNode &access) const;
   LinearLayout gatherScannedAxis(LinearLayout layout,
                                  const LayoutNode &access) const;
+  std::optional<LinearLayout> gatherButterflies(const LayoutNode &load) const;
   LinearLayout chooseAlone(const LayoutNode &node) const;
   void decideScatteredBlocks(LayoutNode &load);
   void decide(LayoutNode &node,

@@ -18,9 +18,7 @@ static ArrayRef<int64_t> shapeOf(Value tile) {
   return getShape(tile.getType());
 }
 
-/// Puts `bits` of an element's index into registers. A lane or warp that held
-/// one takes a register's bit in its place: the next one up, or else down.
-static LinearLayout moveToRegisters(LinearLayout layout, uint32_t bits) {
+LinearLayout tilegpu::moveToRegisters(LinearLayout layout, uint32_t bits) {
   SmallVector<uint32_t> registers(layout.getBases(Dim::Register));
   for (Dim dim : {Dim::Lane, Dim::Warp}) {
     SmallVector<uint32_t> bases(layout.getBases(dim));

@@ -35,6 +35,10 @@ std::optional<LinearLayout> inferPrincipal(mlir::Operation *op,
                                            mlir::Value tile,
                                            const LinearLayout &layout);
 
+/// Puts `bits` of an element's index into registers. A lane or warp that held
+/// one takes a register's bit in its place: the next one up, or else down.
+LinearLayout moveToRegisters(LinearLayout layout, uint32_t bits);
+
 /// Gives each thread `width` neighbours along `axis`, and the next lanes and
 /// warps those that follow.
 LinearLayout makeCoalescedLayout(llvm::ArrayRef<int64_t> shape, unsigned axis,

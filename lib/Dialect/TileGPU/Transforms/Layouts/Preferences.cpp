@@ -92,6 +92,65 @@ LinearLayout LayoutAssigner::gatherScannedAxis(LinearLayout layout,
   return layout;
 }
 
+/// Whether each element of a result of `op` comes from one place in its
+/// operands.
+static bool keepsElementsApart(Operation *op) {
+  return op->hasTrait<OpTrait::Elementwise>() ||
+         isa<tile::ReshapeOp, tile::TransOp, tile::SplitOp, tile::JoinOp>(op);
+}
+
+/// The bits of an index into `tile` that undecided splits go on to take.
+static uint32_t
+findSplitBits(Value tile, const DenseMap<OpOperand *, LayoutNode *> &users) {
+  // A lane's basis stands for each bit, since these ops keep lanes in order.
+  LinearLayout start(LinearLayout::Storage::Registers,
+                     tile::getShape(tile.getType()));
+  for (uint32_t bit = 1; bit < start.getNumElements(); bit *= 2)
+    start.append(Dim::Lane, bit);
+  SmallVector<std::pair<Value, LinearLayout>, 2> reached = {{tile, start}};
+  DenseSet<LayoutNode *> seen;
+  uint32_t bits = 0;
+  while (!reached.empty()) {
+    auto [value, places] = reached.pop_back_val();
+    for (OpOperand &use : value.getUses()) {
+      LayoutNode *user = users.lookup(&use);
+      if (!user || !user->op || user->isDecided ||
+          !keepsElementsApart(user->op) || !seen.insert(user).second)
+        continue;
+      bool isSplit = isa<tile::SplitOp>(user->op);
+      for (auto [bit, place] :
+           llvm::zip(start.getBases(Dim::Lane), places.getBases(Dim::Lane)))
+        if (isSplit && place == 1)
+          bits |= bit;
+      LinearLayout principal =
+          isSplit ? places : *inferPrincipal(user->op, value, places);
+      for (Value output : user->outputs)
+        reached.emplace_back(output, getResultLayout(user->op, principal));
+    }
+  }
+  return bits;
+}
+
+/// A layout that gives each thread whole butterflies of what `load` reads, if
+/// one suits the load. In any other, each of their stages converts the tile.
+std::optional<LinearLayout>
+LayoutAssigner::gatherButterflies(const LayoutNode &load) const {
+  uint32_t bits = findSplitBits(load.outputs[0], users);
+  if (llvm::popcount(bits) < 2)
+    return std::nullopt;
+  const GlobalAccess &access = *load.access;
+  // Loads of less than half the width cost more than the conversions do.
+  for (unsigned width : {access.maxWidth, (access.maxWidth + 1) / 2}) {
+    LinearLayout plain =
+        makeCoalescedLayout(load.getShape(), access.axis, width, numWarps);
+    LinearLayout gathered = moveToRegisters(plain, bits);
+    if (gathered.getSize(Dim::Register) == plain.getSize(Dim::Register) &&
+        suits(gathered, access))
+      return gathered;
+  }
+  return std::nullopt;
+}
+
 /// The principal layout of a node that no flood has reached.
 LinearLayout LayoutAssigner::chooseAlone(const LayoutNode &node) const {
   ArrayRef<int64_t> shape = node.getShape();
@@ -101,11 +160,14 @@ LinearLayout LayoutAssigner::chooseAlone(const LayoutNode &node) const {
     bool avoidsShuffles = isa<tile::StoreOp>(node.op) &&
                           hasFallback(role, Fallback::Light) &&
                           node.op->getParentOfType<LoopLikeOpInterface>();
+    int64_t run =
+        std::max(getReducedRun(node), getStreamedRun(node.op, *node.access));
+    if (isa<tile::LoadOp>(node.op) && run == 1 && !node.refused)
+      if (std::optional<LinearLayout> gathered = gatherButterflies(node))
+        return *gathered;
     return gatherScannedAxis(
         chooseLayout(*node.access, shape, numWarps,
-                     avoidsShuffles ? std::nullopt : node.refused,
-                     std::max(getReducedRun(node),
-                              getStreamedRun(node.op, *node.access))),
+                     avoidsShuffles ? std::nullopt : node.refused, run),
         node);
   }
   LinearLayout layout =
@@ -153,12 +215,14 @@ findBlockReductions(Value tile, const LinearLayout &layout,
     auto [value, places, isInButterfly] = reached.pop_back_val();
     for (OpOperand &use : value.getUses()) {
       LayoutNode *user = users.lookup(&use);
-      if (!user || !user->op || user->isDecided || !seen.insert(user).second)
+      if (!user || user->isDecided || !seen.insert(user).second)
         continue;
-      bool isPairwise = isa<tile::SplitOp, tile::JoinOp>(user->op);
-      if (isPairwise || user->op->hasTrait<OpTrait::Elementwise>() ||
-          isa<tile::ReshapeOp, tile::TransOp>(user->op)) {
-        bool stays = isInButterfly || isPairwise;
+      if (!user->op) {
+        for (Value output : user->outputs)
+          reached.emplace_back(output, places, isInButterfly);
+      } else if (keepsElementsApart(user->op)) {
+        bool stays =
+            isInButterfly || isa<tile::SplitOp, tile::JoinOp>(user->op);
         for (Value output : user->outputs)
           reached.emplace_back(
               output, stays ? places : *inferPrincipal(user->op, value, places),
@@ -213,9 +277,14 @@ void LayoutAssigner::decideScatteredBlocks(LayoutNode &load) {
 
   // If other blocks lie along the vectors, the load keeps its layout for them.
   bool servesOthers = scattered < reductions.size();
+  std::deque<LayoutNode *> postponed;
   if (servesOthers) {
-    decide(load, chooseAlone(load));
-    worklist.clear();
+    LinearLayout own = chooseAlone(load);
+    decide(load, own);
+    for (OpOperand &use : load.outputs[0].getUses())
+      if (LayoutNode *carrier = users.lookup(&use); carrier && !carrier->op)
+        offer(*carrier, load.outputs[0], own);
+    std::swap(worklist, postponed);
   }
   for (const BlockReduction &each : reductions) {
     if (auto blocks = gatherBlocks(each, access.maxWidth);
@@ -225,7 +294,7 @@ void LayoutAssigner::decideScatteredBlocks(LayoutNode &load) {
     }
   }
   if (servesOthers)
-    worklist.push_back(&load);
+    worklist = std::move(postponed);
   else if (load.refused) // The tile's other users share the one conversion.
     for (OpOperand &use : load.outputs[0].getUses())
       if (LayoutNode *user = users.lookup(&use))

@@ -196,3 +196,42 @@ func.func @a_table_in_every_warp(%base: !tile.ptr<i32>) {
   }
   return
 }
+
+// -----
+
+// Two splits take the lowest bits of the row, so each thread loads four rows.
+// CHECK-LABEL: @splits_across_the_loads
+// CHECK:       tile.load {{.*}} register = {{\[}}[0, 1], [0, 2], [1, 0], [2, 0]],
+// CHECK-NOT:   convert_layout
+// CHECK:       tile.store
+func.func @splits_across_the_loads(%base: !tile.ptr<f32> {tile.divisibility = 16 : i32}) {
+  tilegpu.roles {
+    tilegpu.role "compute" warps 4 {
+      %r = tile.arange 0 : tensor<16xi32>
+      %c = tile.arange 0 : tensor<128xi32>
+      %stride = arith.constant dense<128> : tensor<16xi32>
+      %starts = arith.muli %r, %stride : tensor<16xi32>
+      %r1 = tile.reshape %starts : tensor<16xi32> -> tensor<16x1xi32>
+      %c1 = tile.reshape %c : tensor<128xi32> -> tensor<1x128xi32>
+      %r2 = tile.broadcast %r1 : tensor<16x1xi32> -> tensor<16x128xi32>
+      %c2 = tile.broadcast %c1 : tensor<1x128xi32> -> tensor<16x128xi32>
+      %i = arith.addi %r2, %c2 : tensor<16x128xi32>
+      %s = tile.splat %base : tensor<16x128x!tile.ptr<f32>>
+      %p = tile.addptr %s, %i : tensor<16x128x!tile.ptr<f32>>, tensor<16x128xi32>
+      %x = tile.load %p : tensor<16x128x!tile.ptr<f32>>
+      %t = tile.trans %x [1, 0] : tensor<16x128xf32> -> tensor<128x16xf32>
+      %pairs = tile.reshape %t : tensor<128x16xf32> -> tensor<512x2x2xf32>
+      %even, %odd = tile.split %pairs : tensor<512x2x2xf32> -> tensor<512x2xf32>
+      %sums = arith.addf %even, %odd : tensor<512x2xf32>
+      %low, %high = tile.split %sums : tensor<512x2xf32> -> tensor<512xf32>
+      %products = arith.mulf %low, %high : tensor<512xf32>
+      %sum = tile.reduce %products axis 0 : (tensor<512xf32>) -> f32 {
+      ^bb0(%a: f32, %b: f32):
+        %d = arith.addf %a, %b : f32
+        tile.yield %d : f32
+      }
+      tile.store %base, %sum : !tile.ptr<f32>
+    }
+  }
+  return
+}

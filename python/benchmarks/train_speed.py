@@ -92,7 +92,7 @@ def quantize() -> Iterator[list[str]]:
     yield [f"NVFP4; a copy takes {copy:.0f} us", "us", "Of the copy's speed", "Choosing scales too"]
     for name, recipe in RECIPES.items():
         run = functools.partial(qt.quantize_both_ways, x, "nvfp4", **recipe)
-        given = [each.global_scale for each in run()]
+        given = [float(each.global_scale) for each in run()]
         alone = microseconds(functools.partial(run, global_scales=given), 8)
         yield [name, f"{alone:.0f}", f"{copy / alone:.2f}", f"{microseconds(run, 8):.0f}"]
 

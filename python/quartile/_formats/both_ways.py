@@ -15,7 +15,7 @@ from ..errors import ArgumentError
 from . import host_arrays, recipe_kernels
 from .formats import NVFP4, find_format
 from .quantization import check_allocation, check_scale_range, is_on_host
-from .recipes import check_seed, make_recipe
+from .recipes import Recipe, check_seed, make_recipe
 from .tensor import ScaledTensor, check_global_scale, check_real, empty_scaled
 
 
@@ -44,6 +44,16 @@ def _check_scales(given: Any, device: Any) -> list[Any]:
         if isinstance(scale, float):
             check_scale_range("global_scales", scale)
     return scales
+
+
+def _is_mirrored(recipe: Recipe, scales: Sequence[Any]) -> bool:
+    """Whether the two results are sure to have the same values."""
+    first, second = scales
+    are_floats = isinstance(first, float) and isinstance(second, float)
+    # Four over six adds up a block's errors by rows, so its choice depends on the orientation.
+    is_plain = recipe.rounding == "nearest" and recipe.rule != "four_over_six"
+    is_symmetric = recipe.block_rows > 1 and is_plain and not recipe.hadamard
+    return is_symmetric and (first == second if are_floats else first is second)
 
 
 @traceable
@@ -88,8 +98,12 @@ def quantize_both_ways(
             outs[side] = outs[side]._with_global_scale(scales[side])
             host_arrays.quantize(padded, outs[side], recipes[side], seed, side)
     else:
+        is_mirrored = _is_mirrored(recipe, scales)
         if is_chosen:
             scales = recipe_kernels.choose_global_scales(x, spec, recipes, saturate)
         outs = [out._with_global_scale(scale) for out, scale in zip(outs, scales, strict=True)]
-        recipe_kernels.quantize(x, outs, recipes, seed)
+        if is_mirrored:
+            recipe_kernels.mirror(x, outs, recipe)
+        else:
+            recipe_kernels.quantize(x, outs, recipes, seed)
     return outs[0], outs[1]

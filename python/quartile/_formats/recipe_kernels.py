@@ -24,6 +24,8 @@ from .tiling import tile_offsets
 
 _TILE, _WARPS = (64, 64), 4
 """Each thread has two runs of each orientation, and a row of FP4 fills a sector."""
+_MIRRORED_TILE = (64, 128)
+"""As many runs for each thread, where only one orientation is quantised."""
 
 
 @jit
@@ -37,9 +39,9 @@ def prepare(tile, BLOCK: tl.constexpr, RECIPE: tl.constexpr):
 
 @jit
 def raise_amax(amax, tile, SATURATE: tl.constexpr):
-    sizes = finite_sizes(tile) if SATURATE else tl.abs(tile.to(tl.float32))
+    sizes = finite_sizes(tile) if SATURATE else tl.abs(tile)
     # Few programs have a new maximum, and atomics on one address would wait for each other.
-    largest = tl.maximum(tl.max(sizes), 0.0)
+    largest = tl.maximum(tl.max(sizes).to(tl.float32), 0.0)
     tl.atomic_max(amax, largest, mask=largest > tl.load(amax, volatile=True), sem="relaxed")
 
 
@@ -95,6 +97,7 @@ def convert(tile, out, offsets, seed, stream, BLOCK: tl.constexpr, RECIPE: tl.co
         hardware=RECIPE.rounding == "hardware",
     )
     out.store(offsets, narrow)
+    return narrow
 
 
 @jit(do_not_specialize=["seed"])
@@ -113,6 +116,17 @@ def quantize_kernel(
     convert(tile, rows, offsets, key, 0, BLOCK, RECIPES[0])
     if columns is not None:
         convert(tile.T, columns, offsets[::-1], key, 1, BLOCK, RECIPES[1])
+
+
+@jit
+def mirror_kernel(x, rows, columns, TILE: tl.constexpr, BLOCK: tl.constexpr, RECIPE: tl.constexpr):
+    offsets, height, width = tile_offsets(x.shape, TILE), TILE[0] // BLOCK, TILE[1] // BLOCK
+    narrow = convert(x.load(offsets, TILE), rows, offsets, None, 0, BLOCK, RECIPE)
+    codes = narrow.scales.to(tl.uint8, bitcast=True).reshape(height, BLOCK, width)
+    turned = tl.max(codes, 1).to(tl.uint8).T[:, None, :].broadcast_to(width, BLOCK, height)
+    factor = columns.load_global_scale(offsets[::-1], TILE[::-1])
+    mirrored = tl.scaled(narrow.values.T, turned.reshape(TILE[1], height), columns.format, factor)
+    columns.store(offsets[::-1], mirrored)
 
 
 def choose_global_scales(
@@ -140,3 +154,10 @@ def quantize(
     settings = _TILE, outs[0]._format.block, recipes
     grid = tiling.grid(_arrays.describe(x, "x").shape, _TILE)
     quantize_kernel[grid](view(x), *(*outs, None)[:2], *seeds, *settings, num_warps=_WARPS)
+
+
+def mirror(x: Array, outs: Sequence[ScaledStorage], recipe: Recipe) -> None:
+    """For results that are each other's transposes. It quantises once, and moves the codes."""
+    grid = tiling.grid(_arrays.describe(x, "x").shape, _MIRRORED_TILE)
+    settings = _MIRRORED_TILE, outs[0]._format.block, recipe
+    mirror_kernel[grid](view(x), *outs, *settings, num_warps=_WARPS)

@@ -49,7 +49,9 @@ def assert_same(device, found, expected):
     expected = expected.with_scale_layout("natural")
     np.testing.assert_array_equal(device.get(found.scales), expected.scales)
     np.testing.assert_array_equal(device.get(found.data), expected.data)
-    if expected.global_scale is not None:
+    if isinstance(expected.global_scale, float | None):
+        assert found.global_scale == expected.global_scale
+    else:
         np.testing.assert_array_equal(device.get(found.global_scale), expected.global_scale)
 
 
@@ -84,6 +86,27 @@ def test_both_ways(device, rng, format, recipe):
     for values, matrix in ((rows, x), (columns.reshape(70, -1), x.T)):
         padded = np.pad(matrix.astype(float), [(0, 0), (0, -matrix.shape[1] % block)])
         assert np.linalg.norm(values - padded) < 0.3 * np.linalg.norm(padded)
+
+
+@pytest.mark.parametrize(
+    ("format", "dtype", "options"),
+    [
+        ("nvfp4", bfloat16, {}),
+        ("nvfp4", np.float16, {"global_scales": (0.03, 0.03)}),
+        ("nvfp4", np.float32, {"global_scales": (0.03, 0.7)}),
+        ("mxfp4", bfloat16, {"scale_rule": "rceil"}),
+        ("mxfp8", np.float32, {"global_scales": (3.0, 3.0)}),
+    ],
+    ids=str,
+)
+def test_square_blocks_both_ways(device, rng, format, dtype, options):
+    x = wide_ranging(rng, 139, 150).astype(dtype)
+    x[70, 140], x[138, 3] = np.nan, -np.inf
+    options = options | {"block": (16, 16) if format == "nvfp4" else (32, 32)}
+    with by_kernels():
+        found = qt.quantize_both_ways(device.put(x), format, **options)
+    for pair in zip(found, qt.quantize_both_ways(x, format, **options), strict=True):
+        assert_same(device, *pair)
 
 
 @pytest.mark.parametrize("hadamard", [False, True])
@@ -213,4 +236,46 @@ def test_threads_hold_whole_blocks_of_both_orientations(hadamard):
     settings = (64, 64), 16, (Recipe(), Recipe(hadamard=hadamard))
     with qt.simulate("sm_90a"):
         kernel = quantize_kernel.warmup(qt.view(x), *outs, 0, None, *settings, num_warps=4)
+    assert "shfl.sync.bfly" not in kernel.asm["ptx"]
+
+
+@qt.jit
+def rotate(x, y, TILE: tl.constexpr, SIZE: tl.constexpr, DOWN: tl.constexpr):
+    at = tl.program_id(0) * TILE[0], tl.program_id(1) * TILE[1]
+    tile = x.load(at, TILE)
+    y.store(at, tl.hadamard(tile.T, SIZE).T if DOWN else tl.hadamard(tile, SIZE))
+
+
+@pytest.mark.parametrize(
+    ("tile", "size", "is_down"),
+    [((16, 256), 16, False), ((32, 256), 64, False), ((64, 128), 16, True)],
+)
+def test_a_transform_stays_within_threads(device, rng, tile, size, is_down):
+    x = rng.integers(-2, 3, (128, 384)).astype(bfloat16)
+    y, grid = device.put(np.full_like(x, np.nan)), (128 // tile[0], qt.cdiv(384, tile[1]))
+    kernel = rotate[grid](qt.view(device.put(x)), qt.view(y), tile, size, is_down, num_warps=4)
+    turn = np.transpose if is_down else np.asarray
+    unsigned = np.resize(SIGNS, size)[:, None] * rotation(size)
+    expected = turn(x).astype(float).reshape(-1, size) @ unsigned
+    np.testing.assert_array_equal(turn(device.get(y)).astype(float).reshape(-1, size), expected)
+    assert "convert_layout" not in kernel.asm["tilegpu"]
+
+
+@qt.jit
+def quantize_a_tile_behind(x, rows, columns):
+    tile = x.load((0, 0), (64, 64))
+    for n in range(0, x.shape[1], 64):
+        later = x.load((0, n + 64), (64, 64))
+        rows.store((0, n), tl.quantize(tile, "mxfp4"))
+        columns.store((n, 0), tl.quantize(tile.T, "mxfp4"))
+        tile = later
+
+
+def test_threads_hold_whole_blocks_of_a_tile_that_a_loop_carries(device, rng):
+    x = wide_ranging(rng, 64, 192)
+    source = device.put(x)
+    outs = [qt.empty_scaled(shape, "mxfp4", like=source) for shape in (x.shape, x.T.shape)]
+    kernel = quantize_a_tile_behind[(1,)](qt.view(source), *outs, num_warps=4)
+    for found, matrix in zip(outs, (x, x.T), strict=True):
+        assert_same(device, found, qt.quantize(matrix, "mxfp4"))
     assert "shfl.sync.bfly" not in kernel.asm["ptx"]

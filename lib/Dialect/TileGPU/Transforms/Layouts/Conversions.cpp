@@ -35,11 +35,14 @@ bool LayoutAssigner::isCheaperAgain(Value tile, LayoutAttr layout,
                                  math::AbsFOp, arith::AndIOp, arith::BitcastOp,
                                  arith::CmpFOp, arith::SelectOp>(op);
   return isLight && depth < mostOps &&
-         llvm::all_of(op->getOperands(), [&](Value operand) {
-           return !isTensor(operand) || matchPattern(operand, m_Constant()) ||
-                  versions.contains({operand, layout}) ||
-                  isCheaperAgain(operand, layout, depth + 1);
-         });
+         llvm::all_of(
+             op->getOperands(),
+             [&](Value operand) {
+               return !isTensor(operand) ||
+                      matchPattern(operand, m_Constant()) ||
+                      versions.contains({operand, layout}) ||
+                      isCheaperAgain(operand, layout, depth + 1);
+             });
 }
 
 Value LayoutAssigner::getInLayout(Value tile, LayoutAttr layout) {

@@ -15,13 +15,14 @@ from unittest import mock
 import torch
 
 import quartile as qt
+from harness import gpu
 from quartile._formats import both_ways
 from quartile.torch import TrainingLinear, quantize_model
 from whole_models import MODELS
 
 MATRIX, LAYER = (16384, 8192), (8192, 4096, 14336)
 """The layer has tokens, and features in and out."""
-LORA_TURNS = 5
+LORA_TURNS, CALLS_PER_GRAPH = 5, 8
 RECIPES: dict[str, dict[str, Any]] = {
     "Plain": {},
     "Weights: square blocks": {"block": (16, 16)},
@@ -30,19 +31,29 @@ RECIPES: dict[str, dict[str, Any]] = {
 }
 
 
-def microseconds(call: Callable[[], object], calls: int) -> float:
-    """The median of five rounds. Every array is far larger than L2."""
+def time_eagerly(call: Callable[[], object]) -> float:
+    """Microseconds, as the median of five calls."""
     times = []
     for _ in range(6):
         start, end = (torch.cuda.Event(enable_timing=True) for _ in "se")
         call()
         start.record()
-        for _ in range(calls):
-            call()
+        call()
         end.record()
         end.synchronize()
-        times.append(start.elapsed_time(end) * 1e3 / calls)
+        times.append(start.elapsed_time(end) * 1e3)
     return statistics.median(times[1:])
+
+
+def time_in_graph(call: Callable[[], object]) -> float:
+    """Microseconds without the host's, as the median of five replays. Arrays far exceed L2."""
+
+    def launch() -> None:
+        for _ in range(CALLS_PER_GRAPH):
+            call()
+
+    call()
+    return statistics.median(gpu.replay(gpu.capture(launch), 6)[1:]) / CALLS_PER_GRAPH
 
 
 def _make_lora(format: str) -> tuple[Any, int]:
@@ -77,7 +88,7 @@ def lora() -> Iterator[list[str]]:
             steps[format, length] = functools.partial(take_step, model, optimizer, tokens)
 
     # The host limits a short step and its speed drifts, so the formats take turns.
-    turns = [{key: microseconds(step, 1) for key, step in steps.items()} for _ in range(LORA_TURNS)]
+    turns = [{key: time_eagerly(step) for key, step in steps.items()} for _ in range(LORA_TURNS)]
     yield ["LoRA on", *(f"{n} tokens, ms" for n in lengths), "Weights, MB"]
     for format, held in sizes.items():
         times = (statistics.median(turn[format, n] for turn in turns) for n in lengths)
@@ -88,13 +99,15 @@ def quantize() -> Iterator[list[str]]:
     x = torch.randn(MATRIX, dtype=torch.bfloat16, device="cuda")
     results = qt.quantize_both_ways(x, "nvfp4")
     source = x.flatten()[: (x.nbytes + sum(each.nbytes for each in results)) // 4]
-    copy = microseconds(functools.partial(torch.empty_like(source).copy_, source), 8)
+    copy_once = functools.partial(torch.empty_like(source).copy_, source)
+    # In a graph a copy may take a slower path.
+    copy = min(time_in_graph(copy_once), time_eagerly(copy_once))
     yield [f"NVFP4; a copy takes {copy:.0f} us", "us", "Of the copy's speed", "Choosing scales too"]
     for name, recipe in RECIPES.items():
         run = functools.partial(qt.quantize_both_ways, x, "nvfp4", **recipe)
         given = [float(each.global_scale) for each in run()]
-        alone = microseconds(functools.partial(run, global_scales=given), 8)
-        yield [name, f"{alone:.0f}", f"{copy / alone:.2f}", f"{microseconds(run, 8):.0f}"]
+        alone = time_in_graph(functools.partial(run, global_scales=given))
+        yield [name, f"{alone:.0f}", f"{copy / alone:.2f}", f"{time_in_graph(run):.0f}"]
 
 
 def _predict(target: str, call: Callable[[], object]) -> list[float]:

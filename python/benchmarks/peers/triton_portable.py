@@ -149,10 +149,11 @@ _MANY_ROWS = [
 ]
 
 
-def configs(rows: int, format: str | None, dtype: torch.dtype) -> list[Config]:
+def configs(rows: int, format: str | None, dtype: torch.dtype, target: str) -> list[Config]:
     """`format` is that of the weights, or None for 16 bits. `dot_scaled` takes only MX."""
     modes = ["plain"] if format is None else ["decode"] * (dtype == torch.float16)
-    if format == "mxfp4":
+    # It decodes to float16 through FP8, which `ptxas` refuses before sm_89.
+    if format == "mxfp4" and (dtype == torch.bfloat16 or target == "sm_89"):
         modes += ["dot_scaled", "dot_scaled, swapped"]
     tiles = _FEW_ROWS if rows <= 16 else _SOME_ROWS if rows <= 64 else _MANY_ROWS
     names = ("mode", "tile", "num_warps", "num_stages", "splits")

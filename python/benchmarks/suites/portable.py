@@ -43,7 +43,7 @@ def candidates(setting: Setting, shape: Shape, format: str | None) -> list[Candi
         )
         run = functools.partial(qt.ops.gemm, x, out=out)
         found.append(make("Quartile", Role.OURS, run, [ours]))
-        if configs := triton_portable.configs(M, format, x.dtype):
+        if configs := triton_portable.configs(M, format, x.dtype, setting.target):
             separated = triton_portable.separate_parities(x)
             run = functools.partial(
                 triton_portable.gemm, x, separated, out=out, target=setting.target

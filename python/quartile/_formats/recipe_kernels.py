@@ -123,6 +123,7 @@ def mirror_kernel(x, rows, columns, TILE: tl.constexpr, BLOCK: tl.constexpr, REC
     offsets, height, width = tile_offsets(x.shape, TILE), TILE[0] // BLOCK, TILE[1] // BLOCK
     narrow = convert(x.load(offsets, TILE), rows, offsets, None, 0, BLOCK, RECIPE)
     codes = narrow.scales.to(tl.uint8, bitcast=True).reshape(height, BLOCK, width)
+    # The rows of a block have the same scale, so the maximum only picks it out.
     turned = tl.max(codes, 1).to(tl.uint8).T[:, None, :].broadcast_to(width, BLOCK, height)
     factor = columns.load_global_scale(offsets[::-1], TILE[::-1])
     mirrored = tl.scaled(narrow.values.T, turned.reshape(TILE[1], height), columns.format, factor)

@@ -281,6 +281,7 @@ void LayoutAssigner::decideScatteredBlocks(LayoutNode &load) {
   if (servesOthers) {
     LinearLayout own = chooseAlone(load);
     decide(load, own);
+    // So does a loop or branch that carries the tile to them.
     for (OpOperand &use : load.outputs[0].getUses())
       if (LayoutNode *carrier = users.lookup(&use); carrier && !carrier->op)
         offer(*carrier, load.outputs[0], own);
